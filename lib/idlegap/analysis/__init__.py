@@ -1,0 +1,1 @@
+"""Tables in, frozen findings out. No input, output or plotting."""

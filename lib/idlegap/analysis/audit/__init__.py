@@ -1,0 +1,1 @@
+"""An index held against its catalogue."""

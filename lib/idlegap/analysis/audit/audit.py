@@ -1,0 +1,173 @@
+"""Holds every document against the catalogue, a bucket of keys at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from idlegap.analysis.audit.catalogue import KEY, PLACEHOLDER, Catalogue
+from idlegap.analysis.audit.judge import Judge, Row
+from idlegap.analysis.audit.screen import proven_sound
+from idlegap.model.case import Case, Catalog
+from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.audit import STATES, Audit, Blindness, Product
+from idlegap.model.observations import Input
+from idlegap.model.table import EXACT_JSON, Documents, field_of
+
+BUCKET_ROWS = 50_000
+ALMOST_EVERYWHERE, FEWEST_FOR_MAPPING = 0.9, 20
+
+
+def keyed(documents: Documents, known: pl.Series | None, settings: Catalog) -> pl.DataFrame:
+    """The documents with their KEY: the id, or what `_source` holds where the id is absent or is no product's."""
+    frame = documents.frame.with_columns(pl.col("id").alias(KEY)).with_row_index("position")
+    templates = settings.document_id or (f"%{{{settings.source_key or settings.rename.get(settings.key, settings.key)}}}",)
+    if settings.source_key:
+        unsure = frame
+    elif known is None or settings.document_id:
+        unsure = frame.filter(pl.col("id").is_null())
+    else:
+        unsure = frame.filter(~pl.col("id").is_in(known.implode()).fill_null(False))
+    keys = []
+    for given, source in unsure.select("id", "source").iter_rows():
+        values = EXACT_JSON.decode(source)
+        filled = (_filled(template, values) for template in templates)
+        keys.append(next((key for key in filled if key is not None), given))
+    if None in keys:
+        raise IdlegapError(
+            f"{documents.origin.name}: a document has neither an _id nor {templates[0][2:-1] if len(templates) == 1 else 'the fields of an id'}"
+            " in its _source. Is this a dump of the index? --source-key names the field that holds the key."
+        )
+    return frame.with_columns(frame[KEY].scatter(unsure["position"], keys) if keys else frame[KEY]).drop("position")
+
+
+def _filled(template: str, values: Any) -> str | None:
+    if any(field_of(values, name) is None for name in PLACEHOLDER.findall(template)):
+        return None
+    return PLACEHOLDER.sub(lambda found: str(field_of(values, found[1])), template)
+
+
+def audit(
+    documents: Documents, frame: pl.DataFrame, catalogues: Sequence[Catalogue], case: Case, inputs: Sequence[Input]
+) -> Audit:
+    judge = Judge(case.catalog, case.database_zone, documents.as_of)
+    found: list[Product] = []
+    compared: Counter[str] = Counter()
+    for own, parts in _buckets(frame, catalogues):
+        repeated = own[KEY].is_duplicated()
+        copies = own.filter(repeated).unique(KEY)
+        found += [judge.without_row(key, "duplicated", EXACT_JSON.decode(text)) for key, text in copies[KEY, "source"].iter_rows()]
+        own = own.filter(~repeated)
+        for part in parts:
+            part = replace(part, frame=part.frame.join(copies, on=KEY, how="anti"))
+            found += _against(part, own.join(part.frame, on=KEY, how="semi"), judge, compared)
+            own = own.join(part.frame, on=KEY, how="anti")
+        for key, text in own[KEY, "source"].iter_rows():
+            document = EXACT_JSON.decode(text)
+            product = _orphan(key, document, judge) if catalogues else judge.without_catalogue(key, document)
+            found += [product] if product else []
+
+    mapping = _mapping_differences(found, compared, frame, catalogues)
+    found = [one for product in found if (one := _less(product, mapping))]
+    ranked = sorted((_placed(one, case) for one in found), key=_rank)
+    checked = sum(len(one.frame) for one in catalogues) if catalogues else frame[KEY].n_unique()
+    as_of = documents.as_of and documents.as_of.astimezone(case.zone)
+    return Audit(case.timezone, as_of, checked, tuple(ranked), mapping, _blindness(catalogues, documents, case), tuple(inputs))
+
+
+def _buckets(frame: pl.DataFrame, catalogues: Sequence[Catalogue]) -> Iterator[tuple[pl.DataFrame, list[Catalogue]]]:
+    count = len(frame) // BUCKET_ROWS + 1
+    frames = [frame, *(one.frame for one in catalogues), *(lookup.frame for one in catalogues for lookup in one.lookups)]
+    rows = {
+        id(one): dict(one.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias("row"), bucket=pl.col(KEY).hash() % count)
+                      .partition_by("bucket", as_dict=True))
+        for one in frames
+    }  # fmt: skip
+
+    def cut(whole: pl.DataFrame, bucket: int) -> pl.DataFrame:
+        own = rows[id(whole)].get((bucket,))
+        return whole.clear() if own is None else whole[own["row"]]
+
+    for bucket in range(count):
+        parts = [
+            Catalogue(cut(one.frame, bucket), one.fields, tuple(replace(each, frame=cut(each.frame, bucket)) for each in one.lookups))
+            for one in catalogues
+        ]
+        yield cut(frame, bucket), parts
+
+
+def _against(catalogue: Catalogue, documents: pl.DataFrame, judge: Judge, compared: Counter[str]) -> Iterator[Product]:
+    compared.update(dict.fromkeys((one.label for one in catalogue.fields), len(documents)))
+    for lookup in catalogue.lookups:
+        with_rows = len(documents.join(lookup.frame, on=KEY, how="semi"))
+        compared.update(dict.fromkeys((lookup.path, *(one.label for one in lookup.fields)), with_rows))
+    sound = proven_sound(catalogue, documents, judge.zone).to_frame()
+    doubtful = catalogue.frame.join(sound, on=KEY, how="anti")
+    sources = dict(documents.join(doubtful, on=KEY, how="semi")[KEY, "source"].iter_rows())
+    children: list[dict[str | None, list[Row]]] = [defaultdict(list) for _ in catalogue.lookups]
+    for lookup, rows in zip(catalogue.lookups, children, strict=True):
+        for row in lookup.frame.join(doubtful, on=KEY, how="semi").iter_rows(named=True):
+            rows[row[KEY]].append(row)
+    for row in doubtful.iter_rows(named=True):
+        document = EXACT_JSON.decode(sources[row[KEY]]) if row[KEY] in sources else None
+        if product := judge.product(catalogue, row, [rows[row[KEY]] for rows in children], document):
+            yield product
+
+
+def _orphan(key: str, document: Any, judge: Judge) -> Product:
+    created = judge.copied_edit_time(document)
+    during_audit = created and judge.as_of and created >= judge.as_of
+    return judge.without_row(key, "pending" if during_audit else "orphaned", document)
+
+
+def _mapping_differences(
+    found: Sequence[Product], compared: Counter[str], frame: pl.DataFrame, catalogues: Sequence[Catalogue]
+) -> dict[str, int]:
+    counts = Counter(label for one in found for label in one.fields)
+    lookups = {lookup.path for one in catalogues for lookup in one.lookups}
+    # A lookup that is hollow everywhere is real damage, unless no document has such a field at all.
+    present = {path for path in lookups & set(counts) if frame["source"].str.contains(f'(?i)"{pl.escape_regex(path.split(".")[-1])}"').any()}
+    return {
+        label: count
+        for label, count in counts.items()
+        if compared[label] >= FEWEST_FOR_MAPPING and count >= ALMOST_EVERYWHERE * compared[label] and label not in present
+    }
+
+
+def _less(product: Product, mapping: dict[str, int]) -> Product | None:
+    fields = tuple(label for label in product.fields if label not in mapping)
+    if product.fields and not fields:
+        return None
+    # A broken product lists its hollow field first.
+    mended = product.state == "broken" and product.fields and product.fields[0] in mapping
+    return replace(product, fields=fields, state="stale" if mended else product.state)
+
+
+def _placed(product: Product, case: Case) -> Product:
+    important = {name.lower() for name in case.catalog.important}
+    touches = any(label in important or label.split(".")[-1] in important for label in product.fields)
+    whole_variants = any(label == lookup.field for label in product.fields for lookup in case.catalog.all_lookups)
+    return replace(
+        product,
+        important=product.state in ("broken", "missing") or (product.state == "stale" and (touches or whole_variants)),
+        edited_at=product.edited_at and product.edited_at.astimezone(case.zone),
+        written_at=product.written_at and product.written_at.astimezone(case.zone),
+    )
+
+
+def _rank(product: Product) -> tuple[bool, int, int, str]:
+    return not product.important, STATES.index(product.state), len(product.key), product.key
+
+
+def _blindness(catalogues: Sequence[Catalogue], documents: Documents, case: Case) -> tuple[Blindness, ...]:
+    if not catalogues:
+        return ("no_catalogue",)
+    has_field = documents.frame["source"].head(1000).str.contains(f'"{case.catalog.field}"', literal=True).any()
+    lacks: dict[Blindness, bool] = {
+        "no_variants": has_field and not case.catalog.all_lookups and case.catalog.field not in catalogues[0].frame.columns,
+        "no_edit_times": any(case.catalog.updated_at.lower() not in one.frame.columns for one in catalogues),
+        "no_read_time": documents.as_of is None,
+    }
+    return tuple(name for name, lacking in lacks.items() if lacking)

@@ -1,0 +1,92 @@
+"""The catalogue in the shape of its documents: which column becomes which field, under which key."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from idlegap.model.case import Catalog, Lookup
+from idlegap.model.errors import IdlegapError
+from idlegap.model.packing import plain_numbers
+from idlegap.model.table import ColumnType, Table, steps_of
+
+KEY = "idlegap key"
+PLACEHOLDER = re.compile(r"%\{\[?([^{}\[\]]+)\]?\}")
+
+
+@dataclass(frozen=True)
+class Field:
+    column: str
+    type: ColumnType
+    path: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Children:
+    """The rows of one lookup, each with the KEY of its product."""
+
+    path: str
+    frame: pl.DataFrame
+    fields: tuple[Field, ...]
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """The rows of one product statement, each with its KEY."""
+
+    frame: pl.DataFrame
+    fields: tuple[Field, ...]
+    lookups: tuple[Children, ...]
+
+
+def _fields(table: Table, settings: Catalog, within: str = "", without: str = "") -> tuple[Field, ...]:
+    renamed = {name.lower(): path for name, path in settings.rename.items()}
+    ignored = {name.lower() for name in settings.ignore}
+    fields = []
+    for column, kind in table.types.items():
+        label = f"{within}.{column}" if within else column
+        if column != without and label.lower() not in ignored:
+            fields.append(Field(column, kind, renamed.get(label.lower(), column), label))
+    return tuple(fields)
+
+
+def _keys(table: Table, column: str, option: str) -> pl.Series:
+    column = table.column(column, option)
+    return plain_numbers(table.frame[column]) if table.types[column] == "number" else table.frame[column]
+
+
+def build_catalogue(
+    products: Table, lookups: Sequence[tuple[Table, Lookup]], template: str | None, settings: Catalog
+) -> Catalogue:
+    if template:
+        pieces = PLACEHOLDER.split(template)
+        parts = (pl.lit(_keys(products, one, "--document-id") if n % 2 else one) for n, one in enumerate(pieces))
+        keys = pl.select(pl.concat_str(parts)).to_series()
+    else:
+        keys = _keys(products, settings.key, "--key")
+    if products.frame.is_empty():
+        raise IdlegapError(f"{products.name}: it gave no rows, so every document would look orphaned.")
+    if keys.null_count() or len(keys) != len(products.frame):
+        raise IdlegapError(f"{products.name}: a product has no key, or the document id names no column.")
+    frame = products.frame.with_columns(keys.alias(KEY))
+    children = []
+    for table, lookup in lookups:
+        parents = pl.DataFrame({"parent": _keys(products, lookup.parent or settings.key, "--key"), KEY: keys})
+        rows = table.frame.with_columns(_keys(table, lookup.key, "--variant-key").alias(KEY))
+        if not parents["parent"].equals(keys):
+            rows = rows.rename({KEY: "idlegap link"}).join(parents, left_on="idlegap link", right_on="parent")
+        path = ".".join(steps_of(lookup.field))
+        children.append(Children(path, rows, _fields(table, settings, path, lookup.key.lower())))
+    return Catalogue(frame, _fields(products, settings), tuple(children))
+
+
+def refuse_repeated_keys(catalogues: Sequence[Catalogue], names: str) -> pl.Series:
+    keys = pl.concat(one.frame[KEY] for one in catalogues)
+    if keys.n_unique() < len(keys):
+        raise IdlegapError(
+            f"{names}: the key {keys.filter(keys.is_duplicated())[0]} has several rows, so no document can be held "
+            "against it. Give one row for each product, or a --document-id that tells them apart."
+        )
+    return keys

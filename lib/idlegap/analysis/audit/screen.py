@@ -1,0 +1,77 @@
+"""Proves in bulk that most documents are sound. Whatever it cannot prove goes to `judge`, which alone finds damage."""
+
+from collections.abc import Sequence
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from idlegap.analysis.audit.catalogue import KEY, Catalogue, Field
+from idlegap.model.packing import ESCAPE, SEPARATOR, pack, plain_numbers
+from idlegap.model.table import EXACT_JSON, steps_of
+
+# Polars reads a number with a point as a double, which holds 15 digits.
+_WIDE_NUMBER = r"[:,\[]\s*-?(?:[0-9][0-9.]{15}|[0-9.]+[eE])"
+
+
+def _spelling(samples: Sequence[Any], name: str) -> str:
+    return next((key for one in samples if isinstance(one, dict) for key in one if key.lower() == name.lower()), name)
+
+
+def _canonical(values: pl.Series, field: Field, zone: ZoneInfo, in_document: bool) -> pl.Expr:
+    """Text that is equal on the two sides only if the values are the same."""
+    if field.type == "number":
+        values = plain_numbers(values)
+        return pl.lit(values.replace({"true": "1", "false": "0"}) if in_document else values)
+    if field.type == "time":
+        if in_document:
+            times = values.str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us", strict=False, cache=False)
+        else:
+            times = values.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False, cache=False)
+            times = times.dt.replace_time_zone(zone.key, ambiguous="null", non_existent="null")
+        return pl.lit((ESCAPE + times.cast(pl.Int64).cast(pl.String)).fill_null(values))
+    return pl.lit(values)
+
+
+def _packed(columns: Sequence[pl.Series], fields: Sequence[Field], zone: ZoneInfo, in_document: bool) -> pl.Series:
+    values = (_canonical(column, field, zone, in_document) for column, field in zip(columns, fields, strict=True))
+    return pl.select(pack(values)).to_series().alias("content")
+
+
+def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo) -> pl.Series:
+    """The keys of documents that equal their rows. `documents` has one for each key."""
+    nothing = pl.Series(KEY, [], pl.String)
+    groups = [catalogue.fields, *(one.fields for one in catalogue.lookups)]
+    paths = [*(field.path for fields in groups for field in fields), *(one.path for one in catalogue.lookups)]
+    documents = documents.filter(~pl.col("source").str.contains(_WIDE_NUMBER))
+    if documents.is_empty() or not all(groups) or any(len(steps_of(path)) > 1 for path in paths):
+        return nothing
+    samples = [EXACT_JSON.decode(one) for one in documents["source"].head(50)]
+    names = [_spelling(samples, field.path) for field in catalogue.fields]
+    schema: dict[str, Any] = dict.fromkeys(names, pl.String)
+    inner = []
+    for lookup in catalogue.lookups:
+        name = _spelling(samples, lookup.path)
+        items = [item for one in samples if isinstance(one.get(name), list) for item in one[name]]
+        inner.append((name, [_spelling(items, field.path) for field in lookup.fields]))
+        schema[name] = pl.List(pl.Struct(dict.fromkeys(inner[-1][1], pl.String)))
+    try:
+        decoded = documents["source"].str.json_decode(pl.Struct(schema)).struct.unnest()
+    except pl.exceptions.PolarsError:
+        return nothing  # some document has another shape
+
+    ours = _packed([catalogue.frame[field.column] for field in catalogue.fields], catalogue.fields, zone, False)
+    theirs = _packed([decoded[name] for name in names], catalogue.fields, zone, True)
+    sound = pl.DataFrame([documents[KEY], theirs]).join(pl.DataFrame([catalogue.frame[KEY], ours]), on=[KEY, "content"])[KEY]
+    for lookup, (name, keys) in zip(catalogue.lookups, inner, strict=True):
+        items = pl.DataFrame([documents[KEY], decoded[name].alias("item")]).explode("item")
+        found = _packed([items["item"].struct.field(key) for key in keys], lookup.fields, zone, True)
+        wanted = _packed([lookup.frame[field.column] for field in lookup.fields], lookup.fields, zone, False)
+        placeholder = SEPARATOR.join(ESCAPE * len(keys))
+        sides = [
+            pl.DataFrame([items[KEY], found]).filter(pl.col("content") != placeholder).with_columns(count=1),
+            pl.DataFrame([lookup.frame[KEY], wanted]).with_columns(count=-1),
+        ]
+        unequal = pl.concat(sides).group_by(KEY, "content").agg(pl.col("count").sum()).filter(pl.col("count") != 0)
+        sound = sound.filter(~sound.is_in(unequal[KEY].implode()))
+    return sound

@@ -1,0 +1,119 @@
+"""Two results as multisets of rows, compared exactly."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Context, Decimal
+
+import polars as pl
+
+from idlegap.model.errors import IdlegapError, suggest
+from idlegap.model.packing import Column, pack, plain_numbers, unpack
+from idlegap.model.table import NUMBER
+
+DIFFERENCES = dict.fromkeys(("change", "key", "column", "old", "new"), pl.String)
+_NUMERIC = ("number", "float")
+
+
+def shared_columns(old: dict[str, Column], new: dict[str, Column], key: Sequence[str]) -> list[str]:
+    shared = [name for name in old if name in new]
+    if not shared:
+        raise IdlegapError(f"The results share no column: old has {', '.join(old)}, and new has {', '.join(new)}.")
+    for name in key:
+        if name not in shared:
+            raise IdlegapError(f"The key '{name}' is not a column of both results. {suggest(name, shared)}")
+    return shared
+
+
+def is_numeric(ours: Column, theirs: Column) -> bool:
+    types = {ours.type, theirs.type}
+    return types != {"any"} and types <= {*_NUMERIC, "any"}
+
+
+def comparable(rows: pl.Series, names: list[str], ours: dict[str, Column], theirs: dict[str, Column]) -> pl.Series:
+    """The rows with each value spelled so that equal values are equal text. One server type needs no work."""
+    if all(ours[name].declared and ours[name] == theirs[name] for name in names):
+        return rows
+    columns = []
+    for name, values in unpack(rows, names).to_dict().items():
+        types = {ours[name].type, theirs[name].type}
+        if ours[name].declared and ours[name] == theirs[name]:
+            pass
+        elif is_numeric(ours[name], theirs[name]):
+            values = plain_numbers(values)
+        elif "time" in types and types <= {"time", "any"}:
+            values = values.str.replace(r"(\.[0-9]*[1-9])0+$|\.0+$", "${1}").str.strip_suffix(" 00:00:00")
+        elif theirs[name].type == "binary" and ours[name].type in ("text", *_NUMERIC, "time"):
+            values = values.str.encode("hex").str.to_uppercase()
+        columns.append(values)
+    return pl.select(pack(map(pl.lit, columns))).to_series()
+
+
+def unmatched(buckets: Iterable[tuple[pl.Series, pl.Series]]) -> tuple[pl.Series, pl.Series]:
+    """The rows of each side that have no twin on the other. A row that is doubled counts twice."""
+    surplus = pl.concat(
+        pl.concat([old.to_frame("row").with_columns(count=1), new.to_frame("row").with_columns(count=-1)])
+        .group_by("row")
+        .agg(pl.col("count").sum())
+        .filter(pl.col("count") != 0)
+        .with_columns(pl.col("row") + "")  # a copy, which lets the bucket go
+        for old, new in buckets
+    ).sort("row")
+
+    def side(sign: int) -> pl.Series:
+        rows = surplus.filter(pl.col("count") * sign > 0)
+        return rows["row"].gather(pl.int_range(len(rows), eager=True).to_numpy().repeat(rows["count"].abs().to_numpy()))
+
+    return side(1), side(-1)
+
+
+@dataclass(frozen=True)
+class Paired:
+    only_old: int
+    only_new: int
+    changed: int
+    within_tolerance: int
+    differences: pl.DataFrame
+
+
+def pair_up(old: pl.Series, new: pl.Series, names: list[str], key: Sequence[str], tolerances: dict[str, float]) -> Paired:
+    """Unmatched rows that share a key are one changed row."""
+    # Columns go by position here, since Polars reads some names, such as *, as patterns.
+    positions = [str(position) for position in range(len(names))]
+    keys = [pl.col(positions[names.index(name)]) for name in key]
+
+    def keyed(rows: pl.Series) -> pl.DataFrame:
+        label = pl.concat_str((one.fill_null("NULL") for one in keys), separator=", ") if keys else pl.lit(None, pl.String)
+        frame = unpack(rows, positions).with_columns(key=label, match=pack(keys) if keys else pl.lit(None, pl.String))
+        return frame.with_columns(nth=pl.int_range(pl.len()).over("match"))
+
+    def alone(ours: pl.DataFrame, theirs: pl.DataFrame, side: str) -> pl.DataFrame:
+        cells = (pl.lit(f"{name}=") + pl.col(at).fill_null("NULL") for name, at in zip(names, positions, strict=True))
+        rows = ours.join(theirs, on=["match", "nth"], how="anti", maintain_order="left")
+        return rows.select("key", pl.concat_str(cells, separator=", ").alias(side)).with_columns(change=pl.lit(f"only_{side}"))
+
+    olds, news = keyed(old), keyed(new)
+    pairs = olds.join(news, on=["match", "nth"], maintain_order="left").with_row_index("pair")
+    changes = pl.concat(
+        _beyond(
+            pairs.filter(pl.col(at).ne_missing(pl.col(f"{at}_right")))
+            .select("pair", "key", old=at, new=f"{at}_right")
+            .with_columns(change=pl.lit("changed"), column=pl.lit(name)),
+            tolerances.get(name, 0),
+        )
+        for name, at in zip(names, positions, strict=True)
+    ).sort("pair", maintain_order=True)
+    gone, come, changed = alone(olds, news, "old"), alone(news, olds, "new"), changes["pair"].n_unique()
+    differences = pl.concat([pl.DataFrame(schema=DIFFERENCES), changes.drop("pair"), gone, come], how="diagonal")
+    return Paired(len(gone), len(come), changed, len(pairs) - changed, differences)
+
+
+def _beyond(changes: pl.DataFrame, tolerance: float) -> pl.DataFrame:
+    if not tolerance:
+        return changes
+    numeric = (changes["old"].str.contains(NUMBER) & changes["new"].str.contains(NUMBER)).fill_null(False)
+    exact, allowed = Context(prec=2000), Decimal(str(tolerance))
+    beyond = [
+        not both or exact.abs(exact.subtract(Decimal(old), Decimal(new))) > allowed
+        for both, old, new in zip(numeric, changes["old"], changes["new"], strict=True)
+    ]
+    return changes.filter(pl.Series(beyond, dtype=pl.Boolean))

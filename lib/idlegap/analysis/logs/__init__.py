@@ -1,0 +1,1 @@
+"""From observations in logs to a diagnosis."""

@@ -1,0 +1,166 @@
+"""When a pipeline's lookups ran, and when its logs cannot tell."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from idlegap.model.findings.diagnosis import SuccessSource
+from idlegap.model.observations import Kind
+
+Times = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+NO_TIMES: Times = np.empty(0)
+NO_SPANS: Times = np.empty((0, 2))
+ALWAYS: Times = np.array([[-np.inf, np.inf]])
+HOLE_PERIODS = 2.5
+CLOCK_RUN = 8  # polls in a row whose watermark follows the clock
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The polls of one statement, in time order. A watermark is NaN where it has none."""
+
+    text: str
+    times: Times
+    watermarks: Times
+
+
+@dataclass(frozen=True)
+class Uses:
+    times: Times
+    blind: Times  # rows of (start, end), in which uses could go unseen
+    sources: tuple[SuccessSource, ...]
+
+
+def statements(rows: pl.DataFrame, until: float) -> Iterator[Statement]:
+    for (_, text), group in rows.filter(pl.col("kind") == Kind.POLLS).group_by("plugin", "text", maintain_order=True):
+        times, marks = (group[name].explode().to_numpy() for name in ("times", "watermarks"))
+        order = np.argsort(times, kind="stable")[: np.count_nonzero(times < until)]
+        times, marks = times[order], marks[order]
+        if len(times):
+            # The count and the first page of one poll come close together, with one watermark.
+            page = np.diff(times) <= (typical(times) or 0) / 4
+            same = (np.diff(marks) == 0) | np.isnan(marks[1:])
+            keep = np.append(True, ~(page & same))
+            yield Statement(str(text), times[keep], marks[keep])
+
+
+def typical(times: Times) -> float | None:
+    return float(np.quantile(np.diff(times), 0.75, method="lower")) if len(times) > 1 else None
+
+
+def thinned(times: Times, seconds: float) -> Times:
+    """In order, without those that closely follow another."""
+    times = np.sort(times)
+    return times[np.diff(times, prepend=-np.inf) > seconds]
+
+
+def overlaps(starts: Times, ends: Times, spans: Times) -> Flags:
+    if not len(spans):
+        return np.zeros(len(starts), dtype=bool)
+    spans = spans[np.argsort(spans[:, 0])]
+    reach = np.append(-np.inf, np.maximum.accumulate(spans[:, 1]))
+    return np.asarray(reach[np.searchsorted(spans[:, 0], ends, side="left")] > starts)
+
+
+class Activity:
+    """One pipeline of one client. An application is a pipeline with no polls."""
+
+    def __init__(self, rows: pl.DataFrame, restarts: Times, until: float) -> None:
+        self.statements = list(statements(rows, until))
+        periods = [period for one in self.statements if (period := typical(one.times))]
+        self.period = min(periods, default=0.0)
+        self.same_moment = min(1.0, self.period / 4) if self.period else 1.0
+        self.polls = thinned(np.concatenate([NO_TIMES, *(one.times for one in self.statements)]), self.same_moment)
+        self.restarts = restarts
+        self.lookups = rows.filter(pl.col("kind") == Kind.LOOKUPS)
+        self.until = until
+        self.covered = self._covered() if self.period else NO_SPANS
+        self.holes = np.concatenate([[-np.inf], self.covered.ravel(), [np.inf]]).reshape(-1, 2) if self.period else NO_SPANS
+
+    def _covered(self) -> Times:
+        """Spans of steady polling. A hole is judged against the pace on either side, since schedules change."""
+        steps = np.diff(self.polls)
+        padded = np.pad(steps, 4, constant_values=np.inf if len(steps) < 9 else self.period)
+        pace = np.maximum.reduce([padded[shift : len(padded) - 3 + shift] for shift in range(4)])
+        usual = np.maximum(np.minimum(pace[: len(steps)], pace[5:]), self.period)
+        breaks = np.flatnonzero(steps > HOLE_PERIODS * usual + 0.5)
+        starts, ends = self.polls[np.append(0, breaks + 1)], self.polls[np.append(breaks, len(steps))]
+        # A client that has just started has used nothing yet.
+        restart = np.append(-np.inf, self.restarts)[np.searchsorted(self.restarts, starts + self.same_moment)]
+        starts = np.where(starts - restart < HOLE_PERIODS * self.period + 1, np.minimum(restart, starts), starts)
+        return np.column_stack([starts, np.minimum(ends + self.period, np.append(starts[1:], np.inf))])
+
+    def of_poller(self) -> Uses:
+        return Uses(self.polls, self.holes, ("polls",))
+
+    def readings(self, plugin: str | None, edits: Times) -> list[Uses]:
+        """What the uses of a lookup were if every input feeds it, then if only one does: the log does not say."""
+        logged = self.lookups.filter(pl.col("plugin").fill_null(plugin) == plugin) if plugin else self.lookups
+        lines = logged["times"].explode().drop_nulls().to_numpy()
+        lines = self.at_polls(np.sort(lines[lines < self.until]))
+        inputs = [self._of_statement(one) for one in self.statements] if self.period else []
+        every = Uses(
+            np.concatenate([NO_TIMES, *(one.times for one in inputs)]),
+            np.concatenate([one.blind for one in inputs]) if inputs else ALWAYS,
+            tuple(dict.fromkeys(source for one in inputs for source in one.sources)),
+        )
+        singles = [one for one in inputs if len(one.times)][:8] if len(inputs) > 1 else []
+        return [self._completed(one, lines, edits) for one in (every, *singles)]
+
+    def at_polls(self, times: Times) -> Times:
+        """Each time moved back to the poll that it follows closely."""
+        poll = np.append(-np.inf, self.polls)[np.searchsorted(self.polls, times + self.same_moment / 2, side="right")]
+        return np.where(times - poll < self.period, poll, times)
+
+    def _of_statement(self, statement: Statement) -> Uses:
+        times, marks = statement.times, statement.watermarks
+        if len(times) < 3 and np.isnan(marks).all():
+            return Uses(NO_TIMES, NO_SPANS, ())
+        if not (marks > 0).any():  # no watermark, or one stuck at its start: every poll reads everything
+            return Uses(self.at_polls(times), NO_SPANS, ("reload",))
+        steps, moves = np.diff(times), np.diff(marks)
+        moved = (moves != 0) & ~np.isnan(moves)
+        if len(moves) and moves[-1] < 0:
+            moved[-1] = False  # a cut last line
+        in_step = (np.abs(moves - steps) < 2) | (np.abs(moves - np.append(steps[:1], steps[:-1])) < 2)
+        clock = moved if moved.all() and in_step.mean() > 0.7 and len(moved) > 1 else _long_runs(moved & in_step)
+        edges = np.flatnonzero(np.diff(clock, prepend=False, append=False)).reshape(-1, 2)
+        blind = times[edges]
+        if len(edges):
+            blind[:, 0] = np.where(edges[:, 0] == 0, blind[:, 0] - 3 * self.period, blind[:, 0])
+            blind[:, 1] += self.period * (edges[:, 1] == len(moves))
+        # With >=, the newest row is sent again at every poll.
+        resends = ">= '?" in statement.text.replace(">='", ">= '") and " > " not in statement.text
+        ran = (moved | resends) & ~clock & ~overlaps(times[:-1], times[1:], self.holes)
+        return Uses(self.at_polls(times[:-1][ran]), blind, ("watermark",) if ran.any() else ())
+
+    def _completed(self, uses: Uses, lines: Times, edits: Times) -> Uses:
+        """Logged lookups and known edits fill in where the watermark is blind."""
+        times, blind, sources = uses.times, uses.blind, uses.sources
+        if len(lines):
+            times, sources = np.append(times, lines), (*sources, "lines")
+            blind = _outside(blind, lines[0], max(lines[-1], *self.polls[-1:]) if len(self.polls) else np.inf)
+        if len(edits) and len(blind):
+            seen = np.append(self.polls, np.inf)[np.searchsorted(self.polls, edits)] if self.period else edits
+            seen = seen[np.isfinite(seen) & ~overlaps(edits, edits, self.holes[:1])]
+            seen = seen[overlaps(seen, seen + self.same_moment, blind) & (seen < self.until)]
+            if len(seen):
+                times, sources = np.append(times, seen), (*sources, "edits")
+                blind = _outside(blind, seen[0], seen[-1] + self.period + 1)
+        return Uses(thinned(times, self.same_moment), np.concatenate([blind, self.holes]), sources)
+
+
+def _long_runs(flags: Flags) -> Flags:
+    run = np.cumsum(~flags)
+    return np.asarray(flags & (np.bincount(run, weights=flags)[run] >= CLOCK_RUN))
+
+
+def _outside(spans: Times, start: float, end: float) -> Times:
+    before = np.column_stack([spans[:, 0], np.minimum(spans[:, 1], start)])
+    after = np.column_stack([np.maximum(spans[:, 0], end), spans[:, 1]])
+    both = np.concatenate([before, after])
+    return np.asarray(both[both[:, 0] < both[:, 1]])

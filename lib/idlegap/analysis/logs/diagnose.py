@@ -1,0 +1,217 @@
+"""From observations to a diagnosis: one verdict for each connection."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from idlegap.analysis.logs import incidents as by_hand
+from idlegap.analysis.logs.activity import NO_TIMES, Activity, Times
+from idlegap.analysis.logs.causes import fit_limit
+from idlegap.analysis.logs.episodes import Episode, find_episodes, without_copies
+from idlegap.analysis.logs.server import ServerLog
+from idlegap.analysis.logs.trials import Trials, as_pool, build_trials, pool_size
+from idlegap.analysis.logs.verdict import ServerWord, weigh
+from idlegap.model.case import Case
+from idlegap.model.findings.diagnosis import Connection, Diagnosis, FailedLookup, Failure, Incident
+from idlegap.model.observations import Evidence, Kind
+from idlegap.model.period import Period
+from idlegap.model.timers import KNOWN_TIMERS, KnownTimer
+
+
+@dataclass(frozen=True)
+class Line:
+    """One connection, and what was logged of it."""
+
+    name: str
+    plugin: str | None
+    activity: Activity
+    episodes: list[Episode]
+    covered: Times
+
+    @property
+    def dead(self) -> list[Episode]:
+        return [one for one in self.episodes if one.kind == Kind.DEAD]
+
+    @property
+    def failed_otherwise(self) -> list[Episode]:
+        is_lookup = self.plugin not in (None, "input")
+        return [one for one in self.episodes if is_lookup and one.kind not in (Kind.DEAD, Kind.RECOVERED)]
+
+
+def diagnose(
+    evidence: Evidence, case: Case, edits: Times = NO_TIMES, incidents: Sequence[Incident] = (), until: float = np.inf
+) -> Diagnosis:
+    table, episodes = _merged(evidence, until)
+    server = ServerLog(table)
+    judged = [_judge(line, server, edits, case) for line in _lines(table, episodes, until)]
+    failures = sorted((one for _, found in judged for one in found), key=lambda one: one.time.timestamp())
+    connections = sorted((one for one, _ in judged), key=lambda one: (-one.failures, one.cause == "none", -one.successes))
+    kinds = [one.kind for one in episodes]
+    linked = by_hand.link([one for one in incidents if one.time.timestamp() < until], failures)
+    noticed = {one.failure for one in linked}
+    failed_lookups = [one for one in episodes if one.plugin not in (None, "input") and one.kind not in (Kind.DEAD, Kind.RECOVERED)]
+    return Diagnosis(
+        timezone=case.timezone,
+        failures=tuple(failures),
+        connections=tuple(connections),
+        server_idle_closes=server.idle_closes,
+        recovered=kinds.count(Kind.RECOVERED),
+        other_errors=server.errors + len(kinds) - kinds.count(Kind.RECOVERED) - len(failures),
+        failed_lookups=tuple(FailedLookup(_moment(one.time, case), one.key) for one in failed_lookups),
+        unrecognised_errors=int((table["kind"] == Kind.UNRECOGNISED).sum()),
+        logs_cover=next(iter(_periods(_extent(table, until), case)), None),
+        empty_files=evidence.empty_files,
+        incidents=linked,
+        unnoticed_failures=sum(one.time not in noticed for one in failures) if incidents and len(table) else None,
+        early_in_the_day=by_hand.early_in_the_day(linked, case.incidents.working_hours),
+        after_weekends=by_hand.after_weekends(linked),
+        inputs=evidence.inputs,
+    )
+
+
+def lookups(evidence: Evidence, edits: Times = NO_TIMES, until: float = np.inf) -> Iterator[pl.DataFrame]:
+    """Every use of each connection, as the diagnosis saw it."""
+    table, episodes = _merged(evidence, until)
+    for line in _lines(table, episodes, until):
+        trials = _readings(line, edits)[0][0]
+        columns = {"time": trials.time, "failed": trials.failed, "idle_seconds": trials.idle, "counts": trials.counts}
+        yield pl.DataFrame(columns).with_columns(connection=pl.lit(line.name))
+
+
+def _merged(evidence: Evidence, until: float) -> tuple[pl.DataFrame, list[Episode]]:
+    table = without_copies(evidence.table.filter(pl.coalesce("time", pl.col("times").list.min()) < until))
+    episodes, aliases = find_episodes(table)
+    for one in episodes:
+        one.client = aliases.get(one.client, one.client)
+    return table.with_columns(pl.col("client").replace(aliases)), episodes
+
+
+def _extent(rows: pl.DataFrame, until: float) -> Times:
+    """From the first record to the last, as one span or none."""
+    first = pl.coalesce("time", pl.col("times").list.min()).min()
+    last = pl.coalesce("time", pl.col("times").list.max()).max()
+    return np.minimum(rows.select(first=first, last=last).drop_nulls().to_numpy(), until)
+
+
+def _lines(table: pl.DataFrame, episodes: list[Episode], until: float) -> Iterator[Line]:
+    by_client = defaultdict(list)
+    for episode in episodes:
+        by_client[episode.client].append(episode)
+    for (client,), rows in table.partition_by("client", as_dict=True).items():
+        own = [one for one in by_client[str(client)] if one.kind != Kind.OVERSIZED or one.plugin]
+        routine = rows.filter(pl.col("kind").is_in([Kind.POLLS, Kind.LOOKUPS]))
+        is_server = (rows["signature"] == "server").any() or rows["kind"].str.starts_with("server").any()
+        if is_server and routine.is_empty() and not any(one.kind == Kind.DEAD for one in own):
+            continue
+        named = sorted({*routine["pipeline"].drop_nulls(), *(one.pipeline for one in own if one.pipeline)})
+        # Printed events name no pipeline. Where there is only one, they are its own.
+        sole = named[0] if len(named) == 1 else None
+        routine = routine.with_columns(pl.col("pipeline").fill_null(pl.lit(sole, pl.String)))
+        activity = routine.partition_by("pipeline", as_dict=True)
+        logged: dict[str | None, list[Episode]] = defaultdict(list)
+        for one in own:
+            if one.kind == Kind.DEAD or one.plugin:
+                logged[one.pipeline or sole].append(one)
+        starts = rows.filter(pl.col("kind") == Kind.CLIENT_START)
+        for pipeline in dict.fromkeys([*named, *logged, *(name for (name,) in activity)]) or [None]:
+            restarts = starts.filter(pl.col("pipeline").is_null() | (pl.col("pipeline") == pl.lit(pipeline)))["time"]
+            seen = Activity(activity.get((pipeline,), routine.clear()), restarts.sort().to_numpy(), until)
+            covered = seen.covered if seen.period else _extent(rows, until)
+            for plugin, found in _by_plugin(logged[pipeline], seen).items():
+                name = " / ".join(filter(None, (str(client), pipeline, plugin and plugin[:16])))
+                yield Line(name, plugin, seen, found, covered)
+
+
+def _by_plugin(episodes: list[Episode], activity: Activity) -> dict[str | None, list[Episode]]:
+    named = {one.plugin for one in episodes} - {None, "input"}
+    sole = next(iter(named)) if len(named) == 1 else None
+    found: dict[str | None, list[Episode]] = defaultdict(list)
+    for one in episodes:
+        found[one.plugin or sole].append(one)
+    for plugin in activity.lookups["plugin"].drop_nulls().unique().sort():
+        found.setdefault(plugin, [])
+    return found or {None: []}
+
+
+def _misfits(trials: Trials) -> int:
+    """How badly an idle limit fits this reading of the uses."""
+    counted = trials.where(trials.counts)
+    unknown = int((trials.failed & np.isnan(trials.idle)).sum())
+    if counted.failed.all() or not counted.failed.any():
+        return int(trials.failed.sum())
+    fit = fit_limit("idle_timeout", counted).fit
+    return unknown + fit.unexplained + fit.contradicted
+
+
+def _readings(line: Line, edits: Times) -> tuple[list[Trials], Connection]:
+    """The best accounts of the uses, and the connection as far as it is known before any cause is weighed."""
+    activity, dead = line.activity, line.dead
+    options = [activity.of_poller()] if line.plugin == "input" else activity.readings(line.plugin, edits)
+    errors = np.array([one.time for one in line.failed_otherwise])
+    if not dead:
+        options = [max(options, key=lambda uses: len(uses.times))]
+    readings = [build_trials(activity, uses, dead, errors, opens_at_start=bool(activity.period)) for uses in options]
+    misfits = [_misfits(one) for one in readings] if len(readings) > 1 else [0]
+    best = [index for index, count in enumerate(misfits) if count == min(misfits)]
+    first = readings[best[0]]
+    successes = int((~first.failed).sum())
+    clean = successes > 0 and not dead and not len(errors)
+    base = Connection(line.name, len(dead), successes, options[best[0]].sources, "none" if clean else "undetermined")
+    return [readings[index] for index in best], base
+
+
+def _judge(line: Line, server: ServerLog, edits: Times, case: Case) -> tuple[Connection, list[Failure]]:
+    readings, base = _readings(line, edits)
+    dead, plain = line.dead, readings[0]
+    idle = plain.idle[plain.failed]
+    size = pool_size(plain)
+    if size > 1:
+        pooled = as_pool(plain, size, np.array([one.stated_idle is not None for one in dead]))
+        if _misfits(pooled) < _misfits(plain) / 2 and _misfits(plain) >= len(dead) / 4:
+            readings, base = [pooled], replace(base, pool_size=size)
+    gaps = readings[0].idle[readings[0].failed]
+
+    failures, timeouts, disagree, within = [], [], False, 0
+    for episode, shown, gap in zip(dead, idle, gaps, strict=True):
+        last_use = None if np.isnan(gap) else episode.time - gap
+        closed_by, closed_at = server.ending(episode.connection_id, last_use, episode.time)
+        if last_use is not None and closed_by == "idle_timeout":
+            timeouts.append(closed_at - last_use)
+        elif last_use is not None and closed_by is None:
+            disagree |= server.closed_out_of_order(episode.connection_id, last_use, episode.time)
+        within += closed_by != "restart" and server.first <= episode.time and (last_use or episode.time) <= server.last
+        failures.append(
+            Failure(
+                time=_moment(episode.time, case),
+                idle_seconds=None if np.isnan(shown) else round(float(shown), 3),
+                key=episode.key,
+                closed_by=closed_by,
+                connection=line.name,
+                parameter=episode.parameter,
+                in_poller=line.plugin == "input",
+                cached_repeats=max(episode.events - 1, 0),
+                file=episode.file,
+                line=episode.line,
+            )
+        )
+    # A restart explains its failure, which then says nothing of any timer.
+    for reading in readings:
+        reading.counts[reading.failed] &= np.array([one.closed_by != "restart" for one in failures], dtype=bool)
+    word = ServerWord(sum(one.closed_by == "idle_timeout" for one in failures), within, timeouts, disagree)
+    timers = (*(KnownTimer(one.name, one.seconds) for one in case.timers), *KNOWN_TIMERS)
+    base = replace(base, covered=_periods(line.covered, case))
+    if failures and all(one.closed_by == "restart" for one in failures):
+        return replace(base, cause="unrelated"), failures
+    return weigh(base, readings, word, timers, line.activity.period, case.zone), failures
+
+
+def _moment(seconds: float, case: Case) -> datetime:
+    return datetime.fromtimestamp(round(seconds, 3), case.zone)
+
+
+def _periods(spans: Times, case: Case) -> tuple[Period, ...]:
+    return tuple(Period(_moment(start, case), _moment(end, case)) for start, end in spans.tolist())

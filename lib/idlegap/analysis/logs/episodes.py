@@ -1,0 +1,152 @@
+"""Merges observations into episodes: one thing that went wrong, however many layers logged it."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from idlegap.model.observations import Kind
+
+LAYER_SECONDS = 1.0
+CACHE_SECONDS = 5.0
+_CLIENT_KINDS = (Kind.DEAD, Kind.CLOSE_NOTICE, Kind.RECOVERED, Kind.LOOK_ALIKE, Kind.OVERSIZED, Kind.ERROR, Kind.VAGUE)
+
+
+@dataclass(slots=True)
+class Episode:
+    kind: str
+    time: float
+    client: str
+    pipeline: str | None
+    plugin: str | None
+    key: str | None
+    parameter: str | None
+    connection_id: int | None
+    thread: str | None
+    stated_idle: float | None
+    signature: str
+    file: str
+    line: int
+    wording: int
+    echoes: set[int] = field(default_factory=set)
+    events: int = 0
+
+
+_COLUMNS = Episode.__slots__[:-2]  # type: ignore[misc]
+_IDENTITY = ("pipeline", "plugin", "key", "connection_id", "thread")
+
+
+def without_copies(table: pl.DataFrame) -> pl.DataFrame:
+    """Drop records that another file has too. Logs of one pipeline that overlap are one client."""
+    rare = table.filter(pl.col("times").is_null()).sort("time", "line", maintain_order=True)
+    if table["file"].n_unique() < 2:
+        return pl.concat([table.filter(pl.col("times").is_not_null()), rare])
+    same = ("time", "text")
+    rare = rare.with_columns(first=pl.col("client").first().over(same), nth=pl.int_range(pl.len()).over("file", *same))
+    overlaps = rare.filter(pl.col("pipeline").is_not_null() & (pl.col("client") != pl.col("first")))
+    rare = rare.unique([*same, "nth"], keep="first", maintain_order=True).drop("first", "nth")
+    merged = pl.concat([table.filter(pl.col("times").is_not_null()), rare])
+    return merged.with_columns(pl.col("client").replace(dict(overlaps.select("client", "first").iter_rows())))
+
+
+def _rows(table: pl.DataFrame, *kinds: Kind) -> list[Episode]:
+    return [Episode(*row) for row in table.filter(pl.col("kind").is_in(kinds)).select(_COLUMNS).iter_rows()]
+
+
+def find_episodes(table: pl.DataFrame) -> tuple[list[Episode], dict[str, str]]:
+    """The episodes in time order, and for each file of events, the client whose warnings they match."""
+    episodes: list[Episode] = []
+    recent: dict[tuple[str, str | None], list[Episode]] = defaultdict(list)
+    for row in _rows(table, *_CLIENT_KINDS):
+        near = recent[row.client, row.pipeline]
+        near[:] = [one for one in near[-50:] if row.time - one.time <= LAYER_SECONDS]
+        earlier = next((one for one in near if _is_echo(row, one)), None)
+        if earlier:
+            _absorb(earlier, row)
+        else:
+            near.append(row)
+            episodes.append(row)
+    episodes = _overrule_oversized(_overrule_notices(episodes))
+    aliases = _attach_events(episodes, _rows(table, Kind.TAGGED))
+    return sorted(episodes, key=lambda one: one.time), aliases
+
+
+def _is_echo(row: Episode, earlier: Episode) -> bool:
+    # A layer logs a failure once, so the same words again are another failure.
+    if row.wording == earlier.wording or row.wording in earlier.echoes:
+        return False
+    for name in _IDENTITY:
+        ours, theirs = getattr(row, name), getattr(earlier, name)
+        if ours is not None and theirs is not None and ours != theirs:
+            return False
+    if earlier.kind == Kind.RECOVERED:
+        return row.signature == "bad connection"
+    if row.kind == Kind.RECOVERED:
+        return False
+    after_look_alike = earlier.kind == Kind.LOOK_ALIKE and row.kind == Kind.DEAD
+    return row.kind == earlier.kind or Kind.VAGUE in (row.kind, earlier.kind) or after_look_alike
+
+
+def _absorb(episode: Episode, row: Episode) -> None:
+    episode.echoes.add(row.wording)
+    if episode.kind == Kind.VAGUE and row.kind != Kind.VAGUE:
+        episode.kind, episode.time, episode.signature, episode.line = row.kind, row.time, row.signature, row.line
+    for name in (*_IDENTITY, "parameter", "stated_idle"):
+        if getattr(episode, name) is None:
+            setattr(episode, name, getattr(row, name))
+
+
+def _overrule_notices(episodes: list[Episode]) -> list[Episode]:
+    """Node reports the close when it happens, and again when an operation meets it."""
+    kept, met = [], set()
+    for one in reversed(episodes):
+        if one.kind != Kind.CLOSE_NOTICE or one.client not in met:
+            kept.append(one)
+        if one.signature == "closed state":
+            met.add(one.client)
+        elif one.kind == Kind.CLOSE_NOTICE:
+            met.discard(one.client)
+    return kept[::-1]
+
+
+def _overrule_oversized(episodes: list[Episode]) -> list[Episode]:
+    """To the client, a packet that the server refused looks just like a dead connection."""
+    dead = [one for one in episodes if one.kind == Kind.DEAD and (one.stated_idle or 0) < 5]
+    times = [one.time for one in dead]
+    overruled: set[int] = set()
+    for packet in (one for one in episodes if one.kind == Kind.OVERSIZED):
+        for one in dead[bisect_left(times, packet.time - 1) : bisect_left(times, packet.time + 2)]:
+            ids = {one.connection_id, packet.connection_id} - {None}
+            if len(ids) < 2 and id(one) not in overruled:
+                overruled.add(id(one))
+                break
+    return [one for one in episodes if id(one) not in overruled]
+
+
+def _attach_events(episodes: list[Episode], events: list[Episode]) -> dict[str, str]:
+    """A tagged event belongs to the warning for its key. Further ones within the cache's life are repeats."""
+    warnings = sorted(
+        (one for one in episodes if one.plugin != "input" and (one.pipeline or one.plugin)), key=lambda one: one.time
+    )
+    times = [one.time for one in warnings]
+    aliases: dict[str, str] = {}
+    unmatched: dict[tuple[str, str | None], Episode] = {}
+    for event in events:
+        # An event is stamped when it is polled, and its lookup may then hang until a socket timeout.
+        near = warnings[bisect_left(times, event.time - CACHE_SECONDS - 0.5) : bisect_left(times, event.time + 60)]
+        same_key = [one for one in near if one.key == event.key and one.key is not None]
+        # The lookup's parameter need not be the product's key.
+        unclaimed = [one for one in near if not one.events and abs(one.time - event.time) <= CACHE_SECONDS]
+        earlier = unmatched.get((event.client, event.key))
+        if same_key or unclaimed:
+            owner = min(same_key or unclaimed, key=lambda one: abs(one.time - event.time))
+            owner.events, owner.key = owner.events + 1, event.key or owner.key
+            aliases[event.client] = owner.client
+        elif earlier and event.key is not None and event.time - earlier.time <= CACHE_SECONDS:
+            earlier.events += 1
+        else:
+            event.kind, event.events = Kind.DEAD, 1
+            unmatched[event.client, event.key] = event
+            episodes.append(event)
+    return aliases

@@ -1,0 +1,1 @@
+"""Findings as sentences, charts and HTML, in the language of the reader."""

@@ -1,0 +1,1 @@
+"""Whatever waits on a live server: the lab, the probe and the drill."""

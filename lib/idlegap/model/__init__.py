@@ -1,0 +1,1 @@
+"""The shared words: case settings, table schemas, findings and errors."""

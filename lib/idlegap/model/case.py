@@ -1,0 +1,242 @@
+"""The settings of one investigation, as `case.toml` spells them."""
+
+import datetime as dt
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+import polars as pl
+import tzlocal
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from idlegap.model.errors import IdlegapError, suggest
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"'{name}' is not a time zone. {suggest(name, sorted(available_timezones()))}") from None
+    return name
+
+
+def _pattern(pattern: str) -> str:
+    try:
+        matches_anything = pl.Series([""]).str.contains(pattern).item()
+    except pl.exceptions.ComputeError:
+        raise ValueError(f"'{pattern}' is not a regular expression, or uses look-around or back-references") from None
+    if matches_anything:
+        raise ValueError(f"'{pattern}' matches every line")
+    return pattern
+
+
+Zone = Annotated[str, AfterValidator(_zone)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+DateOrder = Literal["dmy", "mdy"]
+Language = Literal["en", "pt", "es"]
+Topic = Literal["failures", "damage", "queries", "pipeline", "watermark", "proof"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {suggest(key, cls.model_fields)}")
+        return given
+
+
+class Report(Section):
+    week: str | None = None
+    since: dt.date | None = None
+    until: dt.date | None = None
+    notebook_timeout_seconds: int = Field(default=7200, gt=0)
+
+
+class LogSource(Section):
+    paths: Names = ()
+    timezone: Zone | None = None
+    year: int | None = Field(default=None, ge=1970, le=2200)
+
+
+class UserSignature(Section):
+    pattern: Pattern
+    kind: Literal["failure", "recovered", "other_error", "restart", "ignore"] = "failure"
+
+
+class LogFields(Section):
+    """Where the documents of a log index keep each thing."""
+
+    time: str = "@timestamp"
+    message: str = "message"
+    host: str = "host.name"
+    file: str = "log.file.path"
+    offset: str = "log.offset"
+
+
+class Logs(LogSource):
+    sources: tuple[LogSource, ...] = ()
+    edits: str | None = None
+    success: Pattern | None = None
+    signatures: tuple[UserSignature, ...] = ()
+    layouts: tuple[Pattern, ...] = ()
+    fields: LogFields = Field(default_factory=LogFields)
+    look_back_days: int = Field(default=28, ge=0)
+
+
+class Timer(Section):
+    name: str
+    seconds: Seconds
+
+
+class Incidents(Section):
+    path: str | None = None
+    timezone: Zone | None = None
+    working_hours: tuple[Annotated[int, Field(ge=0, le=23)], Annotated[int, Field(ge=1, le=24)]] = (8, 18)
+
+
+class Database(Section):
+    url: str | None = Field(default=None, repr=False)
+    timezone: Zone | None = None
+    timeout_seconds: int = Field(default=600, gt=0)
+
+
+class Lookup(Section):
+    source: str
+    field: str = "variants"
+    key: str = "product_id"
+    parent: str | None = None
+    parameters: dict[str, str] = {}
+
+
+class Catalog(Section):
+    products: Names = ()
+    variants: str | None = None
+    key: str = "id"
+    variant_key: str = "product_id"
+    field: str = "variants"
+    lookups: tuple[Lookup, ...] = ()
+    updated_at: str = "updated_at"
+    lag_seconds: Seconds = 300
+    document_id: Names = ()
+    source_key: str | None = None
+    table: str | None = None
+    rename: dict[str, str] = {}
+    ignore: Names = ()
+    important: Names = ("price", "stock")
+    failure_tags: Names = ("_jdbcstreamingfailure",)
+    default_hash: dict[str, Any] = {}
+
+    @property
+    def all_lookups(self) -> tuple[Lookup, ...]:
+        if not self.variants:
+            return self.lookups
+        return (Lookup(source=self.variants, field=self.field, key=self.variant_key), *self.lookups)
+
+
+class Index(Section):
+    source: str | None = Field(default=None, repr=False)
+    as_of: dt.datetime | None = None
+    user: str | None = None
+    ca_file: str | None = None
+    cloud_id: str | None = None
+    timeout_seconds: int = Field(default=60, gt=0)
+
+
+class Comparison(Section):
+    old: str | None = None
+    new: str | None = None
+    key: Names = ()
+    last_value: Annotated[str, BeforeValidator(str)] | None = None
+    tolerance: Seconds = 0
+
+
+class Pipeline(Section):
+    paths: Names = ()
+    cutoff_seconds: Seconds | None = None
+
+
+class Watermark(Section):
+    changes: str | None = None
+    binlog_table: str | None = None
+    margins_seconds: tuple[Seconds, ...] = (0, 5, 30, 60, 300)
+    margin_seconds: Seconds | None = None
+    poll_seconds: float = Field(default=60, gt=0)
+
+
+class Drill(Section):
+    url: str | None = Field(default=None, repr=False)
+    index: str | None = Field(default=None, repr=False)
+    statement: str | None = None
+    key: str | None = None
+    idle_seconds: Seconds | None = None
+    wait_seconds: Seconds | None = None
+
+
+class AcceptedRisk(Section):
+    risk: str
+    reason: str
+    date: dt.date
+    topic: Topic | None = None
+
+
+class Case(Section):
+    format: Literal[1] = 1
+    folder: Path = Path()
+    name: str = ""
+    timezone: Zone = Field(default_factory=lambda: tzlocal.get_localzone_name() or "UTC")
+    environment: str = ""
+    language: Language = "en"
+    date_order: DateOrder | None = None
+    report: Report = Field(default_factory=Report)
+    logs: Logs = Field(default_factory=Logs)
+    timers: tuple[Timer, ...] = ()
+    incidents: Incidents = Field(default_factory=Incidents)
+    database: Database = Field(default_factory=Database)
+    catalog: Catalog = Field(default_factory=Catalog)
+    index: Index = Field(default_factory=Index)
+    comparison: Comparison = Field(default_factory=Comparison)
+    pipeline: Pipeline = Field(default_factory=Pipeline)
+    watermark: Watermark = Field(default_factory=Watermark)
+    drill: Drill = Field(default_factory=Drill)
+    accepted_risks: tuple[AcceptedRisk, ...] = ()
+    cache: Path | None = None
+
+    @classmethod
+    def of(cls, settings: dict[str, Any], origin: str = "the settings") -> Self:
+        try:
+            return cls.model_validate(settings)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            problem = first["msg"].removeprefix("Value error, ")
+            raise IdlegapError(": ".join(filter(None, (origin, place, problem)))) from None
+
+    def changed(self, **changes: Any) -> Self:
+        """A copy with other settings, such as `logs={"paths": [...]}`. An empty value changes nothing."""
+        return self.of(_merged(self.model_dump(), changes))
+
+    def path(self, name: str) -> Path:
+        return self.folder / Path(name).expanduser()
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @property
+    def database_zone(self) -> ZoneInfo:
+        return ZoneInfo(self.database.timezone or self.timezone)
+
+
+def _merged(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    for name, value in changes.items():
+        if isinstance(value, dict) and isinstance(settings.get(name), dict):
+            _merged(settings[name], value)
+        elif value not in (None, "", [], ()):
+            settings[name] = value
+    return settings

@@ -1,0 +1,138 @@
+"""What the logs and the fixed-by-hand list say."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+
+from idlegap.model.observations import Input
+from idlegap.model.period import Period
+from idlegap.model.timers import KnownTimer
+
+Cause = Literal["idle_timeout", "fixed_time", "connection_age", "unrelated", "undetermined", "none"]
+ClosedBy = Literal["idle_timeout", "restart"]
+SuccessSource = Literal["watermark", "reload", "lines", "edits", "polls"]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    time: datetime
+    idle_seconds: float | None
+    key: str | None
+    closed_by: ClosedBy | None
+    connection: str
+    parameter: str | None  # the name under which the key was logged
+    in_poller: bool  # a failed poll is tried again, so it delays edits and damages nothing
+    cached_repeats: int
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class FailedLookup:
+    """A lookup that failed for another reason. It damages its product just the same."""
+
+    time: datetime
+    key: str | None
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How one cause fares against the lookups."""
+
+    cause: Cause
+    explained: int  # failures that it predicts
+    unexplained: int
+    contradicted: int  # lookups that it says should have failed, and did not
+    log_likelihood: float
+    seconds: float | None = None  # the limit; for a fixed time, seconds into the day or week
+    weekly: bool = False
+    window_seconds: float = 0  # how long after `seconds` a fixed time may lie
+
+
+@dataclass(frozen=True)
+class GapBin:
+    low_seconds: float
+    high_seconds: float
+    failed: int
+    succeeded: int
+
+
+@dataclass(frozen=True)
+class Day:
+    day: date
+    lookups: int
+    risky: int
+
+
+@dataclass(frozen=True)
+class SinceLastFailure:
+    risky_gaps: int
+    chance: float  # that they would all pass at the earlier rate
+
+
+@dataclass(frozen=True)
+class Connection:
+    """The verdict on one connection: one lookup of one pipeline of one client."""
+
+    name: str = ""
+    failures: int = 0
+    successes: int = 0
+    successes_from: tuple[SuccessSource, ...] = ()
+    cause: Cause = "undetermined"
+    also_possible: tuple[Cause, ...] = ()
+    second_cause: Cause | None = None  # explains what the first leaves over
+    confirmed_by_server: int = 0
+    clocks_disagree: bool = False
+    cutoff_seconds: tuple[float, float] | None = None
+    suspects: tuple[KnownTimer, ...] = ()
+    stopped_after: datetime | None = None
+    since_last_failure: SinceLastFailure | None = None
+    pool_size: int = 1
+    fits: tuple[Fit, ...] = ()
+    gaps: tuple[GapBin, ...] = ()
+    days: tuple[Day, ...] = ()
+    covered: tuple[Period, ...] = ()
+
+
+@dataclass(frozen=True)
+class Incident:
+    time: datetime
+    what: str
+    action: str
+    has_time_of_day: bool = True
+    failure: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    observed: int
+    out_of: int
+    expected_share: float
+    chance: float
+
+    @property
+    def beyond_chance(self) -> bool:
+        return self.chance < 0.025  # two questions are asked of one list
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    timezone: str
+    failures: tuple[Failure, ...]
+    connections: tuple[Connection, ...]  # the one with the most failures comes first
+    server_idle_closes: int
+    recovered: int
+    other_errors: int
+    failed_lookups: tuple[FailedLookup, ...]
+    unrecognised_errors: int
+    logs_cover: Period | None
+    empty_files: tuple[str, ...]
+    incidents: tuple[Incident, ...]
+    unnoticed_failures: int | None
+    early_in_the_day: Cluster | None
+    after_weekends: Cluster | None
+    inputs: tuple[Input, ...]
+
+    @property
+    def lead(self) -> Connection:
+        return self.connections[0] if self.connections else Connection()

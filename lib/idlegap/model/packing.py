@@ -1,0 +1,55 @@
+"""A row as one string, so that whole rows travel, sort and compare at the cost of one value."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from decimal import Context, Decimal
+from typing import Protocol
+
+import polars as pl
+
+from idlegap.model.observations import Input
+from idlegap.model.table import ColumnType
+
+SEPARATOR, ESCAPE = "\x1f", "\x1e"  # ESCAPE alone is NULL
+ESCAPES = {ESCAPE: ESCAPE + "e", SEPARATOR: ESCAPE + "s"}
+_EXACT = Context(prec=2000)
+
+
+@dataclass(frozen=True)
+class Column:
+    type: ColumnType
+    declared: str = ""  # the server's own name for the type
+
+
+class Rows(Protocol):
+    """One side of a comparison."""
+
+    @property
+    def columns(self) -> dict[str, Column]: ...
+
+    @property
+    def origin(self) -> Input: ...
+
+    def packed(self, names: list[str]) -> Iterator[pl.Series]: ...
+
+
+def pack(values: Iterable[pl.Expr]) -> pl.Expr:
+    return pl.concat_str((one.str.replace_many(ESCAPES).fill_null(ESCAPE) for one in values), separator=SEPARATOR)
+
+
+def unpack(rows: pl.Series, names: list[str]) -> pl.DataFrame:
+    frame = rows.str.splitn(SEPARATOR, len(names)).struct.rename_fields(names).struct.unnest()
+    if not rows.str.contains(ESCAPE, literal=True).any():
+        return frame
+    unescapes = {escaped: plain for plain, escaped in ESCAPES.items()}
+    return pl.DataFrame([one.set(one == ESCAPE, None).str.replace_many(unescapes) for one in frame])
+
+
+def plain_numbers(texts: pl.Series) -> pl.Series:
+    """One spelling for each exact value: 1.50, 1.5 and 15e-1 all become 1.5. Other text is left alone."""
+    scientific = texts.filter(texts.str.contains(r"^-?[0-9]+(?:\.[0-9]+)?[eE][+-]?[0-9]{1,3}$")).unique()
+    if len(scientific):
+        texts = texts.replace({text: format(_EXACT.normalize(Decimal(text)), "f") for text in scientific})
+    padded = texts.str.contains(r"^-?[0-9]+\.[0-9]*0$").fill_null(False)
+    texts = texts.str.strip_chars_end("0").str.strip_suffix(".").zip_with(padded, texts)
+    return texts.set((texts == "-0").fill_null(False), "0")

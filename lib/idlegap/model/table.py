@@ -1,0 +1,64 @@
+"""Tables of exact text, and documents of an index."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from functools import cache
+from typing import Any, Literal
+
+import msgspec
+import polars as pl
+
+from idlegap.model.errors import IdlegapError, suggest
+from idlegap.model.observations import Input
+
+# "float" is single precision. "any" is text from a file, which does not say what its columns hold.
+ColumnType = Literal["number", "float", "time", "text", "binary", "any"]
+NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?$"
+EXACT_JSON = msgspec.json.Decoder(float_hook=Decimal)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every value is the text that its source gave, or null, so nothing is rounded on the way in."""
+
+    name: str
+    frame: pl.DataFrame
+    types: dict[str, ColumnType]
+    origin: Input
+
+    def column(self, wanted: str, option: str) -> str:
+        if wanted.lower() not in self.types:
+            raise IdlegapError(f"{self.name}: there is no column '{wanted}' ({option}). {suggest(wanted, self.types)}")
+        return wanted.lower()
+
+
+@dataclass(frozen=True)
+class Documents:
+    """An index as it was at one moment: `index`, `id` (null in a source-only dump) and the JSON text of `source`."""
+
+    frame: pl.DataFrame
+    as_of: datetime | None
+    origin: Input
+    is_live: bool = False
+
+
+DOCUMENT_SCHEMA = {"index": pl.String, "id": pl.String, "source": pl.String}
+
+
+@cache
+def steps_of(path: str) -> list[str]:
+    """`a.b` and Logstash's `[a][b]` are the same path."""
+    return re.findall(r"[^.\[\]]+", path) or [path]
+
+
+def field_of(document: Any, path: str) -> Any:
+    """The value at a path, whatever the case of its names, or None."""
+    if isinstance(document, dict) and path in document:
+        return document[path]
+    for step in steps_of(path):
+        if not isinstance(document, dict):
+            return None
+        document = document[step] if step in document else next((v for k, v in document.items() if k.lower() == step.lower()), None)
+    return document

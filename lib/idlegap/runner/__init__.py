@@ -1,0 +1,1 @@
+"""Workspaces, and the headless run of their notebooks."""

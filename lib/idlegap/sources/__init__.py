@@ -1,0 +1,1 @@
+"""Logs, tables, databases, indexes and pipeline files, read into typed tables."""

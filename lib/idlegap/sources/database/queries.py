@@ -1,0 +1,158 @@
+"""Tables and rows from a file or from a statement, whichever a name stands for."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import polars as pl
+
+from idlegap.model.case import Case, Lookup
+from idlegap.model.errors import IdlegapError
+from idlegap.model.observations import Input
+from idlegap.model.packing import Column, Rows, pack, unpack
+from idlegap.model.progress import progress
+from idlegap.model.table import NUMBER, Table
+from idlegap.sources.database.address import Address
+from idlegap.sources.database.mariadb import MariaSession, MisreadError
+from idlegap.sources.database.sqlite import SqliteSession
+from idlegap.sources.database.statement import WATERMARK, Statement, literal
+from idlegap.sources.files import describe, read_text
+from idlegap.sources.tables import read_table
+
+Session = MariaSession | SqliteSession
+BEGINNING = "1970-01-01 00:00:00"
+PARENT = "idlegap parent"  # the column that ties the rows of a per-product lookup to their product
+
+
+def is_statement(source: str) -> bool:
+    return source.lower().endswith(".sql")
+
+
+def is_server(url: str) -> bool:
+    return "://" in url or url.startswith("jdbc:")
+
+
+@dataclass(frozen=True)
+class QueryRows:
+    session: Session
+    sql: str
+    name: str
+    columns: dict[str, Column]
+    origin: Input
+
+    def packed(self, names: list[str]) -> Iterator[pl.Series]:
+        with progress(self.origin.name) as bar:
+            for batch in self.session.packed(self.sql, self.name, self.columns, names):
+                bar.update(len(batch))
+                yield batch
+
+
+@dataclass(frozen=True)
+class FileRows:
+    table: Table
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {name: Column(kind) for name, kind in self.table.types.items()}
+
+    @property
+    def origin(self) -> Input:
+        return self.table.origin
+
+    def packed(self, names: list[str]) -> Iterator[pl.Series]:
+        frame = self.table.frame
+        yield frame.select(pack(pl.lit(frame[name]) for name in names)).to_series()
+
+
+class Queries(ExitStack):
+    """Connects when a statement first needs it. All statements share one snapshot, which ends with the `with`."""
+
+    def __init__(self, case: Case) -> None:
+        super().__init__()
+        self.case = case
+
+    def __enter__(self) -> Self:
+        return self
+
+    @cached_property
+    def session(self) -> Session:
+        url, timeout = self.case.database.url, self.case.database.timeout_seconds
+        if not url:
+            raise IdlegapError("A .sql file needs a database to run on. Give --db, or url under [database].")
+        session = MariaSession(Address.parse(url), timeout) if is_server(url) else SqliteSession(self.case.path(url), timeout)
+        self.callback(session.close)
+        session.begin()
+        return session
+
+    def statement(self, source: str) -> Statement:
+        path = self.case.path(source)
+        dialect = "mysql" if is_server(self.case.database.url or "://") else "sqlite"
+        return Statement.reading(read_text(path), str(path), dialect)
+
+    def _bound(self, statement: Statement, last_value: str) -> str:
+        watermark = literal(last_value, bool(re.fullmatch(NUMBER, last_value)), self.session.dialect)
+        return statement.bound({WATERMARK: watermark, **self.session.clock})
+
+    def beginning(self, statement: Statement) -> str:
+        """Where the watermark starts. Held against a number, a date draws a warning or matches nothing."""
+        if WATERMARK in statement.parameters:
+            for start in (BEGINNING, "0"):
+                sql = f"SELECT 1 FROM ({self._bound(statement, start)}\n) AS q LIMIT 1"
+                try:
+                    if self.session.rows(sql, statement.name):
+                        return start
+                except MisreadError:
+                    continue
+                except IdlegapError:
+                    break  # the read itself will say what is wrong
+        return BEGINNING
+
+    def rows(self, source: str, last_value: str | None = None) -> Rows:
+        path = self.case.path(source)
+        if not is_statement(source):
+            return FileRows(read_table(path))
+        statement = self.statement(source)
+        sql = self._bound(statement, last_value or self.beginning(statement))
+        return QueryRows(self.session, sql, str(path), self.session.describe(sql, str(path)), describe(path))
+
+    def table(self, source: str) -> Table:
+        rows = self.rows(source)
+        if isinstance(rows, FileRows):
+            return rows.table
+        names = list(rows.columns)
+        frames = [unpack(batch, names) for batch in rows.packed(names)]
+        frame = pl.concat(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+        return Table(str(self.case.path(source)), frame, {name: one.type for name, one in rows.columns.items()}, rows.origin)
+
+    def lookup(self, lookup: Lookup, products: Table) -> tuple[Table, Lookup]:
+        """A lookup's rows for all products. One with parameters runs as written, once for each product."""
+        statement = self.statement(lookup.source) if is_statement(lookup.source) else None
+        if statement is None or not statement.parameters - {WATERMARK}:
+            return self.table(lookup.source), lookup
+        key = products.column(self.case.catalog.key, "--key")
+        fed_by = {name: self._feeding(name, lookup, products, statement) for name in statement.parameters}
+        session, rows = self.session, []
+        columns: dict[str, Column] = {}
+        with progress(statement.name, len(products.frame), "products") as bar:
+            for row in products.frame.iter_rows(named=True):
+                values = {
+                    name: literal(row[column], products.types[column] == "number", session.dialect)
+                    for name, column in fed_by.items()
+                }
+                seen, found = session.as_written(statement.bound(values | session.clock), statement.name)
+                columns |= {name: one for name, one in seen.items() if name not in columns or one.type != "any"}
+                rows += [[*one, row[key]] for one in found]
+                bar.update()
+        frame = pl.DataFrame(rows, schema=dict.fromkeys([*columns, PARENT], pl.String), orient="row")
+        types = {name: one.type for name, one in columns.items()} | {PARENT: products.types[key]}
+        table = Table(statement.name, frame, types, describe(self.case.path(lookup.source)))
+        return table, lookup.model_copy(update={"key": PARENT, "parent": key})
+
+    def _feeding(self, parameter: str, lookup: Lookup, products: Table, statement: Statement) -> str:
+        column = lookup.parameters.get(parameter, parameter)
+        if column.lower() not in products.types and parameter not in lookup.parameters and len(statement.parameters) == 1:
+            column = lookup.parent or self.case.catalog.key
+        return products.column(column, f"for :{parameter} in {statement.name}")

@@ -1,0 +1,75 @@
+"""One read-only snapshot of an SQLite file, with its clock frozen."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from idlegap.model.errors import IdlegapError
+from idlegap.model.packing import Column, pack
+from idlegap.sources.database.statement import literal
+from idlegap.sources.tables import from_values, unique_names
+
+
+class SqliteSession:
+    dialect = "sqlite"
+
+    def __init__(self, path: Path, timeout_seconds: float) -> None:
+        if not path.is_file():
+            raise IdlegapError(f"{path}: no such file. A database is a mysql:// URL or an SQLite file.")
+        self.path, self.timeout_seconds = path, timeout_seconds
+        self.connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
+        self.now = self.frozen_at = time.time()
+        self.results: dict[str, pl.DataFrame] = {}
+
+    def begin(self) -> None:
+        for step in ("PRAGMA query_only = ON", "BEGIN", "SELECT count(*) FROM sqlite_master"):
+            self.rows(step, str(self.path))
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def move_clock(self, seconds: float) -> None:
+        self.frozen_at = self.now + seconds
+
+    @property
+    def clock(self) -> dict[str, str]:
+        """SQLite has no session clock, so 'now' in a statement is replaced."""
+        return {"now": f"'{datetime.fromtimestamp(self.frozen_at, UTC):%Y-%m-%d %H:%M:%S}'"}
+
+    def _run(self, sql: str, name: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        deadline = time.monotonic() + self.timeout_seconds
+        self.connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
+        try:
+            cursor = self.connection.execute(sql)
+            return unique_names(one[0] for one in cursor.description or ()), cursor.fetchall()
+        except sqlite3.Error as error:
+            raise IdlegapError(f"{name}: SQLite refused it: {error}.") from None
+
+    def rows(self, sql: str, name: str) -> list[tuple[Any, ...]]:
+        return self._run(sql, name)[1]
+
+    def _typed(self, sql: str, name: str) -> tuple[dict[str, Column], pl.DataFrame]:
+        frame, types = from_values(*self._run(sql, name))
+        return {column: Column(kind) for column, kind in types.items()}, frame
+
+    def as_written(self, sql: str, name: str) -> tuple[dict[str, Column], list[list[str | None]]]:
+        columns, frame = self._typed(sql, name)
+        return columns, [list(row) for row in frame.iter_rows()]
+
+    def describe(self, sql: str, name: str) -> dict[str, Column]:
+        # Only its values tell the type of a column, so the result is kept for `packed`.
+        columns, self.results[sql] = self._typed(sql, name)
+        return columns
+
+    def packed(self, sql: str, name: str, columns: dict[str, Column], names: list[str]) -> Iterator[pl.Series]:
+        frame = self.results[sql]
+        yield frame.select(pack(pl.lit(frame[one]) for one in names)).to_series()
+
+    def is_base_table(self, table: str) -> bool:
+        name = literal(table, is_number=False, dialect=self.dialect)
+        return bool(self.rows(f"SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = {name}", table))

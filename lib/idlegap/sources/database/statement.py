@@ -1,0 +1,91 @@
+"""A user's SQL: checked to be one reading statement, with its `:name` parameters filled in."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+from sqlglot import tokenize
+from sqlglot.errors import TokenError
+from sqlglot.tokens import Token, TokenType
+
+from idlegap.model.errors import IdlegapError
+from idlegap.model.table import NUMBER
+
+WATERMARK = "sql_last_value"
+_QUOTED = (TokenType.STRING, TokenType.IDENTIFIER, TokenType.NATIONAL_STRING)
+_WRITES = ("INTO", "INSERT", "UPDATE", "DELETE", "REPLACE", "LOCK")
+
+
+def literal(value: str | None, is_number: bool, dialect: str = "mysql") -> str:
+    if value is None:
+        return "NULL"
+    if is_number and re.fullmatch(NUMBER, value):
+        return value
+    # Whether a backslash escapes depends on the server's mode; hex means the same in all.
+    if dialect == "mysql" and ("\\" in value or not value.isprintable()):
+        return f"_utf8mb4 X'{value.encode().hex()}'"
+    return "'" + value.replace("'", "''") + "'"
+
+
+def quoted_name(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def tokens_of(text: str, name: str, dialect: str) -> list[Token]:
+    try:
+        tokens = tokenize(text, read=dialect)
+    except TokenError:
+        raise IdlegapError(f"{name}: the SQL has a quote or comment that is never closed.") from None
+    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+        tokens.pop()
+    if not tokens:
+        raise IdlegapError(f"{name}: the statement is empty.")
+    return tokens
+
+
+@dataclass(frozen=True)
+class Statement:
+    name: str
+    text: str
+    slots: tuple[tuple[int, int, str], ...]  # start, end and name of each parameter
+    watermark_column: str | None
+
+    @classmethod
+    def reading(cls, text: str, name: str, dialect: str) -> "Statement":
+        tokens = tokens_of(text, name, dialect)
+        words = ["" if one.token_type in _QUOTED else one.text.upper() for one in tokens]
+        around = zip(["", *words], words, [*words[1:], ""], strict=False)
+        # REPLACE() and INSERT() are functions too, and any word may follow a dot.
+        writes = [word for before, word, after in around if word in _WRITES and after != "(" and before != "."]
+        hidden = any(comment.startswith(("!", "M!")) for one in tokens for comment in one.comments)
+        if words[0] not in ("SELECT", "WITH", "(") or writes or hidden or ";" in words:
+            found = writes[0] if writes else "a second statement" if ";" in words else "/*!" if hidden else words[0]
+            raise IdlegapError(f"{name}: idlegap is read-only and runs one SELECT, but this has {found}.")
+        if words.count("(") != words.count(")"):
+            raise IdlegapError(f"{name}: the SQL has a bracket without its partner.")
+        if re.search(r"\$\{\w+", text):
+            raise IdlegapError(f"{name}: the SQL still has a ${{VARIABLE}}. Write its value in.")
+        slots = [(one.start, one.end + 1, "?") for one, word in zip(tokens, words, strict=True) if word == "?"]
+        column = None
+        for position, (one, after) in enumerate(pairwise(tokens)):
+            if words[position] == ":" and after.start == one.end + 1:
+                slots.append((one.start, after.end + 1, after.text))
+                if after.text == WATERMARK and position > 1 and words[position - 1] in (">", ">="):
+                    column = column or tokens[position - 2].text.lower()
+            elif dialect == "sqlite" and (one.text.lower() == "now" or words[position] == "CURRENT_TIMESTAMP"):
+                if one.token_type != TokenType.VAR:
+                    slots.append((one.start, one.end + 1, "now"))
+        return cls(name, text[: tokens[-1].end + 1], tuple(sorted(slots)), column)
+
+    @property
+    def parameters(self) -> set[str]:
+        return {name for _, _, name in self.slots} - {"now"}
+
+    def bound(self, literals: Mapping[str, str]) -> str:
+        text = self.text
+        for start, end, name in reversed(self.slots):
+            if name not in literals:
+                raise IdlegapError(f"{self.name}: nothing gives a value for :{name}. Write the value in.")
+            text = text[:start] + literals[name] + text[end:]
+        return text

@@ -1,0 +1,118 @@
+"""Finding, reading and safely writing files."""
+
+import glob
+import gzip
+import os
+import tomllib
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+import xxhash
+from charset_normalizer import from_bytes
+
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.observations import Input
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Turn a failure of the file system or of gzip into a message that names the file."""
+    try:
+        yield
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise IdlegapError(f"{source}: the gzip file is cut short or damaged ({error}).") from None
+    except OSError as error:
+        raise IdlegapError(f"{source}: {error.strerror or error}.") from None
+
+
+def expand(pattern: str, folder: Path) -> list[Path]:
+    """The files that a name, a folder or a glob stands for."""
+    literal = folder / Path(pattern).expanduser()
+    names = glob.iglob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+    found: list[Path] = []
+    for path in [literal] if literal.exists() else sorted(folder / name for name in names):
+        if path.is_dir():
+            visible = (one for one in path.rglob("*") if "/." not in f"/{one.relative_to(path).as_posix()}")
+            found += sorted(one for one in visible if one.is_file())
+        else:
+            found.append(path)
+    if not found:
+        raise IdlegapError(f"{literal}: no such file. Check the path.")
+    return found
+
+
+def unzipped(file: IO[bytes]) -> IO[bytes]:
+    magic = file.read(2)
+    file.seek(0)
+    return cast(IO[bytes], gzip.GzipFile(fileobj=file)) if magic == b"\x1f\x8b" else file
+
+
+def read_text(path: Path) -> str:
+    with naming(path), path.open("rb") as file:
+        data = unzipped(file).read()
+    encodings = ["utf_8", "cp1252", "utf_16"]
+    guesses = from_bytes(data, cp_isolation=encodings, threshold=1, preemptive_behaviour=False)
+    # Bytes that are valid UTF-8 are UTF-8, however odd the text looks.
+    guess = next((one for one in guesses if "utf_8" in one.could_be_from_charset), guesses.best())
+    if guess is None or "\0" in str(guess):
+        raise IdlegapError(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252.")
+    return str(guess).removeprefix("\ufeff")
+
+
+def fingerprint(file: IO[bytes]) -> tuple[str, int]:
+    """The hash and the length of an open file, which is left at its start."""
+    digest, size = xxhash.xxh3_128(), 0
+    while block := file.read(1 << 20):
+        digest.update(block)
+        size += len(block)
+    file.seek(0)
+    return digest.hexdigest(), size
+
+
+def describe(path: Path) -> Input:
+    with naming(path), path.open("rb") as file:
+        return Input(path.name, fingerprint(file)[0])
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears under its name only once it is whole."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    with naming(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as file:
+        file.write(text.encode())
+
+
+def read_case(path: Path) -> Case:
+    file = path / "case.toml" if path.is_dir() else path
+    if not file.exists():
+        raise IdlegapError(f"{file}: no such file. `idlegap init DIR` makes a workspace.")
+    try:
+        settings = tomllib.loads(read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        raise IdlegapError(f"{file}: this is not valid TOML: {error}.") from None
+    folder = file.absolute().parent
+    return Case.of({**settings, "folder": folder, "cache": folder / ".idlegap" / "cache"}, str(file))
+
+
+def bundled(name: str) -> Path:
+    """A folder that ships with idlegap: inside the wheel, or at the top of a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return (package / "_bundled" if (package / "_bundled").is_dir() else package.parents[1]) / name

@@ -1,0 +1,1 @@
+"""Search indexes: live, dumped, or saved as snapshots."""

@@ -1,0 +1,96 @@
+"""Gives each rare record its kind, and draws out its details."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from idlegap.model.observations import Kind, observations
+from idlegap.model.secrets import redacted
+from idlegap.sources.logs.routine import pipeline_of, plugin_id_of, unescaped
+from idlegap.sources.logs.signatures import Signature
+
+KEPT_CHARACTERS = 2000
+LONGEST_SOCKET_TIMEOUT = 305
+
+
+def worth_reading(records: pl.DataFrame, signatures: Sequence[Signature]) -> pl.DataFrame:
+    anything = "|".join(f"(?:{one.pattern})" for one in signatures)
+    return records.filter(pl.col("tagged") | pl.col("text").str.contains(anything))
+
+
+def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column: str) -> pl.DataFrame:
+    text = pl.col("text")
+    rest = records.with_columns(unescaped(text))
+    found = [rest.filter("tagged").with_columns(kind=pl.lit(Kind.TAGGED), signature=pl.lit("failure tag"))]
+    rest = rest.filter(~pl.col("tagged"))
+    for one in signatures:
+        matches = rest["text"].str.contains(one.pattern)
+        if not matches.any():
+            continue
+        if one.needs:
+            matches &= rest["text"].str.contains(one.needs)
+        if one.unless:
+            matches &= ~rest["text"].str.contains(one.unless)
+        found.append(rest.filter(matches).with_columns(kind=pl.lit(one.kind), signature=pl.lit(one.name)))
+        rest = rest.filter(~matches)
+    table = pl.concat(found).filter(pl.col("kind") != Kind.IGNORED)
+    return observations(_details(_judge_stated_times(table), key_column))
+
+
+def _stated_seconds(verb: str) -> pl.Expr:
+    """Connector/J groups the digits as the JVM's locale does, and old releases count seconds."""
+    parts = pl.col("text").str.extract_groups(rf"last packet {verb} the server was ?([0-9][^a-z\n]*)(milli)?seconds")
+    digits = parts.struct[0].str.replace_all(r"[^0-9]", "").cast(pl.Float64)
+    return digits / pl.when(parts.struct[1].is_null()).then(1).otherwise(1000)
+
+
+def _judge_stated_times(table: pl.DataFrame) -> pl.DataFrame:
+    table = table.with_columns(
+        stated_idle=_stated_seconds("successfully received from"), sent=_stated_seconds("sent successfully to")
+    )
+    received, sent = pl.col("stated_idle"), pl.col("sent")
+    timed_out = pl.col("text").str.contains("Read timed out|SocketTimeoutException")
+    slow_query = timed_out & (received - sent < 30) & (sent <= LONGEST_SOCKET_TIMEOUT)
+    was_working = (pl.col("kind") == Kind.DEAD) & (pl.col("signature") != "case.toml") & (slow_query | (received < 1))
+    return table.with_columns(kind=pl.when(was_working).then(pl.lit(Kind.LOOK_ALIKE)).otherwise("kind"))
+
+
+def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
+    text, head = pl.col("text"), pl.col("head")
+    table = table.with_columns(head=text.str.head(KEPT_CHARACTERS).str.splitn("\n", 2).struct[0])
+    value = r'(?:"([^"]*)"|([^\s,}]+))'
+    parameter = text.str.extract_groups(rf'(?:parameters(?:=>|: )|"parameters":)\{{[:"]?(\w+)"? ?(?:=>|:) ?{value}')
+    # The event's own key is the least indented one, or in JSON one outside every list.
+    top_level = text.str.replace_all(r"(?s)\[\n.*?\n    \]|\[\{.*?\}\]", "")
+    own_key = top_level.str.extract_groups(rf'"{pl.escape_regex(key_column)}" ?(?::|=>) ?{value}')
+    in_lookup = head.str.contains(r"(?i)jdbc_?streaming|:?parameters(?:=>|: )\{[:a-z]") | (
+        head.str.contains(">worker") & head.str.contains("JDBC query")
+    )
+    in_input = head.str.contains(r"logstash\.inputs\.jdbc|\|input\||\]<jdbc")
+    statement = text.str.extract(r'statement"?(?:=>|: ?)"([^"]*)"').hash().cast(pl.String).str.head(6)
+    # A traceback without a time follows some healthy line, and the next line is nearer to it.
+    adrift = head.str.contains(r'" [23][0-9]{2} |\b(?:INFO|DEBUG)\b') & text.str.contains(r"\nTraceback ")
+    is_event = pl.col("tagged")
+    kept = pl.when(pl.col("kind") == Kind.UNRECOGNISED).then(200).otherwise(KEPT_CHARACTERS)
+    return table.with_columns(
+        time=pl.when(adrift | pl.col("time").is_null()).then(pl.coalesce("next_time", "time")).otherwise("time"),
+        pipeline=pl.when(~is_event).then(pipeline_of(head)),
+        plugin=pl.when(is_event)
+        .then(None)
+        .when(in_input)
+        .then(pl.lit("input"))
+        .when(in_lookup)
+        .then(pl.coalesce(plugin_id_of(head), pl.lit("lookup ") + statement)),
+        parameter=parameter.struct[0],
+        key=redacted(
+            pl.when(is_event)
+            .then(pl.coalesce(own_key.struct[0], own_key.struct[1]))
+            .otherwise(pl.coalesce(parameter.struct[1], parameter.struct[2]))
+        ),
+        connection_id=pl.coalesce(
+            text.str.extract(r"(?:\(conn[=:]|Aborted connection )([0-9]+)"), head.str.extract(r"([0-9]+) \[Note\]")
+        ).cast(pl.Int64, strict=False),
+        thread=head.str.head(200).str.extract(r"[\[(/ ]([\w.-]*(?:exec|[Tt]hread|Worker|scheduling|task)-[0-9]+)[\])]"),
+        wording=head.str.replace_all(r"[0-9]+", "").hash(),
+        text=redacted(text.str.head(2 * KEPT_CHARACTERS)).str.head(kept) + "",
+    )

@@ -1,0 +1,115 @@
+"""Finds the time of each line, from a table of layouts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from idlegap.model.case import DateOrder
+from idlegap.model.errors import IdlegapError
+
+# Logstash's own layout is most of the bulk. It has a fixed width, so it is sliced rather than searched.
+LOGSTASH_FORMAT, LOGSTASH_WIDTH = "[%Y-%m-%dT%H:%M:%S,%3f]", 25
+NO_YEAR = 1904  # stands in until the year is known; a leap year, so that 29 February parses
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<month>(?i:{'|'.join(_MONTHS)}))[a-z]*\.?"
+_YEAR, _DAY = r"(?P<year>(?:19|20)[0-9]{2})", r"(?P<day>[0-9]{1,2})"
+_CLOCK = r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2}):(?P<second>[0-9]{2})(?:[.,:](?P<fraction>[0-9]{1,9}))?"
+_ZONE = r"(?:\s?(?P<half>[AaPp])[Mm]\b)?(?: ?(?P<zone>Z\b|UTC\b|GMT\b|[+-][0-9]{2}(?::?[0-9]{2})?\b|%s))?" % (
+    r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[A-Za-z_/-]+"
+)
+_ISO = rf"{_YEAR}[-/.](?P<month>[0-9]{{2}})[-/.]{_DAY}(?:T|_| - | +){_CLOCK}{_ZONE}"
+_LEVEL = r"(?i:trace|debug|dbug|info|notice|warn|warning|error|fail|severe|fatal|crit|critical)"
+# What may stand before the time: levels, threads and the like, but no SQL or prose.
+_LEAD = rf"^(?:\[[^\]]{{0,60}}\] *|{_LEVEL}[ :|-]+|[DIWEF], |(?:level|lvl)=[a-zA-Z]+ |[\w.-]+\|){{0,3}}"
+_OPEN = rf'{_LEAD}(?:[\[(<]|(?:time|ts|t|timestamp)="?)?(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?'
+_JSON_KEY = r'"(?:@timestamp|timestamp|Timestamp|time|timeMillis|epochSecond|ts|@t|asctime|datetime|date)" ?: ?'
+_EPOCH = r"(?P<epoch>1[0-9]{9})\.?(?P<fraction>[0-9]{0,9})\b"
+
+LAYOUTS = (
+    _OPEN + _ISO,
+    rf'^\{{.*?"@timestamp" ?: ?"{_ISO}',
+    rf'^\{{.*?{_JSON_KEY}(?:"{_ISO}|"?(?P<epoch>1[0-9]{{9}})\.?(?P<subsecond>[0-9]{{0,9}})\b)',
+    rf"{_OPEN}{_DAY}[-/ ]{_MONTH}[-/ ]{_YEAR}[ :]{_CLOCK}{_ZONE}",  # Tomcat, PHP, Django
+    rf"{_OPEN}{_MONTH} {_DAY},? {_YEAR},? {_CLOCK}{_ZONE}",  # java.util.logging
+    rf"{_OPEN}{_MONTH} +{_DAY} {_CLOCK}(?: {_YEAR}\b)?",  # syslog, Apache
+    rf"{_OPEN}(?P<left>[0-9]{{1,2}})[-/.](?P<right>[0-9]{{1,2}})[-/.]{_YEAR},? {_CLOCK}{_ZONE}",
+    rf"^\S+ \S+ \S+ \[{_DAY}/{_MONTH}/{_YEAR}[ :]{_CLOCK}{_ZONE}",  # access logs
+    rf"^(?:\[[^\]]*\] )*Started [A-Z]+ .* at {_ISO}",  # Rails
+    rf"^(?P<year>[0-9]{{2}})(?P<month>[01][0-9])(?P<day>[0-3][0-9]) +{_CLOCK}",  # MySQL 5.5
+    rf"^[IWEF](?P<month>[01][0-9])(?P<day>[0-3][0-9]) {_CLOCK}",  # klog
+    rf"^{_EPOCH}$",
+)
+_GROUPS = (
+    *("year", "month", "day", "left", "right", "hour", "minute", "second"),
+    *("fraction", "subsecond", "half", "zone", "epoch"),
+)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How to read the times of one source."""
+
+    zone: str
+    year: int | None = None
+    date_order: DateOrder | None = None
+    layouts: Sequence[str] = ()
+
+
+def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
+    """For each line: `stamp` or null, `is_utc` (else it is wall-clock time), and whether it is `fixed_width`."""
+    stamp = text.str.head(LOGSTASH_WIDTH).str.to_datetime(LOGSTASH_FORMAT, time_unit="us", strict=False, cache=False)
+    fixed_width, is_utc = stamp.is_not_null(), pl.repeat(False, len(text), eager=True)
+    rest = text.to_frame("text").with_row_index().filter(~fixed_width)
+    if not clock.layouts:
+        rest = rest.filter(pl.col("text").str.contains(r"^\S.*(?:[0-9]:[0-9][0-9]|[0-9]{9})"))
+    for layout in (*clock.layouts, *LAYOUTS):
+        if rest.is_empty():
+            break
+        matches = rest["text"].str.contains(layout)
+        if matches.any():
+            found = rest.filter(matches)
+            times = _assemble(found["text"].str.extract_groups(layout).struct.unnest(), clock)
+            stamp = stamp.scatter(found["index"], times["stamp"])
+            is_utc = is_utc.scatter(found["index"], times["is_utc"])
+            rest = rest.filter(~matches)
+    return pl.DataFrame({"stamp": stamp, "is_utc": is_utc, "fixed_width": fixed_width})
+
+
+def _assemble(parts: pl.DataFrame, clock: Clock) -> pl.DataFrame:
+    if "left" in parts.columns:
+        parts = _name_day_and_month(parts, clock.date_order)
+    parts = parts.with_columns(pl.lit(None, pl.String).alias(name) for name in _GROUPS if name not in parts.columns)
+
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Int64, strict=False)
+
+    year = pl.when(number("year") < 100).then(number("year") + 2000).otherwise(number("year")).fill_null(NO_YEAR)
+    month = pl.col("month").str.head(3).str.to_lowercase().replace(_MONTHS, [str(n) for n in range(1, 13)])
+    day = pl.concat_str(year, month, "day", separator="-").str.to_date("%Y-%m-%d", strict=False)
+    afternoon = (pl.col("half").str.to_lowercase() == "p").cast(pl.Int64) * 12
+    hour = (number("hour") % 12 + afternoon).fill_null(number("hour"))
+    digits = pl.col("zone").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64, strict=False)
+    offset = (digits.sign() * (digits.abs() // 100 * 3600 + digits.abs() % 100 * 60)).fill_null(0)
+    seconds = day.cast(pl.Int64) * 86400 + hour * 3600 + number("minute") * 60 + number("second").fill_null(0) - offset
+    micros = pl.coalesce("fraction", "subsecond", pl.lit("")).str.pad_end(6, "0").str.head(6).cast(pl.Int64)
+    stamp = (pl.coalesce(number("epoch"), seconds) * 1_000_000 + micros).cast(pl.Datetime("us"))
+    times = parts.select("zone", stamp=stamp, is_utc=pl.col("zone").is_not_null() | pl.col("epoch").is_not_null())
+    for zone in times["zone"].filter(times["zone"].str.contains("/")).unique():
+        in_utc = to_utc(pl.col("stamp"), zone, "earliest")
+        times = times.with_columns(stamp=pl.when(pl.col("zone") == zone).then(in_utc).otherwise("stamp"))
+    return times
+
+
+def _name_day_and_month(parts: pl.DataFrame, order: DateOrder | None) -> pl.DataFrame:
+    day_first, month_first = ((parts[side].cast(pl.Int64) > 12).any() for side in ("left", "right"))
+    if order is None and day_first == month_first:
+        raise IdlegapError("no date tells the day from the month. Give --date-order dmy or mdy.")
+    day, month = ("left", "right") if order == "dmy" or (order is None and day_first) else ("right", "left")
+    return parts.rename({day: "day", month: "month"})
+
+
+def to_utc(wall: pl.Expr, zone: str, ambiguous: str) -> pl.Expr:
+    placed = wall.dt.replace_time_zone(zone, ambiguous=pl.lit(ambiguous), non_existent="null")
+    return placed.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

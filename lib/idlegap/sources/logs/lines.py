@@ -1,0 +1,86 @@
+"""Cuts a stream into chunks of lines, and marks the lines that start a record."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import polars as pl
+
+from idlegap.model.errors import IdlegapError
+from idlegap.sources.logs.layouts import Clock, find_times
+from idlegap.sources.logs.wrappers import unwrap
+
+CHUNK_BYTES = 8 << 20
+MAX_LINE_BYTES = 16 << 20
+
+_TRACE = r"(?:\t|  )at [\w$<]|\s\.\.\. \d+ (?:more|common)|(?:^|\s)(?:Caused by: |The last packet )"
+# Lines that go on from the one before, though a wrapper gave each a time of its own.
+_CONTINUES = (
+    r"^(?:\s|$|[}\])\"#]|\[(?:SQL|parameters|stacktrace|previous)|\(Background|Traceback|During handling|The above"
+    r"|Stack trace|(?:[\w$]+\.)+[\w$]*(?:Exception|Error)\b|[A-Z]\w+Error: |(?:SEVERE|WARNING|INFO): [A-Z]"
+    r"|(?i:from|where|and|or|order|group|having|limit|left|inner|join|on|union|select)\b)|"
+) + _TRACE
+# Django prints a failure before the line that gives its time, and rubydebug gives the time inside the event.
+_STARTS_UNTIMED = r"^(?:\{$|Internal Server Error: )"
+
+
+def chunks(stream: IO[bytes], size: int | None = None) -> Iterator[bytes]:
+    """Whole lines. With `size`, exactly that many bytes: a live log grows while it is read."""
+    done = 0
+    while size is None or done < size:
+        block = stream.read(CHUNK_BYTES if size is None else min(CHUNK_BYTES, size - done))
+        if not block:
+            if size is not None:
+                raise IdlegapError("the file was truncated while it was being read. Run again.")
+            return
+        if not block.endswith(b"\n"):
+            block += stream.readline(MAX_LINE_BYTES + 1 if size is None else min(MAX_LINE_BYTES + 1, size - done - len(block)))
+            if len(block) - block.rfind(b"\n", 0, -1) > MAX_LINE_BYTES + 1:
+                raise IdlegapError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB. Is this a log?")
+        done += len(block)
+        yield block
+
+
+def split(chunk: bytes, clock: Clock) -> tuple[pl.DataFrame, int]:
+    """The lines of a chunk, with `line`, `text`, `source`, `stamp`, `is_utc` and `starts`, and how many it had."""
+    text = chunk.decode("utf-8-sig", errors="replace")
+    if text.startswith('{"events":'):  # a CloudWatch reply saved on one line
+        text = text.replace('},{"', '}\n{"')
+    column = pl.Series("text", [text]).str.strip_suffix("\n").str.split("\n").explode()
+    if any(stray in text for stray in "\r\0\x1b"):
+        column = column.str.replace_all(r"[\r\x00]|\x1b\[[0-9;]*m", "")
+    lines = unwrap(column.to_frame().with_row_index("line", offset=1))
+    lines = lines.hstack(find_times(lines["text"], clock))
+    if "source" not in lines.columns:
+        lines = lines.with_columns(source=pl.lit(None, pl.String))
+    lines = lines.with_columns(starts=_starts(lines))
+    if "time" in lines.columns:
+        lines = _use_wrapper_times(lines, clock)
+    return lines.cast({"line": pl.Int64}), len(column)
+
+
+def _starts(lines: pl.DataFrame) -> pl.Series:
+    follows = (pl.col("stamp").diff().abs() <= pl.duration(seconds=1)).fill_null(False)
+    others = lines.with_row_index().filter(~pl.col("fixed_width")).with_columns(follows=follows)
+    text = pl.col("text")
+    # Some loggers put their prefix on every line of a stack trace too.
+    head = text.str.head(200).str.replace(r"(?s)\n.*", "")
+    in_trace = head.str.contains(_TRACE) & ~head.str.contains(r"Exception.*The last packet|^\{")
+    own = ~(pl.col("follows") & in_trace)
+    timed, untimed = others.filter(pl.col("stamp").is_not_null()), others.filter(pl.col("stamp").is_null())
+    starting = pl.concat([timed.filter(own), untimed.filter(text.str.contains(_STARTS_UNTIMED))])
+    return lines["fixed_width"].clone().scatter(starting["index"], True)
+
+
+def _use_wrapper_times(lines: pl.DataFrame, clock: Clock) -> pl.DataFrame:
+    outer = find_times(lines["time"].fill_null(""), Clock(clock.zone))
+    lines = lines.with_columns(outer=outer["stamp"], outer_is_utc=outer["is_utc"])
+    stamp, wrapper = pl.col("stamp"), pl.col("outer")
+    # A container often logs UTC without saying so; its wrapper does say.
+    trust_wrapper = stamp.is_null() | (pl.col("outer_is_utc") & ~pl.col("is_utc"))
+    paused = (wrapper.diff().over("source").abs() > pl.duration(seconds=1)).fill_null(False)
+    fresh = stamp.is_null() & wrapper.is_not_null() & (paused | ~pl.col("text").str.contains(_CONTINUES))
+    return lines.with_columns(
+        starts=pl.col("starts") | fresh,
+        stamp=pl.when(trust_wrapper).then(wrapper).otherwise(stamp),
+        is_utc=pl.when(trust_wrapper).then("outer_is_utc").otherwise("is_utc"),
+    ).drop("time", "outer", "outer_is_utc")

@@ -1,0 +1,78 @@
+"""Logs that are kept in a search index. The cluster filters them, and they then go the way of any file."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+import xxhash
+
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.observations import Input
+from idlegap.model.period import Period
+from idlegap.model.table import field_of
+from idlegap.sources.index.client import Hit, SearchIndex
+from idlegap.sources.json_text import parse_json
+from idlegap.sources.logs.layouts import Clock, find_times
+from idlegap.sources.logs.rotation import labelled
+from idlegap.sources.logs.stream import observe
+
+_ROUTINE = ("INFO", "DEBUG", "TRACE")
+# Routine lines that matter all the same. Everything else that travels is a warning, an error or a line of a trace.
+_WANTED = (
+    *("logstash.inputs.jdbc", "jdbc", "Executing JDBC query", "Starting Logstash", "Pipeline started"),
+    *("Start completed", "Server startup", "Booting worker", "Application started", "in seconds", "JVM running"),
+    *("process running", "ready", "Exception", "error", "connection"),
+)
+_COLUMNS = ("time", "message", "host", "file", "offset")
+
+
+def _search(case: Case, period: Period | None) -> dict[str, Any]:
+    fields = case.logs.fields
+    filters: list[dict[str, Any]] = [{"exists": {"field": fields.message}}]
+    if period:
+        start = period.start - timedelta(days=case.logs.look_back_days)
+        span = {"gte": start.isoformat(), "lt": period.end.isoformat(), "format": "strict_date_optional_time"}
+        filters.append({"range": {fields.time: span}})
+    # The user's own patterns cannot be put to the cluster, and may match any line.
+    if not (case.logs.success or case.logs.signatures):
+        routine, wanted = ([{"match_phrase": {fields.message: one}} for one in words] for words in (_ROUTINE, _WANTED))
+        filters.append({"bool": {"should": [*wanted, {"bool": {"must_not": routine}}], "minimum_should_match": 1}})
+    return {"query": {"bool": {"filter": filters}}, "_source": [getattr(fields, name) for name in _COLUMNS]}
+
+
+def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) -> tuple[pl.DataFrame, Input]:
+    paths = [getattr(case.logs.fields, name) for name in _COLUMNS]
+
+    def convert(hits: list[Hit]) -> pl.DataFrame:
+        documents = [parse_json(bytes(hit.source), index.name) for hit in hits]
+        return pl.DataFrame(
+            pl.Series(name, [field_of(one, path) for one in documents], pl.String, strict=False)
+            for name, path in zip(_COLUMNS, paths, strict=True)
+        )
+
+    with closing(SearchIndex(url, case)) as index:
+        frames = index.read(_search(case, period), convert)
+    if not frames:
+        raise IdlegapError(f"{index.name}: it holds no log lines for the period. Check [logs.fields] in case.toml.")
+    lines = pl.concat(frames).with_columns(pl.col("host", "file").fill_null(""), pl.col("offset").cast(pl.Int64, strict=False))
+    tables, digest = [], xxhash.xxh3_128()
+    for (host, file), own in sorted(lines.partition_by("host", "file", as_dict=True).items()):
+        label = f"{index.index}/{host}/{str(file).lstrip('/')}"
+        own = own.sort("time", "offset", maintain_order=True)
+        digest.update(own["message"].hash().to_numpy().tobytes())
+        try:
+            tables.append(labelled(observe(_chunks(own, clock), clock, case), label))
+        except IdlegapError as error:
+            raise IdlegapError(f"{label}: {error}") from None
+    return pl.concat(tables), Input(index.index, digest.hexdigest())
+
+
+def _chunks(lines: pl.DataFrame, clock: Clock) -> Iterator[bytes]:
+    """A document's time is often when it was shipped, so it serves only where the lines have none of their own."""
+    has_stamps = find_times(lines["message"].head(2000), clock)["stamp"].is_not_null().mean() > 0.05  # type: ignore[operator]
+    as_docker = pl.struct(log="message", time="time").struct.json_encode()
+    for part in lines.iter_slices(30_000):
+        yield (part.select((pl.col("message") if has_stamps else as_docker).str.join("\n")).item() + "\n").encode()

@@ -1,0 +1,157 @@
+"""Reads the logs of a case, each file once, through a Parquet cache."""
+
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+import xxhash
+
+from idlegap.model import secrets
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.observations import Evidence, Input, observations
+from idlegap.model.period import Period
+from idlegap.model.progress import progress
+from idlegap.sources.files import atomic, expand, fingerprint, naming, unzipped
+from idlegap.sources.logs.layouts import Clock
+from idlegap.sources.logs.lines import chunks
+from idlegap.sources.logs.rotation import labelled
+from idlegap.sources.logs.stream import all_records, observe
+
+STDIN = Path("-")
+CACHE_DAYS = 30
+
+
+def has_logs(case: Case) -> bool:
+    return any(source.paths for source in (case.logs, *case.logs.sources))
+
+
+def _sources(case: Case) -> dict[Path | str, Clock]:
+    """Each file or index with its clock. A file that a source names again takes that source's settings."""
+    found: dict[Path | str, Clock] = {}
+    for source in (case.logs, *case.logs.sources):
+        zone = source.timezone or case.logs.timezone or case.timezone
+        clock = Clock(zone, source.year or case.logs.year, case.date_order, case.logs.layouts)
+        for pattern in source.paths:
+            if "://" in pattern:
+                found[pattern] = clock
+            else:
+                found |= dict.fromkeys([STDIN] if pattern == "-" else expand(pattern, case.folder), clock)
+    return found
+
+
+def _label(path: Path, case: Case) -> str:
+    return (path.relative_to(case.folder) if path.is_relative_to(case.folder) else path).as_posix()
+
+
+def read_logs(case: Case, period: Period | None = None) -> Evidence:
+    sources = _sources(case)
+    before = _identities(sources)
+    tables: dict[str, pl.DataFrame] = {}
+    inputs, empty = [], []
+    for source, clock in sources.items():
+        if isinstance(source, str):
+            from idlegap.sources.logs.log_index import read_log_index  # loads the search client
+
+            table, origin = read_log_index(source, clock, case, period)
+            tables[origin.fingerprint] = table
+            inputs.append(origin)
+            continue
+        label = _label(source, case)
+        with _opened(source) as file:
+            digest, size = fingerprint(file)
+            if not unzipped(file).read(1):
+                empty.append(label)  # a rotation leaves one behind
+            elif digest not in tables:
+                file.seek(0)
+                tables[digest] = labelled(_observations(file, digest, size, clock, case, label), label)
+                inputs.append(Input(source.name, digest))
+    if _identities(_sources(case)) != before:
+        raise IdlegapError("A log was rotated while the logs were being read. Run again.")
+    if empty and not tables:
+        raise IdlegapError(f"{empty[0]}: the file is empty, so it has no timestamp to read.")
+    nothing = labelled(observations(pl.DataFrame()), "")
+    return Evidence(pl.concat([nothing, *tables.values()]), tuple(inputs), tuple(empty))
+
+
+def read_records(case: Case) -> Iterator[pl.DataFrame]:
+    for source, clock in _sources(case).items():
+        if isinstance(source, str):
+            raise IdlegapError("Only log files can be loaded whole; a log index is searched where it is.")
+        with _opened(source) as file:
+            for records in all_records(chunks(unzipped(file)), clock):
+                yield records.with_columns(secrets.redacted(pl.col("text")), file=pl.lit(_label(source, case)))
+
+
+def _identities(sources: dict[Path | str, Clock]) -> dict[Path, int]:
+    return {path: path.stat().st_ino for path in sources if isinstance(path, Path) and path.is_file()}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    name = "standard input" if path == STDIN else path
+    with naming(name), _seekable(path) as file:
+        try:
+            yield file
+        except IdlegapError as error:
+            raise IdlegapError(f"{name}: {error}") from None
+
+
+@contextmanager
+def _seekable(path: Path) -> Iterator[IO[bytes]]:
+    with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:  # noqa: PTH123
+        if file.seekable():
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            yield copy
+
+
+def _observations(file: IO[bytes], digest: str, size: int, clock: Clock, case: Case, label: str) -> pl.DataFrame:
+    entry = None
+    if case.cache:
+        settings = (clock, case.logs.signatures, case.logs.success, case.catalog.key, case.catalog.failure_tags)
+        variant = xxhash.xxh3_64_hexdigest(repr((settings, secrets.known(), _reader_version())))
+        entry = case.cache / f"{digest}-{variant}.parquet"
+        with suppress(OSError, pl.exceptions.PolarsError), entry.open("rb") as saved:
+            table = pl.read_parquet(saved)
+            entry.touch()
+            return table
+    stream = unzipped(file)
+    with progress(label, size, "B") as bar:
+
+        def counted() -> Iterator[bytes]:
+            for chunk in chunks(stream, size if stream is file else None):
+                bar.update(min(size, file.tell()) - bar.n)
+                yield chunk
+
+        table = observe(counted(), clock, case)
+    if entry:
+        _store(table, entry)
+    return table
+
+
+def _store(table: pl.DataFrame, entry: Path) -> None:
+    # A full or read-only disk costs speed, not the answer.
+    with suppress(IdlegapError, OSError, pl.exceptions.PolarsError):
+        with atomic(entry) as file:
+            table.write_parquet(file)
+        for old in entry.parent.iterdir():
+            if old.stat().st_mtime < time.time() - CACHE_DAYS * 86400:
+                old.unlink()
+
+
+@cache
+def _reader_version() -> str:
+    """Any change to the reader, or to how Polars hashes, makes earlier entries stale."""
+    code = [*sorted(Path(__file__).parent.glob("*.py")), Path(secrets.__file__)]
+    return pl.__version__ + xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in code))

@@ -1,0 +1,18 @@
+"""Which files are one client's."""
+
+import re
+
+import polars as pl
+
+_ROTATION = r"[-._]?20\d\d-?\d\d-?\d\d(?:[-._T]\d+)*|\.gz$|\.\d+(?=$|\.gz$|\.log)|[.-]old(?=$|\.gz$)"
+
+
+def client_name(path: str) -> str:
+    """A client is one file with its rotations."""
+    folder, slash, name = path.rpartition("/")
+    return folder + slash + (re.sub(_ROTATION, "", name) or name)
+
+
+def labelled(table: pl.DataFrame, path: str) -> pl.DataFrame:
+    client = pl.concat_str(pl.lit(client_name(path)), "source", separator=" ", ignore_nulls=True)
+    return table.with_columns(file=pl.lit(path), client=client)

@@ -1,0 +1,125 @@
+"""What each record means. The first signature that matches decides, so look-alikes come before failures."""
+
+from dataclasses import dataclass
+
+from idlegap.model.case import Logs
+from idlegap.model.observations import Kind
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    kind: Kind
+    pattern: str
+    needs: str | None = None  # must match too, anywhere in the record
+    unless: str | None = None
+
+
+def _any(*patterns: str) -> str:
+    return "|".join(patterns)
+
+
+# A reset socket says nothing of what was at its other end.
+_DATABASE = (
+    r"(?i)mysql|maria|jdbc|sequel|sqlalchemy|psycopg|postgres|npgsql|sqlclient|sqlserver|oracle|hibernate|hikari"
+    r"|java\.sql|activerecord|trilogy|knex|typeorm|prisma|\bpdo|django\.db|\bpq:|pgx|node_modules/pg|fatal: true"
+)
+_SERVER_LINE = r"\[(?:Note|Warning|System|ERROR)\]"
+_NODE_CLOSE = r"PROTOCOL_CONNECTION_LOST|Connection lost: The server closed|read ECONNRESET|because of inactivity"
+
+SIGNATURES = (
+    Signature("oversized packet", Kind.OVERSIZED, _any(
+        "packet bigger than", "PacketTooBig", "Packet for query is too large", "ER_NET_PACKET_TOO_LARGE",
+        "(?:greater|larger) than (?:the )?'?max_allowed_packet", "packet for query is too large")),
+    Signature("server idle close", Kind.SERVER_IDLE_CLOSE, _any(
+        r"Aborted connection \d+ .*(?:Got timeout reading|because of inactivity)",
+        r"'wait_timeout' period of \d+ seconds was exceeded"), unless="user: 'unauthenticated'"),
+    Signature("server abort", Kind.SERVER_ERROR, _any(
+        r"Aborted connection \d+", "Access denied for user", "Got (?:an error|timeout) (?:reading|writing) comm",
+        "Too many connections"), needs=_SERVER_LINE),
+    Signature("server restart", Kind.SERVER_RESTART, _any(
+        "ready for connections", "Normal shutdown", "Shutdown complete", r"Starting MariaDB \d", "Received SHUTDOWN",
+        "starting as process"), needs=_SERVER_LINE, unless="X Plugin"),
+    Signature("client start", Kind.CLIENT_START, _any(
+        "Starting Logstash", r"Pipeline (?:\S+ )?started", " - Start completed", r"Started \w+ in [\d.]+ seconds",
+        "Server startup in", "Booting worker with pid", r"celery@\S+ ready", "Application started. Press")),
+    Signature("pool housekeeping", Kind.IGNORED, r" - Closing connection \S+: \("),
+    Signature("caught by the pool", Kind.RECOVERED, _any(
+        "Failed to validate connection", "closing bad idle connection", "[Pp]ool pre-ping on connection .* failed",
+        "Disconnection detected on checkout", "discard long time none received connection")),
+    Signature("failed connect", Kind.LOOK_ALIKE, _any(
+        "has not received any packets", "Could not connect to", "Can't connect to", r"Unable to connect to (?:any|data)",
+        "Could not create connection to database", "Socket fail to connect", "Exception during pool initialization",
+        "reading (?:initial communication|authorization|greeting) packet", "at 'handshake", "Access denied for user",
+        "Too many connections", "Sequel::DatabaseConnectionError", r"SQLSTATE\[\w+\] \[\d+\]", "ORA-125[0-9]{2}",
+        r"(?:PDO::__construct|mysqli?(?:_real)?_connect|mysqli::(?:__construct|real_connect))\(\)",
+        "in _get_server_information", "in _request_authentication", "Network Adapter could not establish",
+        "The connection attempt failed", "TCP/IP connection to the host", "could not connect to server",
+        r"connection to server (?:at|on) .* failed", "while establishing a connection", "Connect Timeout expired",
+        "Connection is not available, request timed out", "Unable to acquire JDBC Connection", "ConnectionImpl.createNewIO",
+        "Couldn't connect to server", "Mysql2::Client#connect", "mysql2/client.rb.* .connect'")),
+    Signature("refused connect", Kind.LOOK_ALIKE, _any(
+        "[Cc]onnection refused", "ECONNREFUSED", "connect ETIMEDOUT", "[Cc]onnect timed out", "UnknownHostException",
+        "SSLHandshakeException", "no such host"), needs=_any(_DATABASE, ":3306|:5432")),
+    Signature("query timed out", Kind.LOOK_ALIKE, _any(
+        r"during query \((?:The read operation )?timed out", "Timeout waiting for a response from the last query",
+        "Command Timeout expired", "Execution Timeout Expired", "Statement cancelled due to timeout")),
+    Signature("other cause", Kind.ERROR, _any(
+        "Deadlock found", "deadlock detected", "deadlock victim", "Lock wait timeout", "error in your SQL syntax",
+        "SQLSyntaxError", "Query execution was interrupted", "Duplicate entry", "Unknown column", "syntax error at or near",
+        "Table '[^']*' doesn't exist", "canceling statement due to", "Data too long for column")),
+    Signature("closed while unused", Kind.CLOSE_NOTICE, _NODE_CLOSE,
+              needs=r"(?s)at (?:TCP|Socket|TLSWrap|TLSSocket|Protocol|Packet)\b.*fatal: true",
+              unless=r"\.(?:query|execute)\b|\bsql: "),
+    Signature("socket timeout", Kind.VAGUE, "Read timed out|SocketTimeoutException", needs=_DATABASE,
+              unless="last packet successfully received"),
+    Signature("closed state", Kind.DEAD, "connection is in closed state|Cannot enqueue \\w+ after fatal error"),
+    Signature("bad connection", Kind.DEAD, "driver: bad connection"),
+    Signature("link failure", Kind.DEAD, _any(
+        "Communications link failure", "Communication link failure", "CommunicationsException",
+        "last packet successfully received", "No operations allowed after connection closed",
+        r"marked as broken because of SQLSTATE\((?:08|57P)", "DatabaseDisconnectError",
+        r"\(conn=\d+\) (?:Socket error|Connection (?:reset|is closed|timed out|was killed)|Broken pipe|unexpected end)",
+        "socket was closed by server")),
+    Signature("gone away", Kind.DEAD, _any(
+        "[Ss]erver has gone away", "Lost connection to (?:MySQL |MariaDB )?server", "because of inactivity",
+        "PROTOCOL_CONNECTION_LOST", "Connection lost: The server closed", "Error while sending \\w+ packet",
+        "MySQL client is not connected", "MySQL Connection not available", "TRILOGY_CLOSED_CONNECTION",
+        r"InterfaceError:? ?\(0, ''\)", "Connection was killed", "Server has closed the connection")),
+    Signature("go driver", Kind.DEAD, r"\[mysql\] .*(?:unexpected EOF|broken pipe|connection reset)|invalid connection\b",
+              unless="invalid connection (?:string|option|param)"),
+    Signature(".NET driver", Kind.DEAD, _any(
+        "Failed to read the result set", "Expected to read 4 header bytes", "Reading from the stream has failed",
+        "A transport-level error has occurred", "Exception while (?:reading from|writing to) stream",
+        "Connection must be valid and open", "The connection is broken and recovery")),
+    Signature("PostgreSQL", Kind.DEAD, _any(
+        "I/O error occurr?ed while sending to the backend", "server closed the connection unexpectedly",
+        "terminating connection due to", "SSL SYSCALL error", "SSL connection has been closed unexpectedly",
+        "This connection has been closed", "Connection terminated unexpectedly", "InterfaceError: connection already closed",
+        "could not receive data from server")),
+    Signature("Oracle", Kind.DEAD, _any(
+        "ORA-(?:02396|03113|03114|03135|01012|00028|17002|17008|17410)", "No more data to read from socket",
+        "SQLRecoverableException: (?:Closed Connection|I/?O (?:Error|Exception))", "DPY-4011", "DPI-1080")),
+    Signature("SQL Server", Kind.DEAD, "SQLServerException: The connection is (?:closed|broken)"),
+    Signature("reset socket", Kind.DEAD, "[Cc]onnection reset|ECONNRESET|EPIPE|[Bb]roken pipe|read ETIMEDOUT|forcibly closed",
+              needs=_DATABASE, unless=r"outputs\.(?:elastic|open)search|ClientAbortException|Manticore"),
+    Signature("database error", Kind.VAGUE, _any(
+        "Exception when executing JDBC query", "Unable to execute statement", "Failed executing DbCommand",
+        r"SQL Error: -?\d+, SQLState", r"SQLSTATE\[", r"ORA-\d{5}", r"SQL\w*Exception", r"Sequel::\w+", "JDBCConnectionException",
+        r"(?:My|Npg)?[Ss]qlException", r"(?:Operational|Programming|Integrity|Interface|Database)Error", "Mysql2::Error",
+        "ActiveRecord::(?:Statement|Connection)", r"\bER_[A-Z_]+", r"Error \d{4}(?: \(\w+\))?: ", "DataAccess\\w*Exception")),
+    Signature("unrecognised", Kind.UNRECOGNISED, r'\A[^\n]{0,120}?(?:\b(?:ERROR|FATAL|SEVERE|CRITICAL)\b|"level" ?: ?"error")'),
+)  # fmt: skip
+
+_USER_KINDS = {
+    "failure": Kind.DEAD,
+    "recovered": Kind.RECOVERED,
+    "other_error": Kind.ERROR,
+    "restart": Kind.CLIENT_START,
+    "ignore": Kind.IGNORED,
+}
+
+
+def signatures(logs: Logs) -> tuple[Signature, ...]:
+    """The user's own come first, so that they can overrule ours."""
+    return (*(Signature("case.toml", _USER_KINDS[one.kind], one.pattern) for one in logs.signatures), *SIGNATURES)

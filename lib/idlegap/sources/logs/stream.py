@@ -1,0 +1,92 @@
+"""The steps from bytes to observations, over chunks on several cores."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+import polars as pl
+
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.observations import Kind, observations
+from idlegap.sources.logs.classify import classify, worth_reading
+from idlegap.sources.logs.layouts import Clock
+from idlegap.sources.logs.lines import split
+from idlegap.sources.logs.records import join_lines, whole_records
+from idlegap.sources.logs.routine import poll_observations, take_lookups, take_polls
+from idlegap.sources.logs.signatures import signatures
+
+WORKERS = 2
+# Compiling the patterns costs more than a few records do, so these are gathered over many chunks.
+BATCH_BYTES = 8 << 20
+_SERVER_LINE = r"[0-9] \[(?:Note|Warning|System)\] |^[0-9]+ \[(?:Note|Warning|System)\] "
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
+
+
+def _ahead(pool: ThreadPoolExecutor, work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[Done]:
+    """Like `pool.map`, which would read the whole file before its first result."""
+    running: deque[Future[Done]] = deque()
+    for item in items:
+        running.append(pool.submit(work, item))
+        if len(running) > WORKERS:
+            yield running.popleft().result()
+    for future in running:
+        yield future.result()
+
+
+def _batches(frames: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> Iterator[list[pl.DataFrame]]:
+    held: list[tuple[pl.DataFrame, pl.DataFrame]] = []
+    size = 0.0
+    for polls, others in frames:
+        held.append((polls, others))
+        size += polls["statement"].str.len_bytes().sum() + others["text"].str.len_bytes().sum()  # type: ignore[operator]
+        if size > BATCH_BYTES or len(held) >= 16:
+            yield [pl.concat(side) for side in zip(*held, strict=True)]
+            held, size = [], 0
+    if held:
+        yield [pl.concat(side) for side in zip(*held, strict=True)]
+
+
+def _sift(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    polls, others = take_polls(join_lines(lines))
+    # Strings are views into their chunk. Copying the few that are kept lets the chunk go.
+    return polls.with_columns(pl.col("origin", "statement") + ""), others.with_columns(pl.col("text") + "")
+
+
+def _observe(batch: list[pl.DataFrame], case: Case) -> pl.DataFrame:
+    polls, others = batch
+    known = signatures(case.logs)
+    lookups, rest = take_lookups(others, case.catalog.failure_tags, case.logs.success)
+    spans = (
+        others.drop_nulls("time")
+        .group_by("source")
+        .agg(
+            times=pl.concat_list(pl.col("time").min(), pl.col("time").max()).first(),
+            signature=pl.when(pl.col("text").str.head(80).str.contains(_SERVER_LINE).any()).then(pl.lit("server")),
+        )
+    )
+    rare = classify(worth_reading(rest, known), known, case.catalog.key)
+    return pl.concat([poll_observations(polls), lookups, observations(spans.with_columns(kind=pl.lit(Kind.SPAN))), rare])
+
+
+def observe(chunks: Iterable[bytes], clock: Clock, case: Case) -> pl.DataFrame:
+    with ThreadPoolExecutor(WORKERS) as pool:
+        lines = whole_records(_ahead(pool, partial(split, clock=clock), chunks), clock)
+        batches = _batches(_ahead(pool, _sift, lines))
+        parts = list(_ahead(pool, partial(_observe, case=case), batches))
+    table = pl.concat(parts) if parts else observations(pl.DataFrame())
+    if table["time"].null_count() == table["times"].null_count() == len(table):
+        raise IdlegapError("no timestamp was recognised. If this is a log, add its layout to case.toml.")
+    # A record that ends the file without a time is no earlier than the last one that had a time.
+    latest = pl.max_horizontal(pl.col("time").max(), pl.col("times").list.max().max())
+    return table.with_columns(time=pl.when(pl.col("times").is_null()).then(pl.col("time").fill_null(latest)))
+
+
+def all_records(chunks: Iterable[bytes], clock: Clock) -> Iterator[pl.DataFrame]:
+    """Every record, routine or not."""
+    for lines in whole_records((split(chunk, clock) for chunk in chunks), clock):
+        yield join_lines(lines).select("time", "line", "source", "text").sort("line")

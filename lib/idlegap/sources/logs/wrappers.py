@@ -1,0 +1,110 @@
+"""Takes off what Docker, Kubernetes, journald, syslog and CloudWatch put around a program's lines."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)"
+_PROGRAM = r"(?P<source>[\w.-]{1,64} [A-Za-z][\w./@()-]{0,99}?)"
+_NOT_A_LEVEL = r"(?!\S+ (?i:info|warn|warning|error|debug|fatal|trace) )"
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """Text before each line, with the groups `time`, `source` and `partial` where it has them."""
+
+    pattern: str
+    guard: str = ""
+    is_csv: bool = False
+
+    def fits(self, line: str) -> bool:
+        return re.match(self.guard + self.pattern, line) is not None
+
+    def remove(self, lines: pl.DataFrame) -> pl.DataFrame:
+        text = pl.col("text")
+        groups = lines["text"].str.extract_groups(f"^(){self.pattern}").struct.unnest()
+        inner = text.str.replace(f"^{self.pattern}", "")
+        if self.is_csv:
+            inner = inner.str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+            groups = groups.with_columns(pl.col("time").str.replace(r"\.\d+$", "${0}Z"))
+        found = {name: pl.lit(groups[name]) for name in ("time", "source", "partial") if name in groups.columns}
+        return _with(lines, inner, found)
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """A JSON object around each line. It may be spread over several lines, with the time before the text."""
+
+    marker: str
+    text: str
+    time: str
+    source: str
+    splits_long_lines: bool = False
+
+    def fits(self, line: str) -> bool:
+        return re.match(self.marker, line) is not None
+
+    def remove(self, lines: pl.DataFrame) -> pl.DataFrame:
+        def value(names: str) -> pl.Expr:
+            return pl.col("text").str.extract(rf'"(?:{names})" ?: ?"?([^",}}]*)')
+
+        quoted = pl.col("text").str.extract(rf'"(?:{self.text})" ?: ?({_STRING})')
+        inner = quoted.str.json_path_match("$")
+        found = {"time": value(self.time).str.replace(r" .*\d$", "${0}Z").forward_fill(), "source": value(self.source)}
+        if self.splits_long_lines:
+            found["partial"] = pl.when(~inner.str.ends_with("\n") & (inner.str.len_bytes() >= 16000)).then(pl.lit("P"))
+        return _with(lines, inner.str.strip_chars_end("\r\n"), found).drop_nulls("text")
+
+
+# Outermost first: one file may have several.
+WRAPPERS = (
+    Envelope(r'\s*\{? ?"(?:__CURSOR|__REALTIME_TIMESTAMP|_HOSTNAME|SYSLOG_IDENTIFIER|MESSAGE)" ?:', "MESSAGE",
+             "__REALTIME_TIMESTAMP", "CONTAINER_NAME|SYSLOG_IDENTIFIER"),
+    Envelope(r'(?:\{.*| +)"(?:logStreamName|ingestionTime|@logStream|@message)" ?:|\{"timestamp": ?\d{13}, ?"message": ?'
+             + _STRING + r"\}", "@?message", "@?timestamp", "logStreamName|@logStream"),
+    Envelope(r'\{(?:"[^"]*" ?: ?"[^"]*", ?)*"log" ?: ?"', "log", "time", "container_name", splits_long_lines=True),
+    Prefix(r'"?(?P<time>1\d{12}|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3})"?,"?', is_csv=True),
+    Prefix(r"\[(?P<source>pod/[^\] ]+)\] "),
+    Prefix(r"(?P<source>[A-Za-z][\w.-]{0,99}) +\|(?: |$)", guard=r"(?![A-Z]+ )"),
+    Prefix(rf"(?P<time>{_ISO}) std(?:out|err) (?:(?P<partial>P)|F) ?"),
+    Prefix(rf"(?:<\d+>)?1 (?P<time>{_ISO}) (?P<source>\S+ \S+) \S+ \S+ (?:-|\[[^\]]*\]) ?"),
+    Prefix(rf"(?:<\d+>)?(?:[A-Z][a-z]{{2}} )?(?P<time>[A-Z][a-z]{{2}} [ \d]\d \d\d:\d\d:\d\d(?:\.\d+)?|{_ISO}) "
+           rf"{_PROGRAM}(?:\[\d+\])?:(?: |$)", guard=_NOT_A_LEVEL),
+    Prefix(rf"(?P<time>{_ISO})(?:[ \t](?P<source>[\w.-]+/[\w./$\[\]-]+|i-[0-9a-f]{{8,17}}))?(?:[ \t]|$)"),
+)  # fmt: skip
+_SAMPLE = 64
+
+
+def unwrap(lines: pl.DataFrame) -> pl.DataFrame:
+    """The programs' own `text`, with the wrapper's `time` and `source` as columns where it gives them."""
+    sample = _sample(lines)
+    for wrapper in WRAPPERS:
+        fitting = sum(map(wrapper.fits, sample))
+        # A stray match must not make an envelope drop every other line, nor a prefix invent sources.
+        if fitting and fitting * 10 >= len(sample):
+            lines = wrapper.remove(lines)
+            if "partial" in lines.columns:
+                lines = _rejoin(lines)
+            sample = _sample(lines)
+    return lines
+
+
+def _sample(lines: pl.DataFrame) -> list[str]:
+    spread = lines["text"].gather_every(len(lines) // _SAMPLE | 1)
+    return [line for line in spread.str.head(2000) if line and not line.startswith(("\t", "  File", "    at "))]
+
+
+def _with(lines: pl.DataFrame, text: pl.Expr, found: dict[str, pl.Expr]) -> pl.DataFrame:
+    kept = {name: value.fill_null(pl.col(name)) if name in lines.columns else value for name, value in found.items()}
+    return lines.with_columns(text=text, **kept)
+
+
+def _rejoin(lines: pl.DataFrame) -> pl.DataFrame:
+    """Container runtimes split a long line into pieces."""
+    if lines["partial"].null_count() == len(lines):
+        return lines.drop("partial")
+    whole = pl.col("partial").is_null().shift(fill_value=True).cum_sum().alias("whole")
+    joined = lines.group_by(whole, maintain_order=True).agg(pl.exclude("text").first(), pl.col("text").str.join(""))
+    return joined.drop("whole", "partial")

@@ -1,0 +1,97 @@
+"""Dates and times as people and spreadsheets write them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from zoneinfo import ZoneInfo
+
+from babel.dates import get_day_names, get_month_names
+from dateutil import parser
+
+from idlegap.model.case import DateOrder
+from idlegap.model.errors import IdlegapError
+
+NUMERIC_DATE = re.compile(r"(?<![\d/.:-])(\d{1,2})[/.-](\d{1,2})[/.-](?:\d{4}|\d{2})\b")
+_EXCEL_EPOCH = datetime(1899, 12, 30)
+_LANGUAGES = ("en", "pt", "es")
+
+
+def plain(text: str) -> str:
+    """Lower case, without accents or odd spaces."""
+    letters = unicodedata.normalize("NFKD", text.lower())
+    return " ".join("".join(one for one in letters if unicodedata.category(one) not in ("Mn", "Cf")).split())
+
+
+@cache
+def _parser() -> parser.parser:
+    def names(month: int) -> tuple[str, ...]:
+        forms = (get_month_names(width, locale=one)[month] for one in _LANGUAGES for width in ("wide", "abbreviated"))  # type: ignore[arg-type]
+        return tuple(plain(form).rstrip(".") for form in forms)
+
+    days = {plain(name) for one in _LANGUAGES for name in get_day_names("wide", locale=one).values()}
+    filler = {word for day in days for word in day.split("-")} | {"de", "del", "as", "las", "la", "hs", "hrs"}
+
+    class Words(parser.parserinfo):
+        MONTHS = [names(month) for month in range(1, 13)]  # noqa: RUF012
+        JUMP = [*parser.parserinfo.JUMP, *filler]  # noqa: RUF012
+
+    return parser.parser(Words())
+
+
+def day_comes_first(texts: Sequence[str], order: DateOrder | None, place: str) -> bool:
+    dates = [found for text in texts if (found := NUMERIC_DATE.search(text))]
+    day_first, month_first = (next((one[0] for one in dates if int(one[side]) > 12), None) for side in (1, 2))
+    if day_first and month_first:
+        raise IdlegapError(f"{place}: {day_first} puts the day first and {month_first} the month. Write them one way.")
+    contrary = month_first if order == "dmy" else day_first if order == "mdy" else None
+    if contrary:
+        raise IdlegapError(f"{place}: {contrary} is not in the order {order}, which --date-order or date_order gives.")
+    unclear = next((one[0] for one in dates if int(one[1]) != int(one[2])), None)
+    if unclear and not (order or day_first or month_first):
+        raise IdlegapError(
+            f"{place}: no date tells the day from the month ({unclear}). "
+            "Give --date-order dmy or mdy, or date_order in case.toml."
+        )
+    return bool(day_first) or order == "dmy"
+
+
+def parse_moment(text: str, day_first: bool, place: str) -> tuple[datetime, bool]:
+    """The moment, with an offset only if the text has one, and whether it gives a time of day."""
+    text = text.strip()
+    if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # a spreadsheet's count of days
+        return _EXCEL_EPOCH + timedelta(seconds=round(float(text) * 86400)), "." in text
+    if re.fullmatch(r"1\d{9}(\d{3}|\.\d+)?", text):
+        return datetime.fromtimestamp(float(text) / (1000 if text.isdigit() and len(text) == 13 else 1), UTC), True
+    try:
+        return datetime.fromisoformat(text), len(text) > 10
+    except ValueError:
+        pass
+    words = re.sub(r"\b([ap])\. ?m\b\.?", r"\1m", plain(text))
+    words = re.sub(r"\b(\d{1,2}) ?h ?(\d\d)?(?:min|m)?\b", lambda found: f"{found[1]}:{found[2] or '00'}", words)
+    words = re.sub(r"(?<=\d )(\d{1,2})\.(\d\d)$", r"\1:\2", words).replace("-feira", "")
+    # dateutil reads GMT-3 the POSIX way, as three hours east.
+    words = re.sub(r"\b(?:gmt|utc) ?(?=[+-])", "", words).upper()
+    day_first = day_first and not re.match(r"\d{4}", words)
+    try:
+        # Parsed against two defaults, whatever the text leaves out shows as a difference.
+        one, other = (
+            _parser().parse(words, default, dayfirst=day_first, tzinfos=_offset)
+            for default in (datetime(2004, 1, 1), datetime(2008, 3, 3, 1))
+        )
+    except (ValueError, OverflowError):
+        raise IdlegapError(f"{place}: '{text[:60]}' is not a date and time. Write it as 2026-11-03 08:15.") from None
+    if one.date() != other.date():
+        raise IdlegapError(f"{place}: '{text[:60]}' lacks a day, a month or a year. Write it as 2026-11-03 08:15.")
+    return one, one.hour == other.hour
+
+
+def _offset(name: str | None, seconds: int | None) -> int | None:
+    if name and seconds is None:
+        raise ValueError(name)  # an abbreviation such as CST names several zones
+    return seconds
+
+
+def in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
+    return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)

@@ -1,0 +1,128 @@
+"""The tables that list moments: incidents fixed by hand, edits, and changes with their commits."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from idlegap.model.case import Case, DateOrder
+from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.diagnosis import Incident
+from idlegap.model.table import Table
+from idlegap.sources.moments import day_comes_first, in_zone, parse_moment, plain
+
+# Words of headings, in English, Portuguese and Spanish.
+_DATE = ("when", "timestamp", "datetime", "date", "quando", "carimbo", "data", "cuando", "marca", "fecha", "day", "dia")
+_TIME = ("time", "hour", "hora", "horario")
+_ACTION = ("action", "done", "fix", "fixed", "solution", "acao", "fez", "feito", "solucao", "accion", "hizo", "solucion")
+_WHAT = ("what", "problem", "description", "issue", "que", "problema", "descricao", "descripcion", "ocorrencia", "erro")
+_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?$"
+
+
+def _heading(columns: Iterable[str], words: Iterable[str]) -> str | None:
+    split = {name: re.findall("[a-z]+", plain(name)) for name in columns}
+    return next((name for word in words for name, parts in split.items() if word in parts), None)
+
+
+def _stamps(table: Table, preferred: tuple[str, ...] = ()) -> tuple[pl.Series, list[str]]:
+    """Each row's date and time as one text, and the other columns."""
+    columns = [name for name in table.types if not re.search("week|semana", name)]
+    date = next((name for name in preferred if name in columns), None) or _heading(columns, (*_DATE, *_TIME))
+    if date is None:
+        raise IdlegapError(
+            f"{table.name}: no heading names a date or time (found: {', '.join(table.types)[:200]}). "
+            "Call that column 'when'."
+        )
+    time = _heading((name for name in columns if name != date), _TIME)
+    days = table.frame[date].str.strip_chars().fill_null("")
+    if time and not days.str.replace(" 00:00:00", "").str.contains(":").any():
+        clock = table.frame[time].str.strip_chars().fill_null("").map_elements(_clock_text, pl.String)
+        # Staff write the date once for several entries.
+        days = days.set(days == "", None).forward_fill().fill_null("").str.replace(" 00:00:00", "")
+        days = days.map_elements(_day_text, pl.String) + " " + clock
+    return days.str.strip_chars(), [name for name in table.types if name not in (date, time)]
+
+
+def _day_text(text: str) -> str:
+    return str(parse_moment(text, False, "")[0].date()) if re.fullmatch(r"[3-6]\d{4}", text) else text
+
+
+def _clock_text(text: str) -> str:
+    if re.fullmatch(r"0\.\d{3,}", text):  # a spreadsheet's share of a day
+        return str(timedelta(seconds=round(float(text) * 86400)))
+    return f"{text}:00" if re.fullmatch(r"\d\d?", text) else text
+
+
+def read_incidents(table: Table, case: Case) -> list[Incident]:
+    stamps, others = _stamps(table)
+    action = _heading(others, _ACTION)
+    others = [name for name in others if name != action]
+    what = _heading(others, _WHAT) or next(iter(others), None)
+    day_first = day_comes_first(stamps.to_list(), case.date_order, table.name)
+    zone = ZoneInfo(case.incidents.timezone or case.timezone)
+    incidents = []
+    for number, (stamp, row) in enumerate(zip(stamps, table.frame.iter_rows(named=True), strict=True), 1):
+        if plain(stamp).startswith("total"):
+            continue
+        moment, has_time = parse_moment(stamp, day_first, f"{table.name}, entry {number}")
+        notes = ((row.get(name or "") or "").strip() for name in (what, action))
+        incidents.append(Incident(in_zone(moment, zone).astimezone(case.zone), next(notes), next(notes), has_time))
+    return incidents
+
+
+def seconds_of(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: str) -> pl.Series:
+    """Seconds since 1970 of each text. Plain ISO times, which a database exports, are read in bulk."""
+    texts = texts.str.strip_chars()
+    wall = texts.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    placed = wall.dt.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null")
+    seconds = placed.cast(pl.Int64) / 1e6
+    others = texts.filter(seconds.is_null() & (texts != "")).unique(maintain_order=True).to_list()
+    day_first = day_comes_first(others, order, place)
+    parsed = {text: in_zone(parse_moment(text, day_first, place)[0], zone).timestamp() for text in others}
+    return seconds.fill_null(texts.replace_strict(parsed, default=None, return_dtype=pl.Float64)) if parsed else seconds
+
+
+def read_edits(table: Table, case: Case) -> pl.Series:
+    stamps, _ = _stamps(table, (case.catalog.updated_at.lower(), "updated_at", "edited_at", "changed_at", "modified_at"))
+    seconds = seconds_of(stamps, case.database_zone, case.date_order, table.name).drop_nulls().sort()
+    if seconds.is_empty():
+        raise IdlegapError(f"{table.name}: it lists no edits.")
+    return seconds
+
+
+def read_changes(table: Table, case: Case) -> pl.DataFrame:
+    """`key`, `changed` (the row's own edit time) and `committed`, in seconds."""
+    committed = _heading(table.types, ("committed", "commit")) or table.column("committed_at", "the commit time")
+    rest = [name for name in table.types if name != committed]
+    changed = _heading(rest, ("changed", "change", "updated")) or table.column("changed_at", "the change time")
+    key = next((name for name in rest if name != changed), None)
+    times = {
+        name: seconds_of(table.frame[column], case.database_zone, case.date_order, table.name)
+        for name, column in (("changed", changed), ("committed", committed))
+    }
+    if any(one.null_count() for one in times.values()) or table.frame.is_empty():
+        raise IdlegapError(f"{table.name}: it lists no changes, or one lacks its change or commit time.")
+    keys = table.frame[key] if key else pl.int_range(len(table.frame), eager=True).cast(pl.String)
+    return pl.DataFrame({"key": keys, **times}).with_columns(deleted=False)
+
+
+def with_iso_times(table: Table, order: DateOrder | None) -> Table:
+    """Columns of dates in a file, however they are spelled, as ISO text."""
+    frame, types = table.frame, dict(table.types)
+    looks_like_date = r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
+    for name in (name for name, kind in table.types.items() if kind in ("any", "text")):
+        values = frame[name].filter(~frame[name].is_in(["", "NULL", "\\N"]))
+        if values.is_empty() or not values.str.contains(looks_like_date).all():
+            continue
+        others = values.filter(~values.str.contains(_ISO)).unique(maintain_order=True).to_list()
+        day_first = day_comes_first(others, order, table.name)
+        try:
+            parsed = {text: parse_moment(text, day_first, table.name)[0].isoformat(" ") for text in others}
+        except IdlegapError:
+            continue  # text that only starts like a date
+        frame = frame.with_columns(pl.col(name).replace({**parsed, "": None, "NULL": None, "\\N": None}))
+        types[name] = "time"
+    return replace(table, frame=frame, types=types)
