@@ -75,21 +75,27 @@ class Paired:
     differences: pl.DataFrame
 
 
-def pair_up(old: pl.Series, new: pl.Series, names: list[str], key: Sequence[str], tolerances: dict[str, float]) -> Paired:
+def pair_up(
+    old: pl.Series, new: pl.Series, names: list[str], key: Sequence[str], tolerances: dict[str, float]
+) -> Paired:
     """Unmatched rows that share a key are one changed row."""
     # Columns go by position here, since Polars reads some names, such as *, as patterns.
     positions = [str(position) for position in range(len(names))]
     keys = [pl.col(positions[names.index(name)]) for name in key]
 
     def keyed(rows: pl.Series) -> pl.DataFrame:
-        label = pl.concat_str((one.fill_null("NULL") for one in keys), separator=", ") if keys else pl.lit(None, pl.String)
+        label = (
+            pl.concat_str((one.fill_null("NULL") for one in keys), separator=", ") if keys else pl.lit(None, pl.String)
+        )
         frame = unpack(rows, positions).with_columns(key=label, match=pack(keys) if keys else pl.lit(None, pl.String))
         return frame.with_columns(nth=pl.int_range(pl.len()).over("match"))
 
     def alone(ours: pl.DataFrame, theirs: pl.DataFrame, side: str) -> pl.DataFrame:
         cells = (pl.lit(f"{name}=") + pl.col(at).fill_null("NULL") for name, at in zip(names, positions, strict=True))
         rows = ours.join(theirs, on=["match", "nth"], how="anti", maintain_order="left")
-        return rows.select("key", pl.concat_str(cells, separator=", ").alias(side)).with_columns(change=pl.lit(f"only_{side}"))
+        return rows.select("key", pl.concat_str(cells, separator=", ").alias(side)).with_columns(
+            change=pl.lit(f"only_{side}")
+        )
 
     olds, news = keyed(old), keyed(new)
     pairs = olds.join(news, on=["match", "nth"], maintain_order="left").with_row_index("pair")

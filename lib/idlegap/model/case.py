@@ -10,6 +10,7 @@ import tzlocal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from idlegap.model.errors import IdlegapError, suggest
+from idlegap.model.secrets import remember_in
 
 
 def _zone(name: str) -> str:
@@ -31,6 +32,7 @@ def _pattern(pattern: str) -> str:
 
 
 Zone = Annotated[str, AfterValidator(_zone)]
+Url = Annotated[str, AfterValidator(remember_in)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -55,11 +57,13 @@ class Report(Section):
     week: str | None = None
     since: dt.date | None = None
     until: dt.date | None = None
+    earlier_logs: bool = True
+    output_folder: Path | None = None
     notebook_timeout_seconds: int = Field(default=7200, gt=0)
 
 
 class LogSource(Section):
-    paths: Names = ()
+    paths: Names = Field(default=(), repr=False)
     timezone: Zone | None = None
     year: int | None = Field(default=None, ge=1970, le=2200)
 
@@ -101,7 +105,7 @@ class Incidents(Section):
 
 
 class Database(Section):
-    url: str | None = Field(default=None, repr=False)
+    url: Url | None = Field(default=None, repr=False)
     timezone: Zone | None = None
     timeout_seconds: int = Field(default=600, gt=0)
 
@@ -140,7 +144,7 @@ class Catalog(Section):
 
 
 class Index(Section):
-    source: str | None = Field(default=None, repr=False)
+    source: Url | None = Field(default=None, repr=False)
     as_of: dt.datetime | None = None
     user: str | None = None
     ca_file: str | None = None
@@ -170,8 +174,8 @@ class Watermark(Section):
 
 
 class Drill(Section):
-    url: str | None = Field(default=None, repr=False)
-    index: str | None = Field(default=None, repr=False)
+    url: Url | None = Field(default=None, repr=False)
+    index: Url | None = Field(default=None, repr=False)
     statement: str | None = None
     key: str | None = None
     idle_seconds: Seconds | None = None
@@ -187,7 +191,7 @@ class AcceptedRisk(Section):
 
 class Case(Section):
     format: Literal[1] = 1
-    folder: Path = Path()
+    file: Path | None = None  # None when the case was given as options
     name: str = ""
     timezone: Zone = Field(default_factory=lambda: tzlocal.get_localzone_name() or "UTC")
     environment: str = ""
@@ -205,7 +209,6 @@ class Case(Section):
     watermark: Watermark = Field(default_factory=Watermark)
     drill: Drill = Field(default_factory=Drill)
     accepted_risks: tuple[AcceptedRisk, ...] = ()
-    cache: Path | None = None
 
     @classmethod
     def of(cls, settings: dict[str, Any], origin: str = "the settings") -> Self:
@@ -220,6 +223,10 @@ class Case(Section):
     def changed(self, **changes: Any) -> Self:
         """A copy with other settings, such as `logs={"paths": [...]}`. An empty value changes nothing."""
         return self.of(_merged(self.model_dump(), changes))
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent if self.file else Path()
 
     def path(self, name: str) -> Path:
         return self.folder / Path(name).expanduser()

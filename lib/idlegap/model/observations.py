@@ -1,6 +1,6 @@
 """The one table that every log source emits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -72,3 +72,13 @@ class Evidence:
     table: pl.DataFrame
     inputs: tuple[Input, ...]
     empty_files: tuple[str, ...] = ()
+
+    def since(self, start: float) -> "Evidence":
+        bulk = self.table.filter(pl.col("times").is_not_null())
+        kept = pl.col("times").list.eval(pl.element().ge(start).arg_true())
+        clipped = pl.col("times").list.eval(pl.element().clip(start))
+        bulk = bulk.filter(pl.col("times").list.max() >= start).with_columns(
+            times=pl.when(pl.col("kind") == Kind.SPAN).then(clipped).otherwise(pl.col("times").list.gather(kept)),
+            watermarks=pl.col("watermarks").list.gather(kept, null_on_oob=True),
+        )
+        return replace(self, table=pl.concat([bulk, self.table.filter(pl.col("time") >= start)]))

@@ -1,7 +1,8 @@
 """Keeps passwords and keys out of everything that is written."""
 
 import os
-from urllib.parse import quote
+import re
+from urllib.parse import quote, unquote
 
 import polars as pl
 
@@ -26,6 +27,13 @@ def remember(secret: str | None) -> None:
     """Mask this value from now on, wherever it turns up."""
     if secret:
         _seen.add(secret)
+
+
+def remember_in(url: str) -> str:
+    """Mask the password of a URL from now on, wherever it turns up."""
+    for found in re.findall(r"://[^:/]*:([^?]*)@|[?&;]password=([^&;]*)", url):
+        remember(unquote("".join(found)))
+    return url
 
 
 def known() -> list[str]:

@@ -41,7 +41,6 @@ class Documents:
     frame: pl.DataFrame
     as_of: datetime | None
     origin: Input
-    is_live: bool = False
 
 
 DOCUMENT_SCHEMA = {"index": pl.String, "id": pl.String, "source": pl.String}
@@ -60,5 +59,9 @@ def field_of(document: Any, path: str) -> Any:
     for step in steps_of(path):
         if not isinstance(document, dict):
             return None
-        document = document[step] if step in document else next((v for k, v in document.items() if k.lower() == step.lower()), None)
+        document = (
+            document[step]
+            if step in document
+            else next((v for k, v in document.items() if k.lower() == step.lower()), None)
+        )
     return document

@@ -108,8 +108,7 @@ def read_case(path: Path) -> Case:
         settings = tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
         raise IdlegapError(f"{file}: this is not valid TOML: {error}.") from None
-    folder = file.absolute().parent
-    return Case.of({**settings, "folder": folder, "cache": folder / ".idlegap" / "cache"}, str(file))
+    return Case.of({**settings, "file": file.absolute()}, str(file))
 
 
 def bundled(name: str) -> Path:

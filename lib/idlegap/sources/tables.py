@@ -64,7 +64,10 @@ def from_values(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> tuple[pl
         seen = set(map(type, values)) - {type(None)}
         is_number, is_time = seen <= {int, float, Decimal, bool}, seen <= {dt.datetime, dt.date}
         types[name] = "any" if not seen else "number" if is_number else "time" if is_time else "text"
-    series = [pl.Series(name, [text_of(one) for one in values], pl.String) for name, values in zip(names, columns, strict=True)]
+    series = [
+        pl.Series(name, [text_of(one) for one in values], pl.String)
+        for name, values in zip(names, columns, strict=True)
+    ]
     return pl.DataFrame(series), types
 
 
@@ -115,7 +118,9 @@ def _spreadsheet(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
     except CalamineError as error:
         raise IdlegapError(f"{path}: this spreadsheet cannot be read ({error}).") from None
     # A cover or a sheet of notes is no table.
-    tables = {name: rows for name, rows in sheets.items() if sum(sum(cell != "" for cell in row) > 1 for row in rows) > 1}
+    tables = {
+        name: rows for name, rows in sheets.items() if sum(sum(cell != "" for cell in row) > 1 for row in rows) > 1
+    }
     tables = tables or dict(islice(((name, rows) for name, rows in sheets.items() if rows), 1))
     if len(tables) != 1:
         found = f"several sheets hold tables ({', '.join(tables)}). Keep one in the file" if tables else "it is empty"
@@ -158,7 +163,9 @@ def _delimited(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
             schema={str(n): pl.String for n in range(len(header) + 8)},
         )  # fmt: skip
     except (csv.Error, pl.exceptions.PolarsError) as error:
-        raise IdlegapError(f"{path}: this is not a table with one heading for each column ({str(error)[:80]}).") from None
+        raise IdlegapError(
+            f"{path}: this is not a table with one heading for each column ({str(error)[:80]})."
+        ) from None
     return _tidy(header, body, path, decimal_comma=delimiter == ";")
 
 
@@ -169,7 +176,9 @@ def _tidy(
     for position, column in enumerate(body):
         if position >= len(names) and (column.str.strip_chars() != "").any():
             value = column.filter(column.str.strip_chars() != "")[0]
-            raise IdlegapError(f"{path}: a row has more values than there are headings ('{value[:40]}'). Check its quotes.")
+            raise IdlegapError(
+                f"{path}: a row has more values than there are headings ('{value[:40]}'). Check its quotes."
+            )
     # A column without a heading is padding, or the row numbers that pandas writes.
     kept = [position for position, name in enumerate(names) if name]
     body = body.select(pl.col(str(position)) for position in kept)
@@ -193,7 +202,9 @@ def _typed(column: pl.Series, path: Path, decimal_comma: bool) -> tuple[pl.Serie
     has_comma = values.str.contains(",", literal=True).any()
     if has_comma and as_comma and as_point and not decimal_comma:
         example = values.filter(values.str.contains(",", literal=True))[0]
-        raise IdlegapError(f"{path}: in '{column.name}', {example} could be thousands or a decimal. Save it without grouping.")
+        raise IdlegapError(
+            f"{path}: in '{column.name}', {example} could be thousands or a decimal. Save it without grouping."
+        )
     if has_comma and as_comma:
         return trimmed.str.replace_all(r"[. \u00a0\u202f]", "").str.replace(",", "."), "number"
     if has_comma and as_point:

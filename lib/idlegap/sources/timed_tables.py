@@ -17,7 +17,20 @@ from idlegap.sources.moments import day_comes_first, in_zone, parse_moment, plai
 # Words of headings, in English, Portuguese and Spanish.
 _DATE = ("when", "timestamp", "datetime", "date", "quando", "carimbo", "data", "cuando", "marca", "fecha", "day", "dia")
 _TIME = ("time", "hour", "hora", "horario")
-_ACTION = ("action", "done", "fix", "fixed", "solution", "acao", "fez", "feito", "solucao", "accion", "hizo", "solucion")
+_ACTION = (
+    "action",
+    "done",
+    "fix",
+    "fixed",
+    "solution",
+    "acao",
+    "fez",
+    "feito",
+    "solucao",
+    "accion",
+    "hizo",
+    "solucion",
+)
 _WHAT = ("what", "problem", "description", "issue", "que", "problema", "descricao", "descripcion", "ocorrencia", "erro")
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?$"
 
@@ -86,7 +99,9 @@ def seconds_of(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place:
 
 
 def read_edits(table: Table, case: Case) -> pl.Series:
-    stamps, _ = _stamps(table, (case.catalog.updated_at.lower(), "updated_at", "edited_at", "changed_at", "modified_at"))
+    stamps, _ = _stamps(
+        table, (case.catalog.updated_at.lower(), "updated_at", "edited_at", "changed_at", "modified_at")
+    )
     seconds = seconds_of(stamps, case.database_zone, case.date_order, table.name).drop_nulls().sort()
     if seconds.is_empty():
         raise IdlegapError(f"{table.name}: it lists no edits.")
@@ -112,7 +127,9 @@ def read_changes(table: Table, case: Case) -> pl.DataFrame:
 def with_iso_times(table: Table, order: DateOrder | None) -> Table:
     """Columns of dates in a file, however they are spelled, as ISO text."""
     frame, types = table.frame, dict(table.types)
-    looks_like_date = r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
+    looks_like_date = (
+        r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
+    )
     for name in (name for name, kind in table.types.items() if kind in ("any", "text")):
         values = frame[name].filter(~frame[name].is_in(["", "NULL", "\\N"]))
         if values.is_empty() or not values.str.contains(looks_like_date).all():

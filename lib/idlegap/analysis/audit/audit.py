@@ -23,7 +23,9 @@ ALMOST_EVERYWHERE, FEWEST_FOR_MAPPING = 0.9, 20
 def keyed(documents: Documents, known: pl.Series | None, settings: Catalog) -> pl.DataFrame:
     """The documents with their KEY: the id, or what `_source` holds where the id is absent or is no product's."""
     frame = documents.frame.with_columns(pl.col("id").alias(KEY)).with_row_index("position")
-    templates = settings.document_id or (f"%{{{settings.source_key or settings.rename.get(settings.key, settings.key)}}}",)
+    templates = settings.document_id or (
+        f"%{{{settings.source_key or settings.rename.get(settings.key, settings.key)}}}",
+    )
     if settings.source_key:
         unsure = frame
     elif known is None or settings.document_id:
@@ -58,7 +60,10 @@ def audit(
     for own, parts in _buckets(frame, catalogues):
         repeated = own[KEY].is_duplicated()
         copies = own.filter(repeated).unique(KEY)
-        found += [judge.without_row(key, "duplicated", EXACT_JSON.decode(text)) for key, text in copies[KEY, "source"].iter_rows()]
+        found += [
+            judge.without_row(key, "duplicated", EXACT_JSON.decode(text))
+            for key, text in copies[KEY, "source"].iter_rows()
+        ]
         own = own.filter(~repeated)
         for part in parts:
             part = replace(part, frame=part.frame.join(copies, on=KEY, how="anti"))
@@ -74,12 +79,18 @@ def audit(
     ranked = sorted((_placed(one, case) for one in found), key=_rank)
     checked = sum(len(one.frame) for one in catalogues) if catalogues else frame[KEY].n_unique()
     as_of = documents.as_of and documents.as_of.astimezone(case.zone)
-    return Audit(case.timezone, as_of, checked, tuple(ranked), mapping, _blindness(catalogues, documents, case), tuple(inputs))
+    return Audit(
+        case.timezone, as_of, checked, tuple(ranked), mapping, _blindness(catalogues, documents, case), tuple(inputs)
+    )
 
 
 def _buckets(frame: pl.DataFrame, catalogues: Sequence[Catalogue]) -> Iterator[tuple[pl.DataFrame, list[Catalogue]]]:
     count = len(frame) // BUCKET_ROWS + 1
-    frames = [frame, *(one.frame for one in catalogues), *(lookup.frame for one in catalogues for lookup in one.lookups)]
+    frames = [
+        frame,
+        *(one.frame for one in catalogues),
+        *(lookup.frame for one in catalogues for lookup in one.lookups),
+    ]
     rows = {
         id(one): dict(one.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias("row"), bucket=pl.col(KEY).hash() % count)
                       .partition_by("bucket", as_dict=True))
@@ -92,7 +103,11 @@ def _buckets(frame: pl.DataFrame, catalogues: Sequence[Catalogue]) -> Iterator[t
 
     for bucket in range(count):
         parts = [
-            Catalogue(cut(one.frame, bucket), one.fields, tuple(replace(each, frame=cut(each.frame, bucket)) for each in one.lookups))
+            Catalogue(
+                cut(one.frame, bucket),
+                one.fields,
+                tuple(replace(each, frame=cut(each.frame, bucket)) for each in one.lookups),
+            )
             for one in catalogues
         ]
         yield cut(frame, bucket), parts
@@ -128,11 +143,17 @@ def _mapping_differences(
     counts = Counter(label for one in found for label in one.fields)
     lookups = {lookup.path for one in catalogues for lookup in one.lookups}
     # A lookup that is hollow everywhere is real damage, unless no document has such a field at all.
-    present = {path for path in lookups & set(counts) if frame["source"].str.contains(f'(?i)"{pl.escape_regex(path.split(".")[-1])}"').any()}
+    present = {
+        path
+        for path in lookups & set(counts)
+        if frame["source"].str.contains(f'(?i)"{pl.escape_regex(path.split(".")[-1])}"').any()
+    }
     return {
         label: count
         for label, count in counts.items()
-        if compared[label] >= FEWEST_FOR_MAPPING and count >= ALMOST_EVERYWHERE * compared[label] and label not in present
+        if compared[label] >= FEWEST_FOR_MAPPING
+        and count >= ALMOST_EVERYWHERE * compared[label]
+        and label not in present
     }
 
 
@@ -166,7 +187,9 @@ def _blindness(catalogues: Sequence[Catalogue], documents: Documents, case: Case
         return ("no_catalogue",)
     has_field = documents.frame["source"].head(1000).str.contains(f'"{case.catalog.field}"', literal=True).any()
     lacks: dict[Blindness, bool] = {
-        "no_variants": has_field and not case.catalog.all_lookups and case.catalog.field not in catalogues[0].frame.columns,
+        "no_variants": has_field
+        and not case.catalog.all_lookups
+        and case.catalog.field not in catalogues[0].frame.columns,
         "no_edit_times": any(case.catalog.updated_at.lower() not in one.frame.columns for one in catalogues),
         "no_read_time": documents.as_of is None,
     }

@@ -33,7 +33,7 @@ class Judge:
     def has_failure_tag(self, document: Any) -> bool:
         return any(tag in self.settings.failure_tags for tag in self._tags(document))
 
-    def _items(self, value: Any, fields: Sequence[Field] = ()) -> list[Any]:
+    def items(self, value: Any, fields: Sequence[Field] = ()) -> list[Any]:
         """What a lookup's field holds, less placeholders."""
 
         def is_real(item: Any) -> bool:
@@ -48,7 +48,9 @@ class Judge:
         return [item for item in (value if isinstance(value, list) else [value]) if is_real(item)]
 
     def _differing(self, row: Row, document: Any, fields: Sequence[Field]) -> list[str]:
-        return [one.label for one in fields if not same(row[one.column], one.type, field_of(document, one.path), self.zone)]
+        return [
+            one.label for one in fields if not same(row[one.column], one.type, field_of(document, one.path), self.zone)
+        ]
 
     def _differing_children(self, rows: Sequence[Row], items: list[Any], lookup: Children) -> list[str]:
         if len(lookup.fields) == 1:  # a list of plain values
@@ -67,7 +69,9 @@ class Judge:
     def _is_twin(self, row: Row, item: Any, fields: Sequence[Field]) -> bool:
         return all(same(row[one.column], one.type, field_of(item, one.path), self.zone) for one in fields)
 
-    def product(self, catalogue: Catalogue, row: Row, children: Sequence[Sequence[Row]], document: Any) -> Product | None:
+    def product(
+        self, catalogue: Catalogue, row: Row, children: Sequence[Sequence[Row]], document: Any
+    ) -> Product | None:
         """None if the document is sound."""
         edited = moment_of(row.get(self.settings.updated_at.lower()), self.zone)
         if document is None:
@@ -87,7 +91,7 @@ class Judge:
         had_none = True
         for lookup, rows in zip(catalogue.lookups, children, strict=True):
             value = field_of(document, lookup.path)
-            items = self._items(value, lookup.fields)
+            items = self.items(value, lookup.fields)
             differing = self._differing_children(rows, items, lookup)
             if differing and not items:
                 hollow.append(lookup.path)
@@ -95,7 +99,7 @@ class Judge:
             else:
                 fields += differing
         tagged = self.has_failure_tag(document)
-        if tagged and not catalogue.lookups and not self._items(field_of(document, self.settings.field)):
+        if tagged and not catalogue.lookups and not self.items(field_of(document, self.settings.field)):
             hollow.append(self.settings.field)
         if not fields and not hollow:
             return None
@@ -134,13 +138,17 @@ class Judge:
 
     def without_catalogue(self, key: str, document: Any) -> Product | None:
         value = field_of(document, self.settings.field)
-        is_hollow = not self._items(value)
+        is_hollow = not self.items(value)
         if self.has_failure_tag(document) and is_hollow:
             return self.without_row(key, "broken", document)
         # With only the defaults tag, the lookup ran and found no rows.
         placeholder = is_hollow and value and DEFAULTS_TAG not in self._tags(document)
         unexpanded = any(map(is_unexpanded, document.values())) and DEFAULTS_TAG not in self._tags(document)
-        return self.without_row(key, "hollow", document) if placeholder or unexpanded or self.has_failure_tag(document) else None
+        return (
+            self.without_row(key, "hollow", document)
+            if placeholder or unexpanded or self.has_failure_tag(document)
+            else None
+        )
 
 
 def _name(values: Any) -> str:

@@ -38,7 +38,9 @@ def with_logs(audit: Audit, diagnosis: Diagnosis, settings: Catalog) -> Audit:
     covered = [span for connection in diagnosis.connections for span in connection.covered]
 
     def near(times: list[datetime], moment: datetime | None, before: float, after: float) -> datetime | None:
-        return max((one for one in times if moment and -before <= one.timestamp() - moment.timestamp() <= after), default=None)
+        return max(
+            (one for one in times if moment and -before <= one.timestamp() - moment.timestamp() <= after), default=None
+        )
 
     def explained(product: Product) -> Product:
         own = failed[product.row_key or product.key]
@@ -52,7 +54,9 @@ def with_logs(audit: Audit, diagnosis: Diagnosis, settings: Catalog) -> Audit:
         if product.is_behind and (at := near(own, edited, 1, lag_seconds)):
             return replace(product, reason="dropped", since=at)
         if product.is_behind and edited:
-            watched = any(edited in span and span.end.timestamp() - edited.timestamp() >= lag_seconds for span in covered)
+            watched = any(
+                edited in span and span.end.timestamp() - edited.timestamp() >= lag_seconds for span in covered
+            )
             is_clear = watched and not near(failed[None], edited, 1, lag_seconds)
             return replace(product, reason="not_polled" if is_clear else None, since=edited)
         only_children = all("." in label or label in lookups for label in product.fields)

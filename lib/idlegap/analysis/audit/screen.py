@@ -62,7 +62,9 @@ def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo) 
 
     ours = _packed([catalogue.frame[field.column] for field in catalogue.fields], catalogue.fields, zone, False)
     theirs = _packed([decoded[name] for name in names], catalogue.fields, zone, True)
-    sound = pl.DataFrame([documents[KEY], theirs]).join(pl.DataFrame([catalogue.frame[KEY], ours]), on=[KEY, "content"])[KEY]
+    sound = pl.DataFrame([documents[KEY], theirs]).join(
+        pl.DataFrame([catalogue.frame[KEY], ours]), on=[KEY, "content"]
+    )[KEY]
     for lookup, (name, keys) in zip(catalogue.lookups, inner, strict=True):
         items = pl.DataFrame([documents[KEY], decoded[name].alias("item")]).explode("item")
         found = _packed([items["item"].struct.field(key) for key in keys], lookup.fields, zone, True)

@@ -52,7 +52,9 @@ def same(text: str | None, kind: ColumnType, value: Any, zone: ZoneInfo) -> bool
     if kind == "binary":
         return str(value).encode().hex().upper() == text
     if isinstance(value, str):
-        return kind in ("number", "float") and bool(_NUMBER.fullmatch(value)) and _same_number(text, kind, Decimal(value))
+        return (
+            kind in ("number", "float") and bool(_NUMBER.fullmatch(value)) and _same_number(text, kind, Decimal(value))
+        )
     if text.lower() in ("true", "false"):
         return bool(value == _TRUTHS[text.lower()])
     return bool(_NUMBER.fullmatch(text)) and _same_number(text, kind, Decimal(value))

@@ -79,7 +79,9 @@ class Activity:
         self.lookups = rows.filter(pl.col("kind") == Kind.LOOKUPS)
         self.until = until
         self.covered = self._covered() if self.period else NO_SPANS
-        self.holes = np.concatenate([[-np.inf], self.covered.ravel(), [np.inf]]).reshape(-1, 2) if self.period else NO_SPANS
+        self.holes = (
+            np.concatenate([[-np.inf], self.covered.ravel(), [np.inf]]).reshape(-1, 2) if self.period else NO_SPANS
+        )
 
     def _covered(self) -> Times:
         """Spans of steady polling. A hole is judged against the pace on either side, since schedules change."""

@@ -49,11 +49,15 @@ def diagnose(
     server = ServerLog(table)
     judged = [_judge(line, server, edits, case) for line in _lines(table, episodes, until)]
     failures = sorted((one for _, found in judged for one in found), key=lambda one: one.time.timestamp())
-    connections = sorted((one for one, _ in judged), key=lambda one: (-one.failures, one.cause == "none", -one.successes))
+    connections = sorted(
+        (one for one, _ in judged), key=lambda one: (-one.failures, one.cause == "none", -one.successes)
+    )
     kinds = [one.kind for one in episodes]
     linked = by_hand.link([one for one in incidents if one.time.timestamp() < until], failures)
     noticed = {one.failure for one in linked}
-    failed_lookups = [one for one in episodes if one.plugin not in (None, "input") and one.kind not in (Kind.DEAD, Kind.RECOVERED)]
+    failed_lookups = [
+        one for one in episodes if one.plugin not in (None, "input") and one.kind not in (Kind.DEAD, Kind.RECOVERED)
+    ]
     return Diagnosis(
         timezone=case.timezone,
         failures=tuple(failures),

@@ -70,7 +70,11 @@ def _uses_behind(uses: Uses, failed_at: Times, activity: Activity) -> list[int]:
     else:
         reach = 0.95 * activity.period or (65 if uses.sources == ("edits",) else activity.same_moment)
     latest = np.searchsorted(uses.times, failed_at + activity.same_moment / 2, side="right") - 1
-    return [int(index) for index, time in zip(latest, failed_at, strict=True) if index >= 0 and time - uses.times[index] <= reach]
+    return [
+        int(index)
+        for index, time in zip(latest, failed_at, strict=True)
+        if index >= 0 and time - uses.times[index] <= reach
+    ]
 
 
 def _ages(time: Times, failed: Flags, fresh: Flags, blind: Flags, restarted: Flags, before: Times) -> Times:

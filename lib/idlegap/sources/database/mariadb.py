@@ -22,7 +22,9 @@ from idlegap.sources.tables import text_of, unique_names
 BATCH_ROWS = 100_000
 _BINARY, _DUPLICATE_NAME = 63, 1060
 _HARMLESS = (1287, 1681, 1365)  # deprecated syntax, and division by zero, which is NULL by the rules
-_TYPE_NAMES = {code: name for name, code in vars(FIELD_TYPE).items() if name.isupper() and name not in ("CHAR", "INTERVAL")}
+_TYPE_NAMES = {
+    code: name for name, code in vars(FIELD_TYPE).items() if name.isupper() and name not in ("CHAR", "INTERVAL")
+}
 _SQL_NAMES = {"TINY": "TINYINT", "SHORT": "SMALLINT", "INT24": "MEDIUMINT", "LONG": "INT", "LONGLONG": "BIGINT"}
 _SQL_NAMES |= {"NEWDECIMAL": "DECIMAL", "NEWDATE": "DATE"}
 
@@ -106,7 +108,11 @@ class MariaSession:
                 self._refuse_warnings(name)
         except pymysql.MySQLError as error:
             lost = error.args[0] in (0, 2006, 2013, 1053, 1927)
-            what = "the connection was lost or timed out before the result was whole" if lost else "the database refused it"
+            what = (
+                "the connection was lost or timed out before the result was whole"
+                if lost
+                else "the database refused it"
+            )
             raise IdlegapError(f"{name}: {what}: {error.args[-1]} ({error.args[0]}).") from None
 
     def _refuse_warnings(self, name: str) -> None:
@@ -131,7 +137,10 @@ class MariaSession:
             columns = self._columns()
             bits = [one.declared == "BIT" for one in columns.values()]
             rows = [
-                [text_of(int.from_bytes(value) if bit and value else value) for value, bit in zip(row, bits, strict=True)]
+                [
+                    text_of(int.from_bytes(value) if bit and value else value)
+                    for value, bit in zip(row, bits, strict=True)
+                ]
                 for row in cursor.fetchall()
             ]
         return columns, rows
@@ -149,7 +158,9 @@ class MariaSession:
             self.server_names[sql] = None
             columns = self.as_written(sql, name)[0]
             if any(one.type == "float" for one in columns.values()):
-                raise IdlegapError(f"{name}: give each column its own name, so that FLOAT values can be read exactly.") from None
+                raise IdlegapError(
+                    f"{name}: give each column its own name, so that FLOAT values can be read exactly."
+                ) from None
         return columns
 
     def packed(self, sql: str, name: str, columns: dict[str, Column], names: list[str]) -> Iterator[pl.Series]:

@@ -18,7 +18,7 @@ from idlegap.model.table import NUMBER, Table
 from idlegap.sources.database.address import Address
 from idlegap.sources.database.mariadb import MariaSession, MisreadError
 from idlegap.sources.database.sqlite import SqliteSession
-from idlegap.sources.database.statement import WATERMARK, Statement, literal
+from idlegap.sources.database.statement import WATERMARK, Statement, literal, quoted_name
 from idlegap.sources.files import describe, read_text
 from idlegap.sources.tables import read_table
 
@@ -48,6 +48,17 @@ class QueryRows:
             for batch in self.session.packed(self.sql, self.name, self.columns, names):
                 bar.update(len(batch))
                 yield batch
+
+    def spread_of(self, column: str, rows: int) -> list[str]:
+        """Values of a column from the middle of its order, near its end, and at its end."""
+        if column not in self.columns or any(" (2)" in name for name in self.columns):
+            return []
+        ordered = f"SELECT {quoted_name(column)} FROM ({self.sql}\n) AS q ORDER BY 1 LIMIT 1"
+        found = (
+            self.session.as_written(f"{ordered} OFFSET {int((rows - 1) * share)}", self.name)[1]
+            for share in (0.5, 0.9, 1)
+        )
+        return list(dict.fromkeys(value for one in found for (value,) in one if value))
 
 
 @dataclass(frozen=True)
@@ -82,7 +93,9 @@ class Queries(ExitStack):
         url, timeout = self.case.database.url, self.case.database.timeout_seconds
         if not url:
             raise IdlegapError("A .sql file needs a database to run on. Give --db, or url under [database].")
-        session = MariaSession(Address.parse(url), timeout) if is_server(url) else SqliteSession(self.case.path(url), timeout)
+        session = (
+            MariaSession(Address.parse(url), timeout) if is_server(url) else SqliteSession(self.case.path(url), timeout)
+        )
         self.callback(session.close)
         session.begin()
         return session
@@ -125,7 +138,9 @@ class Queries(ExitStack):
         names = list(rows.columns)
         frames = [unpack(batch, names) for batch in rows.packed(names)]
         frame = pl.concat(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-        return Table(str(self.case.path(source)), frame, {name: one.type for name, one in rows.columns.items()}, rows.origin)
+        return Table(
+            str(self.case.path(source)), frame, {name: one.type for name, one in rows.columns.items()}, rows.origin
+        )
 
     def lookup(self, lookup: Lookup, products: Table) -> tuple[Table, Lookup]:
         """A lookup's rows for all products. One with parameters runs as written, once for each product."""
@@ -153,6 +168,10 @@ class Queries(ExitStack):
 
     def _feeding(self, parameter: str, lookup: Lookup, products: Table, statement: Statement) -> str:
         column = lookup.parameters.get(parameter, parameter)
-        if column.lower() not in products.types and parameter not in lookup.parameters and len(statement.parameters) == 1:
+        if (
+            column.lower() not in products.types
+            and parameter not in lookup.parameters
+            and len(statement.parameters) == 1
+        ):
             column = lookup.parent or self.case.catalog.key
         return products.column(column, f"for :{parameter} in {statement.name}")

@@ -73,9 +73,9 @@ class Statement:
                 slots.append((one.start, after.end + 1, after.text))
                 if after.text == WATERMARK and position > 1 and words[position - 1] in (">", ">="):
                     column = column or tokens[position - 2].text.lower()
-            elif dialect == "sqlite" and (one.text.lower() == "now" or words[position] == "CURRENT_TIMESTAMP"):
-                if one.token_type != TokenType.VAR:
-                    slots.append((one.start, one.end + 1, "now"))
+        if dialect == "sqlite":
+            clocks = ((TokenType.STRING, "NOW"), (TokenType.CURRENT_TIMESTAMP, "CURRENT_TIMESTAMP"))
+            slots += [(one.start, one.end + 1, "now") for one in tokens if (one.token_type, one.text.upper()) in clocks]
         return cls(name, text[: tokens[-1].end + 1], tuple(sorted(slots)), column)
 
     @property

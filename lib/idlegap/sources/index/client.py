@@ -3,23 +3,23 @@
 import base64
 import os
 import re
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from typing import Any, TypeVar
+from threading import Event
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, unquote
 
 import msgspec
-from elastic_transport import TlsError, TransportError
-from elasticsearch import Elasticsearch
-from elasticsearch.serializer import JsonSerializer
 
 from idlegap.model import secrets
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.progress import progress
 from idlegap.sources.json_text import parse_json
+
+if TYPE_CHECKING:
+    from elasticsearch import Elasticsearch
 
 PAGE_SIZE, SLICES, KEEP_SCROLL = 5000, 2, "2m"
 _URL = r"(?P<scheme>https?)://(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?P<host>[^/@]+)(?P<prefix>/[^?]*)?/(?P<index>[^/?]+)/?"
@@ -59,9 +59,17 @@ class _Page(msgspec.Struct):
 _PAGE = msgspec.json.Decoder(_Page)
 
 
-class _Unparsed(JsonSerializer):
-    def loads(self, data: bytes) -> bytes:
-        return data
+def _client(place: dict[str, Any]) -> "Elasticsearch":
+    # Imported here: it takes a third of a second, which a diagnosis of files should not pay.
+    from elasticsearch import Elasticsearch
+    from elasticsearch.serializer import JsonSerializer
+
+    class Unparsed(JsonSerializer):
+        def loads(self, data: bytes) -> bytes:
+            return data
+
+    # A scroll that is sent again returns the next page, so nothing may be retried.
+    return Elasticsearch(**place, max_retries=0, serializers={"application/json": Unparsed()})
 
 
 class SearchIndex:
@@ -74,7 +82,9 @@ class SearchIndex:
         self.index = unquote(parts["index"])
         self.name = f"{parts.get('host') or 'Elastic Cloud'}/{self.index}"
         self.headers = {"accept": "application/json", "content-type": "application/json"}
-        self.headers |= _authorization(unquote(parts.get("user") or "") or settings.user, unquote(parts.get("password") or ""))
+        self.headers |= _authorization(
+            unquote(parts.get("user") or "") or settings.user, unquote(parts.get("password") or "")
+        )
         place: dict[str, Any] = {"cloud_id": settings.cloud_id}
         if found:
             port = "" if re.search(r":\d+$", parts["host"]) else ":443" if parts["scheme"] == "https" else ":80"
@@ -82,8 +92,7 @@ class SearchIndex:
         if settings.ca_file and parts.get("scheme") != "http":
             place["ca_certs"] = str(case.path(settings.ca_file))
         try:
-            # A scroll that is sent again returns the next page, so nothing may be retried.
-            self.client = Elasticsearch(**place, max_retries=0, serializers={"application/json": _Unparsed()})
+            self.client = _client(place)
         except (ValueError, OSError) as error:
             raise IdlegapError(f"{self.name}: the address, Cloud ID or CA file is not usable: {error}") from None
         self.timeout_seconds = settings.timeout_seconds
@@ -92,12 +101,16 @@ class SearchIndex:
         self.client.close()
 
     def request(self, method: str, path: str, body: dict[str, Any] | None = None) -> bytes:
+        from elastic_transport import TlsError, TransportError
+
         try:
             meta, reply = self.client.transport.perform_request(
                 method, path, headers=self.headers, body=body, request_timeout=self.timeout_seconds
             )
         except TlsError as error:
-            raise IdlegapError(f"{self.name}: TLS failed ({error.message}). For a private CA, give --ca-file.") from None
+            raise IdlegapError(
+                f"{self.name}: TLS failed ({error.message}). For a private CA, give --ca-file."
+            ) from None
         except TransportError as error:
             raise IdlegapError(f"{self.name}: the search server did not answer in full ({str(error)[:200]}).") from None
         data = reply if isinstance(reply, bytes) else str(reply).encode()
@@ -108,7 +121,9 @@ class SearchIndex:
                 429: " It is too busy; try again later.",
             }
             said = reason[1].decode(errors="replace") if reason else "no reason given"
-            raise IdlegapError(f"{self.name}: the search server answered {meta.status}: {said}.{hints.get(meta.status, '')}")
+            raise IdlegapError(
+                f"{self.name}: the search server answered {meta.status}: {said}.{hints.get(meta.status, '')}"
+            )
         return data
 
     def _page(self, path: str, body: dict[str, Any]) -> _Page:
@@ -122,7 +137,7 @@ class SearchIndex:
             raise IdlegapError(f"{self.name}: the read is partial: {why}. Try again when the cluster is healthy.")
         return page
 
-    def pages(self, search: dict[str, Any]) -> Iterator[tuple[list[Hit], int]]:
+    def pages(self, search: dict[str, Any]) -> Generator[tuple[list[Hit], int], None, None]:
         """Every hit of a search, with their total, or an error."""
         options = "allow_partial_search_results=false&allow_no_indices=false&expand_wildcards=open,closed"
         body = {"size": PAGE_SIZE, "sort": ["_doc"], "track_total_hits": True, **search}
@@ -141,15 +156,17 @@ class SearchIndex:
         if seen != total.value or total.relation != "eq":
             raise IdlegapError(f"{self.name}: the read is partial: {seen} of {total.value} documents arrived.")
 
-    def read(self, search: dict[str, Any], convert: Callable[[list[Hit]], Batch]) -> list[Batch]:
-        stop = threading.Event()
+    def read(
+        self, search: dict[str, Any], convert: Callable[[list[Hit]], Batch], stop: Event | None = None
+    ) -> list[Batch]:
+        stop = stop or Event()
 
         def read_slice(number: int) -> list[Batch]:
             batches: list[Batch] = []
-            with closing(self.pages({**search, "slice": {"id": number, "max": SLICES}})) as pages:  # type: ignore[type-var]
+            with closing(self.pages({**search, "slice": {"id": number, "max": SLICES}})) as pages:
                 for hits, total in pages:
                     if stop.is_set():
-                        break
+                        raise IdlegapError(f"{self.name}: the read was stopped.")
                     bar.total = (bar.total or 0) + (0 if batches else total)
                     batches.append(convert(hits))
                     bar.update(len(hits))

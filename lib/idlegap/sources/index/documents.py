@@ -1,13 +1,13 @@
 """The documents of a live index, an elasticdump file or a snapshot."""
 
 import gzip
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain, islice
 from pathlib import Path
+from threading import Event
 from typing import IO, Any
 
 import msgspec
@@ -38,8 +38,9 @@ def is_live(source: str, case: Case) -> bool:
     return "://" in source or bool(case.index.cloud_id and not case.path(source).exists())
 
 
-def read_documents(source: str, case: Case) -> Documents:
-    documents = _live(source, case) if is_live(source, case) else _saved(case.path(source))
+def read_documents(source: str, case: Case, stop: Event | None = None) -> Documents:
+    """Setting `stop` abandons a live read that runs in another thread."""
+    documents = _live(source, case, stop) if is_live(source, case) else _saved(case.path(source))
     return replace(documents, as_of=in_zone(case.index.as_of, case.zone)) if case.index.as_of else documents
 
 
@@ -48,13 +49,13 @@ def _frame(hits: Iterable[Hit]) -> pl.DataFrame:
     return pl.DataFrame(list(zip(*rows, strict=True)) or None, schema=DOCUMENT_SCHEMA, orient="col")
 
 
-def _live(source: str, case: Case) -> Documents:
-    started = datetime.fromtimestamp(time.time(), UTC)
+def _live(source: str, case: Case, stop: Event | None) -> Documents:
+    started = datetime.now(UTC)
     with closing(SearchIndex(source, case)) as index:
-        frame = pl.concat([_frame(()), *index.read({}, _frame)], rechunk=False)
+        frame = pl.concat([_frame(()), *index.read({}, _frame, stop)], rechunk=False)
     # The sum does not depend on the order in which pages arrived.
-    digest = xxhash.xxh3_128_hexdigest(str(frame["source"].hash().sum()))
-    return Documents(frame, started, Input(index.index, digest), is_live=True)
+    digest = xxhash.xxh3_128_hexdigest(str(frame["source"].hash().sum()).encode())
+    return Documents(frame, started, Input(index.index, digest))
 
 
 def _lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
@@ -106,7 +107,10 @@ def save_snapshot(documents: Documents, path: Path) -> None:
     """A header line, then elasticdump's lines. Each `_source` is kept digit for digit."""
     header = _Header(SNAPSHOT_FORMAT, documents.as_of, len(documents.frame))
     encode = msgspec.json.encode
-    with atomic(path) as file, gzip.GzipFile(fileobj=file, mode="wb") if path.suffix == ".gz" else nullcontext(file) as out:
+    with (
+        atomic(path) as file,
+        gzip.GzipFile(fileobj=file, mode="wb") if path.suffix == ".gz" else nullcontext(file) as out,
+    ):
         out.write(encode(header) + b"\n")
         for frame in documents.frame.iter_slices(5000):
             rows = frame.with_columns(pl.col("source").str.replace_all(r"[\r\n]", " ")).iter_rows()

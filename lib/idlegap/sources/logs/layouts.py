@@ -16,9 +16,9 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _MONTH = rf"(?P<month>(?i:{'|'.join(_MONTHS)}))[a-z]*\.?"
 _YEAR, _DAY = r"(?P<year>(?:19|20)[0-9]{2})", r"(?P<day>[0-9]{1,2})"
 _CLOCK = r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2}):(?P<second>[0-9]{2})(?:[.,:](?P<fraction>[0-9]{1,9}))?"
-_ZONE = r"(?:\s?(?P<half>[AaPp])[Mm]\b)?(?: ?(?P<zone>Z\b|UTC\b|GMT\b|[+-][0-9]{2}(?::?[0-9]{2})?\b|%s))?" % (
-    r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[A-Za-z_/-]+"
-)
+_PLACE = r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[A-Za-z_/-]+"
+_OFFSET = r"Z\b|UTC\b|GMT\b|[+-][0-9]{2}(?::?[0-9]{2})?\b"
+_ZONE = rf"(?:\s?(?P<half>[AaPp])[Mm]\b)?(?: ?(?P<zone>{_OFFSET}|{_PLACE}))?"
 _ISO = rf"{_YEAR}[-/.](?P<month>[0-9]{{2}})[-/.]{_DAY}(?:T|_| - | +){_CLOCK}{_ZONE}"
 _LEVEL = r"(?i:trace|debug|dbug|info|notice|warn|warning|error|fail|severe|fatal|crit|critical)"
 # What may stand before the time: levels, threads and the like, but no SQL or prose.

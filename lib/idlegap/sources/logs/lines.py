@@ -33,7 +33,9 @@ def chunks(stream: IO[bytes], size: int | None = None) -> Iterator[bytes]:
                 raise IdlegapError("the file was truncated while it was being read. Run again.")
             return
         if not block.endswith(b"\n"):
-            block += stream.readline(MAX_LINE_BYTES + 1 if size is None else min(MAX_LINE_BYTES + 1, size - done - len(block)))
+            block += stream.readline(
+                MAX_LINE_BYTES + 1 if size is None else min(MAX_LINE_BYTES + 1, size - done - len(block))
+            )
             if len(block) - block.rfind(b"\n", 0, -1) > MAX_LINE_BYTES + 1:
                 raise IdlegapError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB. Is this a log?")
         done += len(block)

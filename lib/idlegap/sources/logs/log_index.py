@@ -57,7 +57,9 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
         frames = index.read(_search(case, period), convert)
     if not frames:
         raise IdlegapError(f"{index.name}: it holds no log lines for the period. Check [logs.fields] in case.toml.")
-    lines = pl.concat(frames).with_columns(pl.col("host", "file").fill_null(""), pl.col("offset").cast(pl.Int64, strict=False))
+    lines = pl.concat(frames).with_columns(
+        pl.col("host", "file").fill_null(""), pl.col("offset").cast(pl.Int64, strict=False)
+    )
     tables, digest = [], xxhash.xxh3_128()
     for (host, file), own in sorted(lines.partition_by("host", "file", as_dict=True).items()):
         label = f"{index.index}/{host}/{str(file).lstrip('/')}"

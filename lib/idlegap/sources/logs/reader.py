@@ -22,6 +22,7 @@ from idlegap.model.progress import progress
 from idlegap.sources.files import atomic, expand, fingerprint, naming, unzipped
 from idlegap.sources.logs.layouts import Clock
 from idlegap.sources.logs.lines import chunks
+from idlegap.sources.logs.log_index import read_log_index
 from idlegap.sources.logs.rotation import labelled
 from idlegap.sources.logs.stream import all_records, observe
 
@@ -58,8 +59,6 @@ def read_logs(case: Case, period: Period | None = None) -> Evidence:
     inputs, empty = [], []
     for source, clock in sources.items():
         if isinstance(source, str):
-            from idlegap.sources.logs.log_index import read_log_index  # loads the search client
-
             table, origin = read_log_index(source, clock, case, period)
             tables[origin.fingerprint] = table
             inputs.append(origin)
@@ -106,7 +105,7 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _seekable(path: Path) -> Iterator[IO[bytes]]:
-    with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:  # noqa: PTH123
+    with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
         if file.seekable():
             yield file
             return
@@ -118,10 +117,10 @@ def _seekable(path: Path) -> Iterator[IO[bytes]]:
 
 def _observations(file: IO[bytes], digest: str, size: int, clock: Clock, case: Case, label: str) -> pl.DataFrame:
     entry = None
-    if case.cache:
+    if case.file:
         settings = (clock, case.logs.signatures, case.logs.success, case.catalog.key, case.catalog.failure_tags)
-        variant = xxhash.xxh3_64_hexdigest(repr((settings, secrets.known(), _reader_version())))
-        entry = case.cache / f"{digest}-{variant}.parquet"
+        variant = xxhash.xxh3_64_hexdigest(repr((settings, secrets.known(), _reader_version())).encode())
+        entry = case.folder / ".idlegap" / "cache" / f"{digest}-{variant}.parquet"
         with suppress(OSError, pl.exceptions.PolarsError), entry.open("rb") as saved:
             table = pl.read_parquet(saved)
             entry.touch()

@@ -92,7 +92,9 @@ def _watermark(statement: pl.Series) -> pl.Series:
     item = pl.element()
     dates = statement.str.replace_all(rf"<=? *'{_DATE}", "").str.extract_all(_DATE).list.max()
     full = (dates + " 00:00:00").str.extract(rf"^({_DATE})") if (dates.str.len_bytes() == 10).any() else dates
-    moments = full.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    moments = full.str.replace("T", " ", literal=True).str.to_datetime(
+        "%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False
+    )
     watermarks = moments.cast(pl.Int64) / 1e6
     if watermarks.null_count():
         bounds = statement.str.extract_all(r"(?i)(?:>=?\s*(?:\w*\()*'?|between |; \[)[0-9]+(?:\.[0-9]+)?")
@@ -119,7 +121,9 @@ def take_lookups(
     tagged = pl.col("is_event") & text.str.contains_any([f'"{tag}"' for tag in failure_tags])
     # An event with a message is some other log line on its way through, not a product.
     product = pl.col("is_event") & ~tagged & ~text.str.contains(r'"message" ?(?::|=>)')
-    debug = text.str.contains(r"(?i)\A[^\n]*jdbc_?streaming[^\n]*Executing JDBC query") & ~text.str.contains("Exception when")
+    debug = text.str.contains(r"(?i)\A[^\n]*jdbc_?streaming[^\n]*Executing JDBC query") & ~text.str.contains(
+        "Exception when"
+    )
     own = text.str.contains(success) if success else pl.lit(False)
     records = records.with_columns(tagged=tagged, ran=(product | debug | own) & pl.col("time").is_not_null())
     named = pl.when(debug).then(text)

@@ -70,7 +70,9 @@ def _observe(batch: list[pl.DataFrame], case: Case) -> pl.DataFrame:
         )
     )
     rare = classify(worth_reading(rest, known), known, case.catalog.key)
-    return pl.concat([poll_observations(polls), lookups, observations(spans.with_columns(kind=pl.lit(Kind.SPAN))), rare])
+    return pl.concat(
+        [poll_observations(polls), lookups, observations(spans.with_columns(kind=pl.lit(Kind.SPAN))), rare]
+    )
 
 
 def observe(chunks: Iterable[bytes], clock: Clock, case: Case) -> pl.DataFrame:

@@ -1,0 +1,52 @@
+"""Records the example's lab run and two drills, on a private MariaDB. Run: python -m data.example.record_experiments"""
+
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from idlegap.experiments.copier import Options
+from idlegap.experiments.drill import plan_drill, run_drill
+from idlegap.experiments.lab import run_lab
+from idlegap.experiments.server import private_server
+from idlegap.experiments.shop import Shop, as_dump
+from idlegap.model.case import Case
+from idlegap.sources.files import write_text
+from idlegap.sources.saved import save_experiment
+
+
+@contextmanager
+def polling(shop: Shop) -> Iterator[None]:
+    stop = threading.Event()
+
+    def poll() -> None:
+        while not stop.is_set():
+            shop.copier.run_for(0.1)
+
+    thread = threading.Thread(target=poll)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def main(folder: Path) -> None:
+    shutil.rmtree(folder / "experiments", ignore_errors=True)
+    save_experiment(run_lab(None), folder)
+    with private_server("--wait-timeout=8") as server, tempfile.TemporaryDirectory() as scratch:
+        index = Path(scratch, "index.ndjson")
+        shop = Shop(server, Options(), also_write=lambda _: write_text(index, as_dump(shop.documents)))
+        drill = {"url": server.url(shop.database), "index": str(index), "statement": shop.rename(1), "key": "1"}
+        case = Case.of({"environment": "lab model", "drill": drill})
+        with shop, polling(shop):
+            for options in (Options(), Options(validate_after=2, guard=True)):
+                shop.copier.options = options
+                save_experiment(run_drill(plan_drill(case)), folder)
+
+
+if __name__ == "__main__":
+    main(Path(__file__).parent)

@@ -1,0 +1,1 @@
+SELECT product_id, sku, price, stock FROM variants

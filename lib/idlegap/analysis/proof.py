@@ -1,0 +1,21 @@
+"""Whether the saved drills prove a fix."""
+
+from collections.abc import Sequence
+
+from idlegap.model.findings.experiments import Drill, Proof
+
+
+def prove(drills: Sequence[Drill]) -> Proof:
+    valid = sorted((one for one in drills if one.outcome != "void"), key=lambda one: one.time)
+    if not valid:
+        return Proof(None, None, "no_drill")
+    after = valid[-1]
+    if after.outcome == "failed":
+        return Proof(after, None, "still_fails")
+    failed = [one for one in valid if one.outcome == "failed" and one.target == after.target]
+    if not failed:
+        return Proof(None, after, "no_failure_before")
+    before = failed[-1]
+    if before.wait_timeout != after.wait_timeout:
+        return Proof(before, after, "other_timeout")
+    return Proof(before, after, "shorter_idle" if after.idle_seconds < before.idle_seconds else None)

@@ -1,0 +1,1 @@
+"""Pipeline and pool settings held against the rules."""

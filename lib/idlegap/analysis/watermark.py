@@ -1,0 +1,93 @@
+"""Which changes a poller loses, and whether its logged watermark is healthy."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from idlegap.analysis.logs.activity import Statement, statements
+from idlegap.analysis.logs.causes import local_seconds
+from idlegap.model.case import Case
+from idlegap.model.findings.review import Margin, WatermarkFault, WatermarkStudy
+from idlegap.model.observations import Evidence, Input, Kind
+
+AHEAD_SECONDS = 120
+STUCK_POLLS, STUCK_SECONDS = 10, 5 * 86400  # longer than a long weekend
+
+
+def _polled(changes: pl.DataFrame, margin: float, poll_seconds: float) -> pl.DataFrame:
+    """Each change with the first poll that could read it, and whether the watermark had passed it by then."""
+    visible = pl.max_horizontal("committed", pl.col("changed") + margin)
+    changes = changes.with_columns(poll=(visible // poll_seconds + 1) * poll_seconds)
+    passed = changes.group_by("poll").agg(newest=pl.col("changed").max()).sort("poll")
+    passed = passed.select("poll", watermark=pl.col("newest").cum_max().shift())
+    lost = (pl.col("changed") <= pl.col("watermark")).fill_null(False)
+    return changes.join(passed, on="poll").with_columns(lost=lost).sort("committed", "changed")
+
+
+def _margin(edits: pl.DataFrame, seconds: float, poll_seconds: float) -> Margin:
+    polled = _polled(edits, seconds, poll_seconds)
+    last = polled.unique("key", keep="last").filter("lost")
+    delays = polled.filter(~pl.col("lost")).select((pl.col("poll") - pl.col("committed")).mean()).item()
+    # Times in whole seconds make an instant commit look up to a second late.
+    at_risk = int(((edits["committed"] - edits["changed"]) > seconds + 1).sum())
+    return Margin(seconds, int(polled["lost"].sum()), tuple(last["key"].sort()), at_risk, round(delays or 0, 1))
+
+
+def study(
+    changes: pl.DataFrame | None,
+    evidence: Evidence | None,
+    margin_in_use: float | None,
+    case: Case,
+    inputs: Sequence[Input],
+) -> WatermarkStudy:
+    watched = list(_watched(evidence)) if evidence else []
+    faults = tuple(fault for name, one in watched for fault in _faults(name, one, case))
+    if changes is None:
+        return WatermarkStudy(0, 0, 0, 0, False, (), margin_in_use, len(watched), faults, tuple(inputs))
+    settings, edits = case.watermark, changes.filter(~pl.col("deleted"))
+    margins = sorted({*settings.margins_seconds, margin_in_use or 0})
+    polled = _polled(edits, margin_in_use or 0, settings.poll_seconds)
+    return WatermarkStudy(
+        changes=len(edits),
+        deletes=len(changes) - len(edits),
+        overwritten=len(polled) - polled.n_unique(["key", "poll"]),
+        longest_lag_seconds=round(edits.select((pl.col("committed") - pl.col("changed")).max()).item() or 0, 1),
+        from_binlog=not settings.changes,
+        margins=tuple(_margin(edits, float(one), settings.poll_seconds) for one in margins),
+        margin_in_use=margin_in_use,
+        statements_watched=len(watched),
+        faults=faults,
+        inputs=tuple(inputs),
+    )
+
+
+def _watched(evidence: Evidence) -> Iterator[tuple[str, Statement]]:
+    polls = evidence.table.filter(pl.col("kind") == Kind.POLLS)
+    for (client, pipeline), rows in polls.partition_by("client", "pipeline", as_dict=True).items():
+        for one in statements(rows, np.inf):
+            if not np.isnan(one.watermarks).any():
+                yield str(pipeline or client), one
+
+
+def _faults(name: str, statement: Statement, case: Case) -> Iterator[WatermarkFault]:
+    times, marks = statement.times, statement.watermarks
+
+    def at(index: int) -> datetime:
+        return datetime.fromtimestamp(round(times[index]), case.zone)
+
+    still = int(np.flatnonzero(np.diff(marks, prepend=np.nan) != 0)[-1])
+    # Within a day of 1970 is the start, in any zone. A small number may also be a young counter.
+    at_start = marks[-1] <= (86400 if "'?" in statement.text else 0)
+    if len(times) - still >= STUCK_POLLS and (at_start or times[-1] - times[still] >= STUCK_SECONDS):
+        yield WatermarkFault("stuck", name, at(still), len(times) - still)
+    backwards = np.flatnonzero(np.diff(marks[:-1]) < 0) + 1  # the last line may be cut
+    if len(backwards):
+        yield WatermarkFault("backwards", name, at(backwards[0]), len(backwards))
+    if "'?" in statement.text:
+        # The watermark names no zone. Unless the database's is given, it must be ahead of both local time and UTC.
+        clock = local_seconds(times, case.database_zone.key)
+        ahead = np.flatnonzero(marks > (clock if case.database.timezone else np.maximum(clock, times)) + AHEAD_SECONDS)
+        if len(ahead):
+            yield WatermarkFault("ahead", name, at(ahead[0]), len(ahead))

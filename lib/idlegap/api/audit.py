@@ -1,0 +1,153 @@
+"""Which products are damaged now?"""
+
+import json
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from idlegap.analysis.audit import audit as analysis
+from idlegap.analysis.audit.catalogue import KEY, Catalogue, build_catalogue, refuse_repeated_keys
+from idlegap.analysis.audit.judge import Judge
+from idlegap.analysis.audit.reasons import with_logs, with_table
+from idlegap.api.diagnose import context_from_logs
+from idlegap.api.repair import delete_requests, touch_statements
+from idlegap.api.result import Result, csv_of, frame_of
+from idlegap.display import audit as display
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.audit import Audit, Product
+from idlegap.model.observations import Input
+from idlegap.model.table import EXACT_JSON, Table, field_of
+from idlegap.sources.database.origin import Origin, find_origin, still_in_table
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.index.documents import read_documents
+from idlegap.sources.timed_tables import with_iso_times
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+class AuditResult(Result[Audit]):
+    def __init__(
+        self, finding: Audit, case: Case, documents: pl.DataFrame, catalogues: list[Catalogue], origin: Origin | None
+    ) -> None:
+        super().__init__("audit", finding, case, display.SECTIONS)
+        self._documents, self._catalogues, self._origin = documents, catalogues, origin
+
+    @property
+    def products(self) -> "pd.DataFrame":
+        """Every product that is damaged or pending, the worst first."""
+        return frame_of(self.finding.products, Product)
+
+    def versions(self, key: str | int | None = None) -> "pd.DataFrame":
+        """One product's row beside its document. With no key, the worst one."""
+        import pandas as pd
+
+        wanted = str(key) if key is not None else next((one.key for one in self.finding.products), None)
+        rows = list(self._side_by_side(wanted)) if wanted else []
+        if key is not None and not rows:
+            raise IdlegapError(f"Neither the catalogue nor the index has the key '{key}'.")
+        return pd.DataFrame(rows, columns=["field", "catalogue", "index"], dtype=object).set_index("field")
+
+    def _side_by_side(self, key: str) -> Iterator[tuple[str, Any, Any]]:
+        sources = self._documents.filter(pl.col(KEY) == key)["source"]
+        document = EXACT_JSON.decode(sources[0]) if len(sources) else {}
+        rest = dict(document)
+        for catalogue in self._catalogues:
+            for row in catalogue.frame.filter(pl.col(KEY) == key).iter_rows(named=True):
+                yield from ((one.label, row[one.column], field_of(document, one.path)) for one in catalogue.fields)
+                for lookup in catalogue.lookups:
+                    held = field_of(document, lookup.path)
+                    ours = [
+                        [child[one.column] for one in lookup.fields]
+                        for child in lookup.frame.filter(pl.col(KEY) == key).iter_rows(named=True)
+                    ]
+                    theirs = [
+                        [field_of(item, one.path) for one in lookup.fields]
+                        for item in (held if isinstance(held, list) else [held])
+                    ]
+                    for number, pair in enumerate(
+                        zip_longest(
+                            sorted(ours, key=str), sorted(theirs, key=str), fillvalue=[None] * len(lookup.fields)
+                        )
+                    ):
+                        yield from (
+                            (f"{lookup.path}[{number}].{one.column}", *values)
+                            for one, *values in zip(lookup.fields, *pair, strict=True)
+                        )
+                shown = {one.path.lower() for one in (*catalogue.fields, *catalogue.lookups)}
+                rest = {name: value for name, value in rest.items() if name.lower() not in shown}
+        yield from ((name, None, json.dumps(value, default=str, ensure_ascii=False)) for name, value in rest.items())
+
+    def plot_damage(self, ax: "Axes | None" = None) -> "Axes":
+        return self._plot(lambda found: display.damage_chart(one.state for one in found.damaged), ax)
+
+    @property
+    def repair_sql(self) -> str:
+        """Statements that make the poller copy the damaged products again. idlegap never runs them."""
+        key = self.case.catalog.key.lower()
+        is_number = any(
+            one.column == key and one.type == "number" for catalogue in self._catalogues for one in catalogue.fields
+        )
+        return touch_statements(self.finding, self._origin, self.case, is_number)
+
+    def files(self) -> dict[str, str]:
+        return {
+            "damage.csv": csv_of(self.finding.products, Product),
+            "repair.sql": self.repair_sql,
+            "repair-deletes.ndjson": delete_requests(self.finding, self._documents),
+        }
+
+
+def _catalogues(queries: Queries, case: Case) -> tuple[list[Catalogue], list[Input]]:
+    settings = case.catalog
+    if settings.document_id and len(settings.document_id) not in (1, len(settings.products)):
+        raise IdlegapError("Give one document id for all product statements, or one for each.")
+
+    def dated(table: Table, source: str) -> Table:
+        is_from_server = source.lower().endswith(".sql") and queries.session.dialect == "mysql"
+        return table if is_from_server else with_iso_times(table, case.date_order)
+
+    catalogues, inputs = [], []
+    for number, source in enumerate(settings.products):
+        products = queries.table(source)
+        lookups = [(*queries.lookup(one, products), one.source) for one in settings.all_lookups]
+        template = settings.document_id[number % len(settings.document_id)] if settings.document_id else None
+        children = [(dated(table, name), lookup) for table, lookup, name in lookups]
+        catalogues.append(build_catalogue(dated(products, source), children, template, settings))
+        inputs += [products.origin, *(table.origin for table, _ in children)]
+    return catalogues, inputs
+
+
+def audit(case: Case) -> AuditResult:
+    settings = case.catalog
+    if not case.index.source:
+        raise IdlegapError("There is no index to audit. Give --index, or source under [index] in case.toml.")
+    if settings.all_lookups and not settings.products:
+        raise IdlegapError("Variants were given without their products. Give --products too.")
+    # Both are read at once, so that few edits fall between them.
+    with Queries(case) as queries, ThreadPoolExecutor(1) as pool:
+        stop = threading.Event()
+        reading = pool.submit(read_documents, case.index.source, case, stop)
+        try:
+            catalogues, inputs = _catalogues(queries, case)
+            documents = reading.result()
+        finally:
+            stop.set()
+        known = refuse_repeated_keys(catalogues, ", ".join(settings.products)) if catalogues else None
+        frame = analysis.keyed(documents, known, settings)
+        found = analysis.audit(documents, frame, catalogues, case, [documents.origin, *inputs])
+        origin = find_origin(queries, "no_edit_times" not in found.cannot_know) if found.damaged else None
+        # An id made from a template is no key of the table.
+        if origin and found.keys("orphaned") and not settings.document_id:
+            in_table = still_in_table(queries, origin, found.keys("orphaned"))
+            if in_table is not None:
+                found = with_table(found, in_table, Judge(settings, case.database_zone, found.as_of))
+    if found.damaged and (diagnosis := context_from_logs(case)):
+        found = with_logs(found, diagnosis, settings)
+    return AuditResult(found, case, frame, catalogues, origin)

@@ -1,0 +1,95 @@
+"""Opening a case, from a path or from a notebook's parameters."""
+
+import json
+import sys
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.period import Period, report_period
+from idlegap.sources.files import bundled, read_case
+
+# Each parameter that a notebook may have, with the setting that it changes.
+PARAMETERS = {
+    "week": ("report", "week"),
+    "since": ("report", "since"),
+    "until": ("report", "until"),
+    "earlier_logs": ("report", "earlier_logs"),
+    "output_folder": ("report", "output_folder"),
+    "timezone": ("timezone",),
+    "language": ("language",),
+    "logs": ("logs", "paths"),
+    "index": ("index", "source"),
+    "pipeline": ("pipeline", "paths"),
+    "cutoff_seconds": ("pipeline", "cutoff_seconds"),
+    "changes": ("watermark", "changes"),
+    "old_query": ("comparison", "old"),
+    "new_query": ("comparison", "new"),
+}
+_OTHER_PARAMETERS = ("case_file", "run_lab", "findings_file")
+
+
+def load_case(path: str | Path = "", **changes: Any) -> Case:
+    """A workspace's case. With no path, the one in this folder or the one above; beside our own notebooks, the example."""
+    if not path:
+        here, ours = Path.cwd(), bundled("notebooks")
+        example = bundled("data") / "example" if here in (ours, ours.parent) else here
+        path = next((folder for folder in (here, here.parent) if (folder / "case.toml").is_file()), example)
+    return with_changes(read_case(Path(path).expanduser()), **changes)
+
+
+def with_changes(case: Case, **changes: Any) -> Case:
+    asked = changes.get("report", {})
+    if asked.get("week") and (asked.get("since") or asked.get("until")):
+        raise IdlegapError("Give a week, or since and until, but not both.")
+    if any(asked.get(name) for name in ("week", "since", "until")):  # in place of the period that the file pins
+        case = case.model_copy(
+            update={"report": case.report.model_copy(update=dict.fromkeys(("week", "since", "until")))}
+        )
+    return case.changed(**changes)
+
+
+def case_from(variables: Mapping[str, Any]) -> Case:
+    """The case that a notebook's parameters describe. Give it `globals()`, so that a mistyped name is seen."""
+    known = [*PARAMETERS, *_OTHER_PARAMETERS]
+    changes: dict[str, Any] = {}
+    for name, value in variables.items():
+        if name in PARAMETERS:
+            *section, key = PARAMETERS[name]
+            (changes.setdefault(section[0], {}) if section else changes)[key] = value
+        elif name not in known and not name.startswith("_") and isinstance(value, str | int | float):
+            for meant in get_close_matches(name, known, n=1, cutoff=0.75):
+                raise IdlegapError(
+                    f"There is no parameter '{name}'. Did you mean '{meant}'? If so, also restart the kernel."
+                )
+    case = load_case(variables.get("case_file", ""), **changes)
+    for notice in outdated_notebooks(case.folder):
+        print(notice, file=sys.stderr)
+    return case
+
+
+def period_of(case: Case) -> Period:
+    return report_period(case.report, case.zone, datetime.now(UTC))
+
+
+def pinned_period(case: Case) -> Period | None:
+    return period_of(case) if case.report.week or case.report.since or case.report.until else None
+
+
+def outdated_notebooks(workspace: Path) -> list[str]:
+    def revision(path: Path) -> float:
+        try:
+            return float(json.loads(path.read_bytes())["metadata"]["idlegap"]["revision"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return float("inf")  # absent, or not a copy of ours
+
+    return [
+        f"Your {ours.name} is older than the installed one, {ours}. Yours is left as it is; to take the new one, "
+        "rename yours and run `idlegap init` on the workspace."
+        for ours in sorted(bundled("notebooks").glob("*.ipynb"))
+        if revision(workspace / "notebooks" / ours.name) < revision(ours)
+    ]

@@ -1,0 +1,151 @@
+"""When does it fail, after how long idle, and why?"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from idlegap.analysis.logs import diagnose as analysis
+from idlegap.analysis.logs.activity import NO_TIMES, Times
+from idlegap.api.cases import pinned_period
+from idlegap.api.result import Result, View, csv_of, frame_of
+from idlegap.display import diagnosis as display
+from idlegap.display.blocks import Block, Code
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.diagnosis import Diagnosis, Failure, Fit, Incident
+from idlegap.model.observations import Evidence, Kind
+from idlegap.model.table import Table
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.logs.reader import has_logs, read_logs, read_records
+from idlegap.sources.tables import read_table
+from idlegap.sources.timed_tables import read_edits, read_incidents
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+def _with_moments(frame: pl.DataFrame, case: Case) -> "pd.DataFrame":
+    moment = (pl.col("time") * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
+    return frame.sort("time").with_columns(moment.dt.convert_time_zone(case.timezone)).to_pandas()
+
+
+class DiagnosisResult(Result[Diagnosis]):
+    def __init__(self, finding: Diagnosis, case: Case, evidence: Evidence, edits: Times, until: float) -> None:
+        super().__init__("diagnose", finding, case, display.SECTIONS)
+        self._evidence, self._edits, self._until = evidence, edits, until
+
+    @property
+    def failures(self) -> "pd.DataFrame":
+        return frame_of(self.finding.failures, Failure)
+
+    @property
+    def incidents(self) -> "pd.DataFrame":
+        return frame_of(self.finding.incidents, Incident)
+
+    @property
+    def fits(self) -> "pd.DataFrame":
+        return frame_of(self.finding.lead.fits, Fit)
+
+    @property
+    def lookups(self) -> "pd.DataFrame":
+        """Every use of each connection, with its idle gap and whether it `counts` towards the cause."""
+        columns = {
+            "time": pl.Float64,
+            "failed": pl.Boolean,
+            "idle_seconds": pl.Float64,
+            "counts": pl.Boolean,
+            "connection": pl.String,
+        }
+        frames = analysis.lookups(self._evidence, self._edits, self._until)
+        return _with_moments(pl.concat([pl.DataFrame(schema=columns), *frames]), self.case)
+
+    @property
+    def observations(self) -> "pd.DataFrame":
+        """The records that are not routine, with the kind that each was given."""
+        rare = self._evidence.table.filter(pl.col("times").is_null())
+        return _with_moments(
+            rare.select("time", "kind", "signature", "client", "pipeline", "key", "file", "line", "text"), self.case
+        )
+
+    def log_lines(self, number: int) -> View:
+        """The records behind one row of `failures`, the server's among them."""
+        if not self.finding.failures:
+            return View(self.case, list)
+        if not -len(self.finding.failures) <= number < len(self.finding.failures):
+            raise IdlegapError(f"There is no failure {number}; they run from 0 to {len(self.finding.failures) - 1}.")
+        failure, table = self.finding.failures[number], self._evidence.table
+        moment, time = failure.time.timestamp(), pl.col("time")
+        own = table.filter((pl.col("file") == failure.file) & (pl.col("line") == failure.line))
+        closed = pl.col("connection_id").is_in(own["connection_id"].implode()) & (
+            pl.col("kind") == Kind.SERVER_IDLE_CLOSE
+        )
+        asleep = time.is_between(moment - (failure.idle_seconds or 86400) - 1, moment)
+        near = table.filter(
+            ((time - moment).abs() <= 1) | (asleep & (closed | (pl.col("kind") == Kind.SERVER_RESTART)))
+        )
+        rows = near.sort("time", "line").select("file", "line", "text").iter_rows()
+        blocks: list[Block] = [block for file, line, text in rows for block in (f"{file}:{line}", Code(text))]
+        return View(self.case, lambda: blocks)
+
+    def plot_by_hour(self, ax: "Axes | None" = None) -> "Axes":
+        return self._plot(display.hour_chart, ax)
+
+    def plot_by_weekday(self, ax: "Axes | None" = None) -> "Axes":
+        return self._plot(display.weekday_chart, ax)
+
+    def plot_rate_by_gap(self, ax: "Axes | None" = None) -> "Axes":
+        return self._plot(display.gap_chart, ax)
+
+    def plot_causes(self, ax: "Axes | None" = None) -> "Axes":
+        return self._plot(display.causes_chart, ax)
+
+    def files(self) -> dict[str, str]:
+        return {
+            "failures.csv": csv_of(self.finding.failures, Failure),
+            "incidents.csv": csv_of(self.finding.incidents, Incident),
+        }
+
+
+def diagnose(case: Case) -> DiagnosisResult:
+    """Reads the logs up to the end of the case's period, if it has one."""
+    if not (has_logs(case) or case.incidents.path):
+        raise IdlegapError("There is nothing to diagnose. Give logs or --incidents, or [logs] in case.toml.")
+    period = pinned_period(case)
+    evidence = read_logs(case, period)
+    edits, incidents = NO_TIMES, []
+    if case.logs.edits:
+        table = _edits_table(case.logs.edits, case)
+        edits, evidence = read_edits(table, case).to_numpy(), replace(evidence, inputs=(*evidence.inputs, table.origin))
+    if case.incidents.path:
+        table = read_table(case.path(case.incidents.path))
+        incidents, evidence = read_incidents(table, case), replace(evidence, inputs=(*evidence.inputs, table.origin))
+    if period and not case.report.earlier_logs:
+        evidence, incidents = evidence.since(period.start.timestamp()), [one for one in incidents if one.time in period]
+    until = period.end.timestamp() if period else np.inf
+    return DiagnosisResult(analysis.diagnose(evidence, case, edits, incidents, until), case, evidence, edits, until)
+
+
+def _edits_table(source: str, case: Case) -> Table:
+    with Queries(case) as queries:
+        return queries.table(source)
+
+
+def context_from_logs(case: Case) -> Diagnosis | None:
+    """All that the logs say, to explain another result. That result stands without them, and `diagnose` reports their faults."""
+    if not has_logs(case):
+        return None
+    period = pinned_period(case)
+    try:
+        return analysis.diagnose(read_logs(case, period and replace(period, end=period.before(-1).end)), case)
+    except IdlegapError:
+        return None
+
+
+def log_records(case: Case) -> "pd.DataFrame":
+    """Every record of the log files. It is all held in memory."""
+    if not has_logs(case):
+        raise IdlegapError("The case names no logs.")
+    return _with_moments(pl.concat(read_records(case)), case)

@@ -1,0 +1,67 @@
+"""Snapshots, and the raw material as DataFrames, for questions that idlegap did not foresee."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.table import EXACT_JSON, Documents, field_of
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.index.documents import read_documents, save_snapshot
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _documents(case: Case, source: str | None) -> Documents:
+    source = source or case.index.source
+    if not source:
+        raise IdlegapError("No index was given, and the case names none.")
+    return read_documents(source, case)
+
+
+def snapshot(case: Case, file: str | Path) -> dict[str, Any]:
+    """Saves the case's index, with the time of the read."""
+    path = Path(file)
+    if path.exists():
+        raise IdlegapError(f"{path}: it exists, and may be the only evidence of earlier damage. Choose another name.")
+    documents = _documents(case, None)
+    save_snapshot(documents, path)
+    taken_at = documents.as_of and documents.as_of.astimezone(case.zone).isoformat()
+    return {"file": str(path), "documents": len(documents.frame), "taken_at": taken_at}
+
+
+def index_documents(case: Case, source: str | None = None) -> "pd.DataFrame":
+    """One row for each document: `_index`, `_id`, and a column for each top-level field."""
+    import pandas as pd
+
+    rows = _documents(case, source).frame.iter_rows()
+    return pd.DataFrame([{"_index": index, "_id": key, **json.loads(text)} for index, key, text in rows])
+
+
+def snapshot_changes(case: Case, before: str, after: str) -> "pd.DataFrame":
+    """One row for each field that differs between two snapshots, and for each document that only one has."""
+    import pandas as pd
+
+    def by_key(source: str) -> dict[str, Any]:
+        documents = [(key, EXACT_JSON.decode(text)) for _, key, text in _documents(case, source).frame.iter_rows()]
+        keyed = {key or str(field_of(one, case.catalog.key)): one for key, one in documents}
+        if len(keyed) < len(documents):
+            raise IdlegapError(f"{source}: several documents share one key, so they cannot be paired.")
+        return keyed
+
+    old, new = by_key(before), by_key(after)
+    rows: list[tuple[Any, ...]] = [(key, "removed", None, old[key], None) for key in old.keys() - new.keys()]
+    rows += [(key, "added", None, None, new[key]) for key in new.keys() - old.keys()]
+    for key in old.keys() & new.keys():
+        values = ((name, old[key].get(name), new[key].get(name)) for name in {**old[key], **new[key]})
+        rows += [(key, "changed", name, was, now) for name, was, now in values if was != now]
+    frame = pd.DataFrame(rows, columns=["key", "change", "field", "before", "after"], dtype=object)
+    return frame.sort_values("key", kind="stable", ignore_index=True)
+
+
+def query(case: Case, source: str) -> "pd.DataFrame":
+    """A `.sql` file's result, or a table file. Every value is text, so that none is rounded."""
+    with Queries(case) as queries:
+        return queries.table(source).frame.to_pandas()

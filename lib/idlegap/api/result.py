@@ -1,0 +1,124 @@
+"""What every function of the API returns: a finding that shows itself as text, HTML and JSON."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import polars as pl
+
+from idlegap.display.as_json import as_json, plain
+from idlegap.display.blocks import Block, Chart
+from idlegap.display.language import speaking
+from idlegap.display.render import as_html, as_text, stylesheet
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError, suggest
+from idlegap.model.table import NUMBER
+from idlegap.sources.files import write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+VERDICT = "application/vnd.idlegap.verdict+json"
+Finding = TypeVar("Finding")
+
+
+@dataclass(frozen=True, repr=False)
+class View:
+    case: Case
+    blocks: Callable[[], list[Block]]
+
+    def __repr__(self) -> str:
+        with speaking(self.case.language, self.case.timezone):
+            return as_text(self.blocks(), self.case.environment)
+
+    def _repr_html_(self) -> str:
+        with speaking(self.case.language, self.case.timezone):
+            return f"<style>{stylesheet()}</style>{as_html(self.blocks(), self.case.environment)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Record:
+    """A notebook's verdict, which the report collects from its output."""
+
+    verdict: dict[str, Any]
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return {VERDICT: self.verdict, "text/plain": ""}
+
+
+class Result(Generic[Finding]):
+    def __init__(
+        self, name: str, finding: Finding, case: Case, sections: Mapping[str, Callable[[Finding], list[Block]]]
+    ) -> None:
+        self.name, self.finding, self.case, self.sections = name, finding, case, sections
+
+    def show(self, *names: str) -> View:
+        """These sections, or with no names, all of them."""
+        for name in names:
+            if name not in self.sections:
+                raise IdlegapError(f"There is no section '{name}'. {suggest(name, self.sections)}")
+        return View(
+            self.case, lambda: [one for name in names or self.sections for one in self.sections[name](self.finding)]
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.show("summary"))
+
+    def __str__(self) -> str:
+        return repr(self.show(*(name for name in self.sections if name != "inputs")))
+
+    def _repr_html_(self) -> str:
+        return self.show("summary")._repr_html_()
+
+    def to_dict(self) -> dict[str, Any]:
+        with speaking(self.case.language, self.case.timezone):
+            return as_json(self.finding)
+
+    def files(self) -> dict[str, str]:
+        """The text of each file that `save` writes."""
+        return {}
+
+    def save(self, folder: str | Path) -> None:
+        for name, text in self.files().items():
+            write_text(Path(folder) / name, text)
+
+    def record(self) -> Record:
+        """Hands the finding to the report. It must be the value of a cell."""
+        if self.case.report.output_folder:
+            self.save(self.case.report.output_folder)
+        return Record({"name": self.name, "finding": plain(self.finding)})
+
+    def _plot(self, make: Callable[[Finding], Chart | None], ax: "Axes | None") -> "Axes":
+        import matplotlib.pyplot as plt
+
+        with speaking(self.case.language, self.case.timezone):
+            chart = make(self.finding)
+            if chart is None:
+                raise IdlegapError("The evidence holds nothing for this chart.")
+            ax = ax or plt.subplots(figsize=(7, chart.height + 1), layout="constrained")[1]
+            chart.draw(ax)
+            ax.set_title(chart.title, loc="left", pad=24, wrap=True, parse_math=False)
+        return ax
+
+
+def frame_of(items: Iterable[Any], kind: type[Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    names = [one.name for one in fields(kind)]
+    return pd.DataFrame([[getattr(item, name) for name in names] for item in items], columns=names)
+
+
+def csv_of(items: Iterable[Any], kind: type[Any]) -> str:
+    names = [one.name for one in fields(kind)]
+    cells = ([", ".join(one) if isinstance(one, list) else one for one in row.values()] for row in plain(list(items)))
+    rows = [[one if one is None else str(one) for one in row] for row in cells]
+    return safe_csv(pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row"))
+
+
+def safe_csv(frame: pl.DataFrame) -> str:
+    """CSV in which a spreadsheet takes no text for a formula. The mark at its start tells Excel that it is UTF-8."""
+    cell = pl.all()
+    is_formula = cell.str.contains(r"^\s*[=+@-]|^[\t\r]") & ~cell.str.contains(NUMBER)
+    return "\ufeff" + frame.select(pl.when(is_formula).then("'" + cell).otherwise(cell).name.keep()).write_csv()

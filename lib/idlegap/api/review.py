@@ -1,0 +1,105 @@
+"""Who cuts first, is the pipeline protected, and which changes does the poller lose?"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from idlegap.analysis.review import rules
+from idlegap.analysis.review.polling import Polling
+from idlegap.analysis.watermark import study
+from idlegap.api.cases import pinned_period
+from idlegap.api.diagnose import context_from_logs
+from idlegap.api.result import Result, frame_of
+from idlegap.display import review as review_display
+from idlegap.display import watermark as watermark_display
+from idlegap.experiments.probe import server_state
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.review import CutoffSource, Finding, Margin, Review, Timer, WatermarkStudy
+from idlegap.model.pipeline import plugins
+from idlegap.model.timers import WAIT_TIMEOUT
+from idlegap.sources.database.address import Address
+from idlegap.sources.database.queries import Queries, is_server
+from idlegap.sources.logs.reader import has_logs, read_logs
+from idlegap.sources.pipelines.assembly import read_settings
+from idlegap.sources.saved import load_experiments
+from idlegap.sources.timed_tables import read_changes
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+class ReviewResult(Result[Review]):
+    @property
+    def findings(self) -> "pd.DataFrame":
+        return frame_of(self.finding.findings, Finding)
+
+    def plot_timers(self, ax: "Axes | None" = None) -> "Axes":
+        return self._plot(review_display.timers_chart, ax)
+
+
+class WatermarkResult(Result[WatermarkStudy]):
+    @property
+    def margins(self) -> "pd.DataFrame":
+        return frame_of(self.finding.margins, Margin)
+
+    def plot_margins(self, ax: "Axes | None" = None) -> "Axes":
+        return self._plot(watermark_display.margins_chart, ax)
+
+
+def _measured(case: Case) -> tuple[float, float] | None:
+    """The cut-off from the logs and the latest probe. If they differ, the lower counts."""
+    diagnosis = context_from_logs(case)
+    intervals = [one.cutoff_seconds for one in diagnosis.connections if one.cutoff_seconds] if diagnosis else []
+    for probe in load_experiments(case.folder).probes[-1:] if case.file else ():
+        low, high = probe.cutoff_seconds
+        if high:
+            intervals.append(
+                (probe.wait_timeout, probe.wait_timeout) if probe.cut_by == "database" else (low or 0, high)
+            )
+    return min(intervals, key=lambda one: one[1], default=None)
+
+
+def review(case: Case) -> ReviewResult:
+    if not case.pipeline.paths:
+        raise IdlegapError("There is nothing to review. Give pipeline files, or paths under [pipeline] in case.toml.")
+    settings, url = read_settings(case.pipeline.paths, case.folder), case.database.url
+    limit = server_state(Address.parse(url))["wait_timeout"] if url and is_server(url) else None
+    measured, given = _measured(case), case.pipeline.cutoff_seconds
+    # Only a threshold below the whole interval is sure to work.
+    options: tuple[tuple[float | None, CutoffSource], ...] = (
+        (given, "given"),
+        (measured and (measured[0] or measured[1]), "measured"),
+        (limit, "server"),
+        (WAIT_TIMEOUT, "default"),
+    )
+    cutoff, source = next((float(seconds), name) for seconds, name in options if seconds)
+    timers = [Timer("database", limit)] if limit else []
+    timers += [] if source == "server" else [Timer("database" if source == "default" else "network", cutoff)]
+    found = replace(rules.review(settings, cutoff, source, timers), measured_seconds=measured)
+    return ReviewResult("review", found, case, review_display.SECTIONS)
+
+
+def _margin_in_use(case: Case) -> float | None:
+    if case.watermark.margin_seconds is not None or not case.pipeline.paths:
+        return case.watermark.margin_seconds
+    pipelines = read_settings(case.pipeline.paths, case.folder).pipelines
+    pollings = [rules.polling_of(poller) for one in pipelines for poller in plugins(one.inputs, "jdbc")]
+    return min((one.margin_seconds or 0 for one in pollings if isinstance(one, Polling)), default=None)
+
+
+def watermark(case: Case) -> WatermarkResult:
+    settings, changes, inputs = case.watermark, None, []
+    if settings.changes:
+        with Queries(case) as queries:
+            table = queries.table(settings.changes)
+        changes, inputs = read_changes(table, case), [table.origin]
+    elif settings.binlog_table:
+        from idlegap.sources.database.binlog import read_binlog  # loads the replication client
+
+        changes = read_binlog(Address.parse(case.database.url or ""), settings.binlog_table, case)
+    elif not has_logs(case):
+        raise IdlegapError("There is no watermark to study. Give logs, or changes or binlog_table under [watermark].")
+    evidence = read_logs(case, pinned_period(case)) if has_logs(case) else None
+    found = study(changes, evidence, _margin_in_use(case), case, inputs)
+    return WatermarkResult("watermark", found, case, watermark_display.SECTIONS)

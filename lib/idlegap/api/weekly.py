@@ -1,0 +1,84 @@
+"""The page for leadership, from all the other findings."""
+
+import platform
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from idlegap.analysis.week import assess_week
+from idlegap.api.audit import audit
+from idlegap.api.cases import period_of, with_changes
+from idlegap.api.compare import compare
+from idlegap.api.diagnose import diagnose
+from idlegap.api.result import Record, Result
+from idlegap.api.review import review, watermark
+from idlegap.display import weekly as display
+from idlegap.display.as_json import plain
+from idlegap.display.language import speaking
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.week import Entry, Findings, Week
+from idlegap.sources.logs.reader import has_logs
+from idlegap.sources.saved import load, load_experiments
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class WeekResult(Result[Week]):
+    def plot_trend(self, ax: "Axes | None" = None) -> "Axes":
+        return self._plot(display.trend_chart, ax)
+
+    def record(self) -> Record:
+        with speaking(self.case.language, self.case.timezone):
+            verdict = display.verdict(self.finding)
+        return Record(
+            {"name": self.name, "finding": plain(self.finding.entry), "text": verdict.text, "tone": verdict.tone}
+        )
+
+
+def commands_for(case: Case) -> list[str]:
+    """Those whose inputs the case gives."""
+    given = {
+        "diagnose": has_logs(case) or case.incidents.path,
+        "audit": case.index.source,
+        "review": case.pipeline.paths,
+        "watermark": case.watermark.changes or case.watermark.binlog_table or has_logs(case),
+        "compare": case.comparison.old or case.comparison.new,
+    }
+    return [name for name, is_given in given.items() if is_given]
+
+
+def history_file(case: Case, name: str) -> Path:
+    """Each case file in a workspace has a history of its own."""
+    return case.folder / "history" / (case.file.stem if case.file else "case") / f"{name}.json"
+
+
+def _findings(case: Case) -> Findings:
+    commands: dict[str, Callable[[Case], Result[Any]]] = {
+        "diagnose": diagnose,
+        "audit": audit,
+        "review": review,
+        "watermark": watermark,
+        "compare": lambda one: compare(one, watermarks=True),
+    }
+    found, failed = {}, []
+    for name in commands_for(case):
+        try:
+            found[name] = commands[name](case).finding
+        except IdlegapError as error:
+            print(error)
+            failed.append(name)
+    return Findings(**found, failed=tuple(failed))
+
+
+def weekly(case: Case, findings_file: str = "") -> WeekResult:
+    """From the findings that the report's notebooks recorded; with no file, they are worked out here."""
+    period = period_of(case)
+    case = with_changes(case, report={"since": period.start.date(), "until": period.last_day})
+    findings = load(Path(findings_file), Findings) if findings_file else _findings(case)
+    history = {path.stem: load(path, Entry) for path in history_file(case, "any").parent.glob("*.json")}
+    versions = {"idlegap": version("idlegap"), "Python": platform.python_version(), "Polars": version("polars")}
+    week = assess_week(case, period, findings, load_experiments(case.folder), history, versions)
+    return WeekResult("weekly", week, case, display.SECTIONS)

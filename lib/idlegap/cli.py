@@ -1,0 +1,415 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+
+import json
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from idlegap.api.result import Result
+    from idlegap.model.case import Case
+
+app = typer.Typer(
+    help="Find out why the first edit of the day fails, what it damaged, and whether the fix works.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _text(help_text: str, metavar: str, *names: str) -> Any:
+    return Option(*names, help=help_text, metavar=metavar, show_default=False)
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+CaseFile = Annotated[
+    Path | None,
+    _text(
+        "A workspace or .toml file for all other settings. Default: ./case.toml, if no input is given.",
+        "CASE",
+        "--case",
+    ),
+]
+Zone = Annotated[
+    str | None, _text("The zone of times without an offset, and of the output. Default: this machine's.", "ZONE")
+]
+Lang = Annotated[str | None, _text("en, pt or es.", "LANG")]
+Db = Annotated[str | None, _text("mysql://, mariadb:// or jdbc: URL, or an SQLite file.", "URL")]
+Out = Annotated[Path | None, _text("Write the full results to this folder.", "DIR")]
+DateOrder = Annotated[str | None, _text("dmy or mdy, where no date tells day from month.", "ORDER")]
+CaFile = Annotated[str | None, _text("The search server's certificate authority.", "FILE")]
+CloudId = Annotated[str | None, _text("Elastic Cloud ID; INDEX is then a bare name.", "ID")]
+User = Annotated[str | None, _text("The search user, whose password is IDLEGAP_INDEX_PASSWORD.", "NAME")]
+
+
+def _case(file: Path | None, has_input: object, **changes: Any) -> "Case":
+    from idlegap.api.cases import load_case
+    from idlegap.model.case import Case
+
+    if file or (not has_input and Path("case.toml").is_file()):
+        return load_case(file or ".", **changes)
+    return Case().changed(**changes)
+
+
+def _here(name: Any, file: Path | None) -> Any:
+    """A path on the command line starts from this folder, and one in a case from the case's."""
+    if isinstance(name, list):
+        return [_here(one, file) for one in name]
+    return str(Path(name).absolute()) if name and file and name != "-" and ":" not in name else name
+
+
+def _finish(result: "Result[Any]", as_json: bool, out: Path | None = None, found: bool = False) -> None:
+    if out:
+        result.save(out)
+    print(json.dumps(result.to_dict(), indent=1) if as_json else result)
+    raise typer.Exit(int(found))
+
+
+def _stop(message: str) -> Exception:
+    from idlegap.model.errors import IdlegapError
+
+    return IdlegapError(message)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    example: Annotated[bool, Option("--example", help="Fill it with the simulated shop.")] = False,
+    from_pipeline: Annotated[Path | None, _text("Fill case.toml from a Logstash pipeline.", "FILE")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a workspace: case.toml, the notebooks and an incident list. Overwrites nothing."""
+    from idlegap.api.cases import outdated_notebooks
+    from idlegap.runner import workspace
+
+    if example and from_pipeline:
+        raise _stop("Give --example or --from-pipeline, but not both.")
+    done = workspace.init(folder, example, from_pipeline)
+    lines = [f"{what:8}{folder / name}" for what, names in done.items() for name in names]
+    advice = f"Next: edit {folder / 'case.toml'}, then run `idlegap report` on the folder, or open it in `jupyter lab`."
+    print(json.dumps(done, indent=1) if as_json else "\n".join([*lines, *outdated_notebooks(folder), advice]))
+
+
+@app.command()
+def report(
+    case: Annotated[Path | None, Argument(help="A workspace, or a .toml file in one. Default: this folder.")] = None,
+    example: Annotated[bool, Option("--example", help="Report on the simulated shop.")] = False,
+    week: Annotated[str | None, _text("Such as 2026-W47. Default: the last full week.", "WEEK")] = None,
+    since: Annotated[str | None, _text("The first day.", "DATE")] = None,
+    until: Annotated[str | None, _text("The last day.", "DATE")] = None,
+    lang: Lang = None,
+    out: Annotated[Path | None, _text("Default: reports/PERIOD in the workspace.", "DIR")] = None,
+    fail_on_findings: Annotated[
+        bool, Option("--fail-on-findings", help="Exit 1 unless the verdict is all clear.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run the workspace's notebooks, and write report.html."""
+    from idlegap.api.cases import load_case, outdated_notebooks, period_of
+    from idlegap.model.case import Case
+    from idlegap.model.errors import IdlegapError
+    from idlegap.runner import workspace
+    from idlegap.runner.report import claimed, run_report
+
+    if example and case:
+        raise _stop("Give a CASE or --example, but not both.")
+    with ExitStack() as stack:
+        if example:
+            case = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="idlegap-")))
+            workspace.init(case, example=True)
+        try:
+            settings = load_case(case or ".", language=lang, report={"week": week, "since": since, "until": until})
+            period = period_of(settings)
+        except IdlegapError:
+            if out and (out / "report.html").exists():
+                stack.enter_context(claimed(out, Case()))
+            raise
+        for notice in outdated_notebooks(settings.folder):
+            print(notice, file=sys.stderr)
+        run = run_report(settings, out or (Path("reports", f"example-{period.name}") if example else None))
+    print(
+        json.dumps({"report": str(run.page), **run.results}, indent=1)
+        if as_json
+        else f"{run.results['verdict']}\n{run.page}"
+    )
+    if run.problems:
+        raise _stop("\n".join(run.problems))
+    raise typer.Exit(int(fail_on_findings and run.results["status"] != "clear"))
+
+
+@app.command()
+def diagnose(
+    logs: Annotated[
+        list[str] | None,
+        Argument(metavar="[LOG]...", help="Files, globs, folders, a log index's URL, or - for standard input."),
+    ] = None,
+    edits: Annotated[str | None, _text("Times of edits, where the log shows no lookups.", "TABLE")] = None,
+    incidents: Annotated[str | None, _text("What staff fixed by hand.", "TABLE")] = None,
+    tz: Zone = None,
+    year: Annotated[int | None, _text("The year of the first line, for logs that have none.", "YEAR")] = None,
+    since: Annotated[str | None, _text("The first day to read; needs --until.", "DATE")] = None,
+    until: Annotated[str | None, _text("The last day to read.", "DATE")] = None,
+    date_order: DateOrder = None,
+    db: Db = None,
+    ca_file: CaFile = None,
+    case: CaseFile = None,
+    lang: Lang = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Find the failures in logs, and weigh their causes."""
+    from idlegap import api
+
+    piped = not (logs or incidents or case or Path("case.toml").is_file() or sys.stdin is None or sys.stdin.isatty())
+    settings = _case(
+        case,
+        logs or incidents,
+        timezone=tz,
+        language=lang,
+        date_order=date_order,
+        report={"since": since, "until": until, "earlier_logs": False if since else None},
+        logs={"paths": ["-"] if piped else _here(logs, case), "edits": _here(edits, case), "year": year},
+        incidents={"path": _here(incidents, case)},
+        database={"url": _here(db, case)},
+        index={"ca_file": _here(ca_file, case)},
+    )
+    _finish(api.diagnose(settings), as_json, out)
+
+
+@app.command()
+def snapshot(
+    index: Annotated[str, Argument(help="http(s)://host:port/index-or-alias")],
+    file: Annotated[Path, Argument(help="Gzipped if it ends in .gz.")],
+    user: User = None,
+    ca_file: CaFile = None,
+    cloud_id: CloudId = None,
+    as_json: Json = False,
+) -> None:
+    """Save an index, so that the evidence outlives the edit that heals it."""
+    from idlegap import api
+
+    saved = api.snapshot(
+        _case(None, True, index={"source": index, "user": user, "ca_file": ca_file, "cloud_id": cloud_id}), file
+    )
+    print(json.dumps(saved, indent=1) if as_json else f"Saved {saved['documents']} documents to {file}.")
+
+
+@app.command()
+def audit(
+    index: Annotated[str | None, _text("A URL, an elasticdump file or a snapshot.", "INDEX")] = None,
+    products: Annotated[list[str] | None, _text("A table or a .sql file. May be repeated.", "TABLE")] = None,
+    variants: Annotated[str | None, _text("A table, a .sql file, or a lookup with an :id parameter.", "TABLE")] = None,
+    db: Db = None,
+    as_of: Annotated[str | None, _text("When the index was read.", "TIME")] = None,
+    tz: Zone = None,
+    key: Annotated[str | None, _text("The products' key. Default: id.", "COLUMN")] = None,
+    variant_key: Annotated[str | None, _text("The variants' product. Default: product_id.", "COLUMN")] = None,
+    field: Annotated[str | None, _text("The document's field for variants. Default: variants.", "FIELD")] = None,
+    updated_at: Annotated[str | None, _text("The edit time. Default: updated_at.", "COLUMN")] = None,
+    lag: Annotated[float | None, _text("How long an edit may take to arrive. Default: 300.", "SECONDS")] = None,
+    document_id: Annotated[list[str] | None, _text("Such as product-%{id}.", "TEMPLATE")] = None,
+    source_key: Annotated[str | None, _text("Take each document's key from this field.", "FIELD")] = None,
+    rename: Annotated[list[str] | None, _text("Such as name=title or variants.price=cost.", "COLUMN=FIELD")] = None,
+    ignore: Annotated[list[str] | None, _text("Do not compare this.", "COLUMN")] = None,
+    important: Annotated[list[str] | None, _text("Rank damage to this first. Default: price, stock.", "COLUMN")] = None,
+    failure_tag: Annotated[list[str] | None, _text("The lookup's tag_on_failure.", "TAG")] = None,
+    table: Annotated[str | None, _text("The products' table, for the repair plan.", "NAME")] = None,
+    log: Annotated[list[str] | None, _text("Logs, to say why each product is damaged.", "LOG")] = None,
+    date_order: DateOrder = None,
+    user: User = None,
+    ca_file: CaFile = None,
+    cloud_id: CloudId = None,
+    case: CaseFile = None,
+    lang: Lang = None,
+    out: Annotated[Path | None, _text("Write the damage and the repair plan to this folder.", "DIR")] = None,
+    as_json: Json = False,
+) -> None:
+    """Hold an index against the catalogue. Exits 1 if products are damaged."""
+    from idlegap import api
+
+    if not all("=" in one for one in rename or ()):
+        raise _stop("Write --rename as COLUMN=FIELD.")
+    catalog = {
+        "products": _here(products, case),
+        "variants": _here(variants, case),
+        "key": key,
+        "variant_key": variant_key,
+        "field": field,
+        "updated_at": updated_at,
+        "lag_seconds": lag,
+        "document_id": document_id,
+        "source_key": source_key,
+        "rename": dict(one.split("=", 1) for one in rename or ()),
+        "ignore": ignore,
+        "important": important,
+        "failure_tags": failure_tag,
+        "table": table,
+    }
+    source = index if cloud_id else _here(index, case)
+    settings = _case(
+        case,
+        index,
+        timezone=tz,
+        language=lang,
+        date_order=date_order,
+        catalog=catalog,
+        logs={"paths": _here(log, case)},
+        database={"url": _here(db, case)},
+        index={"source": source, "as_of": as_of, "user": user, "ca_file": _here(ca_file, case), "cloud_id": cloud_id},
+    )
+    result = api.audit(settings)
+    _finish(result, as_json, out, result.finding.found_something)
+
+
+@app.command()
+def compare(
+    old: Annotated[str | None, Argument(help="A .sql file, or a saved result.")] = None,
+    new: Annotated[str | None, Argument(help="The same, after the change.")] = None,
+    db: Db = None,
+    key: Annotated[list[str] | None, _text("Pairs up changed rows. May be repeated.", "COLUMN")] = None,
+    last_value: Annotated[str | None, _text("For :sql_last_value. Default: the beginning.", "VALUE")] = None,
+    watermarks: Annotated[bool, Option("--watermarks", help="Also compare from a few watermarks in the data.")] = False,
+    tolerance: Annotated[float | None, _text("Let numbers differ by this much.", "NUMBER")] = None,
+    lag: Annotated[float | None, _text("How much longer the new query may wait. Default: 300.", "SECONDS")] = None,
+    case: CaseFile = None,
+    lang: Lang = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Compare two queries exactly, read-only. Exits 1 if they differ."""
+    from idlegap import api
+
+    comparison = {
+        "old": _here(old, case),
+        "new": _here(new, case),
+        "key": key,
+        "last_value": last_value,
+        "tolerance": tolerance,
+    }
+    settings = _case(
+        case, old, language=lang, comparison=comparison, database={"url": _here(db, case)}, catalog={"lag_seconds": lag}
+    )
+    result = api.compare(settings, watermarks)
+    _finish(result, as_json, out, not result.finding.identical)
+
+
+@app.command()
+def review(
+    files: Annotated[
+        list[str] | None,
+        Argument(metavar="FILE...", help="Pipeline files or folders, pipelines.yml, or pool settings."),
+    ] = None,
+    cutoff: Annotated[float | None, Option(min=1, metavar="SECONDS", help="When idle connections are cut.")] = None,
+    db: Db = None,
+    case: CaseFile = None,
+    lang: Lang = None,
+    as_json: Json = False,
+) -> None:
+    """Check Logstash and HikariCP settings. Exits 1 if a rule fails or cannot be checked."""
+    from idlegap import api
+
+    result = api.review(
+        _case(
+            case,
+            files,
+            language=lang,
+            pipeline={"paths": _here(files, case), "cutoff_seconds": cutoff},
+            database={"url": db},
+        )
+    )
+    _finish(result, as_json, found=result.finding.found_something)
+
+
+@app.command()
+def probe(
+    url: Annotated[str | None, Argument(help="The database, as the client reaches it.")] = None,
+    idle: Annotated[str, Option(metavar="SECONDS,...", help="Default: nine times, up to about an hour.")] = "",
+    case: Annotated[Path | None, _text("Save the result in this workspace, for its report.", "CASE", "--case")] = None,
+    lang: Lang = None,
+    as_json: Json = False,
+) -> None:
+    """Leave connections idle, to see who cuts first. Changes nothing."""
+    from idlegap import api
+
+    try:
+        seconds = [float(one) for one in idle.split(",") if one.strip()]
+    except ValueError:
+        raise _stop(f"--idle takes seconds with commas between them, such as 60,400,4000, not '{idle}'.") from None
+    _finish(api.probe(_case(case, url, language=lang, database={"url": url}), seconds), as_json)
+
+
+@app.command()
+def lab(
+    out: Annotated[Path | None, _text("Keep the evidence of the first scenario here.", "DIR")] = None,
+    case: Annotated[Path | None, _text("Save the result in this workspace.", "CASE", "--case")] = None,
+    lang: Lang = None,
+    as_json: Json = False,
+) -> None:
+    """Reproduce the failure and its remedies on a private, throw-away MariaDB."""
+    from idlegap import api
+
+    _finish(api.lab(_case(case, True, language=lang), out), as_json)
+
+
+@app.command()
+def drill(
+    case: Annotated[Path, Argument(help="The workspace that keeps the result.")],
+    statement: Annotated[str | None, _text("One UPDATE that edits one product, or a .sql file with it.", "SQL")] = None,
+    key: Annotated[str | None, _text("The id of that product's document.", "ID")] = None,
+    idle: Annotated[float | None, _text("Default: a little over wait_timeout.", "SECONDS")] = None,
+    wait: Annotated[float | None, _text("How long an edit may take to arrive. Default: 300.", "SECONDS")] = None,
+    db: Db = None,
+    index: Annotated[str | None, _text("The index to watch.", "INDEX")] = None,
+    yes: Annotated[bool, Option("--yes", help="Do not ask before writing.")] = False,
+    lang: Lang = None,
+    as_json: Json = False,
+) -> None:
+    """Cause the failure on your staging pipeline. It WRITES the statement. Exits 1 if the failure came."""
+    from idlegap import api
+
+    def confirm(plan: str) -> bool:
+        print(plan, file=sys.stderr)
+        with suppress(typer.Abort):
+            return yes or typer.confirm("Write to this database?", err=True)
+        return False
+
+    given = _here(statement, case) if statement and statement.endswith(".sql") else statement
+    asked = {
+        "statement": given,
+        "key": key,
+        "idle_seconds": idle,
+        "wait_seconds": wait,
+        "url": db,
+        "index": _here(index, case),
+    }
+    settings = _case(case, True, language=lang, drill=asked)
+    result, proof = api.drill(settings, confirm), api.proof(settings)
+    proved = result.finding.outcome == "passed" and proof.finding.gap is None
+    print(json.dumps({**result.to_dict(), "proves_fix": proved}, indent=1) if as_json else f"{result}\n\n{proof}")
+    raise typer.Exit({"passed": 0, "failed": 1, "void": 2}[result.finding.outcome])
+
+
+def main() -> None:
+    # A scheduler's stop, or a closed terminal, unwinds as Ctrl-C does: servers end and partial files go.
+    for name in ("SIGTERM", "SIGHUP"):
+        signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
+    try:
+        app()
+    except Exception as error:
+        from idlegap.model.errors import IdlegapError
+        from idlegap.model.secrets import redact
+
+        if isinstance(error, IdlegapError | OSError | MemoryError):
+            print(f"idlegap: {redact(str(error)) or 'out of memory.'}", file=sys.stderr)
+        else:  # our own fault; status 1 would read as a finding
+            import traceback
+
+            print(redact(traceback.format_exc()), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,32 @@
+"""Findings as the JSON that docs/reference.md promises."""
+
+from typing import Any
+
+import msgspec
+
+from idlegap.display.review import message, obstacle_text
+from idlegap.model.findings.audit import STATES, Audit
+from idlegap.model.findings.diagnosis import Diagnosis
+from idlegap.model.findings.review import Review
+
+_VERDICT = ("cause", "also_possible", "cutoff_seconds", "suspects", "stopped_after")
+
+
+def plain(finding: object) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(finding))
+
+
+def as_json(finding: object) -> dict[str, Any]:
+    fields: dict[str, Any] = plain(finding)
+    match finding:
+        case Diagnosis():
+            lead = plain(finding.lead)
+            return {name: lead[name] for name in _VERDICT} | fields
+        case Audit():
+            return {state: finding.keys(state) for state in STATES} | fields
+        case Review():
+            for one in fields["findings"]:
+                one["message"] = message(one["rule"], finding.cutoff_seconds)
+            for one in fields["not_checked"]:
+                one["message"] = obstacle_text(one["obstacle"])
+    return fields

@@ -1,0 +1,193 @@
+"""How each chart is drawn. Series differ in lightness and hatching as well as in hue."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from idlegap.display.language import _, duration, percent, shown, weekdays
+from idlegap.model.findings.diagnosis import GapBin
+from idlegap.model.findings.experiments import Step
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BAD, GOOD, PALE, INK = "#b34700", "#9ecae8", "#d9d9d9", "#333333"
+MARKED_TIMERS = (350, 3600, 28800)
+
+
+def _counts_on(axis: Any) -> None:
+    axis.get_major_locator().set_params(integer=True, nbins=5)
+    axis.set_major_formatter(lambda value, _position: shown(int(value)))
+
+
+def _legend(ax: "Axes", columns: int) -> None:
+    ax.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0.1, handlelength=1.2, columnspacing=1
+    )
+
+
+def _seconds_on(ax: "Axes", low: float, high: float) -> None:
+    ax.set_xscale("log")
+    ax.set_xlim(low, high)
+    steps = (1, 2, 5, 10, 20, 30, 60) if high / low < 100 and high < 200 else (1, 10, 60, 600, 3600, 28800, 259200)
+    ticks = [one for one in steps if low <= one <= high]
+    ax.set_xticks(ticks, [duration(one) for one in ticks])
+    ax.minorticks_off()
+
+
+def by_hour(ax: "Axes", series: dict[str, Sequence[int]]) -> None:
+    width = 0.84 / len(series)
+    for position, (label, counts) in enumerate(series.items()):
+        style: dict[str, Any] = {"color": GOOD, "edgecolor": INK, "linewidth": 0.5} if position else {"color": BAD}
+        ax.bar(np.arange(24) + 0.08 + position * width, counts, width, align="edge", label=label, **style)
+    ax.set(xlim=(0, 24), xlabel=_("Hour of the day"))
+    ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
+    _counts_on(ax.yaxis)
+    _legend(ax, 2)
+
+
+def by_weekday_and_hour(ax: "Axes", counts: Sequence[Sequence[int]]) -> None:
+    values = np.array(counts)
+    ax.pcolormesh(values, cmap="Oranges", vmin=0, vmax=max(1, values.max()), edgecolors="white", linewidth=0.5)
+    for day, hour in np.argwhere(values):
+        colour = "white" if values[day, hour] > values.max() * 0.55 else "black"
+        ax.text(hour + 0.5, day + 0.55, shown(int(values[day, hour])), ha="center", va="center", color=colour, size=7.5)
+    ax.set(ylim=(7, 0), xlabel=_("Hour of the day"))
+    ax.set_yticks(np.arange(7) + 0.5, weekdays())
+    ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
+
+
+def rate_by_gap(ax: "Axes", gaps: Sequence[GapBin], cutoff: tuple[float, float] | None) -> None:
+    """One bar for each range of gaps. Known timers are edges of ranges, so each falls between two bars."""
+    positions = np.arange(len(gaps))
+    rates = np.array([one.failed / (one.failed + one.succeeded) for one in gaps])
+    ax.barh(positions, rates, 0.78, color=BAD, label=_("Failed"))
+    ax.barh(positions, 1 - rates, 0.78, left=rates, color=GOOD, label=_("Succeeded"))
+    for position, one in enumerate(gaps):
+        ax.text(
+            1.02,
+            position,
+            _("{failed} of {all}", failed=one.failed, all=one.failed + one.succeeded),
+            va="center",
+            size=8.5,
+        )
+    lines = {sum(one.high_seconds <= timer for one in gaps) - 0.5: timer for timer in MARKED_TIMERS[::-1]}
+    for number, position in enumerate(lines):
+        names = " · ".join(
+            duration(timer)
+            for timer in MARKED_TIMERS
+            if sum(one.high_seconds <= timer for one in gaps) - 0.5 == position
+        )
+        ax.axhline(
+            position, xmax=0.86, color=INK, linestyle="--", linewidth=0.8, label=None if number else _("Common limits")
+        )
+        ax.text(1.48, position, names, ha="right", va="center", size=8, style="italic", backgroundcolor="white")
+    labels = [
+        f"{duration(one.low_seconds)} – {duration(one.high_seconds)}"
+        if one.low_seconds < 172800
+        else f"> {duration(one.low_seconds)}"
+        for one in gaps
+    ]
+    ax.set_yticks(positions, labels, size=8.5)
+    for label, one in zip(ax.get_yticklabels(), gaps, strict=True):
+        label.set_fontweight("bold" if cutoff and one.high_seconds > cutoff[1] else "normal")
+    ax.set_xticks((0, 0.5, 1), [percent(one) for one in (0, 0.5, 1)])
+    ax.set(xlim=(0, 1.5), ylim=(len(gaps) - 0.1, -0.9), ylabel=_("Quiet time before"))
+    ax.spines["bottom"].set_bounds(0, 1)
+    ax.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=3,
+        borderaxespad=0.1,
+        handlelength=1.2,
+        columnspacing=1,
+        fontsize=9,
+    )
+
+
+def stacked(ax: "Axes", labels: Sequence[str], series: dict[str, Sequence[int]]) -> None:
+    styles: tuple[dict[str, Any], ...] = ({"color": BAD}, {"color": PALE}, {"color": "white", "hatch": "////"})
+    left = np.zeros(len(labels))
+    for (name, counts), style in zip(series.items(), styles, strict=False):
+        ax.barh(range(len(labels)), counts, 0.65, left=left, label=name, edgecolor=INK, linewidth=0.5, **style)
+        left += counts
+    for position, total in enumerate(left):
+        ax.annotate(
+            " + ".join(shown(counts[position]) for counts in series.values()),
+            (total, position),
+            (4, 0),
+            textcoords="offset points",
+            va="center",
+            size=8.5,
+        )
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set(ylim=(len(labels) - 0.5, -0.5), xlim=(0, max(left.max(), 1) * (1.1 + 0.1 * len(series))))
+    _counts_on(ax.xaxis)
+    if len(series) > 1:
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0.1, handlelength=1.2, fontsize=9)
+
+
+def trend(ax: "Axes", labels: Sequence[str], counts: Sequence[int | None], partial: Sequence[bool]) -> None:
+    for position, (count, is_partial) in enumerate(zip(counts, partial, strict=True)):
+        ax.bar(
+            position, count or 0, 0.65, color="white" if is_partial else BAD, edgecolor=BAD, hatch="////" * is_partial
+        )
+        text = _("no evidence") if count is None else "≥ " * is_partial + shown(count)
+        ax.annotate(
+            text,
+            (position, count or 0),
+            (0, 3),
+            textcoords="offset points",
+            ha="center",
+            va="bottom",
+            rotation=90 * (count is None),
+        )
+    ax.set_xticks(range(len(labels)), labels, rotation=45 * (len(labels) > 7))
+    ax.set(ylim=(0, max(1, *(one or 0 for one in counts)) * 1.2), ylabel=_("Products hit"))
+    _counts_on(ax.yaxis)
+
+
+def timers(
+    ax: "Axes", rows: Sequence[tuple[str, float, bool]], cutoff: float, measured: tuple[float, float] | None
+) -> None:
+    """Each row is a name, its seconds, and whether it cuts connections rather than guards them."""
+    low, high = 1, max(cutoff, *(seconds for _name, seconds, _cuts in rows)) * 8
+    ax.axvspan(cutoff, high, color=PALE, alpha=0.6, linewidth=0, label=_("Connection is dead"))
+    if measured:
+        ax.axvspan(
+            max(measured[0], low),
+            measured[1],
+            facecolor="none",
+            edgecolor=BAD,
+            hatch="////",
+            label=_("Measured cut-off"),
+        )
+    for position, (_name, seconds, cuts) in enumerate(rows):
+        ax.hlines(position, low, max(seconds, low), color="#bbbbbb", linewidth=0.8)
+        ax.plot(max(seconds, low), position, "X" if cuts else "o", color=BAD if cuts else "#0067a5", markersize=8)
+        ax.annotate(duration(seconds), (max(seconds, low), position), (8, 0), textcoords="offset points", va="center")
+    ax.set_yticks(range(len(rows)), [name for name, _seconds, _cuts in rows])
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    _seconds_on(ax, low, high)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0.1, handlelength=1.2, fontsize=9)
+
+
+def timeline(ax: "Axes", runs: dict[str, Sequence[Step]]) -> None:
+    marks = {
+        "complete": ("o", "#0067a5", _("Complete")),
+        "broken": ("X", BAD, _("Broken")),
+        "absent": ("s", "#888888", _("Never arrived")),
+    }
+    for what, (marker, colour, label) in marks.items():
+        points = [(step.seconds, row) for row, steps in enumerate(runs.values()) for step in steps if step.what == what]
+        if points:
+            ax.plot(
+                *zip(*points, strict=True), marker, color=colour, markersize=11, label=label, linestyle="none", zorder=3
+            )
+    for row, steps in enumerate(runs.values()):
+        ax.hlines(row, 0, steps[-1].seconds, color="#bbbbbb")
+    ax.set_yticks(range(len(runs)), list(runs))
+    ax.set(ylim=(len(runs) - 0.5, -0.5), xlabel=_("Seconds; each mark is one edit"))
+    _counts_on(ax.xaxis)
+    _legend(ax, 3)

@@ -1,0 +1,105 @@
+"""The sections of a comparison."""
+
+from collections.abc import Callable
+
+from idlegap.display.blocks import Block, Verdict, grid, inputs_grid
+from idlegap.display.language import _, duration, ngettext
+from idlegap.model.findings.comparison import Comparison
+
+
+def headline(found: Comparison) -> str:
+    if found.identical:
+        return ngettext(
+            "The old and the new query agree on the {n} row.",
+            "The old and the new query agree on all {n} rows.",
+            found.old_rows,
+        )
+    if found.only_old or found.only_new or found.changed:
+        return _(
+            "The old and the new query disagree. Rows lost: {lost}; gained: {gained}; changed: {changed}.",
+            lost=found.only_old,
+            gained=found.only_new,
+            changed=found.changed,
+        )
+    if found.only_old_columns or found.only_new_columns:
+        return _("The old and the new query return different columns.")
+    return _("The old and the new query agree on a full load, but not when they resume part of the way through.")
+
+
+def summary(found: Comparison) -> list[Block]:
+    blocks: list[Block] = [Verdict(headline(found), "good" if found.identical else "bad")]
+    if found.held_back:
+        blocks.append(_("Rows that the new query holds back now, and returns a little later: {n}.", n=found.held_back))
+    if found.tolerance:
+        blocks.append(
+            _(
+                "Numbers may differ by up to {tolerance}. Rows that pass only by that: {n}.",
+                tolerance=found.tolerance,
+                n=found.within_tolerance,
+            )
+        )
+    rows = (
+        (_("Rows"), found.old_rows, found.new_rows),
+        (_("Run time"), duration(found.old_seconds), duration(found.new_seconds)),
+        *((name, _("present"), _("absent")) for name in found.only_old_columns),
+        *((name, _("absent"), _("present")) for name in found.only_new_columns),
+        *((_("Type of {column}", column=name), old, new) for name, (old, new) in found.type_changes.items()),
+    )
+    return [*blocks, *grid(("", _("Old"), _("New")), rows, most=200)]
+
+
+def differences(found: Comparison) -> list[Block]:
+    changes = {"only_old": _("only in old"), "only_new": _("only in new"), "changed": _("changed")}
+
+    def value(text: str | None, is_cell: bool) -> str | None:
+        return ("NULL" if text is None else f"“{text}”") if is_cell else text
+
+    rows = (
+        (changes[one.change], one.key, one.column, value(one.old, bool(one.column)), value(one.new, bool(one.column)))
+        for one in found.samples
+    )
+    total = found.only_old + found.only_new + sum(found.changed_by_column.values())
+    return [
+        *grid((_("Column"), _("Rows changed")), found.changed_by_column.items(), most=200),
+        *grid((_("Difference"), _("Key"), _("Column"), _("Old"), _("New")), rows, total, most=30),
+    ]
+
+
+def watermarks(found: Comparison) -> list[Block]:
+    rows = (
+        (one.last_value, one.old_rows, one.new_rows, _("the same") if one.identical else _("different"))
+        for one in found.watermarks
+    )
+    return grid((_("Resuming after"), _("Old"), _("New"), _("Rows")), rows)
+
+
+def limits(found: Comparison) -> list[Block]:
+    said = [_("This holds for the data as it is now; rows that it lacks were not tried.")]
+    if not found.key and found.only_old and found.only_new:
+        said.append(_("Without --key, a changed row counts as one lost and one gained."))
+    if found.last_value and not found.watermarks:
+        said.append(
+            _(
+                "Only the watermark {value} was tried, which can hide a changed boundary (--watermarks).",
+                value=found.last_value,
+            )
+        )
+    return [" ".join(said)]
+
+
+def next_step(found: Comparison) -> list[Block]:
+    return (
+        []
+        if found.identical
+        else [_("Do not release the new query until each difference is explained. --out writes them all to a file.")]
+    )
+
+
+SECTIONS: dict[str, Callable[[Comparison], list[Block]]] = {
+    "summary": summary,
+    "differences": differences,
+    "watermarks": watermarks,
+    "limits": limits,
+    "next_step": next_step,
+    "inputs": lambda found: inputs_grid(found.inputs),
+}

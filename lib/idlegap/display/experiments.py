@@ -1,0 +1,168 @@
+"""The sections of the lab, the probe, a drill, and the proof that drills give."""
+
+from collections.abc import Callable
+
+from idlegap.display import charts
+from idlegap.display.blocks import Block, Chart, Code, Note, Verdict, grid
+from idlegap.display.causes import cutoff_words
+from idlegap.display.language import _, duration
+from idlegap.model.findings.experiments import Arrival, Drill, Lab, Probe, Proof
+
+
+def _arrival(arrival: Arrival) -> str:
+    return {"complete": _("Complete"), "broken": _("Broken"), "absent": _("Never arrived")}[arrival].lower()
+
+
+def lab_summary(lab: Lab) -> list[Block]:
+    count = sum(one.reproduced for one in lab.scenarios)
+    return [
+        Verdict(
+            _("The lab reproduced {n} of {all} scenarios.", n=count, all=len(lab.scenarios)),
+            "good" if count == len(lab.scenarios) else "bad",
+        ),
+        Note(
+            _(
+                "Recorded {time}, in {seconds}, on a private MariaDB {version} with wait_timeout = {timeout} s and a model of "
+                "Logstash. It shows the mechanism, and proves nothing of your own pipeline.",
+                time=lab.time,
+                seconds=duration(lab.seconds),
+                version=lab.server_version,
+                timeout=lab.wait_timeout,
+            )
+        ),
+    ]
+
+
+def lab_chart(lab: Lab) -> Chart:
+    runs = {_("Before the fix"): lab.before_fix, _("After the fix"): lab.after_fix}
+    before, after = (next(_arrival(step.what) for step in steps[3:] if step.what != "edit") for steps in runs.values())
+    title = _(
+        "The first edit after the quiet spell: {before} before the fix, {after} after it", before=before, after=after
+    )
+    return Chart(title, title, lambda ax: charts.timeline(ax, dict(runs)), 1.7)
+
+
+def lab_timeline(lab: Lab) -> list[Block]:
+    rows = (
+        (duration(before.seconds), _arrival(before.what), _arrival(after.what))
+        for before, after in zip(lab.before_fix, lab.after_fix, strict=True)
+        if before.what != "edit" and after.what != "edit"
+    )
+    return [*grid((_("Edit at"), _("Before the fix"), _("After the fix")), rows), lab_chart(lab)]
+
+
+def lab_scenarios(lab: Lab) -> list[Block]:
+    rows = (
+        (one.name, trial, expected, one.observed.get(trial))
+        for one in lab.scenarios
+        for trial, expected in one.expected.items()
+    )
+    return grid((_("Scenario"), _("Trial"), _("Expected"), _("Observed")), rows, most=100)
+
+
+def who_cuts(probe: Probe) -> str:
+    low, high = probe.cutoff_seconds
+    if high is None and any(one.ending != "survived" for one in probe.sleepers):
+        return _("A connection was cut, but not by an idle limit: the server restarted, or a longer sleeper survived.")
+    if high is None:
+        return (
+            _("No connection was cut in up to {time} of quiet.", time=duration(low))
+            if low
+            else _("The probe ended before it learnt anything.")
+        )
+    if probe.cut_by == "database":
+        return _(
+            "The database cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff_words((low or 0, high))
+        )
+    return _("The network cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff_words((low or 0, high)))
+
+
+def probe_summary(probe: Probe) -> list[Block]:
+    endings = {
+        "survived": _("survived"),
+        "reset": _("cut with a reset"),
+        "closed": _("closed in order"),
+        "silence": _("dropped in silence"),
+    }
+    rows = (
+        (duration(one.idle_seconds), endings[one.ending], duration(one.closed_after_seconds)) for one in probe.sleepers
+    )
+    return [
+        Verdict(who_cuts(probe), "bad" if probe.cut_by else "unknown"),
+        _("The server's wait_timeout is {time}.", time=duration(probe.wait_timeout)),
+        *grid((_("Idle for"), _("Result"), _("Close noticed after")), rows, most=50),
+        _("Interrupted. Connections that had not finished: {n}.", n=probe.unfinished) if probe.unfinished else "",
+    ]
+
+
+def drill_summary(drill: Drill) -> list[Block]:
+    facts = _(
+        "After {idle} of quiet, the first edit: {first}; the second: {second}.",
+        idle=duration(drill.idle_seconds),
+        first=_arrival(drill.first_edit),
+        second=_arrival(drill.second_edit),
+    )
+    voids = {
+        "other_edits": _("The trial is void: other edits may have woken the connection."),
+        "timeout_changed": _("The trial is void: wait_timeout changed while it ran."),
+        "nothing_arrived": _("The trial is void: neither edit reached the index."),
+    }
+    if drill.void_because:
+        return [Verdict(f"{voids[drill.void_because]} {facts}", "unknown")]
+    if drill.outcome == "failed":
+        return [Verdict(f"{_('The drill caused the failure.')} {facts}", "bad")]
+    unclosed = _(
+        "The server closed no connection meanwhile. Unless the fix keeps it busy, check that the copier was restarted after wait_timeout changed."
+    )
+    return [
+        Verdict(f"{_('The drill did not cause the failure.')} {facts}", "good"),
+        "" if drill.server_closed_a_connection else unclosed,
+    ]
+
+
+def proof_text(proof: Proof) -> str:
+    if proof.before and proof.after and not proof.gap:
+        return _(
+            "A recorded trial ({place}) caused the failure on {before}; after the fix, on {after}, the same trial could not.",
+            place=proof.after.environment or _("environment not named"),
+            before=proof.before.time,
+            after=proof.after.time,
+        )
+    return {
+        "no_drill": _("Nobody has yet tried to cause the failure on purpose, before and after a fix."),
+        "still_fails": _("The latest trial still caused the failure."),
+        "no_failure_before": _("The latest trial passed, but no earlier one caused the failure, so it proves nothing."),
+        "other_timeout": _("The trials before and after the fix used different timeouts, so they prove nothing."),
+        "shorter_idle": _("The trial after the fix waited less than the one before it, so it proves nothing."),
+    }[proof.gap or "no_drill"]
+
+
+def proof_summary(proof: Proof) -> list[Block]:
+    blocks: list[Block] = [
+        Verdict(proof_text(proof), "good" if not proof.gap else "bad" if proof.gap == "still_fails" else "unknown")
+    ]
+    drills = {_("Before the fix"): proof.before, _("After the fix"): proof.after}
+    if runs := {name: one.steps for name, one in drills.items() if one}:
+        title = "; ".join(f"{name}: {_arrival(one.first_edit)}" for name, one in drills.items() if one)
+        blocks.append(Chart(title, title, lambda ax: charts.timeline(ax, dict(runs)), 1.7))
+    return blocks
+
+
+def short_drill(wait_timeout: int) -> list[Block]:
+    return [
+        _(
+            "For a drill of minutes instead of a night, on staging: lower the timeout, then restart the copier so that its connection takes the new value."
+        ),
+        Code("SET GLOBAL wait_timeout = 60;"),
+        _(
+            "Drill, apply the fix with jdbc_validation_timeout below 60, and drill again. Then restore the timeout and restart the copier."
+        ),
+        Code(f"SET GLOBAL wait_timeout = {wait_timeout};"),
+    ]
+
+
+LAB: dict[str, Callable[[Lab], list[Block]]] = {
+    "summary": lab_summary,
+    "timeline": lab_timeline,
+    "scenarios": lab_scenarios,
+}

@@ -1,0 +1,92 @@
+"""Blocks as terminal text and as HTML."""
+
+import base64
+import io
+import re
+import textwrap
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from idlegap.display.blocks import Answer, Block, Chart, Code, Grid, Heading, Note, Tiles, Title, Verdict
+from idlegap.display.language import _
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+TEMPLATES = Path(__file__).parent / "templates"
+WIDTH = 110
+CHART_STYLE = {
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#666666",
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "idlegap",
+    "legend.frameon": False,
+}
+
+
+def as_text(blocks: Iterable[Block], environment: str = "") -> str:
+    text = "\n\n".join(filter(None, (_text(block, environment) for block in blocks)))
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)  # users' text must not steer the terminal
+
+
+def _text(block: Block, environment: str) -> str:
+    match block:
+        case str() | Note():
+            return textwrap.fill(block if isinstance(block, str) else block.text, WIDTH, break_on_hyphens=False)
+        case Verdict():
+            return _text(f"[{environment}] {block.text}" if environment else block.text, environment)
+        case Title():
+            return f"{block.text}\n{block.subtitle}"
+        case Heading():
+            return f"{block.text}\n{'-' * len(block.text)}"
+        case Tiles():
+            return "\n".join(f"{label}: {value} ({note})" for label, value, note in block.tiles)
+        case Answer():
+            return f"{block.question}\n{_text(block.text, environment)}"
+        case Code():
+            return textwrap.indent(block.text, "    ")
+        case Grid():
+            rows = [[cell.replace("\n", "\\n") for cell in row] for row in (block.headers, *block.rows)]
+            widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
+            lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+            return "\n".join(filter(None, (*lines, block.left_out)))
+        case Chart():
+            return ""
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader
+
+    return Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True)
+
+
+def as_html(blocks: Iterable[Block], environment: str = "") -> str:
+    tones = {"good": _("No problem found"), "bad": _("Needs action"), "unknown": _("Not proved")}
+    named = [(type(block).__name__, block) for block in blocks if block]
+    return (
+        _templates()
+        .get_template("blocks.html")
+        .render(blocks=named, environment=environment, tones=tones, picture=_picture)
+    )
+
+
+def stylesheet() -> str:
+    return (TEMPLATES / "style.css").read_text(encoding="utf-8")
+
+
+def _picture(chart: Chart) -> str:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(CHART_STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(5, chart.height), layout="constrained")
+        chart.draw(figure.subplots())
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,0 +1,133 @@
+"""The sections of a review of settings."""
+
+from collections.abc import Callable
+
+from idlegap.display import charts
+from idlegap.display.blocks import Block, Chart, Code, Verdict, grid, inputs_grid
+from idlegap.display.language import _, duration, ngettext
+from idlegap.model.findings.review import Obstacle, Review, Rule
+
+
+def message(rule: Rule, cutoff_seconds: float) -> str:
+    cutoff = duration(cutoff_seconds)
+    return {
+        "no_validation": _("The lookup does not validate its connection, so its first use after a cut fails."),
+        "validation_above_cutoff": _(
+            "Validation starts only after a gap that is not below the cut-off of {cutoff}, so shorter gaps still fail.",
+            cutoff=cutoff,
+        ),
+        "no_socket_timeout": _("No socket timeout bounds the hang after a silent drop."),
+        "auto_reconnect": _("autoReconnect does not save the statement that meets the dead connection."),
+        "no_guard": _("An event whose lookup failed can reach the index and replace a good document."),
+        "guard_drops_empty": _("A product that truly has no variants cannot reach the index."),
+        "no_margin": _("The watermark can pass a row whose transaction has not committed yet, and that edit is lost."),
+        "margin_in_clock_mode": _(
+            "The watermark follows the clock while the statement leaves a margin, so edits inside the margin are lost."
+        ),
+        "unordered_watermark": _("The watermark is the last row's value, but the rows are not ordered by that column."),
+        "wrong_tracking_type": _(
+            "A column that looks like a time is tracked as a number, so the watermark never moves."
+        ),
+        "id_only_watermark": _("The watermark is the row's id, so edits are never copied."),
+        "no_document_id": _("The output has no document id, so each edit adds another document."),
+        "lifetime_above_cutoff": _(
+            "Neither maxLifetime nor keepaliveTime is set below the cut-off of {cutoff}.", cutoff=cutoff
+        ),
+    }[rule]
+
+
+def obstacle_text(obstacle: Obstacle) -> str:
+    return {
+        "variable": _("It depends on a variable that is not set here, or on a value that is not a number."),
+        "file": _("A file that it names was not found."),
+        "sql": _("Its SQL could not be followed."),
+        "ruby": _("Ruby code may drop or tag the event."),
+        "forwarded": _("Events go on to another pipeline."),
+        "no_output": _("No output was given."),
+        "too_many_branches": _("It has too many conditions to follow."),
+    }[obstacle]
+
+
+def summary(found: Review) -> list[Block]:
+    count = len(found.findings)
+    if count:
+        verdict = Verdict(
+            ngettext("{n} setting leaves the pipeline exposed.", "{n} settings leave the pipeline exposed.", count),
+            "bad",
+        )
+    elif found.not_checked:
+        verdict = Verdict(_("No fault was found in the settings, but some rules could not be checked."), "unknown")
+    else:
+        verdict = Verdict(_("The settings pass every rule."), "good")
+    sources = {
+        "given": _("as given"),
+        "measured": _("the lowest that the measurements allow"),
+        "url": _("from the connection's URL"),
+        "server": _("the server's wait_timeout"),
+        "default": _("the default wait_timeout; a network limit may be shorter"),
+    }
+    return [
+        verdict,
+        _(
+            "The cut-off is taken as {time} ({source}).",
+            time=duration(found.cutoff_seconds),
+            source=sources[found.cutoff_from],
+        ),
+    ]
+
+
+def timers_chart(found: Review) -> Chart:
+    names = {
+        "database": _("Database timeout"),
+        "network": _("Cut-off in use"),
+        "keepalive": _("TCP keepalive (default)"),
+        "validation": _("Validation threshold"),
+        "lifetime": _("Pool lifetime"),
+        "pool_keepalive": _("Pool keepalive"),
+        "socket_timeout": _("Socket timeout"),
+    }
+    rows = sorted(
+        ((names[one.kind], one.seconds, one.kind in ("database", "network")) for one in found.timers),
+        key=lambda row: row[1],
+    )
+    late = any(
+        one.rule in ("no_validation", "validation_above_cutoff", "lifetime_above_cutoff") for one in found.findings
+    )
+    guards = any(one.kind in ("validation", "lifetime", "pool_keepalive") for one in found.timers)
+    title = (
+        _("The connection is checked or renewed before the cut")
+        if guards and not late
+        else _("Nothing is known to check or renew every connection before the cut")
+    )
+    text = "; ".join(f"{name}: {duration(seconds)}" for name, seconds, _cuts in rows)
+    return Chart(
+        title,
+        f"{title}. {text}",
+        lambda ax: charts.timers(ax, rows, found.cutoff_seconds, found.measured_seconds),
+        0.9 + 0.3 * len(rows),
+    )
+
+
+def findings(found: Review) -> list[Block]:
+    return [
+        block
+        for one in found.findings
+        for block in (f"{one.file}:{one.line} [{one.rule}] {message(one.rule, found.cutoff_seconds)}", Code(one.fix))
+    ]
+
+
+def limits(found: Review) -> list[Block]:
+    rows = ((one.rule, f"{one.file}:{one.line}", obstacle_text(one.obstacle)) for one in found.not_checked)
+    return [
+        *grid((_("Not checked"), _("Where"), _("Why")), rows, most=100),
+        _("These are the settings in the files, which may not be the ones that run. Only a drill proves a fix."),
+    ]
+
+
+SECTIONS: dict[str, Callable[[Review], list[Block]]] = {
+    "summary": summary,
+    "timers": lambda found: [timers_chart(found)],
+    "findings": findings,
+    "limits": limits,
+    "inputs": lambda found: inputs_grid(found.inputs),
+}

@@ -1,0 +1,106 @@
+"""The sections of a study of the watermark."""
+
+from collections.abc import Callable
+
+from idlegap.display import charts
+from idlegap.display.blocks import Block, Chart, Verdict, grid, inputs_grid
+from idlegap.display.language import _, duration
+from idlegap.model.findings.review import WatermarkStudy
+
+
+def summary(found: WatermarkStudy) -> list[Block]:
+    faults = {"stuck": _("is stuck"), "backwards": _("runs backwards"), "ahead": _("is ahead of the clock")}
+    said = [
+        _(
+            "The watermark of {pipeline} {fault}, from {time} (polls: {n}).",
+            pipeline=one.pipeline,
+            fault=faults[one.fault],
+            time=one.time,
+            n=one.polls,
+        )
+        for one in found.faults
+    ]
+    if used := found.in_use:
+        said.append(
+            _(
+                "With a margin of {margin}, polling loses {n} of {all} changes.",
+                margin=duration(used.seconds),
+                n=used.lost,
+                all=found.changes,
+            )
+        )
+        if used.at_risk > used.lost:
+            said.append(_("Changes that took longer than that to commit, and could be lost: {n}.", n=used.at_risk))
+        if found.deletes:
+            said.append(_("Deletes, which polling never sees: {n}.", n=found.deletes))
+    else:
+        said.append(_("Lost changes were not measured. Give the binary log or a table of changes under [watermark]."))
+    healthy = (
+        [_("In the logs, no watermark is stuck, runs backwards or is ahead of the clock.")]
+        if found.statements_watched and not found.faults
+        else []
+    )
+    return [Verdict(" ".join(said), "bad" if found.found_something else "good" if used else "unknown"), *healthy]
+
+
+def margins_chart(found: WatermarkStudy) -> Chart | None:
+    if not found.margins:
+        return None
+    safe = next((one for one in found.margins if not (one.lost or one.at_risk)), None)
+    title = (
+        _("A margin of {margin} would have saved every change", margin=duration(safe.seconds))
+        if safe
+        else _("No margin that was tried saves every change")
+    )
+    labels = [
+        _("{margin} (delay {delay})", margin=duration(one.seconds), delay=duration(one.mean_delay_seconds))
+        for one in found.margins
+    ]
+    series = {
+        _("Lost"): [one.lost for one in found.margins],
+        _("Slow, but saved by luck"): [max(one.at_risk - one.lost, 0) for one in found.margins],
+    }
+    text = "; ".join(f"{label}: {one.lost}" for label, one in zip(labels, found.margins, strict=True))
+    return Chart(title, f"{title}. {text}", lambda ax: charts.stacked(ax, labels, dict(series)))
+
+
+def margins(found: WatermarkStudy) -> list[Block]:
+    chart = margins_chart(found)
+    rows = (
+        (duration(one.seconds), one.lost, ", ".join(one.never_repaired) or None, duration(one.mean_delay_seconds))
+        for one in found.margins
+    )
+    return [*grid((_("Margin"), _("Lost"), _("Products left wrong"), _("Mean delay")), rows), chart] if chart else []
+
+
+def limits(found: WatermarkStudy) -> list[Block]:
+    if not found.margins:
+        return []
+    said = [_("The slowest commit took {time}.", time=duration(found.longest_lag_seconds))]
+    if found.from_binlog:
+        said.append(_("Lag from the binary log is a lower bound: a slow statement outside a transaction shows none."))
+    if found.margin_in_use is None:
+        said.append(_("The margin in use is not known, and is taken as none."))
+    return [" ".join(said)]
+
+
+def next_step(found: WatermarkStudy) -> list[Block]:
+    if not found.margins:
+        return []
+    return [
+        _(
+            "A margin above the slowest commit saves edits, and delays each by as much. Only capture from the binary log "
+            "sees deletes ({deletes} here), changes overwritten between polls ({overwritten}), and commits of any length.",
+            deletes=found.deletes,
+            overwritten=found.overwritten,
+        )
+    ]
+
+
+SECTIONS: dict[str, Callable[[WatermarkStudy], list[Block]]] = {
+    "summary": summary,
+    "margins": margins,
+    "limits": limits,
+    "next_step": next_step,
+    "inputs": lambda found: inputs_grid(found.inputs),
+}

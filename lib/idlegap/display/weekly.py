@@ -1,0 +1,256 @@
+"""The page for leadership. It holds no log line, host name or SQL."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from idlegap.display import charts
+from idlegap.display.audit import damage_chart, state_meaning
+from idlegap.display.blocks import Block, Chart, Heading, Note, Tiles, Title, Tone, Verdict, grid
+from idlegap.display.causes import cause_name, certainty, has_it_stopped, how_sure, why
+from idlegap.display.decisions import Decision, coverage_text, decisions, source_name
+from idlegap.display.diagnosis import gap_chart, hour_chart, weekday_chart
+from idlegap.display.language import _, duration, listed, ngettext, short_date, shown
+from idlegap.display.questions import answers
+from idlegap.model.findings.diagnosis import Connection
+from idlegap.model.findings.week import LogFigures, Week
+
+MOST_PRODUCTS = 15
+
+
+def to_decide(week: Week) -> list[Decision]:
+    return decisions(week, sum(not one.is_measured for one in answers(week)))
+
+
+def title(week: Week) -> str:
+    return f"{week.name or 'idlegap'}: {_('search health report')}"
+
+
+def _lead(week: Week) -> Connection:
+    return week.findings.diagnose.lead if week.findings.diagnose else Connection()
+
+
+def verdict(week: Week) -> Verdict:
+    logs, index, said = week.entry.logs, week.entry.index, []
+    if logs and logs.failures:
+        said.append(ngettext("{n} failure in this period.", "{n} failures in this period.", logs.failures))
+    if logs and logs.hits:
+        said.append(ngettext("{n} product was hit.", "{n} products were hit.", logs.products_hit))
+    if not said and logs and logs.is_evidence:
+        said.append(_("No product was hit in this period."))
+        if _lead(week).failures and not logs.risky_gaps and not _lead(week).stopped_after:
+            said.append(_("But there was no long quiet spell either, so that proves no fix."))
+    if gap := coverage_text(week):
+        said.append(gap)
+    if index and index.damaged:
+        said.append(
+            ngettext("{n} product is wrong in search.", "{n} products are wrong in search.", len(index.damaged))
+        )
+    elif index and index.is_whole and not index.mapping_differences:
+        said.append(_("Search matches the catalogue."))
+    elif not index or not index.is_whole:
+        said.append(_("Whether products are wrong in search was not measured."))
+    open_points = to_decide(week)
+    faults = [one for one in open_points if one.is_fault]
+    said += [one.finding for one in faults if one.finding not in said and one.topic != "failures"][
+        : 1 if len(said) < 3 else 0
+    ]
+    unproved_calm = bool(_lead(week).failures) and not _lead(week).stopped_after
+    is_clear = not gap and bool(index and index.is_whole) and not week.findings.failed and not unproved_calm
+    tone: Tone = "bad" if faults else "good" if is_clear else "unknown"
+    return Verdict(" ".join(said), tone)
+
+
+def _count(logs: LogFigures | None) -> str:
+    return "≥ " * (not logs.is_whole) + shown(logs.products_hit) if logs and logs.is_evidence else _("No evidence")
+
+
+def _direction(now: LogFigures | None, then: LogFigures | None) -> str:
+    if not (now and then and now.is_evidence and then.is_evidence):
+        return _("Cannot tell")
+    # A count from part of a period can only grow.
+    if now.products_hit < then.products_hit and now.is_whole:
+        return _("Better")
+    if now.products_hit > then.products_hit and then.is_whole:
+        return _("Worse")
+    return _("The same") if now.is_whole and then.is_whole else _("Cannot tell")
+
+
+def _tiles(week: Week) -> Tiles:
+    logs, index, lead = week.entry.logs, week.entry.index, _lead(week)
+    then = week.earlier[-1].logs if week.earlier else None
+    if index:
+        value = "≥ " * (not index.is_whole) + shown(len(index.damaged))
+        checked = (
+            _("of {all}, checked {time}", all=index.checked, time=index.as_of)
+            if index.as_of
+            else _("of {all}, at an unknown time", all=index.checked)
+        )
+    else:
+        value, checked = _("Not measured"), _("no check of search for this period")
+    return Tiles(
+        (
+            (_("Products hit"), _count(logs), _("in this period, even if since healed")),
+            (_("Wrong in search"), value, checked),
+            (
+                _("Against the period before"),
+                _direction(logs, then),
+                _("products hit then: {n}", n=_count(then).lower()),
+            ),
+            (
+                _("Cause"),
+                certainty(lead),
+                cause_name(lead.cause) if lead.cause != "undetermined" else _("too little evidence"),
+            ),
+        )
+    )
+
+
+def summary(week: Week) -> list[Block]:
+    found, lead, period = week.findings, _lead(week), week.entry.period
+    blocks: list[Block] = [
+        Title(title(week), shown(period) + f" ({period.name})" * period.is_week),
+        verdict(week),
+        _tiles(week),
+    ]
+    if lead.failures:
+        blocks.append(" ".join([why(lead), *how_sure(lead), *has_it_stopped(lead)]))
+    absent = [
+        name for name in ("diagnose", "audit", "compare") if getattr(found, name) is None and name not in found.failed
+    ]
+    if absent:
+        blocks.append(_("Not given, and so not covered: {sources}.", sources=listed(map(source_name, absent))))
+    if found.audit and found.audit.as_of and (not week.entry.index or week.entry.index.as_of != found.audit.as_of):
+        blocks.append(
+            _("Search was read on {time}. That says nothing of this period, so it is left out.", time=found.audit.as_of)
+        )
+    rows = [(one.finding, one.action, one.owner) for one in to_decide(week)]
+    return [
+        *blocks,
+        Heading(_("What to decide")),
+        *(grid((_("Finding"), _("Action"), _("Owner")), rows) or [_("Nothing needs a decision.")]),
+    ]
+
+
+def _lasted(since: datetime | None, until: datetime | None) -> str:
+    return duration(until.timestamp() - since.timestamp()) if since and until and until > since else _("not known")
+
+
+def products(week: Week) -> list[Block]:
+    logs, index = week.entry.logs, week.entry.index
+    blocks: list[Block] = []
+    if week.newly_broken is not None:
+        blocks.append(
+            _(
+                "Since the period before: {new} newly broken, {still} still broken, {repaired} repaired.",
+                new=len(week.newly_broken),
+                still=len(week.still_broken),
+                repaired=len(week.repaired),
+            )
+        )
+    if index:
+        new = set(week.newly_broken or ())
+        rows = [
+            (
+                f"{one.name} ({one.key})" if one.name else one.key,
+                state_meaning(one.state) + f" ({_('new')})" * (one.key in new),
+                _lasted(one.since, index.as_of),
+            )
+            for one in index.damaged[:MOST_PRODUCTS]
+        ]
+        blocks += grid((_("Product"), _("What is wrong"), _("For how long")), rows, len(index.damaged), MOST_PRODUCTS)
+    if logs and logs.hits:
+        damaged = {one.key for one in index.damaged} if index else set()
+        known = index.as_of if index and index.is_whole else None
+        hits = (
+            (
+                one.key or _("not named in the logs"),
+                one.time,
+                _("still wrong")
+                if one.key in damaged
+                else _("right again")
+                if one.key and known and known > one.time
+                else _("not known"),
+            )
+            for one in logs.hits
+        )
+        blocks += grid((_("Product hit"), _("When"), _("At the check")), hits, most=MOST_PRODUCTS)
+    return [Heading(_("Which products")), *blocks] if blocks else []
+
+
+def trend_chart(week: Week) -> Chart | None:
+    entries = (*week.earlier, week.entry)
+    counts = [one.logs.products_hit if one.logs and one.logs.is_evidence else None for one in entries]
+    if len(entries) < 2 or not any(one is not None for one in counts):
+        return None
+    labels = [short_date(one.period.start.date()) for one in entries]
+    partial = [bool(one.logs and not one.logs.is_whole) for one in entries]
+    heading = _(
+        "Products hit: {now} in this period, {then} in the one before",
+        now=_count(week.entry.logs).lower(),
+        then=_count(entries[-2].logs).lower(),
+    )
+    text = "; ".join(f"{label}: {_count(one.logs)}" for label, one in zip(labels, entries, strict=True))
+    return Chart(heading, f"{heading}. {text}", lambda ax: charts.trend(ax, labels, counts, partial))
+
+
+def evidence(week: Week) -> list[Block]:
+    found, index = week.findings.diagnose, week.entry.index
+    drawn = [trend_chart(week), damage_chart(one.state for one in index.damaged) if index else None]
+    drawn += [hour_chart(found), weekday_chart(found), gap_chart(found)] if found else []
+    blocks: list[Block] = [one for one in drawn if one]
+    if blocks and found and found.logs_cover:
+        span = found.logs_cover
+        blocks.insert(
+            0, Note(_("Charts of failures draw on all logs from {start} to {end}.", start=span.start, end=span.end))
+        )
+    return [Heading(_("The evidence")), *blocks] if blocks else []
+
+
+def risks(week: Week) -> list[Block]:
+    rows = grid(
+        (_("Risk"), _("Why it is accepted"), _("Accepted on")),
+        ((one.risk, one.reason, one.day) for one in week.accepted),
+        most=100,
+    )
+    return [Heading(_("Accepted risks")), *rows] if rows else []
+
+
+def about(week: Week) -> list[Block]:
+    found = week.findings
+    parts = (found.diagnose, found.audit, found.compare, found.review, found.watermark)
+    inputs = dict.fromkeys(f"{one.name} ({one.fingerprint[:12]})" for part in parts if part for one in part.inputs)
+    versions = ", ".join(f"{name} {version}" for name, version in week.versions.items())
+    return [
+        Heading(_("About this report")),
+        Note(
+            _(
+                "Period: {period}, in the time zone {zone}. Made with {versions}.",
+                period=week.entry.period,
+                zone=week.timezone,
+                versions=versions,
+            )
+        ),
+        Note(_("Inputs and their fingerprints: {inputs}.", inputs="; ".join(inputs) or _("none"))),
+    ]
+
+
+SECTIONS: dict[str, Callable[[Week], list[Block]]] = {
+    "summary": summary,
+    "products": products,
+    "evidence": evidence,
+    "questions": lambda week: [Heading(_("Five questions")), *answers(week)],
+    "risks": risks,
+    "about": about,
+}
+
+
+def unfinished(name: str, failed: bool) -> list[Block]:
+    """What stands in place of the report while it is being made, and if it could not be."""
+    text = (
+        _("This report could not be made. It says nothing about the health of search.")
+        if failed
+        else _(
+            "This report is not finished: its run is under way, or was stopped. It says nothing about the health of search."
+        )
+    )
+    return [Title(f"{name or 'idlegap'}: {_('search health report')}", ""), Verdict(text, "unknown")]

@@ -1,0 +1,56 @@
+"""Runs every scenario on a private server."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pymysql
+
+from idlegap.experiments import scenarios
+from idlegap.experiments.copier import Options
+from idlegap.experiments.scenarios import EXPECTED, WAIT_TIMEOUT, Observed
+from idlegap.experiments.server import PrivateServer, private_server
+from idlegap.experiments.shop import Shop
+from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.experiments import Lab, Scenario, Step
+from idlegap.model.progress import progress
+
+_SIDE_BY_SIDE = (
+    *(scenarios.remedies, scenarios.network_cut, scenarios.silent_drop, scenarios.cache),
+    *(scenarios.guard, scenarios.watermark, scenarios.binlog),
+)
+
+
+def _one_night(server: PrivateServer, options: Options, out: Path | None) -> tuple[Observed, tuple[Step, ...]]:
+    with Shop(server, options) as shop:
+        observed = scenarios.first_edit(shop, lambda: shop.keep_evidence(out) if out else None)
+        return observed, tuple(shop.steps)
+
+
+def run_lab(out: Path | None) -> Lab:
+    started = time.monotonic()
+    try:
+        # The server is ended first, so that after Ctrl-C the scenarios fail at once rather than run on.
+        with (
+            progress("lab", len(EXPECTED), "scenario", delay=0) as bar,
+            ThreadPoolExecutor(len(EXPECTED)) as pool,
+            private_server(f"--wait-timeout={WAIT_TIMEOUT}") as server,
+        ):
+            # These two have the server to themselves: one keeps its log, and the other changes its settings.
+            fixed = pool.submit(_one_night, server, Options(validate_after=1), None)
+            first, before_fix = _one_night(server, Options(), out)
+            after_fix = fixed.result()[1]
+            bar.update()
+            observed = {"first_edit": first, "open_connection": scenarios.open_connection(server)}
+            bar.update()
+            for name, running in {one.__name__: pool.submit(one, server) for one in _SIDE_BY_SIDE}.items():
+                observed[name] = running.result()
+                bar.update()
+            version = server.run("SELECT VERSION()")[0][0].partition("-")[0]
+    except pymysql.MySQLError as error:
+        raise IdlegapError(f"The lab lost its private server: {error.args[-1]}.") from None
+    results = tuple(Scenario(name, one, observed[name], one == observed[name]) for name, one in EXPECTED.items())
+    return Lab(
+        datetime.now(UTC), version, WAIT_TIMEOUT, round(time.monotonic() - started, 1), results, before_fix, after_fix
+    )

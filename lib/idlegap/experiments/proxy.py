@@ -1,0 +1,54 @@
+"""A loopback proxy that forgets idle connections, as a NAT or a firewall does."""
+
+import select
+import socket
+import struct
+import threading
+import time
+from contextlib import suppress
+from typing import Literal, Self
+
+
+class Proxy:
+    """After `idle_seconds` it answers the client's next packet with a reset, or swallows everything."""
+
+    def __init__(self, target_port: int, idle_seconds: float, manner: Literal["reset", "silence"]) -> None:
+        self.target_port, self.idle_seconds, self.manner = target_port, idle_seconds, manner
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port: int = self.listener.getsockname()[1]
+        self.closed = threading.Event()
+        self.threads = [threading.Thread(target=self._accept, daemon=True)]
+
+    def __enter__(self) -> Self:
+        self.threads[0].start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.closed.set()
+        for thread in self.threads:
+            thread.join()
+        self.listener.close()
+
+    def _accept(self) -> None:
+        while not self.closed.is_set():
+            if select.select([self.listener], [], [], 0.05)[0]:
+                self.threads.append(threading.Thread(target=self._relay, args=self.listener.accept()[:1], daemon=True))
+                self.threads[-1].start()
+
+    def _relay(self, client: socket.socket) -> None:
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", self.target_port)) as server:
+            last_traffic = time.monotonic()
+            while not self.closed.is_set():
+                forgotten = time.monotonic() - last_traffic > self.idle_seconds
+                for end in select.select([client] if forgotten else [client, server], [], [], 0.05)[0]:
+                    if not (data := end.recv(65536)):
+                        return
+                    if not forgotten:
+                        self.pass_on(data, server if end is client else client)
+                        last_traffic = time.monotonic()
+                    elif self.manner == "reset":
+                        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                        return
+
+    def pass_on(self, data: bytes, to: socket.socket) -> None:
+        to.sendall(data)

@@ -1,0 +1,204 @@
+"""The lab's scenarios. Each returns what it observed; `EXPECTED` holds what should happen."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import pymysql
+
+from idlegap.experiments.copier import Options
+from idlegap.experiments.proxy import Proxy
+from idlegap.experiments.server import PrivateServer
+from idlegap.experiments.shop import WITHOUT_VARIANTS, Shop
+from idlegap.model.case import Case
+from idlegap.sources.database.address import Address
+from idlegap.sources.database.binlog import read_binlog
+
+WAIT_TIMEOUT, NIGHT, NETWORK_CUT, SOCKET_TIMEOUT, MARGIN = 3, 4.5, 2, 3, 3
+Observed = dict[str, str]
+
+EXPECTED: dict[str, Observed] = {
+    "first_edit": {"before the night": "complete", "first edit": "broken", "second edit": "complete"},
+    "open_connection": {"opened before lowering": "alive", "opened after lowering": "dead"},
+    "remedies": {"none": "broken", "validation": "complete", "renewal": "complete", "keep-alive": "complete"},
+    "network_cut": {"threshold above the cut": "broken", "threshold below the cut": "complete"},
+    "silent_drop": {"first edit": "broken", "wait": "until the socket timeout"},
+    "cache": {"first edit": "broken", "same product": "broken", "another product": "complete", "warnings": "1"},
+    "guard": {
+        "first edit": "absent",
+        "document kept": "yesterday's",
+        "product without variants": "complete",
+        "after more polls": "absent",
+        "after saving unchanged": "absent",
+        "after the repair": "complete",
+    },
+    "watermark": {
+        "slow commit, no margin": "absent",
+        "commit within the margin": "complete",
+        "commit beyond the margin": "absent",
+        "instant commit, margin in clock mode": "absent",
+    },
+    "binlog": {
+        "slow commit, polled": "absent",
+        "slow commit, in the binary log": "yes",
+        "two quick changes, polled": "1",
+        "two quick changes, in the binary log": "2",
+        "deleted product, in the index": "yes",
+        "delete, in the binary log": "yes",
+    },
+}
+
+
+def _together(trials: dict[str, Callable[[], Any]]) -> Observed:
+    with ThreadPoolExecutor(len(trials)) as pool:
+        running = {name: pool.submit(trial) for name, trial in trials.items()}
+    return {name: one.result() for name, one in running.items()}
+
+
+def _yes(holds: object) -> str:
+    return "yes" if holds else "no"
+
+
+def first_edit(shop: Shop, at_failure: Callable[[], None]) -> Observed:
+    shop.copier.run_for(1)
+    observed: Observed = {"before the night": shop.edit(2)}
+    shop.copier.run_for(NIGHT)
+    observed["first edit"] = shop.edit(1)
+    at_failure()
+    shop.copier.run_for(shop.copier.options.cache_seconds + 0.1)
+    return observed | {"second edit": shop.edit(1)}
+
+
+def open_connection(server: PrivateServer) -> Observed:
+    def state(connection: "pymysql.Connection[Any]") -> str:
+        try:
+            with connection:
+                connection.query("SELECT 1")
+        except pymysql.MySQLError:
+            return "dead"
+        return "alive"
+
+    server.run("SET GLOBAL wait_timeout = 600")
+    before = server.connect()
+    server.run(f"SET GLOBAL wait_timeout = {WAIT_TIMEOUT}")
+    after = server.connect()
+    time.sleep(NIGHT)
+    return {"opened before lowering": state(before), "opened after lowering": state(after)}
+
+
+def _morning(server: PrivateServer, options: Options, via_port: int | None = None) -> str:
+    with Shop(server, options, via_port) as shop:
+        shop.copier.run_for(NIGHT)
+        return shop.edit(1)
+
+
+def remedies(server: PrivateServer) -> Observed:
+    options = {
+        "none": Options(),
+        "validation": Options(validate_after=1),
+        "renewal": Options(renew_after=1),
+        "keep-alive": Options(keep_alive_every=1),
+    }
+    return _together({name: partial(_morning, server, one) for name, one in options.items()})
+
+
+def network_cut(server: PrivateServer) -> Observed:
+    with Proxy(server.port, NETWORK_CUT, "reset") as proxy:
+        thresholds = {"threshold above the cut": 60, "threshold below the cut": 1}
+        return _together(
+            {
+                name: partial(_morning, server, Options(validate_after=one), proxy.port)
+                for name, one in thresholds.items()
+            }
+        )
+
+
+def silent_drop(server: PrivateServer) -> Observed:
+    with (
+        Proxy(server.port, NETWORK_CUT, "silence") as proxy,
+        Shop(server, Options(), proxy.port, SOCKET_TIMEOUT) as shop,
+    ):
+        shop.copier.run_for(NIGHT)
+        arrival = shop.edit(1)
+        waited = shop.steps[-1].seconds - shop.steps[-2].seconds
+    timed_out = waited >= SOCKET_TIMEOUT - 0.1 and "timed out" in shop.copier.log[-1]
+    return {"first edit": arrival, "wait": "until the socket timeout" if timed_out else f"{waited:.1f} s"}
+
+
+def cache(server: PrivateServer) -> Observed:
+    with Shop(server, Options()) as shop:
+        shop.copier.run_for(NIGHT)
+        edits: Observed = {"first edit": shop.edit(1), "same product": shop.edit(1), "another product": shop.edit(2)}
+        return edits | {"warnings": str(shop.copier.warnings)}
+
+
+def guard(server: PrivateServer) -> Observed:
+    with Shop(server, Options(guard=True, cache_seconds=0)) as shop:
+        yesterday = shop.documents[1]
+        shop.copier.run_for(NIGHT)
+        observed: Observed = {"first edit": shop.edit(1)}
+        observed["document kept"] = "yesterday's" if shop.documents[1] == yesterday else "another"
+        observed["product without variants"] = shop.edit(WITHOUT_VARIANTS)
+        steps = {
+            "after more polls": "SELECT 1",
+            "after saving unchanged": "UPDATE products SET name = name WHERE id = 1",
+            "after the repair": "UPDATE products SET updated_at = NOW(6) WHERE id = 1",
+        }
+        for name, statement in steps.items():
+            shop.run(statement)
+            shop.copier.poll()
+            observed[name] = shop.state(1)
+        return observed
+
+
+def _slow_commit(shop: Shop, seconds: float) -> str:
+    """Product 1 is edited in a transaction that stays open, while an edit of product 2 moves the watermark."""
+    with shop.server.connect(shop.database) as slow:
+        for statement in ("SET SESSION wait_timeout = 600", "BEGIN", shop.rename(1)):
+            slow.query(statement)
+        shop.run(shop.rename(2))
+        shop.copier.run_for(seconds)
+        slow.commit()
+    shop.copier.run_for(shop.copier.options.margin_seconds + 1)
+    return shop.state(1)
+
+
+def watermark(server: PrivateServer) -> Observed:
+    def trial(margin: float, commit_after: float, use_column_value: bool = True) -> str:
+        with Shop(server, Options(validate_after=0, margin_seconds=margin, use_column_value=use_column_value)) as shop:
+            return _slow_commit(shop, commit_after)
+
+    return _together(
+        {
+            "slow commit, no margin": partial(trial, 0, 1),
+            "commit within the margin": partial(trial, MARGIN, 0.5),
+            "commit beyond the margin": partial(trial, MARGIN, MARGIN + 2),
+            "instant commit, margin in clock mode": partial(trial, MARGIN, 0, use_column_value=False),
+        }
+    )
+
+
+def binlog(server: PrivateServer) -> Observed:
+    with Shop(server, Options(validate_after=0)) as shop:
+        since = time.time() - 1
+        polled = _slow_commit(shop, 2.5)
+        seen = len(shop.copier.events)
+        quick = time.time()
+        shop.run(shop.rename(2), shop.rename(2), f"DELETE FROM products WHERE id = {WITHOUT_VARIANTS}")
+        shop.copier.poll()
+        changes = read_binlog(Address.parse(server.url(shop.database)), "products", Case(timezone="UTC")).to_dicts()
+    slow = [
+        one for one in changes if one["key"] == "1" and one["changed"] > since and one["committed"] > one["changed"] + 1
+    ]
+    return {
+        "slow commit, polled": polled,
+        "slow commit, in the binary log": _yes(slow),
+        "two quick changes, polled": str(len(shop.copier.events) - seen),
+        "two quick changes, in the binary log": str(
+            sum(one["key"] == "2" and one["changed"] >= quick for one in changes)
+        ),
+        "deleted product, in the index": _yes(WITHOUT_VARIANTS in shop.documents),
+        "delete, in the binary log": _yes(any(one["deleted"] for one in changes)),
+    }

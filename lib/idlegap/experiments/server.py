@@ -1,0 +1,114 @@
+"""A private, throw-away MariaDB on loopback."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import pymysql
+
+from idlegap.model.errors import IdlegapError
+
+START_SECONDS = 60
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _program(name: str) -> str:
+    found = shutil.which(name, path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin")
+    if not found:
+        raise IdlegapError(
+            f"The lab needs MariaDB's {name}: `apt-get install mariadb-server`, or `brew install mariadb`."
+        )
+    return found
+
+
+class PrivateServer:
+    def __init__(self, folder: Path, options: Sequence[str]) -> None:
+        self.folder, self.options = folder, options
+        self.port, self.password = free_port(), secrets.token_hex(12)
+        self.error_log = folder / "mariadb-error.log"
+        self.process: subprocess.Popen[bytes] | None = None
+        as_root = ["--user=root"] if os.geteuid() == 0 else []
+        self.basics = ["--no-defaults", f"--datadir={folder / 'data'}", f"--tmpdir={folder}", *as_root]
+        self.basics += ["--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0"]
+
+    def _launch(self, command: list[str]) -> "subprocess.Popen[bytes]":
+        # In a session of its own, so that Ctrl-C reaches only us and we end it in order.
+        quiet = subprocess.DEVNULL
+        self.process = subprocess.Popen(
+            command, stdin=quiet, stdout=quiet, stderr=quiet, env={**os.environ, "TZ": "UTC"}, start_new_session=True
+        )
+        return self.process
+
+    def install(self) -> None:
+        if self._launch([_program("mariadb-install-db"), *self.basics, "--skip-test-db"]).wait(START_SECONDS):
+            raise IdlegapError(f"mariadb-install-db could not set up a server in {self.folder}. Is the disk full?")
+        (self.folder / "init.sql").write_text(
+            f"CREATE USER IF NOT EXISTS lab@'127.0.0.1' IDENTIFIED BY '{self.password}';\n"
+            "GRANT ALL ON *.* TO lab@'127.0.0.1' WITH GRANT OPTION;\n"
+        )
+
+    def start(self) -> None:
+        places = {"socket": "socket", "pid-file": "pid", "log-error": self.error_log.name, "init-file": "init.sql"}
+        process = self._launch(
+            [
+                *(_program("mariadbd"), *self.basics, "--bind-address=127.0.0.1", f"--port={self.port}"),
+                *(f"--{option}={self.folder / name}" for option, name in places.items()),
+                *(f"--secure-file-priv={self.folder}", "--skip-name-resolve", "--character-set-server=utf8mb4"),
+                *("--log-bin=binlog", "--binlog-format=ROW", "--server-id=1", *self.options),
+            ]
+        )
+        deadline = time.monotonic() + START_SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(pymysql.MySQLError):
+                self.connect().close()
+                return
+            time.sleep(0.1)
+        raise IdlegapError(f"The private MariaDB did not start: {self.error_log.read_text(errors='replace')[-400:]}")
+
+    def stop(self, how: signal.Signals = signal.SIGKILL) -> None:
+        if self.process and self.process.poll() is None:
+            os.killpg(self.process.pid, how)
+            self.process.wait()
+
+    def connect(
+        self, database: str | None = None, port: int | None = None, timeout: float = 30
+    ) -> "pymysql.Connection[Any]":
+        return pymysql.connect(
+            host="127.0.0.1", port=port or self.port, user="lab", password=self.password, database=database,
+            autocommit=True, ssl_disabled=True, read_timeout=timeout, write_timeout=timeout,
+        )  # fmt: skip
+
+    def run(self, *statements: str, database: str | None = None) -> tuple[tuple[Any, ...], ...]:
+        """The rows of the last statement."""
+        with self.connect(database, timeout=600) as connection, connection.cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement)
+            return tuple(cursor.fetchall())
+
+    def url(self, database: str, port: int | None = None) -> str:
+        return f"mysql://lab:{self.password}@127.0.0.1:{port or self.port}/{database}"
+
+
+@contextmanager
+def private_server(*options: str) -> Iterator[PrivateServer]:
+    with tempfile.TemporaryDirectory(prefix="idlegap-lab-") as folder:
+        server = PrivateServer(Path(folder), options)
+        try:
+            server.install()
+            server.start()
+            yield server
+        finally:
+            server.stop()

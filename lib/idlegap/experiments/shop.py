@@ -1,0 +1,113 @@
+"""The lab's shop: three products in a database of their own, a copier, and an embedded index."""
+
+import csv
+import io
+import json
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import pymysql
+
+from idlegap.experiments.copier import Copier, Document, Options
+from idlegap.experiments.server import PrivateServer
+from idlegap.model.findings.experiments import Arrival, Step
+from idlegap.sources.files import write_text
+
+WITHOUT_VARIANTS = 3
+_TABLES = (
+    "CREATE TABLE products (id INT PRIMARY KEY, name VARCHAR(80), "
+    "updated_at DATETIME(6) NOT NULL DEFAULT NOW(6) ON UPDATE NOW(6))",
+    "CREATE TABLE variants (product_id INT, sku VARCHAR(20), price DECIMAL(10, 2), stock INT)",
+    "INSERT INTO products VALUES (1, 'Lamp', '2026-01-01 09:00'), (2, 'Desk', '2026-01-01 09:01'), "
+    "(3, 'Gift card', '2026-01-01 09:02')",
+    "INSERT INTO variants VALUES (1, 'LAMP-S', 19.90, 4), (1, 'LAMP-L', 29.90, 2), (2, 'DESK', 120, 1)",
+)
+
+
+def create_shop(server: PrivateServer) -> str:
+    database = f"shop_{uuid.uuid4().hex[:8]}"
+    server.run(f"CREATE DATABASE {database}", f"USE {database}", *_TABLES)
+    return database
+
+
+def as_dump(documents: dict[int, Document]) -> str:
+    return "".join(
+        json.dumps({"_index": "products", "_id": str(key), "_source": one}) + "\n" for key, one in documents.items()
+    )
+
+
+class Shop:
+    """With `via_port`, lookups go through a proxy, and the server's own timeout is out of the way."""
+
+    def __init__(
+        self,
+        server: PrivateServer,
+        options: Options,
+        via_port: int | None = None,
+        socket_timeout: float = 30,
+        also_write: Callable[[Document], None] | None = None,
+    ) -> None:
+        self.server, self.database = server, create_shop(server)
+        self.documents: dict[int, Document] = {}
+        self.steps: list[Step] = []
+        self.started = time.monotonic()
+
+        def lookups() -> "pymysql.Connection[Any]":
+            connection = server.connect(self.database, via_port, socket_timeout)
+            if via_port:
+                connection.query("SET SESSION wait_timeout = 600")
+            return connection
+
+        def write(document: Document) -> None:
+            self.documents[document["id"]] = document
+            if also_write:
+                also_write(document)
+
+        self.copier = Copier(lambda: server.connect(self.database), lookups, write, options)
+
+    def __enter__(self) -> Self:
+        self.copier.poll()
+        self.copier.cache.clear()  # as after a day's work; the lab's night is shorter than the cache's life
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.copier.close()
+
+    def run(self, *statements: str) -> tuple[tuple[Any, ...], ...]:
+        return self.server.run(*statements, database=self.database)
+
+    def rename(self, key: int) -> str:
+        return f"UPDATE products SET name = CONCAT(name, '*') WHERE id = {key}"
+
+    def edit(self, key: int) -> Arrival:
+        self.run(self.rename(key))
+        self.steps.append(Step(round(time.monotonic() - self.started, 2), "edit"))
+        self.copier.poll()
+        self.steps.append(Step(round(time.monotonic() - self.started, 2), self.state(key)))
+        return self.state(key)
+
+    def state(self, key: int) -> Arrival:
+        """Whether the product's latest edit is in the index, with all its variants."""
+        name, variants = self.run(
+            f"SELECT name, (SELECT COUNT(*) FROM variants WHERE product_id = id) FROM products WHERE id = {key}"
+        )[0]
+        document = self.documents[key]
+        if document["name"] != name:
+            return "absent"
+        return "complete" if len([one for one in document["variants"] if one]) == variants else "broken"
+
+    def keep_evidence(self, folder: Path) -> None:
+        write_text(folder / "logstash-plain.log", "\n".join(self.copier.log) + "\n")
+        write_text(folder / "mariadb-error.log", self.server.error_log.read_text(errors="replace"))
+        write_text(folder / "index.ndjson", as_dump(self.documents))
+        tables = {
+            "products": ("id,name,updated_at", "id, name, CONCAT(updated_at, '+00:00')"),
+            "variants": ("product_id,sku,price,stock", "*"),
+        }
+        for name, (header, columns) in tables.items():
+            text = io.StringIO()
+            csv.writer(text).writerows([header.split(","), *self.run(f"SELECT {columns} FROM {name}")])
+            write_text(folder / f"{name}.csv", text.getvalue())

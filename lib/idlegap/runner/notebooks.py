@@ -1,0 +1,133 @@
+"""Executes one notebook headless, and exports it."""
+
+import logging
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
+from nbconvert import HTMLExporter
+from nbformat import NotebookNode
+
+from idlegap.api.result import VERDICT
+from idlegap.display.language import LOCALES
+from idlegap.display.render import TEMPLATES, stylesheet
+from idlegap.model.errors import IdlegapError
+from idlegap.model.secrets import redact
+from idlegap.sources.files import read_text
+
+ANALYST_ONLY = "analyst"
+for _noisy in ("papermill", "traitlets"):
+    logging.getLogger(_noisy).setLevel(logging.CRITICAL)  # each failure is reported once, by us
+
+
+class _ThisPython(KernelSpecManager):
+    def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
+        return KernelSpec(argv=argv, language="python", display_name="Python 3")
+
+
+class _Kernel(AsyncKernelManager):
+    """Always the Python that runs idlegap, whatever kernel the notebook was saved with, and on no TCP port."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings, kernel_spec_manager=_ThisPython())
+        if os.name == "posix":
+            self.sockets = tempfile.TemporaryDirectory(prefix="idlegap-")
+            self.transport, self.ip = "ipc", str(Path(self.sockets.name) / "kernel")
+
+
+@dataclass(frozen=True)
+class Executed:
+    notebook: NotebookNode
+    verdict: dict[str, Any] | None
+    problem: str | None
+
+
+def _prepared(path: Path) -> NotebookNode:
+    try:
+        notebook: NotebookNode = nbformat.reads(read_text(path), as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        raise IdlegapError(f"{path}: this is not a notebook.") from None
+    # Parameters left by an earlier run would overrule ours, and its outputs would pass for this run's.
+    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", ())]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    if sum("parameters" in cell.metadata.get("tags", ()) for cell in notebook.cells) != 1:
+        raise IdlegapError(f"{path}: it needs exactly one cell tagged 'parameters'.")
+    notebook.metadata["kernelspec"] = {"name": "python3", "language": "python", "display_name": "Python 3"}
+    return notebook
+
+
+def execute(path: Path, expected: str, parameters: dict[str, Any], timeout_seconds: int) -> Executed:
+    """A failure inside the notebook is returned with the executed copy; one in reading it is raised."""
+    problem = None
+    with tempfile.TemporaryDirectory(prefix="idlegap-") as folder:
+        # papermill takes braces in a path for placeholders, and saves secrets that we have yet to mask.
+        source, copy = Path(folder) / "in.ipynb", Path(folder) / "out.ipynb"
+        nbformat.write(_prepared(path), source)
+        try:
+            papermill.execute_notebook(
+                *(str(one).replace("{", "{{").replace("}", "}}") for one in (source, copy)),
+                parameters=parameters,
+                cwd=str(path.parent),
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                kernel_manager_class=_Kernel,
+                execution_timeout=timeout_seconds,
+            )
+        except papermill.PapermillExecutionError as error:
+            problem = (
+                error.evalue
+                if error.ename == "IdlegapError"
+                else f"{path}, cell {error.exec_count}: {error.ename}: {error.evalue}"
+            )
+        except (CellTimeoutError, DeadKernelError, RuntimeError) as error:
+            problem = f"{path}: its kernel died or ran out of time ({type(error).__name__})."
+        notebook = nbformat.read(copy if copy.exists() else source, as_version=4)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    if any(output.get("ename") == "KeyboardInterrupt" for output in outputs):
+        raise KeyboardInterrupt
+    verdicts = [output.data[VERDICT] for output in outputs if VERDICT in output.get("data", ())]
+    verdict = next((one for one in reversed(verdicts) if one["name"] == expected), None)
+    if not (problem or verdict):
+        problem = f"{path}: it gave no verdict. Its last cell must be the result's .record()."
+    _mask(notebook)
+    return Executed(notebook, None if problem else verdict, problem and redact(problem))
+
+
+def _mask(notebook: NotebookNode) -> None:
+    """Our own results are masked as they are read. This covers what an analyst typed or printed."""
+    for cell in notebook.cells:
+        cell.source = redact(cell.source)
+        for output in cell.get("outputs", ()):
+            for name in {"text", "evalue"} & set(output):
+                output[name] = redact(output[name])
+            if "traceback" in output:
+                output["traceback"] = [redact(line) for line in output["traceback"]]
+            data = output.get("data", {})
+            for kind in (kind for kind in data if kind.startswith("text/") and stylesheet() not in data[kind]):
+                data[kind] = redact(data[kind])
+
+
+def export(notebook: NotebookNode, title: str, language: str, for_analysts: bool) -> str:
+    """One offline page. Leadership's has no code, no printed text, and no cell tagged `analyst`."""
+    exporter = HTMLExporter(
+        template_name="page", extra_template_basedirs=[str(TEMPLATES)], exclude_input=not for_analysts
+    )
+    cells = [cell for cell in notebook.cells if for_analysts or ANALYST_ONLY not in cell.metadata.get("tags", ())]
+    resources = {
+        "title": title,
+        "language": LOCALES[language].replace("_", "-"),
+        "stylesheet": stylesheet(),
+        "inline_style": f"<style>{stylesheet()}</style>",
+    }
+    return str(exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells), resources)[0])

@@ -1,0 +1,34 @@
+"""Makes a workspace. Nothing that exists is overwritten."""
+
+from pathlib import Path
+
+from idlegap.runner.from_pipeline import files_from_pipeline
+from idlegap.sources.files import bundled, naming
+
+_NOT_COPIED = (".idlegap", "history", "reports", "__pycache__", ".ipynb_checkpoints")
+
+
+def _files_in(folder: Path, prefix: str = "") -> dict[str, bytes]:
+    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix != ".py")
+    return {
+        prefix + path.as_posix(): (folder / path).read_bytes()
+        for path in paths
+        if not set(path.parts) & set(_NOT_COPIED)
+    }
+
+
+def init(folder: Path, example: bool = False, pipeline: Path | None = None) -> dict[str, list[str]]:
+    files = _files_in(bundled("data") / "example" if example else Path(__file__).parent / "template")
+    files |= _files_in(bundled("notebooks"), "notebooks/")
+    if pipeline:
+        files |= {name: text.encode() for name, text in files_from_pipeline(pipeline).items()}
+    done: dict[str, list[str]] = {"created": [], "kept": []}
+    for name, content in files.items():
+        path = folder / name
+        with naming(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            done["kept" if path.exists() else "created"].append(name)
+            if not path.exists():
+                with path.open("xb") as file:
+                    file.write(content)
+    return done

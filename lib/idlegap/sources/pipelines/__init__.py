@@ -1,0 +1,1 @@
+"""Logstash pipelines and connection-pool settings, read as their programs read them."""
