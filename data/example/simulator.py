@@ -101,7 +101,8 @@ class _Simulation:
                 self.run.server_log.append(
                     (
                         connection.used + shop.idle_limit,
-                        f"{closed:%Y-%m-%d} {closed.hour:2}:{closed:%M:%S} {connection.id} [Warning] Aborted connection "
+                        f"{closed:%Y-%m-%d} {closed.hour:2}:{closed:%M:%S} {connection.id} [Warning] Aborted "
+                        "connection "
                         f"{connection.id} to db: 'shop' user: 'sync' host: 'sync-1' "
                         "(Got timeout reading communication packets)",
                     )

@@ -41,8 +41,9 @@ def study(
     margin_in_use: float | None,
     case: Case,
     inputs: Sequence[Input],
+    until: float = np.inf,
 ) -> WatermarkStudy:
-    watched = list(_watched(evidence)) if evidence else []
+    watched = list(_watched(evidence, until)) if evidence else []
     faults = tuple(fault for name, one in watched for fault in _faults(name, one, case))
     if changes is None:
         return WatermarkStudy(0, 0, 0, 0, False, (), margin_in_use, len(watched), faults, tuple(inputs))
@@ -63,10 +64,10 @@ def study(
     )
 
 
-def _watched(evidence: Evidence) -> Iterator[tuple[str, Statement]]:
+def _watched(evidence: Evidence, until: float) -> Iterator[tuple[str, Statement]]:
     polls = evidence.table.filter(pl.col("kind") == Kind.POLLS)
     for (client, pipeline), rows in polls.partition_by("client", "pipeline", as_dict=True).items():
-        for one in statements(rows, np.inf):
+        for one in statements(evidence, rows, until):
             if not np.isnan(one.watermarks).any():
                 yield str(pipeline or client), one
 
@@ -81,13 +82,13 @@ def _faults(name: str, statement: Statement, case: Case) -> Iterator[WatermarkFa
     # Within a day of 1970 is the start, in any zone. A small number may also be a young counter.
     at_start = marks[-1] <= (86400 if "'?" in statement.text else 0)
     if len(times) - still >= STUCK_POLLS and (at_start or times[-1] - times[still] >= STUCK_SECONDS):
-        yield WatermarkFault("stuck", name, at(still), len(times) - still)
+        yield WatermarkFault("stuck", name, at(still), at(-1), len(times) - still)
     backwards = np.flatnonzero(np.diff(marks[:-1]) < 0) + 1  # the last line may be cut
     if len(backwards):
-        yield WatermarkFault("backwards", name, at(backwards[0]), len(backwards))
+        yield WatermarkFault("backwards", name, at(backwards[0]), at(backwards[-1]), len(backwards))
     if "'?" in statement.text:
         # The watermark names no zone. Unless the database's is given, it must be ahead of both local time and UTC.
         clock = local_seconds(times, case.database_zone.key)
         ahead = np.flatnonzero(marks > (clock if case.database.timezone else np.maximum(clock, times)) + AHEAD_SECONDS)
         if len(ahead):
-            yield WatermarkFault("ahead", name, at(ahead[0]), len(ahead))
+            yield WatermarkFault("ahead", name, at(ahead[0]), at(ahead[-1]), len(ahead))

@@ -15,7 +15,6 @@ from idlegap.model.findings.week import (
     Damage,
     Entry,
     Findings,
-    Hit,
     IndexFigures,
     LogFigures,
     Week,
@@ -29,10 +28,6 @@ def log_figures(diagnosis: Diagnosis | None, period: Period) -> LogFigures | Non
     if diagnosis is None or not diagnosis.connections:
         return None
     failures = [one for one in diagnosis.failures if one.time in period]
-    hits = [
-        *(one for one in failures if not one.in_poller),
-        *(one for one in diagnosis.failed_lookups if one.time in period),
-    ]
     # A pipeline that ran in the period before and is silent now is a gap in the evidence.
     lately = Period(period.before().start, period.end)
     active = [one for one in diagnosis.connections if lately.seconds_within(one.covered)]
@@ -43,7 +38,7 @@ def log_figures(diagnosis: Diagnosis | None, period: Period) -> LogFigures | Non
     blind = any(one.failures and not one.successes for one in active)
     return LogFigures(
         failures=len(failures),
-        hits=tuple(Hit(one.key, one.time) for one in sorted(hits, key=lambda one: one.time)),
+        hits=tuple(one for one in diagnosis.hits if one.time in period),
         lookups=0 if blind else sum(one.lookups for one in days),
         risky_gaps=sum(one.risky for one in days),
         covered_seconds=round(covered),

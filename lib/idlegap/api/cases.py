@@ -8,8 +8,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from idlegap.model.case import Case
-from idlegap.model.errors import IdlegapError
+from idlegap.model.case import Case as Case
+from idlegap.model.errors import IdlegapError as IdlegapError
 from idlegap.model.period import Period, report_period
 from idlegap.sources.files import bundled, read_case
 
@@ -34,7 +34,7 @@ _OTHER_PARAMETERS = ("case_file", "run_lab", "findings_file")
 
 
 def load_case(path: str | Path = "", **changes: Any) -> Case:
-    """A workspace's case. With no path, the one in this folder or the one above; beside our own notebooks, the example."""
+    """A workspace's case. With no path, the one in or above this folder; beside our own notebooks, the example."""
     if not path:
         here, ours = Path.cwd(), bundled("notebooks")
         example = bundled("data") / "example" if here in (ours, ours.parent) else here

@@ -47,7 +47,8 @@ def probe(case: Case, idle_seconds: Sequence[float] = ()) -> Result[Probe]:
 def _announcement(plan: Plan) -> list[Block]:
     return [
         _(
-            "This drill will run the statement below on {database}, three or four times, and watch product {key} in {index}. "
+            "This drill will run the statement below on {database}, three or four times, and watch product {key} in "
+            "{index}. "
             "It leaves the pipeline idle for {idle}; the server's wait_timeout is {timeout}.",
             database=plan.address,
             key=plan.key,

@@ -31,7 +31,8 @@ def touch_statements(audit: Audit, origin: Origin | None, case: Case, is_number:
         lines.append("-- The table's name is a guess. Check it, or set table under [catalog] in case.toml.")
         origin = Origin("products", settings.key, settings.updated_at)
     now = "NOW(6)" if dialect == "mysql" else "datetime('now', 'localtime')"
-    update = f"UPDATE {origin.quoted_table} SET {quoted_name(str(origin.updated_at))} = {now} WHERE {quoted_name(origin.key)}"
+    edited, key = quoted_name(str(origin.updated_at)), quoted_name(origin.key)
+    update = f"UPDATE {origin.quoted_table} SET {edited} = {now} WHERE {key}"
     for start in range(0, len(keys), KEYS_PER_STATEMENT):
         lines.append(f"{update} IN ({', '.join(keys[start : start + KEYS_PER_STATEMENT])});")
     return "\n".join(lines) + "\n"

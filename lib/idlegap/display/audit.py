@@ -70,7 +70,8 @@ def summary(found: Audit) -> list[Block]:
     rows = ((state_name(state), len(keys), state_meaning(state)) for state in STATES if (keys := found.keys(state)))
     mapping = [
         _(
-            "The field {field} differs in {n} products: likely a difference of mapping. Use rename or ignore if it is intended.",
+            "The field {field} differs in {n} products: likely a difference of mapping. Use rename or ignore if it "
+            "is intended.",
             field=field,
             n=n,
         )
@@ -110,7 +111,8 @@ def products(found: Audit) -> list[Block]:
 def limits(found: Audit) -> list[Block]:
     blind = {
         "no_catalogue": _(
-            "Without a catalogue, stale, missing and orphaned products cannot be seen, nor whether a hollow one truly has no variants."
+            "Without a catalogue, stale, missing and orphaned products cannot be seen, nor whether a hollow one "
+            "truly has no variants."
         ),
         "no_variants": _("No variants were given, so they were not compared."),
         "no_edit_times": _(
@@ -129,7 +131,8 @@ def next_step(found: Audit) -> list[Block]:
     if found.damaged:
         return [
             _(
-                "Save a snapshot, since a repair erases the evidence. Then read and run the repair plan (--out writes it), and audit again."
+                "Save a snapshot, since a repair erases the evidence. Then read and run the repair plan (--out "
+                "writes it), and audit again."
             )
         ]
     return []

@@ -106,7 +106,8 @@ def has_it_stopped(connection: Connection) -> list[str]:
     if connection.stopped_after:
         return [
             _(
-                "The failures stopped after {time}. Since then {n} risky quiet spells have passed safely; at the earlier "
+                "The failures stopped after {time}. Since then {n} risky quiet spells have passed safely; at the "
+                "earlier "
                 "rate, the chance of that is {odds}.",
                 time=connection.stopped_after,
                 n=since.risky_gaps,
@@ -144,7 +145,8 @@ def next_experiment(diagnosis: Diagnosis) -> str:
         )
     if "connection_age" in causes:
         return _(
-            "Keep one connection busy every minute for a day: only an age limit or a fixed time cuts it, and its age tells which."
+            "Keep one connection busy every minute for a day: only an age limit or a fixed time cuts it, and its age "
+            "tells which."
         )
     if lead.cause == "fixed_time":
         return _("Look for a backup, restart or firewall reload at that time.")

@@ -40,7 +40,8 @@ def by_hour(ax: "Axes", series: dict[str, Sequence[int]]) -> None:
     width = 0.84 / len(series)
     for position, (label, counts) in enumerate(series.items()):
         style: dict[str, Any] = {"color": GOOD, "edgecolor": INK, "linewidth": 0.5} if position else {"color": BAD}
-        ax.bar(np.arange(24) + 0.08 + position * width, counts, width, align="edge", label=label, **style)
+        hours = np.flatnonzero(counts)
+        ax.bar(hours + 0.08 + position * width, np.array(counts)[hours], width, align="edge", label=label, **style)
     ax.set(xlim=(0, 24), xlabel=_("Hour of the day"))
     ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
     _counts_on(ax.yaxis)
@@ -61,7 +62,7 @@ def by_weekday_and_hour(ax: "Axes", counts: Sequence[Sequence[int]]) -> None:
 def rate_by_gap(ax: "Axes", gaps: Sequence[GapBin], cutoff: tuple[float, float] | None) -> None:
     """One bar for each range of gaps. Known timers are edges of ranges, so each falls between two bars."""
     positions = np.arange(len(gaps))
-    rates = np.array([one.failed / (one.failed + one.succeeded) for one in gaps])
+    rates = np.array([one.rate for one in gaps])
     ax.barh(positions, rates, 0.78, color=BAD, label=_("Failed"))
     ax.barh(positions, 1 - rates, 0.78, left=rates, color=GOOD, label=_("Succeeded"))
     for position, one in enumerate(gaps):
@@ -72,17 +73,13 @@ def rate_by_gap(ax: "Axes", gaps: Sequence[GapBin], cutoff: tuple[float, float] 
             va="center",
             size=8.5,
         )
-    lines = {sum(one.high_seconds <= timer for one in gaps) - 0.5: timer for timer in MARKED_TIMERS[::-1]}
-    for number, position in enumerate(lines):
-        names = " · ".join(
-            duration(timer)
-            for timer in MARKED_TIMERS
-            if sum(one.high_seconds <= timer for one in gaps) - 0.5 == position
-        )
-        ax.axhline(
-            position, xmax=0.86, color=INK, linestyle="--", linewidth=0.8, label=None if number else _("Common limits")
-        )
-        ax.text(1.48, position, names, ha="right", va="center", size=8, style="italic", backgroundcolor="white")
+    marks: dict[float, list[str]] = {}
+    for timer in MARKED_TIMERS:
+        marks.setdefault(sum(one.high_seconds <= timer for one in gaps) - 0.5, []).append(duration(timer))
+    for number, (height, names) in enumerate(marks.items()):
+        ax.axhline(height, color=INK, linestyle="--", linewidth=0.8, label=None if number else _("Common limits"))
+        box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        ax.text(1.5, height, " · ".join(names), ha="right", va="center", size=8, style="italic", bbox=box)
     labels = [
         f"{duration(one.low_seconds)} – {duration(one.high_seconds)}"
         if one.low_seconds < 172800

@@ -71,18 +71,20 @@ def _faults(week: Week) -> Iterator[Decision]:
         yield Decision(
             "queries", headline(found.compare), _("Hold the change until the differences are explained."), engineering
         )
-    if found.review and found.review.findings:
+    accepted = {one.topic for one in week.accepted}
+    if exposed := [one for one in found.review.findings if one.rule not in accepted] if found.review else []:
         finding = ngettext(
-            "{n} setting leaves the pipeline exposed.",
-            "{n} settings leave the pipeline exposed.",
-            len(found.review.findings),
+            "{n} setting leaves the pipeline exposed.", "{n} settings leave the pipeline exposed.", len(exposed)
         )
         yield Decision("pipeline", finding, _("Apply the prepared settings."), engineering)
-    if found.watermark and found.watermark.found_something:
+    if found.watermark and any(one.last_seen >= week.entry.period.start for one in found.watermark.faults):
+        finding = _("The copier's record of what it has copied is faulty, so edits may be skipped.")
+        yield Decision("pipeline", finding, _("Find the cause; the analysts' notes name the next test."), engineering)
+    if found.watermark and found.watermark.loses_changes:
         finding = _("Some changes to the catalogue can be skipped without any error.")
         yield Decision("watermark", finding, _("Close the gap, or accept the risk in writing."), _("Database team"))
     if week.proof.gap == "still_fails":
-        yield Decision("proof", proof_text(week.proof), _("Apply the fix and repeat the trial."), engineering)
+        yield Decision("failures", proof_text(week.proof), _("Apply the fix and repeat the trial."), engineering)
 
 
 def _gaps(week: Week, unmeasured: int) -> Iterator[Decision]:
@@ -114,6 +116,6 @@ def _gaps(week: Week, unmeasured: int) -> Iterator[Decision]:
 
 
 def decisions(week: Week, unmeasured: int) -> list[Decision]:
-    """An accepted risk needs no decision. Failures and damage that have happened are no risks, so they always stay."""
-    accepted = {one.topic for one in week.accepted} - {"failures", "damage"}
+    """An accepted risk needs no decision."""
+    accepted = {one.topic for one in week.accepted}
     return [one for one in (*_faults(week), *_gaps(week, unmeasured)) if one.topic not in accepted]

@@ -124,8 +124,7 @@ def gap_chart(found: Diagnosis) -> Chart | None:
         title = _("Nothing failed, whatever the quiet time before")
     title += f" ({_('before they stopped')})" if lead.stopped_after else ""
     text = "; ".join(
-        f"{duration(one.low_seconds)} – {duration(one.high_seconds)}: {percent(one.failed / (one.failed + one.succeeded))}"
-        for one in lead.gaps
+        f"{duration(one.low_seconds)} – {duration(one.high_seconds)}: {percent(one.rate)}" for one in lead.gaps
     )
     return Chart(
         title,
@@ -219,7 +218,8 @@ def noticed(found: Diagnosis) -> list[str]:
         return []
     return [
         _(
-            "Of {entries} fixes made by hand, {linked} followed a logged failure. Failures that nobody noted: {unnoticed} of {all}.",
+            "Of {entries} fixes made by hand, {linked} followed a logged failure. Failures that nobody noted: "
+            "{unnoticed} of {all}.",
             entries=len(found.incidents),
             linked=sum(one.failure is not None for one in found.incidents),
             unnoticed=found.unnoticed_failures,

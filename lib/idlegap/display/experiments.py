@@ -22,7 +22,8 @@ def lab_summary(lab: Lab) -> list[Block]:
         ),
         Note(
             _(
-                "Recorded {time}, in {seconds}, on a private MariaDB {version} with wait_timeout = {timeout} s and a model of "
+                "Recorded {time}, in {seconds}, on a private MariaDB {version} with wait_timeout = {timeout} s and a "
+                "model of "
                 "Logstash. It shows the mechanism, and proves nothing of your own pipeline.",
                 time=lab.time,
                 seconds=duration(lab.seconds),
@@ -112,7 +113,8 @@ def drill_summary(drill: Drill) -> list[Block]:
     if drill.outcome == "failed":
         return [Verdict(f"{_('The drill caused the failure.')} {facts}", "bad")]
     unclosed = _(
-        "The server closed no connection meanwhile. Unless the fix keeps it busy, check that the copier was restarted after wait_timeout changed."
+        "The server closed no connection meanwhile. Unless the fix keeps it busy, check that the copier was "
+        "restarted after wait_timeout changed."
     )
     return [
         Verdict(f"{_('The drill did not cause the failure.')} {facts}", "good"),
@@ -123,7 +125,8 @@ def drill_summary(drill: Drill) -> list[Block]:
 def proof_text(proof: Proof) -> str:
     if proof.before and proof.after and not proof.gap:
         return _(
-            "A recorded trial ({place}) caused the failure on {before}; after the fix, on {after}, the same trial could not.",
+            "A recorded trial ({place}) caused the failure on {before}; after the fix, on {after}, the same trial "
+            "could not.",
             place=proof.after.environment or _("environment not named"),
             before=proof.before.time,
             after=proof.after.time,
@@ -151,11 +154,13 @@ def proof_summary(proof: Proof) -> list[Block]:
 def short_drill(wait_timeout: int) -> list[Block]:
     return [
         _(
-            "For a drill of minutes instead of a night, on staging: lower the timeout, then restart the copier so that its connection takes the new value."
+            "For a drill of minutes instead of a night, on staging: lower the timeout, then restart the copier so "
+            "that its connection takes the new value."
         ),
         Code("SET GLOBAL wait_timeout = 60;"),
         _(
-            "Drill, apply the fix with jdbc_validation_timeout below 60, and drill again. Then restore the timeout and restart the copier."
+            "Drill, apply the fix with jdbc_validation_timeout below 60, and drill again. Then restore the timeout "
+            "and restart the copier."
         ),
         Code(f"SET GLOBAL wait_timeout = {wait_timeout};"),
     ]

@@ -67,7 +67,7 @@ def _templates() -> "Environment":
 
 
 def as_html(blocks: Iterable[Block], environment: str = "") -> str:
-    tones = {"good": _("No problem found"), "bad": _("Needs action"), "unknown": _("Not proved")}
+    tones = {"good": _("No open problem"), "bad": _("Needs action"), "unknown": _("Not proved")}
     named = [(type(block).__name__, block) for block in blocks if block]
     return (
         _templates()

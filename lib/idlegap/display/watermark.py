@@ -40,7 +40,10 @@ def summary(found: WatermarkStudy) -> list[Block]:
         if found.statements_watched and not found.faults
         else []
     )
-    return [Verdict(" ".join(said), "bad" if found.found_something else "good" if used else "unknown"), *healthy]
+    return [
+        Verdict(" ".join(said), "bad" if found.faults or found.loses_changes else "good" if used else "unknown"),
+        *healthy,
+    ]
 
 
 def margins_chart(found: WatermarkStudy) -> Chart | None:
@@ -89,8 +92,10 @@ def next_step(found: WatermarkStudy) -> list[Block]:
         return []
     return [
         _(
-            "A margin above the slowest commit saves edits, and delays each by as much. Only capture from the binary log "
-            "sees deletes ({deletes} here), changes overwritten between polls ({overwritten}), and commits of any length.",
+            "A margin above the slowest commit saves edits, and delays each by as much. Only capture from the binary "
+            "log "
+            "sees deletes ({deletes} here), changes overwritten between polls ({overwritten}), and commits of any "
+            "length.",
             deletes=found.deletes,
             overwritten=found.overwritten,
         )

@@ -36,7 +36,7 @@ def verdict(week: Week) -> Verdict:
     if logs and logs.hits:
         said.append(ngettext("{n} product was hit.", "{n} products were hit.", logs.products_hit))
     if not said and logs and logs.is_evidence:
-        said.append(_("No product was hit in this period."))
+        said.append(_("No failure hit a product in this period."))
         if _lead(week).failures and not logs.risky_gaps and not _lead(week).stopped_after:
             said.append(_("But there was no long quiet spell either, so that proves no fix."))
     if gap := coverage_text(week):
@@ -250,7 +250,8 @@ def unfinished(name: str, failed: bool) -> list[Block]:
         _("This report could not be made. It says nothing about the health of search.")
         if failed
         else _(
-            "This report is not finished: its run is under way, or was stopped. It says nothing about the health of search."
+            "This report is not finished: its run is under way, or was stopped. It says nothing about the health of "
+            "search."
         )
     )
     return [Title(f"{name or 'idlegap'}: {_('search health report')}", ""), Verdict(text, "unknown")]

@@ -4,7 +4,7 @@ import select
 import socket
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -55,12 +55,12 @@ def run_probe(address: Address, idle: Sequence[float], learnt: Callable[[Probe],
     with suppress(KeyboardInterrupt), ExitStack() as stack, progress("probe", len(set(idle)), "connection", 0) as bar:
         for seconds in sorted(set(idle)):
             connection: Any = address.connect(ANSWER_SECONDS)
-            stack.callback(lambda one=connection: one.open and one.close())
+            stack.enter_context(connection)
             # TCP keepalives would keep a NAT's entry alive.
             connection._sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 0)
             waiting[connection._sock] = seconds, time.monotonic(), connection
         with ThreadPoolExecutor(len(waiting)) as pool:
-            woken = []
+            woken: list[tuple[float, float | None, Future[Ending]]] = []
             while waiting or woken:
                 closed = select.select(list(waiting), [], [], 0.05)[0]
                 for end, (seconds, since, connection) in list(waiting.items()):

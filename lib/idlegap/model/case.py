@@ -10,6 +10,7 @@ import tzlocal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from idlegap.model.errors import IdlegapError, suggest
+from idlegap.model.findings.review import Rule
 from idlegap.model.secrets import remember_in
 
 
@@ -38,7 +39,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isin
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 DateOrder = Literal["dmy", "mdy"]
 Language = Literal["en", "pt", "es"]
-Topic = Literal["failures", "damage", "queries", "pipeline", "watermark", "proof"]
+Topic = Literal["watermark", "proof", Rule]
 
 
 class Section(BaseModel):

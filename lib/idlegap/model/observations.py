@@ -1,10 +1,13 @@
 """The one table that every log source emits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 
 class Kind(StrEnum):
@@ -65,20 +68,45 @@ class Input:
     fingerprint: str
 
 
+Times = NDArray[np.float64]
+
+
 @dataclass(frozen=True)
 class Evidence:
-    """Observations, with `file` and `client` columns added, and the files that they came from."""
+    """Observations, with `file` and `client` added.
+
+    The lists of times and watermarks are moved to `runs`, so that filtering the table never copies them. Such a row
+    has its place there in `run`, its first time in `time`, and its last in `last`.
+    """
 
     table: pl.DataFrame
+    runs: tuple[tuple[Times, Times], ...]
     inputs: tuple[Input, ...]
     empty_files: tuple[str, ...] = ()
 
-    def since(self, start: float) -> "Evidence":
-        bulk = self.table.filter(pl.col("times").is_not_null())
-        kept = pl.col("times").list.eval(pl.element().ge(start).arg_true())
-        clipped = pl.col("times").list.eval(pl.element().clip(start))
-        bulk = bulk.filter(pl.col("times").list.max() >= start).with_columns(
-            times=pl.when(pl.col("kind") == Kind.SPAN).then(clipped).otherwise(pl.col("times").list.gather(kept)),
-            watermarks=pl.col("watermarks").list.gather(kept, null_on_oob=True),
+    @classmethod
+    def of(cls, table: pl.DataFrame, inputs: Sequence[Input], empty_files: Sequence[str]) -> "Evidence":
+        times, is_run = pl.col("times"), table["times"].is_not_null()
+        runs = []
+        for row in is_run.arg_true():
+            marks = table["watermarks"][row]
+            runs.append((table["times"][row].to_numpy(), np.empty(0) if marks is None else marks.to_numpy()))
+        table = table.select(
+            pl.exclude("time", "times", "watermarks"),
+            time=pl.coalesce("time", times.list.min()),
+            last=pl.coalesce("time", times.list.max()),
+            run=pl.when(is_run).then(is_run.cum_sum().cast(pl.Int64) - 1),
         )
-        return replace(self, table=pl.concat([bulk, self.table.filter(pl.col("time") >= start)]))
+        return cls(table.rechunk(), tuple(runs), tuple(inputs), tuple(empty_files))
+
+    def series(self, rows: pl.DataFrame) -> tuple[Times, Times]:
+        """The times and the watermarks of these rows, end to end."""
+        runs = [(np.empty(0), np.empty(0)), *(self.runs[run] for run in rows["run"])]
+        return np.concatenate([times for times, _ in runs]), np.concatenate([marks for _, marks in runs])
+
+    def since(self, start: float) -> "Evidence":
+        runs = tuple(
+            (times[times >= start], marks[times >= start] if len(marks) else marks) for times, marks in self.runs
+        )
+        table = self.table.filter(pl.col("last") >= start).with_columns(pl.col("time").clip(start))
+        return replace(self, table=table, runs=runs)

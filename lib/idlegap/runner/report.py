@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from idlegap.api.cases import period_of
 from idlegap.api.result import View
-from idlegap.api.weekly import commands_for, history_file
+from idlegap.api.weeks import commands_for, history_file
 from idlegap.display.as_json import as_json
 from idlegap.display.weekly import unfinished
 from idlegap.model.case import Case
@@ -52,7 +52,7 @@ def mark_unfinished(out: Path, case: Case, failed: bool) -> None:
 
 @contextmanager
 def claimed(out: Path, case: Case) -> Iterator[None]:
-    """Takes the folder for one run. The last finished run moves to previous/, and the page says that it is unfinished."""
+    """Takes the folder for one run. The last finished run moves to previous/, and the page says 'unfinished'."""
     analysis, previous = out / "analysis", out / "previous"
     with naming(out):
         out.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from babel.dates import get_day_names, get_month_names
@@ -27,14 +28,14 @@ def plain(text: str) -> str:
 @cache
 def _parser() -> parser.parser:
     def names(month: int) -> tuple[str, ...]:
-        forms = (get_month_names(width, locale=one)[month] for one in _LANGUAGES for width in ("wide", "abbreviated"))  # type: ignore[arg-type]
+        forms = (get_month_names(width, locale=one)[month] for one in _LANGUAGES for width in ("wide", "abbreviated"))
         return tuple(plain(form).rstrip(".") for form in forms)
 
     days = {plain(name) for one in _LANGUAGES for name in get_day_names("wide", locale=one).values()}
     filler = {word for day in days for word in day.split("-")} | {"de", "del", "as", "las", "la", "hs", "hrs"}
 
     class Words(parser.parserinfo):
-        MONTHS = [names(month) for month in range(1, 13)]  # noqa: RUF012
+        MONTHS: Any = [names(month) for month in range(1, 13)]  # noqa: RUF012
         JUMP = [*parser.parserinfo.JUMP, *filler]  # noqa: RUF012
 
     return parser.parser(Words())

@@ -39,8 +39,8 @@ def keyed(documents: Documents, known: pl.Series | None, settings: Catalog) -> p
         keys.append(next((key for key in filled if key is not None), given))
     if None in keys:
         raise IdlegapError(
-            f"{documents.origin.name}: a document has neither an _id nor {templates[0][2:-1] if len(templates) == 1 else 'the fields of an id'}"
-            " in its _source. Is this a dump of the index? --source-key names the field that holds the key."
+            f"{documents.origin.name}: a document has no _id, and nothing in its _source fills {templates[0]}. "
+            "Is this a dump of the index? --source-key names the field that holds the key."
         )
     return frame.with_columns(frame[KEY].scatter(unsure["position"], keys) if keys else frame[KEY]).drop("position")
 
@@ -86,16 +86,13 @@ def audit(
 
 def _buckets(frame: pl.DataFrame, catalogues: Sequence[Catalogue]) -> Iterator[tuple[pl.DataFrame, list[Catalogue]]]:
     count = len(frame) // BUCKET_ROWS + 1
-    frames = [
-        frame,
-        *(one.frame for one in catalogues),
-        *(lookup.frame for one in catalogues for lookup in one.lookups),
-    ]
-    rows = {
-        id(one): dict(one.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias("row"), bucket=pl.col(KEY).hash() % count)
-                      .partition_by("bucket", as_dict=True))
-        for one in frames
-    }  # fmt: skip
+
+    def rows_by_bucket(whole: pl.DataFrame) -> dict[Any, pl.DataFrame]:
+        buckets = whole.select(bucket=pl.col(KEY).hash() % count).with_row_index("row")
+        return buckets.partition_by("bucket", as_dict=True)
+
+    children = [lookup.frame for one in catalogues for lookup in one.lookups]
+    rows = {id(one): rows_by_bucket(one) for one in (frame, *(one.frame for one in catalogues), *children)}
 
     def cut(whole: pl.DataFrame, bucket: int) -> pl.DataFrame:
         own = rows[id(whole)].get((bucket,))

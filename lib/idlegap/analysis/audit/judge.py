@@ -63,7 +63,8 @@ class Judge:
             twin = next((row for row in left if self._is_twin(row, item, lookup.fields)), None)
             unpaired.append(item) if twin is None else left.remove(twin)
         for item in unpaired[: len(left)]:
-            labels += min((self._differing(row, item, lookup.fields) for row in left), key=len)
+            nearest = min((self._differing(row, item, lookup.fields) for row in left), key=len)
+            labels += nearest
         return list(dict.fromkeys(labels))
 
     def _is_twin(self, row: Row, item: Any, fields: Sequence[Field]) -> bool:

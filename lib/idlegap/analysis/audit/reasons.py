@@ -33,8 +33,8 @@ def with_table(audit: Audit, in_table: Mapping[str, str | None], judge: Judge) -
 def with_logs(audit: Audit, diagnosis: Diagnosis, settings: Catalog) -> Audit:
     lag_seconds, lookups = settings.lag_seconds, {one.field for one in settings.all_lookups}
     failed: dict[str | None, list[datetime]] = defaultdict(list)
-    for failure in (*(one for one in diagnosis.failures if not one.in_poller), *diagnosis.failed_lookups):
-        failed[failure.key].append(failure.time)
+    for hit in diagnosis.hits:
+        failed[hit.key].append(hit.time)
     covered = [span for connection in diagnosis.connections for span in connection.covered]
 
     def near(times: list[datetime], moment: datetime | None, before: float, after: float) -> datetime | None:
@@ -58,7 +58,8 @@ def with_logs(audit: Audit, diagnosis: Diagnosis, settings: Catalog) -> Audit:
                 edited in span and span.end.timestamp() - edited.timestamp() >= lag_seconds for span in covered
             )
             is_clear = watched and not near(failed[None], edited, 1, lag_seconds)
-            return replace(product, reason="not_polled" if is_clear else None, since=edited)
+            known = is_clear or product.state == "stale"  # a missing document may have been deleted later
+            return replace(product, reason="not_polled" if is_clear else None, since=edited if known else None)
         only_children = all("." in label or label in lookups for label in product.fields)
         return replace(product, reason="variant_only") if edited and only_children else product
 

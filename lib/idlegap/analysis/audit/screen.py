@@ -52,8 +52,8 @@ def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo) 
     inner = []
     for lookup in catalogue.lookups:
         name = _spelling(samples, lookup.path)
-        items = [item for one in samples if isinstance(one.get(name), list) for item in one[name]]
-        inner.append((name, [_spelling(items, field.path) for field in lookup.fields]))
+        seen = [item for one in samples if isinstance(one.get(name), list) for item in one[name]]
+        inner.append((name, [_spelling(seen, field.path) for field in lookup.fields]))
         schema[name] = pl.List(pl.Struct(dict.fromkeys(inner[-1][1], pl.String)))
     try:
         decoded = documents["source"].str.json_decode(pl.Struct(schema)).struct.unnest()
@@ -66,7 +66,7 @@ def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo) 
         pl.DataFrame([catalogue.frame[KEY], ours]), on=[KEY, "content"]
     )[KEY]
     for lookup, (name, keys) in zip(catalogue.lookups, inner, strict=True):
-        items = pl.DataFrame([documents[KEY], decoded[name].alias("item")]).explode("item")
+        items = pl.DataFrame([documents[KEY], decoded[name].alias("item")]).explode("item", empty_as_null=True)
         found = _packed([items["item"].struct.field(key) for key in keys], lookup.fields, zone, True)
         wanted = _packed([lookup.frame[field.column] for field in lookup.fields], lookup.fields, zone, False)
         placeholder = SEPARATOR.join(ESCAPE * len(keys))

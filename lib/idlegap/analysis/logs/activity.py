@@ -8,9 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from idlegap.model.findings.diagnosis import SuccessSource
-from idlegap.model.observations import Kind
+from idlegap.model.observations import Evidence, Kind, Times
 
-Times = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 NO_TIMES: Times = np.empty(0)
 NO_SPANS: Times = np.empty((0, 2))
@@ -35,9 +34,9 @@ class Uses:
     sources: tuple[SuccessSource, ...]
 
 
-def statements(rows: pl.DataFrame, until: float) -> Iterator[Statement]:
+def statements(evidence: Evidence, rows: pl.DataFrame, until: float) -> Iterator[Statement]:
     for (_, text), group in rows.filter(pl.col("kind") == Kind.POLLS).group_by("plugin", "text", maintain_order=True):
-        times, marks = (group[name].explode().to_numpy() for name in ("times", "watermarks"))
+        times, marks = evidence.series(group)
         order = np.argsort(times, kind="stable")[: np.count_nonzero(times < until)]
         times, marks = times[order], marks[order]
         if len(times):
@@ -49,12 +48,13 @@ def statements(rows: pl.DataFrame, until: float) -> Iterator[Statement]:
 
 
 def typical(times: Times) -> float | None:
-    return float(np.quantile(np.diff(times), 0.75, method="lower")) if len(times) > 1 else None
+    steps = np.diff(times)[:: len(times) // 1000 | 1]
+    return float(np.sort(steps)[(len(steps) - 1) * 3 // 4]) if len(steps) else None
 
 
 def thinned(times: Times, seconds: float) -> Times:
     """In order, without those that closely follow another."""
-    times = np.sort(times)
+    times = np.sort(times, kind="stable")
     return times[np.diff(times, prepend=-np.inf) > seconds]
 
 
@@ -69,8 +69,9 @@ def overlaps(starts: Times, ends: Times, spans: Times) -> Flags:
 class Activity:
     """One pipeline of one client. An application is a pipeline with no polls."""
 
-    def __init__(self, rows: pl.DataFrame, restarts: Times, until: float) -> None:
-        self.statements = list(statements(rows, until))
+    def __init__(self, evidence: Evidence, rows: pl.DataFrame, restarts: Times, until: float) -> None:
+        self.statements = list(statements(evidence, rows, until))
+        self.evidence = evidence
         periods = [period for one in self.statements if (period := typical(one.times))]
         self.period = min(periods, default=0.0)
         self.same_moment = min(1.0, self.period / 4) if self.period else 1.0
@@ -102,7 +103,7 @@ class Activity:
     def readings(self, plugin: str | None, edits: Times) -> list[Uses]:
         """What the uses of a lookup were if every input feeds it, then if only one does: the log does not say."""
         logged = self.lookups.filter(pl.col("plugin").fill_null(plugin) == plugin) if plugin else self.lookups
-        lines = logged["times"].explode().drop_nulls().to_numpy()
+        lines = self.evidence.series(logged)[0]
         lines = self.at_polls(np.sort(lines[lines < self.until]))
         inputs = [self._of_statement(one) for one in self.statements] if self.period else []
         every = Uses(

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 from scipy.special import betaln
 
-from idlegap.analysis.logs.activity import Flags, Times
+from idlegap.analysis.logs.activity import Flags
 from idlegap.analysis.logs.trials import Trials
 from idlegap.model.findings.diagnosis import Cause, Fit
+from idlegap.model.observations import Times
 
 SURVIVAL = 0.01  # how often a lookup may work on a connection that a cause says is dead
 STRAYS = (0.5, 10)  # the Beta prior for the share of lookups that fail for other reasons
@@ -52,6 +55,8 @@ def fit_limit(cause: Cause, trials: Trials) -> Fitted:
         contradicted = len(survived) - np.searchsorted(survived, limits + jitter, side="right")
         scores = _log_likelihood(explained.astype(float), contradicted.astype(float), trials) - cost
         options.append((scores, explained, contradicted, active))
+        if ((explained == trials.failed.sum()) & (contradicted == 0)).any() and not cost:
+            break  # nothing beats a perfect fit
     scores, explained, contradicted, active = max(options, key=lambda option: option[0].max())
     best = int(scores.argmax())
     strays = int(trials.failed.sum() - explained[best])
@@ -81,6 +86,13 @@ def _spanning(starts: Times, ends: Times, cycle: int) -> Times:
 
 
 def local_seconds(times: Times, zone: str) -> Times:
+    if not len(times):
+        return times
+    # Most spans hold no clock change, and clock changes are weeks apart.
+    weekly = np.append(np.arange(times.min(), times.max(), WEEK * 60), times.max())
+    offsets = {datetime.fromtimestamp(one, ZoneInfo(zone)).utcoffset() or timedelta() for one in weekly.tolist()}
+    if len(offsets) == 1:
+        return times + offsets.pop().total_seconds()
     moments = pl.Series(times * 1000).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
     return np.asarray(moments.dt.convert_time_zone(zone).dt.replace_time_zone(None).cast(pl.Int64).to_numpy() / 1000)
 
@@ -90,6 +102,8 @@ def fit_fixed_time(trials: Trials, zone: str) -> Fitted:
     monday = 4 * DAY  # 1970 began on a Thursday
     local = local_seconds(trials.time, zone)
     clocks = [(local_seconds(trials.time - trials.idle, zone), local)]
+    # A weekly cut can explain one failure a week, or a few where there is a pool.
+    cycles = (DAY, WEEK) if trials.failed.sum() <= 8 * (np.ptp(trials.time) / (WEEK * 60) + 1) else (DAY,)
     if np.ptp(local - trials.time) > 60:
         shift = local[-1] - trials.time[-1]
         clocks.append((trials.time - trials.idle + shift, trials.time + shift))
@@ -99,7 +113,7 @@ def fit_fixed_time(trials: Trials, zone: str) -> Fitted:
         slack = np.where(trials.failed, 1, -1)
         starts, ends = last_use // 60 - monday - slack, use // 60 - monday + 1 + slack
         for active, cost in _windows(trials):
-            for cycle in (DAY, WEEK):
+            for cycle in cycles:
                 explained, contradicted = (
                     _spanning(starts[side], ends[side], cycle)
                     for side in (active & trials.failed, active & ~trials.failed & (ends > starts))

@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 
 from idlegap.analysis.logs import incidents as by_hand
-from idlegap.analysis.logs.activity import NO_TIMES, Activity, Times
+from idlegap.analysis.logs.activity import NO_TIMES, Activity
 from idlegap.analysis.logs.causes import fit_limit
 from idlegap.analysis.logs.episodes import Episode, find_episodes, without_copies
 from idlegap.analysis.logs.server import ServerLog
 from idlegap.analysis.logs.trials import Trials, as_pool, build_trials, pool_size
 from idlegap.analysis.logs.verdict import ServerWord, weigh
 from idlegap.model.case import Case
-from idlegap.model.findings.diagnosis import Connection, Diagnosis, FailedLookup, Failure, Incident
-from idlegap.model.observations import Evidence, Kind
+from idlegap.model.findings.diagnosis import Connection, Diagnosis, Failure, Hit, Incident
+from idlegap.model.observations import Evidence, Kind, Times
 from idlegap.model.period import Period
 from idlegap.model.timers import KNOWN_TIMERS, KnownTimer
 
@@ -47,7 +47,7 @@ def diagnose(
 ) -> Diagnosis:
     table, episodes = _merged(evidence, until)
     server = ServerLog(table)
-    judged = [_judge(line, server, edits, case) for line in _lines(table, episodes, until)]
+    judged = [_judge(line, server, edits, case) for line in _lines(evidence, table, episodes, until)]
     failures = sorted((one for _, found in judged for one in found), key=lambda one: one.time.timestamp())
     connections = sorted(
         (one for one, _ in judged), key=lambda one: (-one.failures, one.cause == "none", -one.successes)
@@ -65,7 +65,7 @@ def diagnose(
         server_idle_closes=server.idle_closes,
         recovered=kinds.count(Kind.RECOVERED),
         other_errors=server.errors + len(kinds) - kinds.count(Kind.RECOVERED) - len(failures),
-        failed_lookups=tuple(FailedLookup(_moment(one.time, case), one.key) for one in failed_lookups),
+        failed_lookups=tuple(Hit(_moment(one.time, case), one.key) for one in failed_lookups),
         unrecognised_errors=int((table["kind"] == Kind.UNRECOGNISED).sum()),
         logs_cover=next(iter(_periods(_extent(table, until), case)), None),
         empty_files=evidence.empty_files,
@@ -80,14 +80,14 @@ def diagnose(
 def lookups(evidence: Evidence, edits: Times = NO_TIMES, until: float = np.inf) -> Iterator[pl.DataFrame]:
     """Every use of each connection, as the diagnosis saw it."""
     table, episodes = _merged(evidence, until)
-    for line in _lines(table, episodes, until):
+    for line in _lines(evidence, table, episodes, until):
         trials = _readings(line, edits)[0][0]
         columns = {"time": trials.time, "failed": trials.failed, "idle_seconds": trials.idle, "counts": trials.counts}
         yield pl.DataFrame(columns).with_columns(connection=pl.lit(line.name))
 
 
 def _merged(evidence: Evidence, until: float) -> tuple[pl.DataFrame, list[Episode]]:
-    table = without_copies(evidence.table.filter(pl.coalesce("time", pl.col("times").list.min()) < until))
+    table = without_copies(evidence.table.filter(pl.col("time") < until))
     episodes, aliases = find_episodes(table)
     for one in episodes:
         one.client = aliases.get(one.client, one.client)
@@ -96,12 +96,10 @@ def _merged(evidence: Evidence, until: float) -> tuple[pl.DataFrame, list[Episod
 
 def _extent(rows: pl.DataFrame, until: float) -> Times:
     """From the first record to the last, as one span or none."""
-    first = pl.coalesce("time", pl.col("times").list.min()).min()
-    last = pl.coalesce("time", pl.col("times").list.max()).max()
-    return np.minimum(rows.select(first=first, last=last).drop_nulls().to_numpy(), until)
+    return rows.select(pl.col("time").min(), pl.col("last").max()).drop_nulls().to_numpy().clip(max=until)
 
 
-def _lines(table: pl.DataFrame, episodes: list[Episode], until: float) -> Iterator[Line]:
+def _lines(evidence: Evidence, table: pl.DataFrame, episodes: list[Episode], until: float) -> Iterator[Line]:
     by_client = defaultdict(list)
     for episode in episodes:
         by_client[episode.client].append(episode)
@@ -123,7 +121,7 @@ def _lines(table: pl.DataFrame, episodes: list[Episode], until: float) -> Iterat
         starts = rows.filter(pl.col("kind") == Kind.CLIENT_START)
         for pipeline in dict.fromkeys([*named, *logged, *(name for (name,) in activity)]) or [None]:
             restarts = starts.filter(pl.col("pipeline").is_null() | (pl.col("pipeline") == pl.lit(pipeline)))["time"]
-            seen = Activity(activity.get((pipeline,), routine.clear()), restarts.sort().to_numpy(), until)
+            seen = Activity(evidence, activity.get((pipeline,), routine.clear()), restarts.sort().to_numpy(), until)
             covered = seen.covered if seen.period else _extent(rows, until)
             for plugin, found in _by_plugin(logged[pipeline], seen).items():
                 name = " / ".join(filter(None, (str(client), pipeline, plugin and plugin[:16])))
@@ -173,9 +171,9 @@ def _judge(line: Line, server: ServerLog, edits: Times, case: Case) -> tuple[Con
     dead, plain = line.dead, readings[0]
     idle = plain.idle[plain.failed]
     size = pool_size(plain)
-    if size > 1:
+    if size > 1 and (misfits := _misfits(plain)) >= len(dead) / 4:
         pooled = as_pool(plain, size, np.array([one.stated_idle is not None for one in dead]))
-        if _misfits(pooled) < _misfits(plain) / 2 and _misfits(plain) >= len(dead) / 4:
+        if _misfits(pooled) < misfits / 2:
             readings, base = [pooled], replace(base, pool_size=size)
     gaps = readings[0].idle[readings[0].failed]
 

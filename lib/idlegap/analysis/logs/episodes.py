@@ -33,20 +33,20 @@ class Episode:
     events: int = 0
 
 
-_COLUMNS = Episode.__slots__[:-2]  # type: ignore[misc]
+_COLUMNS = Episode.__slots__[:-2]
 _IDENTITY = ("pipeline", "plugin", "key", "connection_id", "thread")
 
 
 def without_copies(table: pl.DataFrame) -> pl.DataFrame:
     """Drop records that another file has too. Logs of one pipeline that overlap are one client."""
-    rare = table.filter(pl.col("times").is_null()).sort("time", "line", maintain_order=True)
+    rare = table.filter(pl.col("run").is_null()).sort("time", "line", maintain_order=True)
     if table["file"].n_unique() < 2:
-        return pl.concat([table.filter(pl.col("times").is_not_null()), rare])
+        return pl.concat([table.filter(pl.col("run").is_not_null()), rare])
     same = ("time", "text")
     rare = rare.with_columns(first=pl.col("client").first().over(same), nth=pl.int_range(pl.len()).over("file", *same))
     overlaps = rare.filter(pl.col("pipeline").is_not_null() & (pl.col("client") != pl.col("first")))
     rare = rare.unique([*same, "nth"], keep="first", maintain_order=True).drop("first", "nth")
-    merged = pl.concat([table.filter(pl.col("times").is_not_null()), rare])
+    merged = pl.concat([table.filter(pl.col("run").is_not_null()), rare])
     return merged.with_columns(pl.col("client").replace(dict(overlaps.select("client", "first").iter_rows())))
 
 

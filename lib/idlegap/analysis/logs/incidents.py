@@ -21,7 +21,7 @@ def link(incidents: Sequence[Incident], failures: Sequence[Failure]) -> tuple[In
         latest = incident.time + (ROUNDING if incident.has_time_of_day else timedelta(days=1))
         before = [one for one in failures if latest - NOTICED_WITHIN <= one.time <= latest and not one.in_poller]
         together = [one for one in before if before[-1].time - one.time <= ROUNDING and one not in taken]
-        failure = (together or before or [None])[-1]
+        failure = (together or before)[-1] if before else None
         taken.update([failure] if failure else [])
         linked.append(replace(incident, failure=failure.time if failure else None))
     return tuple(linked)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from idlegap.analysis.logs.activity import Activity, Flags, Times, Uses, overlaps
+from idlegap.analysis.logs.activity import Activity, Flags, Uses, overlaps
 from idlegap.analysis.logs.episodes import Episode
+from idlegap.model.observations import Times
 
 SUCCESS, FAILURE, RESTART, OTHER_ERROR = range(4)
 LARGEST_POOL = 4  # Sequel's default
@@ -14,7 +15,7 @@ LARGEST_POOL = 4  # Sequel's default
 
 @dataclass(frozen=True)
 class Trials:
-    """Uses in time order. An unknown gap is NaN. A success is judged by the least that it shows, a failure by the most."""
+    """Uses in time order. An unknown gap is NaN. A success gets the least age that fits, a failure the most."""
 
     time: Times
     failed: Flags

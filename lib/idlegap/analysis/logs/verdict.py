@@ -8,10 +8,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from scipy.special import betaln
 
-from idlegap.analysis.logs.activity import Flags, Times
+from idlegap.analysis.logs.activity import Flags
 from idlegap.analysis.logs.causes import Fitted, fit_all, fit_limit, local_seconds
 from idlegap.analysis.logs.trials import Trials
 from idlegap.model.findings.diagnosis import Cause, Connection, Day, GapBin, SinceLastFailure
+from idlegap.model.observations import Times
 from idlegap.model.timers import WAIT_TIMEOUT, KnownTimer
 
 ABOUT_AS_WELL = 9.0  # natural-log units: about two misfit lookups
@@ -43,7 +44,7 @@ def weigh(
     poll_seconds: float,
     zone: ZoneInfo,
 ) -> Connection:
-    """`readings` are equally good accounts of the connection's uses. The first leads, and the interval holds for all."""
+    """`readings` are equally good accounts of the uses. The first leads, and the interval holds for all."""
     every = readings[0]
     trials = every.where(every.counts)
     base = replace(base, confirmed_by_server=server.idle_closes, clocks_disagree=server.clocks_disagree)

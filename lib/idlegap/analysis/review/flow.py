@@ -128,7 +128,7 @@ class Flow:
             if name == "tags" and operator == "is" and event.tags:
                 return True
             if value is not None and (operator == "is" or (operator == "==" and "%{" not in value)):
-                return operator == "is" or rest[0] == ("value", value)
+                return bool(operator == "is" or rest[0] == ("value", value))
             if value is None and name.startswith("@metadata.") and self._sets(name):
                 return False
             if name in (self.target, f"{self.target}.0") and operator == "is":

@@ -11,7 +11,7 @@ from idlegap.model.pipeline import Plugin
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it would print the SQL that it cannot parse
 _DIALECTS = {"postgresql": "postgres", "sqlserver": "tsql", "jtds": "tsql", "oracle": "oracle"}
-_NOW = r"(?i)\b(?:now|current_timestamp|utc_timestamp|sysdate|systimestamp|localtimestamp|get(?:utc)?date|sysdatetime)\b|unix_timestamp\(\)"
+_NOW = r"(?:\b(?:now|(?:current_|utc_|sys|local)timestamp|sysdate(?:time)?|get(?:utc)?date)\b|unix_timestamp\(\))"
 _BACK = r"(?i)-|\b(?:date_sub|subdate|subtime)\b"
 _TIME_NAME = r"(?i)_(?:at|on|em|dt)$|[a-z]at$|time|date|modif|updated|changed|stamp|^dt_|^data|^fecha|^ts$|_ts$"
 _EPOCH = r"(?i)unix|epoch|secs|seconds|millis|_ms\b|datediff"
@@ -77,13 +77,10 @@ def read_polling(plugin: Plugin) -> Polling | None:
 
 
 def _margin(low: str, high: str) -> float | None:
-    if not re.search(_NOW, high) or "sql_last_value" in low:
+    if not re.search(_NOW, high, re.IGNORECASE) or "sql_last_value" in low:
         return None
-    if (
-        re.search(r"(?i)diff\(|" + _NOW.removeprefix("(?i)").join((r"(?:", r")[()\d]* - [a-z_`\"]")), high)
-        and "INTERVAL" not in high
-    ):
-        return _seconds(f"{low} {high}") if re.match(r"\d|INTERVAL", low) else None  # the row's age, against a number
+    if re.match(r"\d|INTERVAL", low):  # the row's age, held against an amount
+        return _seconds(f"{low} {high}")
     return _seconds(high) if re.search(_BACK, high) else None
 
 

@@ -28,8 +28,8 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class FailedLookup:
-    """A lookup that failed for another reason. It damages its product just the same."""
+class Hit:
+    """A product that a failed lookup met."""
 
     time: datetime
     key: str | None
@@ -55,6 +55,10 @@ class GapBin:
     high_seconds: float
     failed: int
     succeeded: int
+
+    @property
+    def rate(self) -> float:
+        return self.failed / (self.failed + self.succeeded)
 
 
 @dataclass(frozen=True)
@@ -123,7 +127,7 @@ class Diagnosis:
     server_idle_closes: int
     recovered: int
     other_errors: int
-    failed_lookups: tuple[FailedLookup, ...]
+    failed_lookups: tuple[Hit, ...]  # for other reasons than a dead connection
     unrecognised_errors: int
     logs_cover: Period | None
     empty_files: tuple[str, ...]
@@ -136,3 +140,8 @@ class Diagnosis:
     @property
     def lead(self) -> Connection:
         return self.connections[0] if self.connections else Connection()
+
+    @property
+    def hits(self) -> list[Hit]:
+        dead = (Hit(one.time, one.key) for one in self.failures if not one.in_poller)
+        return sorted((*dead, *self.failed_lookups), key=lambda one: one.time)

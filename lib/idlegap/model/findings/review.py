@@ -78,6 +78,7 @@ class WatermarkFault:
     fault: Literal["stuck", "backwards", "ahead"]
     pipeline: str
     time: datetime
+    last_seen: datetime
     polls: int
 
 
@@ -99,5 +100,5 @@ class WatermarkStudy:
         return next((one for one in self.margins if one.seconds == (self.margin_in_use or 0)), None)
 
     @property
-    def found_something(self) -> bool:
-        return bool(self.faults or self.deletes or (self.in_use and (self.in_use.lost or self.in_use.at_risk)))
+    def loses_changes(self) -> bool:
+        return bool(self.deletes or (self.in_use and (self.in_use.lost or self.in_use.at_risk)))

@@ -5,7 +5,7 @@ from datetime import date, datetime
 
 from idlegap.model.findings.audit import Audit, State
 from idlegap.model.findings.comparison import Comparison
-from idlegap.model.findings.diagnosis import Diagnosis
+from idlegap.model.findings.diagnosis import Diagnosis, Hit
 from idlegap.model.findings.experiments import Experiments, Proof
 from idlegap.model.findings.review import Review, WatermarkStudy
 from idlegap.model.period import Period
@@ -23,12 +23,6 @@ class Findings:
     watermark: WatermarkStudy | None = None
     compare: Comparison | None = None
     failed: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Hit:
-    key: str | None
-    time: datetime
 
 
 @dataclass(frozen=True)

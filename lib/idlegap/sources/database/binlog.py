@@ -33,7 +33,8 @@ def read_binlog(address: Address, table: str, case: Case) -> pl.DataFrame:
         changes = _changes(address, table, first_file, case)
     except pymysql.MySQLError as error:
         raise IdlegapError(
-            f"{address}: the binary log could not be read: {error.args[-1]}. It needs REPLICATION SLAVE and BINLOG MONITOR."
+            f"{address}: the binary log could not be read: {error.args[-1]}. It needs REPLICATION SLAVE and BINLOG "
+            "MONITOR."
         ) from None
     if not changes:
         raise IdlegapError(f"{address}: the binary log holds no committed change to '{table}'.")

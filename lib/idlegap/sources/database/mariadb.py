@@ -67,8 +67,8 @@ class MariaSession:
 
     def __init__(self, address: Address, timeout_seconds: float) -> None:
         self.address = address
-        self.connection = address.connect(timeout_seconds, conv=encoders)  # no decoders: values stay text
-        self.cursor = self.connection.cursor(SSCursor)
+        self.connection: Any = address.connect(timeout_seconds, conv=encoders)  # no decoders: values stay text
+        self.cursor: Any = self.connection.cursor(SSCursor)
         self.server_names: dict[str, list[str] | None] = {}
 
     def begin(self) -> None:

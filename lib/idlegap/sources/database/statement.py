@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from sqlglot import tokenize
+from sqlglot import Token, TokenType, tokenize
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
 
 from idlegap.model.errors import IdlegapError
 from idlegap.model.table import NUMBER

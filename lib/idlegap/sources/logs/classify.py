@@ -34,6 +34,8 @@ def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column:
         found.append(rest.filter(matches).with_columns(kind=pl.lit(one.kind), signature=pl.lit(one.name)))
         rest = rest.filter(~matches)
     table = pl.concat(found).filter(pl.col("kind") != Kind.IGNORED)
+    # Java's stack frames are most of the text, and hold no detail.
+    table = table.with_columns(text.str.replace_all(r"(?:\n\t(?:at |\.\.\. )[^\n]*)+", "\n\t..."))
     return observations(_details(_judge_stated_times(table), key_column))
 
 
@@ -61,7 +63,7 @@ def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
     value = r'(?:"([^"]*)"|([^\s,}]+))'
     parameter = text.str.extract_groups(rf'(?:parameters(?:=>|: )|"parameters":)\{{[:"]?(\w+)"? ?(?:=>|:) ?{value}')
     # The event's own key is the least indented one, or in JSON one outside every list.
-    top_level = text.str.replace_all(r"(?s)\[\n.*?\n    \]|\[\{.*?\}\]", "")
+    top_level = pl.when("tagged").then(text).str.replace_all(r"(?s)\[\n.*?\n    \]|\[\{.*?\}\]", "")
     own_key = top_level.str.extract_groups(rf'"{pl.escape_regex(key_column)}" ?(?::|=>) ?{value}')
     in_lookup = head.str.contains(r"(?i)jdbc_?streaming|:?parameters(?:=>|: )\{[:a-z]") | (
         head.str.contains(">worker") & head.str.contains("JDBC query")

@@ -47,7 +47,8 @@ def split(chunk: bytes, clock: Clock) -> tuple[pl.DataFrame, int]:
     text = chunk.decode("utf-8-sig", errors="replace")
     if text.startswith('{"events":'):  # a CloudWatch reply saved on one line
         text = text.replace('},{"', '}\n{"')
-    column = pl.Series("text", [text]).str.strip_suffix("\n").str.split("\n").explode()
+    column = pl.Series("text", [text]).str.split("\n")[0].alias("text")
+    column = column.head(-1) if text.endswith("\n") else column
     if any(stray in text for stray in "\r\0\x1b"):
         column = column.str.replace_all(r"[\r\x00]|\x1b\[[0-9;]*m", "")
     lines = unwrap(column.to_frame().with_row_index("line", offset=1))

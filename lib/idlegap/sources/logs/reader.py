@@ -77,7 +77,7 @@ def read_logs(case: Case, period: Period | None = None) -> Evidence:
     if empty and not tables:
         raise IdlegapError(f"{empty[0]}: the file is empty, so it has no timestamp to read.")
     nothing = labelled(observations(pl.DataFrame()), "")
-    return Evidence(pl.concat([nothing, *tables.values()]), tuple(inputs), tuple(empty))
+    return Evidence.of(pl.concat([nothing, *tables.values()], rechunk=False), inputs, empty)
 
 
 def read_records(case: Case) -> Iterator[pl.DataFrame]:
@@ -143,7 +143,7 @@ def _store(table: pl.DataFrame, entry: Path) -> None:
     # A full or read-only disk costs speed, not the answer.
     with suppress(IdlegapError, OSError, pl.exceptions.PolarsError):
         with atomic(entry) as file:
-            table.write_parquet(file)
+            table.write_parquet(file, compression="lz4", statistics=False, row_group_size=2000)
         for old in entry.parent.iterdir():
             if old.stat().st_mtime < time.time() - CACHE_DAYS * 86400:
                 old.unlink()

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from idlegap.model.errors import IdlegapError
-from idlegap.sources.logs.layouts import LOGSTASH_WIDTH, NO_YEAR, Clock, to_utc
+from idlegap.sources.logs.layouts import NO_YEAR, Clock, to_utc
 
 MAX_RECORD_BYTES = 32 << 20
 
@@ -24,18 +26,27 @@ class Timeline:
     def place(self, lines: pl.DataFrame) -> pl.DataFrame:
         if (lines["stamp"] < datetime(NO_YEAR + 1, 1, 1)).any():
             lines = self._with_years(lines)
-        stamp, zone = pl.col("stamp"), self.clock.zone
-        # Offsets change on the minute, and busy logs have far fewer minutes than lines.
-        minutes = lines.select(pl.when(~pl.col("is_utc")).then(stamp.dt.truncate("1m")).rle()).unnest("stamp")
+        micros = lines["stamp"].cast(pl.Int64) + self._shift_to_utc(lines) * (~lines["is_utc"]).cast(pl.Int64)
+        return lines.drop("stamp", "is_utc").with_columns(time=micros / 1e6)
+
+    def _shift_to_utc(self, lines: pl.DataFrame) -> Any:
+        """Microseconds to add to each wall-clock time: one number, unless the clocks change nearby."""
+        first, last, zone = lines["stamp"].min(), lines["stamp"].max(), self.clock.zone
+        if not (isinstance(first, datetime) and isinstance(last, datetime)):
+            return 0
+        days = (first + timedelta(days=day) for day in range(-1, min((last - first).days, 4000) + 3))
+        if len(offsets := {ZoneInfo(zone).utcoffset(day) for day in days}) == 1:
+            self.last_wall = last
+            return -(offsets.pop() or timedelta()) // timedelta(microseconds=1)
         wall = pl.col("value")
+        minutes = lines.select(pl.when(~pl.col("is_utc")).then(pl.col("stamp").dt.truncate("1m")).rle()).unnest("stamp")
         skipped = to_utc(wall - pl.duration(hours=1), zone, "earliest") + pl.duration(hours=1)
         minutes = minutes.with_columns(
             early=to_utc(wall, zone, "earliest").fill_null(skipped), late=to_utc(wall, zone, "latest")
         )
         utc = pl.when(self._second_pass(minutes)).then("late").otherwise("early")
-        shifts = minutes.select((utc - wall).dt.total_microseconds().fill_null(0).alias("shift"), "len")
-        shift = shifts["shift"].to_numpy().repeat(shifts["len"].to_numpy())
-        return lines.with_columns(time=(stamp.cast(pl.Int64) + pl.Series(shift)) / 1e6).drop("stamp", "is_utc")
+        shifts = minutes.select((utc - wall).dt.total_microseconds().fill_null(0)).to_series()
+        return pl.Series(shifts.to_numpy().repeat(minutes["len"].to_numpy()))
 
     def _second_pass(self, minutes: pl.DataFrame) -> pl.Series:
         """Which minutes lie in a repeated hour, after the clock stepped back."""
@@ -73,33 +84,35 @@ def whole_records(chunks: Iterable[tuple[pl.DataFrame, int]], clock: Clock) -> I
         lines = timeline.place(lines).with_columns(pl.col("line") + seen)
         lines = pl.concat([held, lines]) if len(held) else lines
         seen += count
-        open_record = pl.col("starts").cum_sum() == pl.col("starts").sum()
         if lines["source"].null_count() < len(lines):
             lines = lines.with_columns(pl.col("source").forward_fill()).sort("source", "line")
-            open_record = open_record.over("source")
-        lines = lines.with_columns(open=open_record, next_time=pl.col("time").shift(-1).backward_fill())
-        held = lines.filter("open").drop("open", "next_time")
+            is_open = (pl.col("starts").cum_sum() == pl.col("starts").sum()).over("source")
+            lines = lines.with_columns(open=is_open).sort("open", maintain_order=True)
+            done, lines = int((~lines["open"]).sum()), lines.drop("open")
+        else:
+            done = int(lines["starts"].arg_true().last() or 0)  # type: ignore[arg-type]
+        held = lines.slice(done)
         if held["text"].str.len_bytes().sum() + len(held) > MAX_RECORD_BYTES:
             raise IdlegapError(
                 f"no timestamp was recognised in the {MAX_RECORD_BYTES >> 20} MB after line {held['line'][0]}, "
                 "which is the limit for one record."
             )
-        yield lines.filter(~pl.col("open")).drop("open")
+        yield lines.with_columns(next_time=pl.col("time").shift(-1).backward_fill()).head(done)
     if len(held):
         yield held.with_columns(next_time=pl.lit(None, pl.Float64))
 
 
 def join_lines(lines: pl.DataFrame) -> pl.DataFrame:
-    """One row for each record: `line`, `source`, `time`, `text`, and `body`, which is the text less a fixed stamp."""
-    lines = lines.with_columns(starts=pl.col("starts") | pl.col("source").ne_missing(pl.col("source").shift()))
-    lines = lines.with_columns(record=pl.col("starts").cum_sum(), alone=pl.col("starts") & pl.col("starts").shift(-1))
-    alone = pl.col("alone").fill_null(False)
-    columns = ("line", "source", "time", "fixed_width", "text", "next_time")
+    """One row for each record: `line`, `source`, `time`, `fixed_width`, `text`, and the `next_time` after it."""
+    starts = lines["starts"].clone().scatter(0, True) if len(lines) else lines["starts"]
+    if lines["source"].null_count() < len(lines):
+        starts |= lines["source"].ne_missing(lines["source"].shift())
+    alone = starts & starts.shift(-1, fill_value=True)
+    first = ("line", "source", "time", "fixed_width")
     joined = (
-        lines.filter(~alone)
-        .group_by("record")
-        .agg(pl.col(*columns[:4]).first(), pl.col("text").str.join("\n"), pl.col("next_time").last())
+        lines.with_columns(record=starts.cum_sum())
+        .filter(~alone)
+        .group_by("record", maintain_order=True)
+        .agg(pl.col(*first).first(), pl.col("text").str.join("\n"), pl.col("next_time").last())
     )
-    records = pl.concat([lines.filter(alone).select(columns), joined.select(columns)])
-    body = pl.col("text").str.slice(pl.col("fixed_width").cast(pl.Int64) * LOGSTASH_WIDTH)
-    return records.with_columns(body=body).drop("fixed_width")
+    return pl.concat([lines.select(*first, "text", "next_time").filter(alone), joined.drop("record")], rechunk=False)

@@ -6,7 +6,7 @@ import polars as pl
 
 from idlegap.model.observations import Kind, observations
 from idlegap.model.secrets import redacted
-from idlegap.sources.logs.layouts import Clock, find_times
+from idlegap.sources.logs.layouts import LOGSTASH_WIDTH, Clock, find_times
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?"
 _ESCAPES = {r"\n": "\n", r"\r": "", r"\t": "\t", r"\"": '"', r"\/": "/", r"\u003e": ">", r"\u003c": "<", r"\u003d": "="}
@@ -32,53 +32,92 @@ def plugin_id_of(text: pl.Expr) -> pl.Expr:
 
 
 def take_polls(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The polls, as distinct statements with their times, and the other records."""
-    # Sequel logs "(0.002s) SELECT ...". Splitting there and grouping keeps regular expressions off the bulk.
-    halves = records["body"].str.splitn("s) ", 2).struct.rename_fields(["origin", "statement"]).struct.unnest()
-    records = records.hstack(halves).with_columns(pl.col("origin").str.strip_chars_end("0123456789."))
-    is_poll = (
-        pl.col("origin").str.ends_with("(")
-        & pl.col("origin").str.contains("jdbc", literal=True)
-        & pl.col("statement").is_not_null()
-        & pl.col("time").is_not_null()
+    """The polls, grouped by their text less its first date, and the other records."""
+    # Sequel logs "(0.002114s) SELECT ... '2026-11-02 18:02:41' ...". Splitting at fixed text and then grouping
+    # keeps regular expressions off the bulk.
+    body = records["text"].str.slice(records["fixed_width"].cast(pl.Int64) * LOGSTASH_WIDTH)
+    origin, statement = body.str.splitn("s) ", 2).struct.unnest()
+    texts = pl.DataFrame(
+        {"source": records["source"], "origin": origin.str.head(-len("002114")), "statement": statement}
     )
-    records = records.with_columns(is_poll=is_poll)
-    polls = records.filter("is_poll").group_by("source", "origin", "statement").agg("time")
+    group = texts.hash_rows().alias("group")
+    distinct = (
+        pl.DataFrame([group, records["time"]])
+        .with_row_index()
+        .filter(statement.is_not_null() & pl.col("time").is_not_null())
+    )
+    distinct = distinct.group_by("group", maintain_order=True).agg("time", pl.col("index").first())
+    polls = distinct.hstack(texts[distinct["index"]]).with_columns(pl.col("origin").str.strip_chars_end("0123456789."))
+    polls = polls.filter(pl.col("origin").str.contains("jdbc", literal=True) & pl.col("origin").str.ends_with("("))
     # What follows a poll without a time of its own may be an error rather than more SQL.
-    others = records.filter(~pl.col("is_poll") | pl.col("statement").str.contains("Exception|Error: "))
-    return polls, others.select("line", "source", "time", "next_time", "text")
+    plain = polls.filter(~pl.col("statement").str.contains("Exception|Error: "))["group"]
+    others = records.filter(~group.is_in(plain.implode()))
+    return _by_template(polls), others.drop("fixed_width")
+
+
+def _by_template(polls: pl.DataFrame) -> pl.DataFrame:
+    start, quoted, tail = polls["statement"].str.splitn("'", 3).struct.unnest()
+    date = _seconds(quoted)
+    texts = polls.select("source", "origin").with_columns(
+        start=start, other=quoted.set(date.is_not_null(), "0"), tail=tail
+    )
+    templates = (
+        pl.DataFrame({"group": texts.hash_rows(), "time": polls["time"], "date": date})
+        .with_row_index()
+        .explode("time", empty_as_null=False)
+        .group_by("group", maintain_order=True)
+        .agg("time", "date", pl.col("index").first())
+    )
+    return templates.hstack(texts[templates["index"]]).select(
+        *("source", "origin", "time", "date"),
+        statement=pl.concat_str("start", "other", "tail", separator="'", ignore_nulls=True),
+        is_upper_bound=pl.col("start").str.contains(r"<=? *$"),
+    )
+
+
+def _seconds(dates: pl.Series) -> pl.Series:
+    """Seconds since 1970 of each text that is a date and time, read as if it were UTC."""
+    whole = dates.str.head(19).str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False, cache=False)
+    fraction = dates.str.slice(19).cast(pl.Float64, strict=False).fill_null(0)
+    return whole.cast(pl.Int64) / 1e6 + fraction
 
 
 def poll_observations(polls: pl.DataFrame) -> pl.DataFrame:
     """One row for each polling statement, with the time and the watermark of each poll."""
     origin, statement = pl.col("origin"), pl.col("statement")
-    # In a JSON record, more fields follow the statement.
     origins = (
         polls.select(origin.unique())
         .filter(~origin.str.contains("streaming"))
         .with_columns(pipeline=pipeline_of(origin), plugin=plugin_id_of(origin), is_json=origin.str.starts_with("{"))
     )
-    polls = polls.join(origins, on="origin")
-    if polls["is_json"].any():
+    polls = polls.join(origins, on="origin", maintain_order="left")
+    if polls["is_json"].any():  # more fields follow the statement
+        bare = unescaped(statement.str.extract(r'^((?:[^"\\]|\\.)*)'))
         polls = polls.with_columns(
             pl.col("pipeline").fill_null(pipeline_of(statement)),
-            statement=unescaped(statement.str.extract(r'^((?:[^"\\]|\\.)*)')),
+            statement=pl.when("is_json").then(bare).otherwise(statement),
         )
     polls = polls.filter(
         statement.str.contains(r"(?i)\b(?:from|call|exec|execute)\b")
         & ~statement.str.contains(r"(?i)\boffset [1-9]|^select 1 from (?:dual|sysibm)")
     )
+    dates, numbers = _bounds(polls["statement"])
     polls = polls.with_columns(
-        watermarks=_watermark(polls["statement"]), statement=statement.str.replace_all(r"[0-9][0-9 :.T+-]*", "?")
+        later=dates, number=numbers, statement=statement.str.replace_all(r"[0-9][0-9 :.T+-]*", "?")
     )
     shapes = polls.select(statement.unique()).with_columns(text=_without_paging(statement))
-    streams = (
-        polls.join(shapes, on="statement")
-        .select("source", "pipeline", "plugin", "text", "watermarks", times="time")
-        .explode("times")
-        .group_by("source", "pipeline", "plugin", "text")
-        .agg("times", "watermarks")
+    polls = polls.join(shapes, on="statement", maintain_order="left")
+    stream = ("source", "pipeline", "plugin", "text")
+    polls = polls.with_row_index().with_columns(pl.col("index").first().over(stream))
+    # The watermark is the latest date that is no upper bound, or else the greatest lower bound that is a number.
+    watermark = pl.max_horizontal(pl.when(~pl.col("is_upper_bound")).then("date"), "later").fill_null(pl.col("number"))
+    series = (
+        polls.select("index", "time", "date", "is_upper_bound", "later", "number")
+        .explode("time", "date", empty_as_null=False)
+        .group_by("index")
+        .agg(times="time", watermarks=watermark)
     )
+    streams = polls.select("index", *stream).unique("index").join(series, on="index").sort("index")
     return observations(streams.with_columns(redacted(pl.col("text")), kind=pl.lit(Kind.POLLS)))
 
 
@@ -87,20 +126,12 @@ def _without_paging(statement: pl.Expr) -> pl.Expr:
     return statement.str.replace(paged, "${1}").str.replace(r"(?i) limit \?offset \?\s*$", "").str.head(2000)
 
 
-def _watermark(statement: pl.Series) -> pl.Series:
-    """The latest time in each statement that is no upper bound, or else the greatest lower bound that is a number."""
-    item = pl.element()
-    dates = statement.str.replace_all(rf"<=? *'{_DATE}", "").str.extract_all(_DATE).list.max()
-    full = (dates + " 00:00:00").str.extract(rf"^({_DATE})") if (dates.str.len_bytes() == 10).any() else dates
-    moments = full.str.replace("T", " ", literal=True).str.to_datetime(
-        "%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False
-    )
-    watermarks = moments.cast(pl.Int64) / 1e6
-    if watermarks.null_count():
-        bounds = statement.str.extract_all(r"(?i)(?:>=?\s*(?:\w*\()*'?|between |; \[)[0-9]+(?:\.[0-9]+)?")
-        numbers = bounds.list.eval(item.str.extract(r"([0-9.]+)$").cast(pl.Float64)).list.max()
-        watermarks = watermarks.fill_null(numbers)
-    return watermarks
+def _bounds(statements: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """In each statement, the latest date and the greatest number that is not an upper bound."""
+    dates = statements.str.replace_all(rf"<=? *'{_DATE}", "").str.extract_all(_DATE).list.max()
+    numbers = statements.str.extract_all(r"(?i)(?:>=?\s*(?:[a-z_]*\()*'?|between |; \[)[0-9]+(?:\.[0-9]+)?")
+    numbers = numbers.list.eval(pl.element().str.extract(r"([0-9.]+)$").cast(pl.Float64)).list.max()
+    return _seconds(dates.str.replace("T", " ", literal=True).str.replace(r"^(.{10})$", "${1} 00:00:00")), numbers
 
 
 def take_lookups(

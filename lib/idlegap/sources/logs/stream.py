@@ -18,7 +18,7 @@ from idlegap.sources.logs.records import join_lines, whole_records
 from idlegap.sources.logs.routine import poll_observations, take_lookups, take_polls
 from idlegap.sources.logs.signatures import signatures
 
-WORKERS = 2
+WORKERS, AHEAD = 3, 1  # three steps, each one chunk ahead of the next
 # Compiling the patterns costs more than a few records do, so these are gathered over many chunks.
 BATCH_BYTES = 8 << 20
 _SERVER_LINE = r"[0-9] \[(?:Note|Warning|System)\] |^[0-9]+ \[(?:Note|Warning|System)\] "
@@ -32,7 +32,7 @@ def _ahead(pool: ThreadPoolExecutor, work: Callable[[Item], Done], items: Iterab
     running: deque[Future[Done]] = deque()
     for item in items:
         running.append(pool.submit(work, item))
-        if len(running) > WORKERS:
+        if len(running) > AHEAD:
             yield running.popleft().result()
     for future in running:
         yield future.result()
@@ -43,8 +43,8 @@ def _batches(frames: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> Iterator[li
     size = 0.0
     for polls, others in frames:
         held.append((polls, others))
-        size += polls["statement"].str.len_bytes().sum() + others["text"].str.len_bytes().sum()  # type: ignore[operator]
-        if size > BATCH_BYTES or len(held) >= 16:
+        size += 16 * polls["time"].list.len().sum() + others["text"].str.len_bytes().sum()  # type: ignore[operator]
+        if size > BATCH_BYTES or len(held) >= 32:
             yield [pl.concat(side) for side in zip(*held, strict=True)]
             held, size = [], 0
     if held:
@@ -80,7 +80,7 @@ def observe(chunks: Iterable[bytes], clock: Clock, case: Case) -> pl.DataFrame:
         lines = whole_records(_ahead(pool, partial(split, clock=clock), chunks), clock)
         batches = _batches(_ahead(pool, _sift, lines))
         parts = list(_ahead(pool, partial(_observe, case=case), batches))
-    table = pl.concat(parts) if parts else observations(pl.DataFrame())
+    table = pl.concat(parts, rechunk=False) if parts else observations(pl.DataFrame())
     if table["time"].null_count() == table["times"].null_count() == len(table):
         raise IdlegapError("no timestamp was recognised. If this is a log, add its layout to case.toml.")
     # A record that ends the file without a time is no earlier than the last one that had a time.

@@ -29,7 +29,7 @@ class Prefix:
         if self.is_csv:
             inner = inner.str.strip_suffix('"').str.replace_all('""', '"', literal=True)
             groups = groups.with_columns(pl.col("time").str.replace(r"\.\d+$", "${0}Z"))
-        found = {name: pl.lit(groups[name]) for name in ("time", "source", "partial") if name in groups.columns}
+        found = {name: pl.lit(groups[name]) for name in groups.columns if name in ("time", "source", "partial")}
         return _with(lines, inner, found)
 
 
@@ -62,8 +62,9 @@ class Envelope:
 WRAPPERS = (
     Envelope(r'\s*\{? ?"(?:__CURSOR|__REALTIME_TIMESTAMP|_HOSTNAME|SYSLOG_IDENTIFIER|MESSAGE)" ?:', "MESSAGE",
              "__REALTIME_TIMESTAMP", "CONTAINER_NAME|SYSLOG_IDENTIFIER"),
-    Envelope(r'(?:\{.*| +)"(?:logStreamName|ingestionTime|@logStream|@message)" ?:|\{"timestamp": ?\d{13}, ?"message": ?'
-             + _STRING + r"\}", "@?message", "@?timestamp", "logStreamName|@logStream"),
+    Envelope(r'(?:\{.*| +)"(?:logStreamName|ingestionTime|@logStream|@message)" ?:|'
+             rf'\{{"timestamp": ?\d{{13}}, ?"message": ?{_STRING}\}}',
+             "@?message", "@?timestamp", "logStreamName|@logStream"),
     Envelope(r'\{(?:"[^"]*" ?: ?"[^"]*", ?)*"log" ?: ?"', "log", "time", "container_name", splits_long_lines=True),
     Prefix(r'"?(?P<time>1\d{12}|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3})"?,"?', is_csv=True),
     Prefix(r"\[(?P<source>pod/[^\] ]+)\] "),
@@ -74,7 +75,7 @@ WRAPPERS = (
            rf"{_PROGRAM}(?:\[\d+\])?:(?: |$)", guard=_NOT_A_LEVEL),
     Prefix(rf"(?P<time>{_ISO})(?:[ \t](?P<source>[\w.-]+/[\w./$\[\]-]+|i-[0-9a-f]{{8,17}}))?(?:[ \t]|$)"),
 )  # fmt: skip
-_SAMPLE = 64
+_SAMPLE = 32
 
 
 def unwrap(lines: pl.DataFrame) -> pl.DataFrame:

@@ -145,7 +145,9 @@ def parse(text: str, file: str) -> list[tuple[str, Steps]]:
         raise IdlegapError(
             f"{file}, line {error.line}, column {error.column}: this is not Logstash pipeline syntax."
         ) from None
-    for name in (name for section in tree.children for name in section.children[:1] if isinstance(name, Token)):
+    for name in (
+        name for section in tree.find_data("section") for name in section.children[:1] if isinstance(name, Token)
+    ):
         if name not in _SECTIONS:
             raise IdlegapError(f"{file}, line {name.line}: '{name}' is no section. {suggest(name, _SECTIONS)}")
     level = [tree]

@@ -10,7 +10,8 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.pipeline import Plugin, Pool, Setting
 from idlegap.sources.pipelines.grammar import expanded
 
-_WANTED = r"(.*?)\.?(?:hikari\.|configuration\.|datasourceproperties\.)*(maxlifetime|keepalivetime|(?:jdbc)?url|sockettimeout|autoreconnect)"
+_SETTINGS = "maxlifetime|keepalivetime|(?:jdbc)?url|sockettimeout|autoreconnect"
+_WANTED = rf"(.*?)\.?(?:hikari\.|configuration\.|datasourceproperties\.)*({_SETTINGS})"
 Entry = tuple[str, str, int]
 
 

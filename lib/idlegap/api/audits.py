@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from idlegap.analysis.audit import audit as analysis
-from idlegap.analysis.audit.catalogue import KEY, Catalogue, build_catalogue, refuse_repeated_keys
+from idlegap.analysis.audit.catalogue import KEY, Catalogue, Children, build_catalogue, refuse_repeated_keys
 from idlegap.analysis.audit.judge import Judge
 from idlegap.analysis.audit.reasons import with_logs, with_table
-from idlegap.api.diagnose import context_from_logs
+from idlegap.api.diagnoses import context_from_logs
 from idlegap.api.repair import delete_requests, touch_statements
 from idlegap.api.result import Result, csv_of, frame_of
 from idlegap.display import audit as display
@@ -57,32 +57,18 @@ class AuditResult(Result[Audit]):
     def _side_by_side(self, key: str) -> Iterator[tuple[str, Any, Any]]:
         sources = self._documents.filter(pl.col(KEY) == key)["source"]
         document = EXACT_JSON.decode(sources[0]) if len(sources) else {}
-        rest = dict(document)
+        shown: set[str] = set()
         for catalogue in self._catalogues:
             for row in catalogue.frame.filter(pl.col(KEY) == key).iter_rows(named=True):
-                yield from ((one.label, row[one.column], field_of(document, one.path)) for one in catalogue.fields)
+                for one in catalogue.fields:
+                    shown.add(one.path.lower())
+                    yield one.label, row[one.column], field_of(document, one.path)
                 for lookup in catalogue.lookups:
-                    held = field_of(document, lookup.path)
-                    ours = [
-                        [child[one.column] for one in lookup.fields]
-                        for child in lookup.frame.filter(pl.col(KEY) == key).iter_rows(named=True)
-                    ]
-                    theirs = [
-                        [field_of(item, one.path) for one in lookup.fields]
-                        for item in (held if isinstance(held, list) else [held])
-                    ]
-                    for number, pair in enumerate(
-                        zip_longest(
-                            sorted(ours, key=str), sorted(theirs, key=str), fillvalue=[None] * len(lookup.fields)
-                        )
-                    ):
-                        yield from (
-                            (f"{lookup.path}[{number}].{one.column}", *values)
-                            for one, *values in zip(lookup.fields, *pair, strict=True)
-                        )
-                shown = {one.path.lower() for one in (*catalogue.fields, *catalogue.lookups)}
-                rest = {name: value for name, value in rest.items() if name.lower() not in shown}
-        yield from ((name, None, json.dumps(value, default=str, ensure_ascii=False)) for name, value in rest.items())
+                    shown.add(lookup.path.lower())
+                    yield from _children_side_by_side(lookup, key, field_of(document, lookup.path))
+        for name, value in document.items():
+            if name.lower() not in shown:
+                yield name, None, json.dumps(value, default=str, ensure_ascii=False)
 
     def plot_damage(self, ax: "Axes | None" = None) -> "Axes":
         return self._plot(lambda found: display.damage_chart(one.state for one in found.damaged), ax)
@@ -102,6 +88,17 @@ class AuditResult(Result[Audit]):
             "repair.sql": self.repair_sql,
             "repair-deletes.ndjson": delete_requests(self.finding, self._documents),
         }
+
+
+def _children_side_by_side(lookup: Children, key: str, held: Any) -> Iterator[tuple[str, Any, Any]]:
+    def in_order(items: list[Any], names: list[str]) -> list[list[Any]]:
+        return sorted(([field_of(item, name) for name in names] for item in items), key=lambda row: list(map(str, row)))
+
+    ours = in_order(lookup.frame.filter(pl.col(KEY) == key).to_dicts(), [one.column for one in lookup.fields])
+    theirs = in_order(held if isinstance(held, list) else [held], [one.path for one in lookup.fields])
+    for number, (row, item) in enumerate(zip_longest(ours, theirs, fillvalue=[None] * len(lookup.fields))):
+        for field, in_catalogue, in_index in zip(lookup.fields, row, item, strict=True):
+            yield f"{lookup.path}[{number}].{field.column}", in_catalogue, in_index
 
 
 def _catalogues(queries: Queries, case: Case) -> tuple[list[Catalogue], list[Input]]:

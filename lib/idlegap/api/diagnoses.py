@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from idlegap.analysis.logs import diagnose as analysis
-from idlegap.analysis.logs.activity import NO_TIMES, Times
+from idlegap.analysis.logs.activity import NO_TIMES
 from idlegap.api.cases import pinned_period
 from idlegap.api.result import Result, View, csv_of, frame_of
 from idlegap.display import diagnosis as display
@@ -15,9 +15,8 @@ from idlegap.display.blocks import Block, Code
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.diagnosis import Diagnosis, Failure, Fit, Incident
-from idlegap.model.observations import Evidence, Kind
+from idlegap.model.observations import Evidence, Kind, Times
 from idlegap.model.table import Table
-from idlegap.sources.database.queries import Queries
 from idlegap.sources.logs.reader import has_logs, read_logs, read_records
 from idlegap.sources.tables import read_table
 from idlegap.sources.timed_tables import read_edits, read_incidents
@@ -65,7 +64,7 @@ class DiagnosisResult(Result[Diagnosis]):
     @property
     def observations(self) -> "pd.DataFrame":
         """The records that are not routine, with the kind that each was given."""
-        rare = self._evidence.table.filter(pl.col("times").is_null())
+        rare = self._evidence.table.filter(pl.col("run").is_null())
         return _with_moments(
             rare.select("time", "kind", "signature", "client", "pipeline", "key", "file", "line", "text"), self.case
         )
@@ -129,12 +128,14 @@ def diagnose(case: Case) -> DiagnosisResult:
 
 
 def _edits_table(source: str, case: Case) -> Table:
+    from idlegap.sources.database.queries import Queries  # loads the SQL parser and the driver
+
     with Queries(case) as queries:
         return queries.table(source)
 
 
 def context_from_logs(case: Case) -> Diagnosis | None:
-    """All that the logs say, to explain another result. That result stands without them, and `diagnose` reports their faults."""
+    """What the logs say, to explain another result. That stands without them, and `diagnose` reports their faults."""
     if not has_logs(case):
         return None
     period = pinned_period(case)

@@ -7,7 +7,7 @@ from idlegap.analysis.review import rules
 from idlegap.analysis.review.polling import Polling
 from idlegap.analysis.watermark import study
 from idlegap.api.cases import pinned_period
-from idlegap.api.diagnose import context_from_logs
+from idlegap.api.diagnoses import context_from_logs
 from idlegap.api.result import Result, frame_of
 from idlegap.display import review as review_display
 from idlegap.display import watermark as watermark_display
@@ -100,6 +100,8 @@ def watermark(case: Case) -> WatermarkResult:
         changes = read_binlog(Address.parse(case.database.url or ""), settings.binlog_table, case)
     elif not has_logs(case):
         raise IdlegapError("There is no watermark to study. Give logs, or changes or binlog_table under [watermark].")
-    evidence = read_logs(case, pinned_period(case)) if has_logs(case) else None
-    found = study(changes, evidence, _margin_in_use(case), case, inputs)
+    period = pinned_period(case)
+    evidence = read_logs(case, period) if has_logs(case) else None
+    until = period.end.timestamp() if period else float("inf")
+    found = study(changes, evidence, _margin_in_use(case), case, inputs, until)
     return WatermarkResult("watermark", found, case, watermark_display.SECTIONS)

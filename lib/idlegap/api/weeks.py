@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from idlegap.analysis.week import assess_week
-from idlegap.api.audit import audit
+from idlegap.api.audits import audit
 from idlegap.api.cases import period_of, with_changes
-from idlegap.api.compare import compare
-from idlegap.api.diagnose import diagnose
+from idlegap.api.comparisons import compare
+from idlegap.api.diagnoses import diagnose
 from idlegap.api.result import Record, Result
-from idlegap.api.review import review, watermark
+from idlegap.api.reviews import review, watermark
 from idlegap.display import weekly as display
 from idlegap.display.as_json import plain
 from idlegap.display.language import speaking

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: report notebooks test lint bench servers translations clean-notebooks
+
+report: .venv/.run  ## Write the example's report to out/report.html
+	$(BIN)/idlegap report --example --out out
+
+notebooks: .venv/.run  ## Open JupyterLab on the example
+	$(BIN)/jupyter lab notebooks
+
+test: lint servers  ## Everything that CI runs
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench servers  ## ARGS="--scale 10" for ten times the size
+	$(BIN)/python -m tests.benchmarks.run $(ARGS)
+
+servers:
+	$(PYTHON) tests/support/install.py
+
+translations: .venv/.run  ## Add new sentences to the catalogues
+	$(BIN)/pybabel -q extract --no-location --sort-output lib/idlegap -o .venv/messages.pot
+	for po in lib/idlegap/display/locales/*.po; do \
+	  $(BIN)/pybabel -q update -N --ignore-obsolete -i .venv/messages.pot -o $$po -l $$(basename $$po .po); done
+
+clean-notebooks: .venv/.run  ## Clear outputs before a commit
+	$(BIN)/jupyter nbconvert --clear-output --inplace notebooks/*.ipynb
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/.test .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e '.[$*]'
+	touch $@ .venv/.run

@@ -1,0 +1,85 @@
+"""Simulated inputs at real size. Each function returns how many faults it planted."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+from tests.support.search import fill
+
+PIPELINES = 100
+TRACE = "\n".join(
+    f"\tat org.jruby.ir.interpreter.InterpreterEngine.step{n}(InterpreterEngine.java:{n})" for n in range(25)
+)
+
+
+def write_log(path, size, clock_mode=False):
+    """100 pipelines poll each minute, and fail after an hour without an edit. Some lines are other chatter."""
+    chance, failures = random.Random(1), 0
+    now = datetime(2026, 1, 5, tzinfo=UTC)
+    watermarks, used = [f"{now:%F %T}"] * PIPELINES, [now] * PIPELINES
+    ids = [f"{chance.getrandbits(256):064x}" for _ in range(PIPELINES)]
+    with path.open("w") as file:
+        while file.tell() < size:
+            now += timedelta(minutes=1)
+            minute, edited, lines = f"{now:%FT%H:%M}:00", f"{now - timedelta(seconds=20):%F %T}", []
+            for n in range(PIPELINES):
+                head = f"[{minute},{100 + n * 5}]"
+                lines.append(
+                    f"{head}[INFO ][logstash.inputs.jdbc     ][shop{n}][{ids[n]}] (0.00{chance.randint(1000, 9999)}s) "
+                    f"SELECT id, name, updated_at FROM products WHERE updated_at > '{watermarks[n]}' ORDER BY "
+                    "updated_at\n"
+                )
+                if clock_mode:
+                    watermarks[n] = f"{now:%F %T}"
+                if chance.random() < 0.035:
+                    lines.append(f"{head}[INFO ][logstash.outputs.elasticsearch][shop{n}] Flushed {n} events\n")
+                if chance.random() < 0.035:
+                    if now - used[n] > timedelta(hours=1):
+                        failures += 1
+                        lines.append(
+                            f"{head}[WARN "
+                            f"][logstash.pluginmixins.jdbcstreaming.normalstatementhandler][shop{n}][lookup] "
+                            f"Exception when executing JDBC query {{:parameters=>{{:id=>{failures}}}, :exception=>"
+                            f"#<Sequel::DatabaseDisconnectError: (conn={failures}) Connection reset by "
+                            f"peer>}}\n{TRACE}\n"
+                        )
+                    used[n], watermarks[n] = now, watermarks[n] if clock_mode else edited
+            file.write("".join(lines))
+    return failures
+
+
+def load_rows(server, rows):
+    columns = "id, name, sku, price, stock, weight, active, note, created_at, updated_at"
+    server.run(
+        "CREATE DATABASE wide",
+        "USE wide",
+        "CREATE TABLE items (id INT PRIMARY KEY, name VARCHAR(80), sku VARCHAR(20), price DECIMAL(10, 2), stock INT, "
+        "weight DOUBLE, active TINYINT, note VARCHAR(40), created_at DATETIME, updated_at DATETIME)",
+        "INSERT INTO items SELECT seq, CONCAT('Cadeira de pão ', seq), CONCAT('SKU-', seq), seq % 99991 / 100, seq % "
+        "50, "
+        "seq % 977 / 8, seq % 2, IF(seq % 3, NULL, MD5(seq)), '2025-01-01' + INTERVAL seq SECOND, "
+        f"'2026-01-01' + INTERVAL seq SECOND FROM seq_1_to_{rows}",
+        f"CREATE VIEW old_rows AS SELECT {columns} FROM items",
+        f"CREATE VIEW new_rows AS SELECT {columns.replace('stock', 'stock + (id % 10000 = 0) AS stock')} FROM items",
+    )
+    return rows // 10_000
+
+
+def load_catalogue(server, index, products):
+    server.run(
+        "CREATE DATABASE shop",
+        "USE shop",
+        "CREATE TABLE products (id INT PRIMARY KEY, name VARCHAR(80), description VARCHAR(300), updated_at DATETIME)",
+        "CREATE TABLE variants (product_id INT, sku VARCHAR(20), price DECIMAL(10, 2), stock INT)",
+        "INSERT INTO products SELECT seq, CONCAT('Cadeira de pão ', seq), REPEAT('A sturdy chair. ', 15), "
+        f"'2026-01-01' + INTERVAL seq SECOND FROM seq_1_to_{products}",
+        "INSERT INTO variants SELECT id, CONCAT('SKU-', id, '-', seq), id % 9973 / 10, seq FROM products, seq_1_to_3",
+    )
+
+    def document(key):
+        time = f"{datetime(2026, 1, 1) + timedelta(seconds=key):%FT%T}.000Z"
+        variants = [{"sku": f"SKU-{key}-{n}", "price": key % 9973 / 10, "stock": n} for n in (1, 2, 3)]
+        fields = {"id": key, "name": f"Cadeira de pão {key}", "description": "A sturdy chair. " * 15}
+        return fields | {"updated_at": time, "@timestamp": time, "variants": variants if key % 2000 else [{}]}
+
+    fill(index, ((key, document(key)) for key in range(1, products + 1)))
+    return products // 2000

@@ -1,0 +1,117 @@
+"""Times whole processes beside their baselines, and checks that each finds what was planted."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from idlegap.experiments.server import private_server
+from tests.benchmarks import inputs
+from tests.support.search import private_search
+
+IDLEGAP = str(Path(sys.executable).with_name("idlegap"))
+BASELINE = [sys.executable, "-m", "tests.benchmarks.baselines"]
+
+
+def measure(label, command, count=int, planted=None, baseline=None):
+    with tempfile.TemporaryFile() as output:
+        started = time.monotonic()
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
+        seconds = time.monotonic() - started
+        output.seek(0)
+        text = output.read()
+    assert os.waitstatus_to_exitcode(status) in (0, 1), f"{label} failed"
+    assert planted is None or count(text) == planted, f"{label} found {count(text)} of {planted}"
+    ratio = f"{baseline / seconds:5.1f} times" if baseline else ""
+    print(f"{label:44}{seconds:7.1f} s{usage.ru_maxrss / 1024:7.0f} MB  {ratio}", flush=True)
+    return seconds
+
+
+def evicted(path):
+    """Drops a file from the system's cache, so that it is read from the disk."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return path
+
+
+def diagnose(folder, scale, with_baseline):
+    def failures(text):
+        return len(json.loads(text)["failures"])
+
+    log = folder / "logstash-plain.log"
+    (folder / "case.toml").write_text('timezone = "UTC"\n[logs]\npaths = ["logstash-plain.log"]\n')
+    ours = [IDLEGAP, "diagnose", "--case", folder, "--json"]
+    for name, clock_mode in (("diagnose", False), ("diagnose, clock mode", True)):
+        planted = inputs.write_log(log, scale * 1e9, clock_mode)
+        base = with_baseline and measure(f"{name}: baseline, cold", [*BASELINE, "diagnose", evicted(log)], int, planted)
+        if shutil.which("rg") and not clock_mode:
+            measure(f"{name}: ripgrep, cold", ["rg", "-c", "Exception when", evicted(log)], int, planted, base)
+        evicted(log)
+        measure(f"{name}: idlegap, cold", ours, failures, planted, base)
+        measure(f"{name}: idlegap, second run", ours, failures, planted, base)
+    log.unlink()
+
+
+def _statements(folder, **tables):
+    for name, table in tables.items():
+        (folder / f"{name}.sql").write_text(f"SELECT * FROM {table}")
+    return [folder / f"{name}.sql" for name in tables]
+
+
+def compare(folder, scale, with_baseline):
+    with private_server("--skip-log-bin", "--innodb-buffer-pool-size=2G") as server:
+        planted, url = inputs.load_rows(server, int(scale * 1e6)), server.url("wide")
+        ours = [
+            IDLEGAP,
+            "compare",
+            *_statements(folder, old="old_rows", new="new_rows"),
+            "--db",
+            url,
+            "--key",
+            "id",
+            "--json",
+        ]
+        base = with_baseline and measure("compare: baseline", [*BASELINE, "compare", url], int, planted)
+        for run in ("first run", "second run"):
+            measure(f"compare: idlegap, {run}", ours, lambda text: json.loads(text)["changed"], planted, base)
+
+
+def audit(folder, scale, with_baseline):
+    with private_server("--skip-log-bin", "--innodb-buffer-pool-size=2G") as server, private_search() as search:
+        index, url = f"{search}/products", server.url("shop")
+        planted = inputs.load_catalogue(server, index, int(scale * 200_000))
+        products, variants = _statements(folder, products="products", variants="variants")
+        ours = [IDLEGAP, "audit", "--index", index, "--products", products, "--variants", variants, "--db", url]
+        ours += ["--tz", "UTC", "--json"]
+        # idlegap goes first, so it meets the search server cold and the baseline meets it warm.
+        first = measure("audit: idlegap, first run", ours, lambda text: len(json.loads(text)["products"]), planted)
+        base = with_baseline and measure("audit: baseline", [*BASELINE, "audit", url, index], int, planted)
+        measure("audit: idlegap, second run", ours, lambda text: len(json.loads(text)["products"]), planted, base)
+        if base:
+            print(f"audit: the first run was {base / first:.1f} times as fast")
+
+
+def report(folder, scale, with_baseline):
+    measure("report: the example", [IDLEGAP, "report", "--example", "--out", folder / "report"])
+
+
+def main():
+    jobs = {job.__name__: job for job in (diagnose, compare, audit, report)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=jobs, default=jobs)
+    parser.add_argument("--scale", type=float, default=1, help="1 is 1 GB of log, 1M rows and 200,000 products")
+    options = parser.parse_args()
+    for name in options.only:
+        with tempfile.TemporaryDirectory(prefix="idlegap-bench-") as folder:
+            # At ten times the size, the baselines need more memory than most machines have.
+            jobs[name](Path(folder), options.scale, options.scale <= 2)
+
+
+if __name__ == "__main__":
+    main()

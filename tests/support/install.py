@@ -1,0 +1,48 @@
+"""Installs the programs that the tests run, where it can, and otherwise says how. It needs only Python."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+OPENSEARCH_VERSION = "2.19.1"
+SERVERS = Path(__file__).resolve().parents[2] / ".servers"
+DEBIAN = {"mariadbd": "mariadb-server", "chromium": "chromium", "java": "default-jre-headless", "git": "git"}
+
+
+def program(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+
+
+def opensearch_home():
+    return next((path.parents[1] for path in SERVERS.glob("opensearch/**/lib/opensearch-[0-9]*.jar")), None)
+
+
+def install_debian_packages():
+    missing = [package for name, package in DEBIAN.items() if not program(name)]
+    if missing and program("apt-get") and os.geteuid() == 0:
+        quiet = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+        subprocess.run(["apt-get", "-qq", "update"], check=True, env=quiet)
+        subprocess.run(["apt-get", "-qq", "-y", "install", *missing], check=True, env=quiet, stdout=subprocess.DEVNULL)
+    elif missing:
+        print(f"Some tests need: sudo apt-get install {' '.join(missing)}", file=sys.stderr)
+
+
+def install_opensearch():
+    if opensearch_home() or os.environ.get("IDLEGAP_TEST_SEARCH_URL"):
+        return
+    if not program("micromamba"):
+        print("Some tests need OpenSearch: install micromamba, or set IDLEGAP_TEST_SEARCH_URL.", file=sys.stderr)
+        return
+    # The package asks for a newer Java than it needs. Installed by its URL, it brings none.
+    search = ["micromamba", "search", "-c", "conda-forge", f"opensearch={OPENSEARCH_VERSION}", "--json"]
+    packages = json.loads(subprocess.run(search, check=True, capture_output=True).stdout)["result"]["pkgs"]
+    url = next(one["url"] for one in packages if one["version"] == OPENSEARCH_VERSION)
+    subprocess.run(["micromamba", "create", "-q", "-y", "-p", SERVERS / "opensearch", url], check=True)
+
+
+if __name__ == "__main__":
+    install_debian_packages()
+    install_opensearch()
