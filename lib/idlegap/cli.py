@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
 import json
+import os
 import signal
 import sys
 import tempfile
@@ -397,6 +398,8 @@ def drill(
 
 
 def main() -> None:
+    # One arena lets Polars' threads reuse each other's freed memory, which takes a fifth off the peak.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
     # A scheduler's stop, or a closed terminal, unwinds as Ctrl-C does: servers end and partial files go.
     for name in ("SIGTERM", "SIGHUP"):
         signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)

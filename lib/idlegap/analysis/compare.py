@@ -31,12 +31,12 @@ def is_numeric(ours: Column, theirs: Column) -> bool:
 
 def comparable(rows: pl.Series, names: list[str], ours: dict[str, Column], theirs: dict[str, Column]) -> pl.Series:
     """The rows with each value spelled so that equal values are equal text. One server type needs no work."""
-    if all(ours[name].declared and ours[name] == theirs[name] for name in names):
+    if all(ours[name].is_spelled_like(theirs[name]) for name in names):
         return rows
     columns = []
     for name, values in unpack(rows, names).to_dict().items():
         types = {ours[name].type, theirs[name].type}
-        if ours[name].declared and ours[name] == theirs[name]:
+        if ours[name].is_spelled_like(theirs[name]):
             pass
         elif is_numeric(ours[name], theirs[name]):
             values = plain_numbers(values)

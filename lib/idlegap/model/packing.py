@@ -20,6 +20,10 @@ class Column:
     type: ColumnType
     declared: str = ""  # the server's own name for the type
 
+    def is_spelled_like(self, other: "Column") -> bool:
+        both_whole = self.declared.endswith("INT") and other.declared.endswith("INT")
+        return both_whole or (self.declared != "" and self == other)
+
 
 class Rows(Protocol):
     """One side of a comparison."""

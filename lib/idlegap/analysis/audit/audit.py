@@ -16,7 +16,7 @@ from idlegap.model.findings.audit import STATES, Audit, Blindness, Product
 from idlegap.model.observations import Input
 from idlegap.model.table import EXACT_JSON, Documents, field_of
 
-BUCKET_ROWS = 50_000
+BUCKET_ROWS = 25_000
 ALMOST_EVERYWHERE, FEWEST_FOR_MAPPING = 0.9, 20
 
 

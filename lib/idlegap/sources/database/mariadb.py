@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -60,6 +59,28 @@ def _as_text(name: str, column: Column) -> str:
     else:
         value = f"CONCAT({name})"
     return f"IFNULL({value}, '{ESCAPE}')"
+
+
+def _rows_at_hand(connection: Any) -> list[str]:
+    """The one-column rows that lie whole in the driver's buffer, taken several times faster than it takes them.
+
+    Whatever is not such a row, be it the end, an error or a long value, is left for the driver.
+    """
+    try:
+        buffer = connection._rfile.peek()
+    except OSError as error:
+        raise pymysql.OperationalError(2013, str(error)) from None
+    rows, start, size = [], 0, len(buffer)
+    while start + 5 <= size:
+        # Three bytes of length and one of sequence, then the value's own length: one byte, or 0xFC and two.
+        end, mark = start + 4 + buffer[start] + (buffer[start + 1] << 8), buffer[start + 4]
+        if end > size or buffer[start + 2] or mark == 0xFB or mark > 0xFC:
+            break
+        rows.append(buffer[start + (7 if mark == 0xFC else 5) : end].decode())
+        start = end
+    connection._rfile.read(start)
+    connection._next_seq_id = (connection._next_seq_id + len(rows)) % 256
+    return rows
 
 
 class MariaSession:
@@ -173,12 +194,15 @@ class MariaSession:
         spelled = dict(zip(columns, server_names, strict=True))
         values = ", ".join(_as_text(f"q.{quoted_name(spelled[one])}", columns[one]) for one in names)
         with self._running(f"SELECT CONCAT_WS('{SEPARATOR}', {values}) FROM ({sql}\n) AS q", name) as cursor:
-            unread = cursor.fetchall_unbuffered()
-            while batch := [row[0] for row in islice(unread, BATCH_ROWS)]:
-                # A row too long to pack comes as NULL, with a warning that ends the read.
-                yield pl.Series(batch, dtype=pl.String).drop_nulls()
-                if len(batch) < BATCH_ROWS:
-                    break
+            batch: list[str] = []
+            while row := cursor.fetchone():
+                if row[0] is None:
+                    raise IdlegapError(f"{name}: a row is longer than the server's max_allowed_packet.")
+                batch += [row[0], *_rows_at_hand(self.connection)]
+                if len(batch) >= BATCH_ROWS:
+                    yield pl.Series(batch, dtype=pl.String)
+                    batch = []
+            yield pl.Series(batch, dtype=pl.String)
 
     def is_base_table(self, table: str) -> bool:
         schema, _, name = table.rpartition(".")

@@ -1,5 +1,6 @@
 """Cuts a stream into chunks of lines, and marks the lines that start a record."""
 
+import re
 from collections.abc import Iterator
 from typing import IO
 
@@ -9,7 +10,7 @@ from idlegap.model.errors import IdlegapError
 from idlegap.sources.logs.layouts import Clock, find_times
 from idlegap.sources.logs.wrappers import unwrap
 
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 16 << 20
 MAX_LINE_BYTES = 16 << 20
 
 _TRACE = r"(?:\t|  )at [\w$<]|\s\.\.\. \d+ (?:more|common)|(?:^|\s)(?:Caused by: |The last packet )"
@@ -44,14 +45,27 @@ def chunks(stream: IO[bytes], size: int | None = None) -> Iterator[bytes]:
 
 def split(chunk: bytes, clock: Clock) -> tuple[pl.DataFrame, int]:
     """The lines of a chunk, with `line`, `text`, `source`, `stamp`, `is_utc` and `starts`, and how many it had."""
-    text = chunk.decode("utf-8-sig", errors="replace")
-    if text.startswith('{"events":'):  # a CloudWatch reply saved on one line
-        text = text.replace('},{"', '}\n{"')
-    column = pl.Series("text", [text]).str.split("\n")[0].alias("text")
-    column = column.head(-1) if text.endswith("\n") else column
-    if any(stray in text for stray in "\r\0\x1b"):
-        column = column.str.replace_all(r"[\r\x00]|\x1b\[[0-9;]*m", "")
-    lines = unwrap(column.to_frame().with_row_index("line", offset=1))
+    if chunk.startswith(b'{"events":'):  # a CloudWatch reply saved on one line
+        chunk = chunk.replace(b'},{"', b'}\n{"')
+    if any(stray in chunk for stray in b"\r\0\x1b"):
+        chunk = re.sub(rb"\x1b\[[0-9;]{0,20}m", b"", chunk.translate(None, b"\r\0"))
+    # Read as one column of CSV, which is the quickest way from bytes to lines.
+    zipped_to_polars = chunk.startswith((b"x", b"(", b"\x1f"))  # a heading hides what it would take for a magic number
+    column = (
+        pl.read_csv(
+            b"text\n" + chunk if zipped_to_polars else chunk,
+            has_header=zipped_to_polars,
+            separator="\0",
+            quote_char=None,
+            schema={"text": pl.String},
+            encoding="utf8-lossy",
+            raise_if_empty=False,
+            n_threads=1,
+        )
+        .fill_null("")
+        .rechunk()
+    )
+    lines = unwrap(column.with_row_index("line", offset=1))
     lines = lines.hstack(find_times(lines["text"], clock))
     if "source" not in lines.columns:
         lines = lines.with_columns(source=pl.lit(None, pl.String))
