@@ -161,4 +161,5 @@ def busiest_hours(times: list[datetime]) -> tuple[str, int]:
     """The two hours in a row that hold the most, and how many."""
     counts = [sum(one.hour in (hour, (hour + 1) % 24) for one in times) for hour in range(24)]
     start = max(range(24), key=lambda hour: (counts[hour], any(one.hour == hour for one in times)))
-    return _("between {low} and {high}", low=f"{start:02}:00", high=f"{(start + 2) % 24:02}:00"), counts[start]
+    low, high = f"{start:02}:00", f"{(start + 2) % 24:02}:00"
+    return _("between {low} and {high}", low=low, high=high), counts[start]

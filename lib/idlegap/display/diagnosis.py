@@ -122,7 +122,7 @@ def gap_chart(found: Diagnosis) -> Chart | None:
         title = _("Quiet time alone is not shown to cause the failures")
     else:
         title = _("Nothing failed, whatever the quiet time before")
-    title += f" ({_('before they stopped')})" if lead.stopped_after else ""
+    title = _("{title} (before they stopped)", title=title) if lead.stopped_after else title
     text = "; ".join(
         f"{duration(one.low_seconds)} – {duration(one.high_seconds)}: {percent(one.rate)}" for one in lead.gaps
     )
@@ -209,7 +209,7 @@ def clustering(found: Diagnosis) -> list[str]:
                 share=percent(cluster.expected_share),
             )
             beyond = _("That is beyond chance ({odds}).", odds=odds(cluster.chance))
-            said.append(f"{facts} {beyond if cluster.beyond_chance else _('That could be chance.')}")
+            said.append(facts + " " + (beyond if cluster.beyond_chance else _("That could be chance.")))
     return said
 
 

@@ -111,13 +111,13 @@ def drill_summary(drill: Drill) -> list[Block]:
     if drill.void_because:
         return [Verdict(f"{voids[drill.void_because]} {facts}", "unknown")]
     if drill.outcome == "failed":
-        return [Verdict(f"{_('The drill caused the failure.')} {facts}", "bad")]
+        return [Verdict(_("The drill caused the failure. {facts}", facts=facts), "bad")]
     unclosed = _(
         "The server closed no connection meanwhile. Unless the fix keeps it busy, check that the copier was "
         "restarted after wait_timeout changed."
     )
     return [
-        Verdict(f"{_('The drill did not cause the failure.')} {facts}", "good"),
+        Verdict(_("The drill did not cause the failure. {facts}", facts=facts), "good"),
         "" if drill.server_closed_a_connection else unclosed,
     ]
 

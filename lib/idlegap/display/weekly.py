@@ -21,8 +21,8 @@ def to_decide(week: Week) -> list[Decision]:
     return decisions(week, sum(not one.is_measured for one in answers(week)))
 
 
-def title(week: Week) -> str:
-    return f"{week.name or 'idlegap'}: {_('search health report')}"
+def _title(name: str) -> str:
+    return _("{name}: search health report", name=name or "idlegap")
 
 
 def _lead(week: Week) -> Connection:
@@ -108,7 +108,7 @@ def _tiles(week: Week) -> Tiles:
 def summary(week: Week) -> list[Block]:
     found, lead, period = week.findings, _lead(week), week.entry.period
     blocks: list[Block] = [
-        Title(title(week), shown(period) + f" ({period.name})" * period.is_week),
+        Title(_title(week.name), shown(period) + f" ({period.name})" * period.is_week),
         verdict(week),
         _tiles(week),
     ]
@@ -152,7 +152,7 @@ def products(week: Week) -> list[Block]:
         rows = [
             (
                 f"{one.name} ({one.key})" if one.name else one.key,
-                state_meaning(one.state) + f" ({_('new')})" * (one.key in new),
+                _("{state} (new)", state=state_meaning(one.state)) if one.key in new else state_meaning(one.state),
                 _lasted(one.since, index.as_of),
             )
             for one in index.damaged[:MOST_PRODUCTS]
@@ -254,4 +254,4 @@ def unfinished(name: str, failed: bool) -> list[Block]:
             "search."
         )
     )
-    return [Title(f"{name or 'idlegap'}: {_('search health report')}", ""), Verdict(text, "unknown")]
+    return [Title(_title(name), ""), Verdict(text, "unknown")]
