@@ -1,0 +1,63 @@
+"""Things that stand before a real server, to break or guard the way to it."""
+
+import json
+import ssl
+import threading
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from idlegap.experiments.proxy import Proxy
+
+
+class FailingProxy(Proxy):
+    """After so many bytes it closes the connection, or goes silent."""
+
+    def __init__(self, port, after_bytes, silently):
+        super().__init__(port, float("inf"), "silence")
+        self.left, self.silently = after_bytes, silently
+
+    def pass_on(self, data, to):
+        to.sendall(data[: max(self.left, 0)])
+        self.left -= len(data)
+        if self.left < 0 and not self.silently:
+            raise ConnectionResetError
+
+
+@contextmanager
+def gateway(upstream, alter=lambda request, status, body: (status, body), certificate=None):
+    """An HTTP or HTTPS server that passes requests on, and lets `alter` change each reply."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            data = self.rfile.read(int(self.headers.get("content-length", 0)))
+            asked = urllib.request.Request(upstream + self.path, data, {"content-type": "application/json"}, method=self.command)
+            try:
+                reply = urllib.request.urlopen(asked, timeout=60)
+            except urllib.error.HTTPError as error:
+                reply = error
+            with reply:
+                status, body = alter(self, reply.status, json.load(reply))
+            encoded = json.dumps(body).encode()
+            self.send_response(status)
+            self.send_header("content-type", "application/json")
+            self.send_header("content-length", str(len(encoded)))
+            self.end_headers()
+            self.wfile.write(encoded)
+
+        do_DELETE = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if certificate:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            certificate.configure_cert(context)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

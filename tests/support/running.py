@@ -1,0 +1,48 @@
+"""Running idlegap as a user does."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from idlegap.cli import app
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from tests.support.install import program
+
+ROOT = Path(__file__).resolve().parents[2]
+CASES = ROOT / "tests" / "cases"
+IDLEGAP = str(Path(sys.executable).with_name("idlegap"))
+
+
+def needs(name):
+    if not program(name):
+        pytest.skip(f"{name} is not installed: run `make servers`.")
+    return program(name)
+
+
+def case(**settings):
+    return Case.of({"timezone": "UTC", **settings})
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode() if isinstance(text, str) else text)
+    return str(path)
+
+
+def process(*arguments, **options):
+    return subprocess.run([IDLEGAP, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+
+
+def answer(*arguments):
+    """The exit status, and the JSON or the message, without the cost of a process."""
+    done = CliRunner().invoke(app, [*map(str, arguments), "--json"])
+    if isinstance(done.exception, IdlegapError):
+        return 2, str(done.exception)
+    if done.exception and not isinstance(done.exception, SystemExit):
+        raise done.exception
+    return done.exit_code, json.loads(done.stdout)

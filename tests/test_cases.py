@@ -1,0 +1,71 @@
+"""Every case in tests/cases, through the command line."""
+
+import json
+from datetime import datetime
+
+import pytest
+
+from tests.support.running import CASES, answer
+
+
+def cases(*groups):
+    return [
+        pytest.param(CASES / group, one, id=f"{group}/{one['name']}")
+        for group in groups
+        for one in json.loads((CASES / group / "expected.json").read_text())
+    ]
+
+
+def run(folder, case, monkeypatch, db=None):
+    """The result, or None where the case expects a refusal and got it."""
+    monkeypatch.chdir(folder)
+    status, result = answer(*(db if one == "$DB" else one for one in case["args"]))
+    assert status == case["exit"], result
+    if status == 2:
+        assert case["message"] in result
+        return None
+    return result
+
+
+@pytest.mark.parametrize(("folder", "case"), cases("recorded", "logs"))
+def test_failures_in_logs(folder, case, monkeypatch):
+    if not (got := run(folder, case, monkeypatch)):
+        return
+    want = case["expect"]
+    for found, true in zip(got["failures"], want["failures"], strict=True):
+        time, true_time = datetime.fromisoformat(found["time"]), datetime.fromisoformat(true["time"])
+        assert abs(time - true_time.replace(tzinfo=true_time.tzinfo or time.tzinfo)).total_seconds() <= 1.5
+        if true.get("idle_seconds") or true.get("idle_unknowable"):
+            assert found["idle_seconds"] == pytest.approx(true.get("idle_seconds"), abs=1.5)
+        assert all(found[name] == true[name] for name in ("key", "closed_by") if name in true)
+    exact = [name for name in ("server_idle_closes", "recovered", "other_errors", "cause") if name in want]
+    assert {name: got[name] for name in exact} == {name: want[name] for name in exact}
+    if "cutoff" in want:
+        low, high = got["cutoff_seconds"]
+        assert low <= want["cutoff"] <= high <= low + want["widest"]
+
+
+@pytest.mark.parametrize(("folder", "case"), cases("incidents"))
+def test_incident_lists(folder, case, monkeypatch):
+    if got := run(folder, case, monkeypatch):
+        assert [one["time"][:16] for one in got["incidents"]] == case["expect"]["times"]
+        assert got["cause"] == "undetermined"
+
+
+@pytest.mark.parametrize(("folder", "case"), cases("audits"))
+def test_audits(folder, case, monkeypatch):
+    got = run(folder, case, monkeypatch)
+    assert {name: got[name] for name in case["expect"]} == case["expect"]
+
+
+@pytest.mark.parametrize(("folder", "case"), cases("compares"))
+def test_comparisons(folder, case, monkeypatch, mariadb, database):
+    if got := run(folder, case, monkeypatch, mariadb.url(database)):
+        assert {name: got[name] for name in case["expect"]} == case["expect"]
+
+
+@pytest.mark.parametrize(("folder", "case"), cases("reviews"))
+def test_reviews(folder, case, monkeypatch):
+    findings = run(folder, case, monkeypatch)["findings"]
+    assert {one["rule"] for one in findings} == set(case["expect"]["found"])
+    assert all(one["line"] and one["fix"] and one["message"] for one in findings)
