@@ -84,7 +84,11 @@ def test_the_server_log_settles_it(tmp_path, name, seed):
 @pytest.mark.parametrize("name", ["plain", "holes", "restarts", "strays", "two inputs", "a clock change"])
 @pytest.mark.parametrize(
     ("cause", "setting"),
-    [("fixed_time", {"daily_cut": 3 * HOUR}), ("connection_age", {"age_limit": 12 * HOUR}), ("unrelated", {"stray_share": 0.05})],
+    [
+        ("fixed_time", {"daily_cut": 3 * HOUR}),
+        ("connection_age", {"age_limit": 12 * HOUR}),
+        ("unrelated", {"stray_share": 0.05}),
+    ],
 )
 def test_another_cause(tmp_path, cause, setting, name, seed):
     shop = shop_for(seed, name, idle_limit=None, office_hours=seed % 2, **COMPLICATIONS[name] | setting)

@@ -32,7 +32,9 @@ def gateway(upstream, alter=lambda request, status, body: (status, body), certif
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             data = self.rfile.read(int(self.headers.get("content-length", 0)))
-            asked = urllib.request.Request(upstream + self.path, data, {"content-type": "application/json"}, method=self.command)
+            asked = urllib.request.Request(
+                upstream + self.path, data, {"content-type": "application/json"}, method=self.command
+            )
             try:
                 reply = urllib.request.urlopen(asked, timeout=60)
             except urllib.error.HTTPError as error:

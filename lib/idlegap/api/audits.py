@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import Audit, Product
 from idlegap.model.observations import Input
-from idlegap.model.table import EXACT_JSON, Table, field_of
+from idlegap.model.table import EXACT_JSON, NUMBER, Table, field_of
 from idlegap.sources.database.origin import Origin, find_origin, still_in_table
 from idlegap.sources.database.queries import Queries
 from idlegap.sources.index.documents import read_documents
@@ -76,11 +77,7 @@ class AuditResult(Result[Audit]):
     @property
     def repair_sql(self) -> str:
         """Statements that make the poller copy the damaged products again. idlegap never runs them."""
-        key = self.case.catalog.key.lower()
-        is_number = any(
-            one.column == key and one.type == "number" for catalogue in self._catalogues for one in catalogue.fields
-        )
-        return touch_statements(self.finding, self._origin, self.case, is_number)
+        return touch_statements(self.finding, self._origin, self.case, self._catalogues)
 
     def files(self) -> dict[str, str]:
         return {
@@ -121,6 +118,14 @@ def _catalogues(queries: Queries, case: Case) -> tuple[list[Catalogue], list[Inp
     return catalogues, inputs
 
 
+def _ids_that_are_keys(found: Audit, documents: pl.DataFrame, keys: pl.Series) -> list[str]:
+    """The orphans that the table can speak for: ids in this index are its keys, and theirs are of the same kind."""
+    if 2 * documents["id"].is_in(keys.implode()).sum() < min(len(documents), len(keys)):
+        return []
+    orphans = documents.filter(pl.col(KEY).is_in(found.keys("orphaned")) & (pl.col("id") == pl.col(KEY)))[KEY]
+    return (orphans.filter(orphans.str.contains(NUMBER)) if keys.str.contains(NUMBER).all() else orphans).to_list()
+
+
 def audit(case: Case) -> AuditResult:
     settings = case.catalog
     if not case.index.source:
@@ -136,15 +141,19 @@ def audit(case: Case) -> AuditResult:
             documents = reading.result()
         finally:
             stop.set()
-        known = refuse_repeated_keys(catalogues, ", ".join(settings.products)) if catalogues else None
-        frame = analysis.keyed(documents, known, settings)
-        found = analysis.audit(documents, frame, catalogues, case, [documents.origin, *inputs])
-        origin = find_origin(queries, "no_edit_times" not in found.cannot_know) if found.damaged else None
-        # An id made from a template is no key of the table.
-        if origin and found.keys("orphaned") and not settings.document_id:
-            in_table = still_in_table(queries, origin, found.keys("orphaned"))
-            if in_table is not None:
-                found = with_table(found, in_table, Judge(settings, case.database_zone, found.as_of))
+        if catalogues:
+            refuse_repeated_keys(catalogues, ", ".join(settings.products))
+        elif documents.frame.is_empty():
+            raise IdlegapError(f"{documents.origin.name}: the index has no documents, which proves nothing.")
+        frame = analysis.keyed(documents, catalogues, settings)
+        judge = Judge(settings, case.database_zone, documents.as_of, datetime.now(UTC))
+        found = analysis.audit(documents, frame, catalogues, case, judge, [documents.origin, *inputs])
+        keys = catalogues[0].frame.get_column(settings.key.lower(), default=None) if catalogues else None
+        origin = None
+        if found.damaged and keys is not None:
+            origin = find_origin(queries, keys.gather_every(len(keys) // 200 + 1).drop_nulls().to_list())
+            if origin and (orphans := _ids_that_are_keys(found, frame, keys)):
+                found = with_table(found, set(orphans), still_in_table(queries, origin, orphans), judge)
     if found.damaged and (diagnosis := context_from_logs(case)):
         found = with_logs(found, diagnosis, settings)
     return AuditResult(found, case, frame, catalogues, origin)

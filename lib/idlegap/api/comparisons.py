@@ -13,7 +13,7 @@ from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.comparison import AtWatermark, Comparison, Difference
 from idlegap.model.packing import Rows
-from idlegap.sources.database.queries import Queries, QueryRows, is_statement
+from idlegap.sources.database.queries import Queries, is_statement
 from idlegap.sources.database.statement import WATERMARK
 from idlegap.sources.spool import Spool
 
@@ -84,6 +84,19 @@ def _compare_rows(old: Rows, new: Rows, case: Case) -> Compared:
     return finding, paired.differences
 
 
+def _only_the_newest(queries: Queries, sources: tuple[str, str], last_value: str | None, found: Comparison) -> bool:
+    """A row that is held back while a newer one passes is behind the watermark when its time comes, and is lost."""
+    newest = (
+        queries.watermarks_in(sources[1], last_value)[-1:]
+        if WATERMARK in queries.statement(sources[0]).parameters
+        else []
+    )
+    if not newest:
+        return True
+    rest = queries.rows(sources[0], newest[0])
+    return sum(map(len, rest.packed(list(rest.columns)[:1]))) >= found.only_old
+
+
 def _compare_at(queries: Queries, sources: tuple[str, str], last_value: str | None) -> Compared:
     def run() -> Compared:
         return _compare_rows(queries.rows(sources[0], last_value), queries.rows(sources[1], last_value), queries.case)
@@ -94,7 +107,11 @@ def _compare_at(queries: Queries, sources: tuple[str, str], last_value: str | No
         later, _ = run()
         queries.session.move_clock(0)
         # They must agree because the new query caught up, not because the old one let the rows go.
-        if later.identical and later.new_rows >= found.old_rows:
+        if (
+            later.identical
+            and later.new_rows >= found.old_rows
+            and _only_the_newest(queries, sources, last_value, found)
+        ):
             return replace(found, identical=True, held_back=found.only_old, only_old=0, samples=()), differences.clear()
     return found, differences
 
@@ -115,13 +132,15 @@ def compare(case: Case, watermarks: bool = False) -> ComparisonResult:
         if not (found.old_rows or found.new_rows):
             raise IdlegapError(f"{settings.old} and {settings.new} both gave no rows, which proves nothing.")
         found = replace(found, last_value=settings.last_value or (queries.beginning(polling[0]) if polling else None))
-        if (
-            watermarks
-            and len(polling) == 2
-            and isinstance(old := queries.rows(settings.old, settings.last_value), QueryRows)
-        ):
-            values = old.spread_of(polling[0].watermark_column or case.catalog.updated_at.lower(), found.old_rows)
+        if watermarks and polling and all(map(is_statement, sources)):
+            polled = next(one for one in sources if WATERMARK in queries.statement(one).parameters)
+            values = queries.watermarks_in(polled, settings.last_value)
             tried = ((value, _compare_at(queries, sources, value)[0]) for value in values)
             at = tuple(AtWatermark(value, one.old_rows, one.new_rows, one.identical) for value, one in tried)
-            found = replace(found, watermarks=at, identical=found.identical and all(one.identical for one in at))
+            found = replace(
+                found,
+                asked_for_watermarks=True,
+                watermarks=at,
+                identical=found.identical and all(one.identical for one in at),
+            )
     return ComparisonResult(found, case, differences)

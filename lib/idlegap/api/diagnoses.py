@@ -58,7 +58,7 @@ class DiagnosisResult(Result[Diagnosis]):
             "counts": pl.Boolean,
             "connection": pl.String,
         }
-        frames = analysis.lookups(self._evidence, self._edits, self._until)
+        frames = analysis.lookups(self._evidence, self.case.timezone, self._edits, self._until)
         return _with_moments(pl.concat([pl.DataFrame(schema=columns), *frames]), self.case)
 
     @property

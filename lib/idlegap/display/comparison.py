@@ -27,7 +27,12 @@ def headline(found: Comparison) -> str:
 
 
 def summary(found: Comparison) -> list[Block]:
-    blocks: list[Block] = [Verdict(headline(found), "good" if found.identical else "bad")]
+    untried = found.asked_for_watermarks and not found.watermarks
+    blocks: list[Block] = [Verdict(headline(found), "bad" if not found.identical else "unknown" if untried else "good")]
+    if untried:
+        blocks.append(
+            _("No watermark could be taken from the data, so a changed boundary would not show. Try --last-value.")
+        )
     if found.held_back:
         blocks.append(_("Rows that the new query holds back now, and returns a little later: {n}.", n=found.held_back))
     if found.tolerance:
@@ -77,7 +82,7 @@ def limits(found: Comparison) -> list[Block]:
     said = [_("This holds for the data as it is now; rows that it lacks were not tried.")]
     if not found.key and found.only_old and found.only_new:
         said.append(_("Without --key, a changed row counts as one lost and one gained."))
-    if found.last_value and not found.watermarks:
+    if found.last_value and not found.asked_for_watermarks:
         said.append(
             _(
                 "Only the watermark {value} was tried, which can hide a changed boundary (--watermarks).",

@@ -67,7 +67,7 @@ def plan_drill(case: Case) -> Plan:
 class _Run:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.case = plan, plan.case
-        self.judge = Judge(self.case.catalog, self.case.database_zone, None)
+        self.judge = Judge(self.case.catalog, self.case.database_zone, None, datetime.now(UTC))
         self.started = time.monotonic()
         self.steps: list[Step] = []
         self.fields = [one.field for one in self.case.catalog.all_lookups] or [self.case.catalog.field]

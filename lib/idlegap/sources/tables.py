@@ -4,6 +4,7 @@ import csv
 import datetime as dt
 import io
 import json
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -88,6 +89,10 @@ def _parquet(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
             frame = pl.read_parquet(file)
     except pl.exceptions.PolarsError:
         raise IdlegapError(f"{path}: this is not a whole Parquet file.") from None
+    # Python's own times stop at microseconds.
+    fine = [name for name, kind in frame.schema.items() if isinstance(kind, pl.Datetime) and kind.time_unit == "ns"]
+    fine = [name for name in fine if (frame[name].cast(pl.Int64) % 1000 != 0).any()]
+    frame = frame.with_columns(frame[name].cast(pl.String) for name in fine)
     return from_values(unique_names(frame.columns), frame.iter_rows())
 
 
@@ -136,7 +141,12 @@ def _header_row(rows: Sequence[Sequence[str | None]]) -> int:
     filled = [sum(bool(cell and cell.strip()) for cell in row) for row in rows]
     is_note = [bool(row) and (row[0] or "").startswith(("# ", "sep=")) for row in rows]
     widest = max((count for count, note in zip(filled, is_note, strict=True) if not note), default=0)
-    return next((n for n, count in enumerate(filled) if not is_note[n] and count >= max(widest - 1, min(widest, 2))), 0)
+    start = next(
+        (n for n, count in enumerate(filled) if not is_note[n] and count >= max(widest - 1, min(widest, 2))), 0
+    )
+    # A row with a number in it is data, so what stands above it was no title.
+    is_data = any(re.fullmatch(NUMBER, (cell or "").strip()) for cell in rows[start]) if rows else False
+    return max((n for n in range(start) if filled[n] and not is_note[n]), default=start) if is_data else start
 
 
 def _delimited(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
@@ -179,7 +189,11 @@ def _tidy(
             raise IdlegapError(
                 f"{path}: a row has more values than there are headings ('{value[:40]}'). Check its quotes."
             )
-    # A column without a heading is padding, or the row numbers that pandas writes.
+    # A column without a heading is padding, or the row numbers that pandas writes, unless it holds something else.
+    for position, column in enumerate(body[:, : len(names)]):
+        values = column.filter(column.str.strip_chars() != "")
+        is_counter = position == 0 and (values.cast(pl.Int64, strict=False).diff().fill_null(0)[1:] == 1).all()
+        names[position] = names[position] or ("" if values.is_empty() or is_counter else f"column {position + 1}")
     kept = [position for position, name in enumerate(names) if name]
     body = body.select(pl.col(str(position)) for position in kept)
     if not kept:

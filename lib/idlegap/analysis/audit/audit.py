@@ -20,29 +20,32 @@ BUCKET_ROWS = 25_000
 ALMOST_EVERYWHERE, FEWEST_FOR_MAPPING = 0.9, 20
 
 
-def keyed(documents: Documents, known: pl.Series | None, settings: Catalog) -> pl.DataFrame:
+def keyed(documents: Documents, catalogues: Sequence[Catalogue], settings: Catalog) -> pl.DataFrame:
     """The documents with their KEY: the id, or what `_source` holds where the id is absent or is no product's."""
     frame = documents.frame.with_columns(pl.col("id").alias(KEY)).with_row_index("position")
-    templates = settings.document_id or (
-        f"%{{{settings.source_key or settings.rename.get(settings.key, settings.key)}}}",
-    )
-    if settings.source_key:
-        unsure = frame
-    elif known is None or settings.document_id:
-        unsure = frame.filter(pl.col("id").is_null())
-    else:
-        unsure = frame.filter(~pl.col("id").is_in(known.implode()).fill_null(False))
-    keys = []
+    key_field = settings.source_key or settings.rename.get(settings.key, settings.key)
+    templates = settings.document_id or (f"%{{{key_field}}}",)
+    unsure, own_ids = frame if settings.source_key else frame.filter(pl.col("id").is_null()), None
+    if catalogues and not (settings.source_key or settings.document_id):
+        unsure = frame.join(pl.concat(one.frame.select(KEY) for one in catalogues), on=KEY, how="anti")
+        own_ids = frame["id"] if 2 * len(unsure) <= len(frame) else None
+    paths = [one.path for catalogue in catalogues[:1] for one in catalogue.fields]
+    keys, is_like_a_product = [], []
     for given, source in unsure.select("id", "source").iter_rows():
         values = EXACT_JSON.decode(source)
-        filled = (_filled(template, values) for template in templates)
-        keys.append(next((key for key in filled if key is not None), given))
+        keys.append(next((key for one in templates if (key := _filled(one, values)) is not None), given))
+        is_like_a_product.append(2 * sum(field_of(values, path) is not None for path in paths) > len(paths) + 1)
     if None in keys:
         raise IdlegapError(
             f"{documents.origin.name}: a document has no _id, and nothing in its _source fills {templates[0]}. "
             "Is this a dump of the index? --source-key names the field that holds the key."
         )
-    return frame.with_columns(frame[KEY].scatter(unsure["position"], keys) if keys else frame[KEY]).drop("position")
+    found = pl.Series(keys, dtype=pl.String)
+    if own_ids is not None and keys:
+        # Where ids are keys, a document under another id is a second copy of a product, or else no product's.
+        is_copy = found.is_in(own_ids.implode()) & pl.Series(is_like_a_product)
+        found = found.zip_with(is_copy | unsure["id"].is_null(), unsure["id"])
+    return frame.with_columns(frame[KEY].scatter(unsure["position"], found)).drop("position")
 
 
 def _filled(template: str, values: Any) -> str | None:
@@ -52,9 +55,13 @@ def _filled(template: str, values: Any) -> str | None:
 
 
 def audit(
-    documents: Documents, frame: pl.DataFrame, catalogues: Sequence[Catalogue], case: Case, inputs: Sequence[Input]
+    documents: Documents,
+    frame: pl.DataFrame,
+    catalogues: Sequence[Catalogue],
+    case: Case,
+    judge: Judge,
+    inputs: Sequence[Input],
 ) -> Audit:
-    judge = Judge(case.catalog, case.database_zone, documents.as_of)
     found: list[Product] = []
     compared: Counter[str] = Counter()
     for own, parts in _buckets(frame, catalogues):
@@ -74,7 +81,7 @@ def audit(
             product = _orphan(key, document, judge) if catalogues else judge.without_catalogue(key, document)
             found += [product] if product else []
 
-    mapping = _mapping_differences(found, compared, frame, catalogues)
+    mapping = _mapping_differences(found, compared, frame, catalogues, case.catalog.failure_tags)
     found = [one for product in found if (one := _less(product, mapping))]
     ranked = sorted((_placed(one, case) for one in found), key=_rank)
     checked = sum(len(one.frame) for one in catalogues) if catalogues else frame[KEY].n_unique()
@@ -130,20 +137,23 @@ def _against(catalogue: Catalogue, documents: pl.DataFrame, judge: Judge, compar
 
 def _orphan(key: str, document: Any, judge: Judge) -> Product:
     created = judge.copied_edit_time(document)
-    during_audit = created and judge.as_of and created >= judge.as_of
+    during_audit = created and judge.as_of and created >= judge.as_of and judge.is_recent(created)
     return judge.without_row(key, "pending" if during_audit else "orphaned", document)
 
 
 def _mapping_differences(
-    found: Sequence[Product], compared: Counter[str], frame: pl.DataFrame, catalogues: Sequence[Catalogue]
+    found: Sequence[Product],
+    compared: Counter[str],
+    frame: pl.DataFrame,
+    catalogues: Sequence[Catalogue],
+    tags: Sequence[str],
 ) -> dict[str, int]:
-    counts = Counter(label for one in found for label in one.fields)
+    counts = Counter(label for one in found if one.state != "orphaned" for label in one.fields)
     lookups = {lookup.path for one in catalogues for lookup in one.lookups}
-    # A lookup that is hollow everywhere is real damage, unless no document has such a field at all.
+    # A lookup that is hollow everywhere is real damage, unless no document has such a field or a failure tag.
+    words = {path: [f'"{one}"' for one in (path.split(".")[-1], *tags)] for path in lookups & set(counts)}
     present = {
-        path
-        for path in lookups & set(counts)
-        if frame["source"].str.contains(f'(?i)"{pl.escape_regex(path.split(".")[-1])}"').any()
+        path for path, own in words.items() if frame["source"].str.contains_any(own, ascii_case_insensitive=True).any()
     }
     return {
         label: count
@@ -155,6 +165,8 @@ def _mapping_differences(
 
 
 def _less(product: Product, mapping: dict[str, int]) -> Product | None:
+    if product.state not in ("broken", "stale", "pending"):
+        return product
     fields = tuple(label for label in product.fields if label not in mapping)
     if product.fields and not fields:
         return None

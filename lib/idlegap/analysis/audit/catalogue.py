@@ -57,6 +57,15 @@ def _keys(table: Table, column: str, option: str) -> pl.Series:
     return plain_numbers(table.frame[column]) if table.types[column] == "number" else table.frame[column]
 
 
+def _as_collated(links: pl.Series, parents: pl.Series, kind: ColumnType) -> pl.Series:
+    """The database joins text keys without regard to case or trailing spaces."""
+    if kind == "number":
+        return links
+    loose = links.filter(~links.is_in(parents.implode())).unique()
+    spelled = dict(zip(parents.str.to_lowercase().str.strip_chars_end(), parents, strict=True)) if len(loose) else {}
+    return links.replace({one: spelled.get(one.lower().rstrip(), one) for one in loose})
+
+
 def build_catalogue(
     products: Table, lookups: Sequence[tuple[Table, Lookup]], template: str | None, settings: Catalog
 ) -> Catalogue:
@@ -74,7 +83,10 @@ def build_catalogue(
     children = []
     for table, lookup in lookups:
         parents = pl.DataFrame({"parent": _keys(products, lookup.parent or settings.key, "--key"), KEY: keys})
-        rows = table.frame.with_columns(_keys(table, lookup.key, "--variant-key").alias(KEY))
+        links = _as_collated(
+            _keys(table, lookup.key, "--variant-key"), parents["parent"], table.types[lookup.key.lower()]
+        )
+        rows = table.frame.with_columns(links.alias(KEY))
         if not parents["parent"].equals(keys):
             rows = rows.rename({KEY: "idlegap link"}).join(parents, left_on="idlegap link", right_on="parent")
         path = ".".join(steps_of(lookup.field))
@@ -82,11 +94,10 @@ def build_catalogue(
     return Catalogue(frame, _fields(products, settings), tuple(children))
 
 
-def refuse_repeated_keys(catalogues: Sequence[Catalogue], names: str) -> pl.Series:
+def refuse_repeated_keys(catalogues: Sequence[Catalogue], names: str) -> None:
     keys = pl.concat(one.frame[KEY] for one in catalogues)
     if keys.n_unique() < len(keys):
         raise IdlegapError(
             f"{names}: the key {keys.filter(keys.is_duplicated())[0]} has several rows, so no document can be held "
             "against it. Give one row for each product, or a --document-id that tells them apart."
         )
-    return keys

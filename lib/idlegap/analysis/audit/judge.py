@@ -22,9 +22,12 @@ class Judge:
     settings: Catalog
     zone: ZoneInfo
     as_of: datetime | None
+    now: datetime
 
     def is_recent(self, moment: datetime | None) -> bool:
-        return bool(moment and self.as_of and moment >= self.as_of - timedelta(seconds=self.settings.lag_seconds))
+        """Within the lag before the read, or since. A time that is yet to come is a fault, not an edit on its way."""
+        lag = timedelta(seconds=self.settings.lag_seconds)
+        return bool(moment and self.as_of and self.as_of - lag <= moment <= max(self.as_of, self.now) + lag)
 
     def _tags(self, document: Any) -> list[Any]:
         tags = field_of(document, "tags")
@@ -135,7 +138,10 @@ class Judge:
         )
 
     def without_row(self, key: str, state: State, document: Any) -> Product:
-        return Product(key, state, _name(document), written_at=moment_of(field_of(document, "@timestamp"), self.zone))
+        field = next((one.field for one in self.settings.all_lookups), self.settings.field)
+        hollow = (field,) if self.has_failure_tag(document) and not self.items(field_of(document, field)) else ()
+        written = moment_of(field_of(document, "@timestamp"), self.zone)
+        return Product(key, state, _name(document), hollow, written_at=written)
 
     def without_catalogue(self, key: str, document: Any) -> Product | None:
         value = field_of(document, self.settings.field)

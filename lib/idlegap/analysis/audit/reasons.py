@@ -1,7 +1,7 @@
 """Why each product is damaged, and since when, as far as the logs and the table show."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -15,7 +15,7 @@ WRITTEN_WITHIN = 120  # seconds between an event's own stamp and the warning for
 UNNAMED_WITHIN = 5  # the same, where the warning names no product
 
 
-def with_table(audit: Audit, in_table: Mapping[str, str | None], judge: Judge) -> Audit:
+def with_table(audit: Audit, asked: Collection[str], in_table: Mapping[str, str | None], judge: Judge) -> Audit:
     """Orphans, told apart by an unfiltered read: deleted, or only left out by the statement."""
     present = {key.lower().rstrip(): edited for key, edited in in_table.items()}  # as a collation would match them
 
@@ -23,11 +23,13 @@ def with_table(audit: Audit, in_table: Mapping[str, str | None], judge: Judge) -
         key = product.key.lower().rstrip()
         if key not in present and key.lstrip("0") not in present:
             return replace(product, reason="deleted")
+        if product.fields:  # it is in the table, and its lookup failed
+            return replace(product, state="broken", important=True)
         if judge.is_recent(moment_of(present.get(key), judge.zone)):
             return replace(product, state="pending")  # a margin holds it back
         return replace(product, reason="filtered_out")
 
-    return replace(audit, products=tuple(told(one) if one.state == "orphaned" else one for one in audit.products))
+    return replace(audit, products=tuple(told(one) if one.key in asked else one for one in audit.products))
 
 
 def with_logs(audit: Audit, diagnosis: Diagnosis, settings: Catalog) -> Audit:

@@ -71,7 +71,9 @@ def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo) 
         wanted = _packed([lookup.frame[field.column] for field in lookup.fields], lookup.fields, zone, False)
         placeholder = SEPARATOR.join(ESCAPE * len(keys))
         sides = [
-            pl.DataFrame([items[KEY], found]).filter(pl.col("content") != placeholder).with_columns(count=1),
+            pl.DataFrame([items[KEY], found])
+            .filter((pl.col("content") != placeholder) | (pl.len().over(KEY) > 1))
+            .with_columns(count=1),
             pl.DataFrame([lookup.frame[KEY], wanted]).with_columns(count=-1),
         ]
         unequal = pl.concat(sides).group_by(KEY, "content").agg(pl.col("count").sum()).filter(pl.col("count") != 0)

@@ -15,6 +15,7 @@ from idlegap.model.table import EXACT_JSON, NUMBER, ColumnType
 _NULL_IN_A_FILE = ("", "NULL", "\\N")
 _TRUTHS = {"1": True, "true": True, "t": True, "verdadeiro": True, "verdadero": True, "yes": True}
 _TRUTHS |= {"0": False, "false": False, "f": False, "falso": False, "no": False}
+_OTHER_TRUTHS = ("2", "-1")  # seen in TINYINT(1), which a driver reads as true
 _UNEXPANDED = re.compile(r"%\{[^{}]+\}")
 _NUMBER = re.compile(NUMBER)
 
@@ -46,7 +47,7 @@ def same(text: str | None, kind: ColumnType, value: Any, zone: ZoneInfo) -> bool
     if text == value:
         return True
     if isinstance(value, bool):
-        return _TRUTHS.get(text.lower()) is value or (kind == "number" and value and Decimal(text) != 0)
+        return _TRUTHS.get(text.lower()) is value or (value and text in _OTHER_TRUTHS)
     if kind == "time":
         return _same_instant(text, value, zone)
     if kind == "binary":
@@ -64,7 +65,8 @@ def _same_number(text: str, kind: ColumnType, value: Decimal) -> bool:
     if kind != "float":
         return Decimal(text) == value
     # A FLOAT reaches Logstash either whole or as six digits.
-    return bool(np.float32(text) == np.float32(float(value))) or Decimal(f"{float(text):.6g}") == value
+    rounded = Decimal(f"{float(text):.6g}") == value or Decimal(f"{float(value):.6g}") == Decimal(text)
+    return rounded or bool(np.float32(text) == np.float32(float(value)))
 
 
 @lru_cache(maxsize=1024)
@@ -79,8 +81,8 @@ def _same_instant(text: str, value: Any, zone: ZoneInfo) -> bool:
     theirs = moment_of(value, zone)
     try:
         wall = datetime.fromisoformat(text)
-    except ValueError:
-        return False
+    except ValueError:  # Logstash gives a TIME the date of the day
+        return theirs is not None and text[:8] in (f"{theirs:%H:%M:%S}", f"{theirs.astimezone(zone):%H:%M:%S}")
     # A wall time names two instants in a repeated hour, and a bare date is midnight here or in UTC.
     readings = [wall] if wall.tzinfo else [wall.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
     readings += [wall.replace(tzinfo=UTC)] if len(text) == 10 else []

@@ -18,6 +18,7 @@ SURVIVAL = 0.01  # how often a lookup may work on a connection that a cause says
 STRAYS = (0.5, 10)  # the Beta prior for the share of lookups that fail for other reasons
 # Costs, in natural-log units of likelihood, of being free to choose a limit, a weekday, or a start or end of the fault.
 SEARCH_COST, WEEKDAY_COST, CHANGE_COST = 4.0, 2.0, 3.0
+PAIR_SHARE = 3  # failures that each of two causes must explain
 DAY, WEEK = 1440, 10080  # minutes
 
 
@@ -154,3 +155,23 @@ def fit_all(trials: Trials, zone: str) -> dict[Cause, Fitted]:
         fit_chance(trials),
     )
     return {one.fit.cause: one for one in fitted}
+
+
+def fit_pairs(trials: Trials, fits: dict[Cause, Fitted], zone: str) -> list[tuple[float, Cause, Cause]]:
+    """Two timers at once, the best first: the second is fitted to what the first leaves over."""
+    pairs = []
+    for cause, first in fits.items():
+        rest = trials.where(~first.dead)
+        if (
+            cause == "unrelated"
+            or first.fit.explained < PAIR_SHARE
+            or rest.failed.sum() < PAIR_SHARE
+            or rest.failed.all()
+        ):
+            continue
+        alone = first.fit.explained * np.log1p(-SURVIVAL) + (first.dead & ~trials.failed).sum() * np.log(SURVIVAL)
+        for other, second in fit_all(rest, zone).items():
+            if other not in (cause, "unrelated") and second.fit.explained >= max(PAIR_SHARE, second.fit.unexplained):
+                order = (cause, other) if first.fit.explained >= second.fit.explained else (other, cause)
+                pairs.append((float(alone) - SEARCH_COST + second.fit.log_likelihood, *order))
+    return sorted(pairs, reverse=True)

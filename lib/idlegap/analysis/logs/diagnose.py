@@ -10,10 +10,10 @@ import polars as pl
 
 from idlegap.analysis.logs import incidents as by_hand
 from idlegap.analysis.logs.activity import NO_TIMES, Activity
-from idlegap.analysis.logs.causes import fit_limit
+from idlegap.analysis.logs.causes import fit_all, fit_limit
 from idlegap.analysis.logs.episodes import Episode, find_episodes, without_copies
 from idlegap.analysis.logs.server import ServerLog
-from idlegap.analysis.logs.trials import Trials, as_pool, build_trials, pool_size
+from idlegap.analysis.logs.trials import Trials, accounts_for, as_pool, build_trials, pool_size
 from idlegap.analysis.logs.verdict import ServerWord, weigh
 from idlegap.model.case import Case
 from idlegap.model.findings.diagnosis import Connection, Diagnosis, Failure, Hit, Incident
@@ -77,11 +77,11 @@ def diagnose(
     )
 
 
-def lookups(evidence: Evidence, edits: Times = NO_TIMES, until: float = np.inf) -> Iterator[pl.DataFrame]:
+def lookups(evidence: Evidence, zone: str, edits: Times = NO_TIMES, until: float = np.inf) -> Iterator[pl.DataFrame]:
     """Every use of each connection, as the diagnosis saw it."""
     table, episodes = _merged(evidence, until)
     for line in _lines(evidence, table, episodes, until):
-        trials = _readings(line, edits)[0][0]
+        trials = _readings(line, edits, zone)[0][0]
         columns = {"time": trials.time, "failed": trials.failed, "idle_seconds": trials.idle, "counts": trials.counts}
         yield pl.DataFrame(columns).with_columns(connection=pl.lit(line.name))
 
@@ -139,25 +139,26 @@ def _by_plugin(episodes: list[Episode], activity: Activity) -> dict[str | None, 
     return found or {None: []}
 
 
-def _misfits(trials: Trials) -> int:
-    """How badly an idle limit fits this reading of the uses."""
+def _misfits(trials: Trials, zone: str | None = None) -> int:
+    """How badly an idle limit fits this reading of the uses; with a zone, how badly the best of all timers does."""
     counted = trials.where(trials.counts)
     unknown = int((trials.failed & np.isnan(trials.idle)).sum())
     if counted.failed.all() or not counted.failed.any():
         return int(trials.failed.sum())
-    fit = fit_limit("idle_timeout", counted).fit
-    return unknown + fit.unexplained + fit.contradicted
+    fits = fit_all(counted, zone).values() if zone else [fit_limit("idle_timeout", counted)]
+    return unknown + min(one.fit.unexplained + one.fit.contradicted for one in fits)
 
 
-def _readings(line: Line, edits: Times) -> tuple[list[Trials], Connection]:
+def _readings(line: Line, edits: Times, zone: str) -> tuple[list[Trials], Connection]:
     """The best accounts of the uses, and the connection as far as it is known before any cause is weighed."""
     activity, dead = line.activity, line.dead
     options = [activity.of_poller()] if line.plugin == "input" else activity.readings(line.plugin, edits)
     errors = np.array([one.time for one in line.failed_otherwise])
     if not dead:
         options = [max(options, key=lambda uses: len(uses.times))]
+    options = [options[0], *(one for one in options[1:] if accounts_for(one, dead, activity))]
     readings = [build_trials(activity, uses, dead, errors, opens_at_start=bool(activity.period)) for uses in options]
-    misfits = [_misfits(one) for one in readings] if len(readings) > 1 else [0]
+    misfits = [_misfits(one, zone) for one in readings] if len(readings) > 1 else [0]
     best = [index for index, count in enumerate(misfits) if count == min(misfits)]
     first = readings[best[0]]
     successes = int((~first.failed).sum())
@@ -167,11 +168,11 @@ def _readings(line: Line, edits: Times) -> tuple[list[Trials], Connection]:
 
 
 def _judge(line: Line, server: ServerLog, edits: Times, case: Case) -> tuple[Connection, list[Failure]]:
-    readings, base = _readings(line, edits)
+    readings, base = _readings(line, edits, case.timezone)
     dead, plain = line.dead, readings[0]
     idle = plain.idle[plain.failed]
     size = pool_size(plain)
-    if size > 1 and (misfits := _misfits(plain)) >= len(dead) / 4:
+    if size > 1 and (misfits := _misfits(plain)) > max(2, len(dead) / 20):
         pooled = as_pool(plain, size, np.array([one.stated_idle is not None for one in dead]))
         if _misfits(pooled) < misfits / 2:
             readings, base = [pooled], replace(base, pool_size=size)

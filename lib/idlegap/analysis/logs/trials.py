@@ -86,6 +86,11 @@ def _ages(time: Times, failed: Flags, fresh: Flags, blind: Flags, restarted: Fla
     return np.asarray(time - np.where(failed, earliest, latest))
 
 
+def accounts_for(uses: Uses, failures: Sequence[Episode], activity: Activity) -> bool:
+    """Whether most failures came at one of these uses."""
+    return len(_uses_behind(uses, np.array([one.time for one in failures]), activity)) >= 0.8 * len(failures)
+
+
 def pool_size(trials: Trials) -> int:
     """How many connections may take turns: the longest run of failures, if most failures come in runs."""
     run = np.cumsum(~trials.failed)[trials.failed]
@@ -99,5 +104,4 @@ def as_pool(trials: Trials, size: int, stated: Flags) -> Trials:
     for index in np.flatnonzero(trials.failed)[~stated]:
         turn = trials.idle[max(0, index - size + 1) : index + 1]
         idle[index] = np.nan if index < size - 1 else turn.sum()
-    after_failure = np.convolve(trials.failed, np.ones(size + 1))[: len(idle)] > 0
-    return replace(trials, idle=idle, counts=trials.counts & ~np.isnan(idle) & (trials.failed | ~after_failure))
+    return replace(trials, idle=idle, counts=trials.counts & ~np.isnan(idle))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betaln
 
 from idlegap.analysis.logs.activity import Flags
-from idlegap.analysis.logs.causes import Fitted, fit_all, fit_limit, local_seconds
+from idlegap.analysis.logs.causes import Fitted, fit_all, fit_limit, fit_pairs, local_seconds
 from idlegap.analysis.logs.trials import Trials
 from idlegap.model.findings.diagnosis import Cause, Connection, Day, GapBin, SinceLastFailure
 from idlegap.model.observations import Times
@@ -61,18 +61,27 @@ def weigh(
     lows, highs = zip(fits["idle_timeout"].bracket, *brackets, strict=True)
     bracket = (min(lows), max(highs))
     kept = _kept(fits, has_known_timer=bool(_suspects(bracket, timers, poll_seconds)))
+    best = max(one.fit.log_likelihood for one in fits.values())
+    pairs = fit_pairs(trials, fits, zone.key) if all(fits[one].fit.unexplained > 1 for one in kept) else []
+    pairs = [one for one in pairs if one[0] >= best - NEARLY_EQUAL]
+    # Two causes can pass for a third. They lead only if they fit clearly better, and else stay possible.
+    paired = [cause for score, *both in pairs if score >= pairs[0][0] - ABOUT_AS_WELL for cause in both]
+    second = pairs[0][2] if pairs and pairs[0][0] > best + ABOUT_AS_WELL else None
+    kept = list(dict.fromkeys(paired if second else [*kept, *paired]))
     cause: Cause = kept[0]
     if server.settles_it:
         idle = fits["idle_timeout"].fit.log_likelihood
-        cause = "idle_timeout"
-        kept = [one for one in kept if one != "unrelated" and fits[one].fit.log_likelihood > idle + ABOUT_AS_WELL]
+        second = cause if second == "idle_timeout" else second
+        clearly_better = [
+            one for one in kept if one != "unrelated" and fits[one].fit.log_likelihood > idle + ABOUT_AS_WELL
+        ]
+        cause, kept = "idle_timeout", [] if server.idle_closes >= 0.8 * server.could_have_said else clearly_better
     elif trials.failed.sum() < FEWEST_FAILURES:
         cause, kept = "undetermined", list(fits)
     elif "unrelated" in kept and len(kept) > 1 and trials.failed.sum() < 2 * FEWEST_FAILURES - 1:
         cause = "undetermined"
-    second = _second_cause(trials, fits[cause], zone) if cause in fits and cause != "unrelated" else []
     witnessed: list[Cause] = ["idle_timeout"] if server.idle_closes else []
-    also = tuple(one for one in dict.fromkeys([*kept, *witnessed, *second]) if one != cause)
+    also = tuple(one for one in dict.fromkeys([*kept, *witnessed, second]) if one and one != cause)
 
     if server.settles_it and not server.clocks_disagree:
         base = replace(base, clocks_disagree=_off_by_hours(server, bracket))
@@ -86,7 +95,7 @@ def weigh(
         base,
         cause=cause,
         also_possible=also,
-        second_cause=second[0] if second else None,
+        second_cause=second,
         cutoff_seconds=cutoff,
         suspects=_suspects(cutoff, timers, 1 if cutoff != _rounded(bracket) else poll_seconds),
         stopped_after=datetime.fromtimestamp(round(last, 3), zone) if stopped else None,
@@ -105,23 +114,13 @@ def _kept(fits: dict[Cause, Fitted], has_known_timer: bool) -> list[Cause]:
     serious = [
         cause
         for cause, one in fits.items()
-        if cause == "unrelated" or one.fit.explained >= one.fit.unexplained or scores[cause] > chance + NEARLY_EQUAL
+        if cause == "unrelated" or one.fit.explained >= one.fit.unexplained or scores[cause] > chance + ABOUT_AS_WELL
     ]
     best = max(scores[cause] for cause in serious)
     # Chance is the plainer account, so it needs less of a lead to be dropped than a rival timer.
-    kept = [one for one in serious if scores[one] >= best - (NEARLY_EQUAL if one == "unrelated" else ABOUT_AS_WELL)]
+    kept = [one for one in serious if scores[one] >= best - (2 * NEARLY_EQUAL if one == "unrelated" else ABOUT_AS_WELL)]
     bonus = {"idle_timeout": NEARLY_EQUAL if has_known_timer else 0.5, "connection_age": -0.5}
     return sorted(kept, key=lambda cause: -(scores[cause] + bonus.get(cause, 0)))
-
-
-def _second_cause(trials: Trials, first: Fitted, zone: ZoneInfo) -> list[Cause]:
-    """Timers that explain the failures which the first cause leaves over."""
-    rest = trials.where(~first.dead)
-    if rest.failed.sum() < 2 or rest.failed.all():
-        return []
-    fits = fit_all(rest, zone.key)
-    kept = _kept(fits, has_known_timer=False)
-    return [] if "unrelated" in kept else [cause for cause in kept if cause != first.fit.cause]
 
 
 def _rounded(bracket: tuple[float, float]) -> tuple[float, float]:

@@ -9,10 +9,10 @@ from idlegap.model.pipeline import Branch, Condition, Pipeline, Plugin, Steps, p
 from idlegap.model.table import steps_of
 
 LookupResult = Literal["rows", "no_rows", "failure"]
-INDEXES = ("elasticsearch", "opensearch")
+INDEXES = ("elasticsearch", "opensearch", "amazon_es")
 MAX_PATHS = 4000
-_DECISIVE = ("jdbc_streaming", "drop", "ruby", "pipeline", *INDEXES)
-_EDITS = ("add_tag", "remove_tag", "add_field", "remove_field", "replace", "rename")
+_DECISIVE = ("jdbc_streaming", "drop", "ruby", "prune", "pipeline", *INDEXES)
+_EDITS = ("add_tag", "remove_tag", "add_field", "remove_field", "replace", "rename", "copy", "update")
 
 
 class TooManyPathsError(Exception):
@@ -29,6 +29,52 @@ def _default_tags(lookup: Plugin) -> list[str]:
 
 def _path(name: str) -> str:
     return ".".join(steps_of(name))
+
+
+def _pairs(plugin: Plugin, name: str) -> dict[str, str]:
+    """A mutate setting, which is a hash, or in old files a list of names and values in turn."""
+    value = plugin.get(name) or {}
+    pairs = value.items() if isinstance(value, dict) else zip(value[::2], value[1::2], strict=False)
+    return {_path(str(field)): str(other) for field, other in pairs}
+
+
+def _loses_tags(plugin: Plugin) -> bool:
+    if plugin.name == "prune":
+        kept, dropped = (
+            [word in "tags" for one in plugin.items(name) for word in re.findall(r"\w+", one)]
+            for name in ("whitelist_names", "blacklist_names")
+        )
+        return (bool(kept) and not any(kept)) or any(dropped)
+    written = [
+        *_pairs(plugin, "rename"),
+        *_pairs(plugin, "replace"),
+        *_pairs(plugin, "update"),
+        *_pairs(plugin, "copy").values(),
+    ]
+    return "tags" in map(_path, [*plugin.items("remove_field"), *written])
+
+
+def renamed_fields(pipeline: Pipeline) -> dict[str, str]:
+    return {
+        old: _path(new) for one in plugins(pipeline.filters, "mutate") for old, new in _pairs(one, "rename").items()
+    }
+
+
+def _filled(template: str, fields: dict[str, str]) -> str:
+    return re.sub(r"%\{([^{}]+)\}", lambda found: fields.get(_path(found[1]), found[0]), template)
+
+
+def document_id(pipeline: Pipeline, output: Plugin) -> str:
+    """The output's id in terms of columns, where filters built it from them."""
+    fields = {}
+    for one in plugins(pipeline.filters):
+        fields |= _pairs(one, "add_field") | _pairs(one, "replace")
+        fields |= {_path(new): f"%{{{old}}}" for name in ("copy", "rename") for old, new in _pairs(one, name).items()}
+    return _filled(str(output.get("document_id", "")), fields)
+
+
+def index_of(output: Plugin, event: "Event") -> str:
+    return _filled(str(output.get("index")), dict(event.fields))
 
 
 @dataclass(frozen=True)
@@ -77,7 +123,11 @@ class Flow:
         return done | events
 
     def _apply(self, plugin: Plugin, event: Event) -> Iterator[Event]:
-        if plugin.name in (*INDEXES, "pipeline") and plugin in set(plugins(self.pipeline.outputs)):
+        if (
+            plugin.name in (*INDEXES, "pipeline")
+            and plugin in set(plugins(self.pipeline.outputs))
+            and plugin.get("action") != "delete"
+        ):
             self.reached.append((plugin, event))
         if plugin.name == "drop" and str(plugin.get("percentage", "100")) == "100":
             return
@@ -90,10 +140,8 @@ class Flow:
             code = str(plugin.get("code", "cancel"))  # a script in a file may do anything
             event = replace(event, met_ruby=event.met_ruby or bool(re.search(r"cancel|tag|@metadata", code)))
         tags = (tags | set(plugin.items("add_tag"))) - set(plugin.items("remove_tag"))
-        for name in ("add_field", "replace"):
-            if isinstance(values := plugin.get(name), dict):
-                fields |= {_path(path): str(value) for path, value in values.items()}
-        if "tags" in map(_path, plugin.items("remove_field")):
+        fields |= _pairs(plugin, "add_field") | _pairs(plugin, "replace")
+        if _loses_tags(plugin):
             tags = set()
         yield replace(event, tags=frozenset(tags), fields=frozenset(fields.items()))
 
@@ -127,6 +175,11 @@ class Flow:
             is_hollow = event.looked_up and self.result != "rows"
             if name == "tags" and operator == "is" and event.tags:
                 return True
+            if name == "tags.0" and operator == "==" and not self.outside_tags:  # a lookup adds its failure tag first
+                own = [tag for tag in (*failure_tags(self.lookup), *_default_tags(self.lookup)) if tag in event.tags]
+                return bool(own) and rest[0] == ("value", own[0])
+            if name == self.target and operator == "==":
+                return is_hollow and rest[0] == ("value", "[{}]")
             if value is not None and (operator == "is" or (operator == "==" and "%{" not in value)):
                 return bool(operator == "is" or rest[0] == ("value", value))
             if value is None and name.startswith("@metadata.") and self._sets(name):
@@ -161,5 +214,6 @@ class Flow:
         )
 
     def _sets(self, field: str) -> bool:
-        added = (one.get(name) for one in plugins(self.pipeline.filters) for name in ("add_field", "replace"))
-        return any(field in map(_path, values) for values in added if isinstance(values, dict))
+        return any(
+            field in _pairs(one, name) for one in plugins(self.pipeline.filters) for name in ("add_field", "replace")
+        )

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from sqlglot.errors import SqlglotError
 
-from idlegap.analysis.review.flow import INDEXES, Flow, TooManyPathsError, failure_tags
+from idlegap.analysis.review.flow import INDEXES, Flow, TooManyPathsError, document_id, failure_tags, index_of
 from idlegap.analysis.review.polling import Polling, driver_of, read_polling
 from idlegap.model.findings.review import CutoffSource, Finding, NotChecked, Obstacle, Review, Rule, Timer
 from idlegap.model.pipeline import Pipeline, Plugin, Pool, Settings, plugins
@@ -35,7 +35,8 @@ def _url_setting(plugin: Plugin) -> str:
 
 
 def url_timeout(plugin: Plugin) -> float | None:
-    found = re.search(r"(?i)\bwait_timeout=(\d+)", unquote(str(plugin.get(_url_setting(plugin), ""))))
+    said = f"{plugin.get(_url_setting(plugin), '')} {plugin.get('connectioninitsql', '')}"
+    found = re.search(r"(?i)\bwait_timeout ?= ?(\d+)", unquote(said))
     return float(found[1]) if found else None
 
 
@@ -102,7 +103,8 @@ def _url(plugin: Plugin, pool: Pool | None = None) -> Iterator[Note]:
     setting, driver = _url_setting(plugin), driver_of(plugin)
     url = str(plugin.get(setting, ""))
     extras = " ".join(f"{name}={plugin.get(name)}" for name in ("sequel_opts", "sockettimeout", "autoreconnect"))
-    timeout = re.search(r"(?i)(?:socketTimeout|ReadTimeout)'?[=:] ?'?(\d+|\$\{)", f"{url} {extras}")
+    options = url.replace("?", "&", 1) + f" {extras}"  # a second question mark starts no option
+    timeout = re.search(r"(?i)(?<!\?)(?:socketTimeout|ReadTimeout)'?[=:] ?'?(\d+|\$\{)", options)
     written = str(plugin.settings[setting].written) if setting in plugin.settings else ""
     # A variable for the host hides no option. One for the whole URL, or after the host, may.
     hides_options = not url or bool(re.search(r"^\$\{|[?&;]\$\{|Timeout=\$\{|Reconnect=\$\{", url))
@@ -142,15 +144,15 @@ def _guard(pipeline: Pipeline, lookup: Plugin) -> Iterator[Note]:
         yield _blocked("no_guard", lookup, "too_many_branches")
         return
     # An index that only failed events reach keeps them for a person to look at.
-    catalogue = {output.get("index") for output, _ in sound}
-    exposed = [(output, event) for output, event in failed if output.get("index") in catalogue or not sound]
+    catalogue = {index_of(output, event) for output, event in sound}
+    exposed = [(output, event) for output, event in failed if index_of(output, event) in catalogue or not sound]
     tag = next(iter(failure_tags(lookup)), "_jdbcstreamingfailure")
     fix = f'# directly after the jdbc_streaming block\nif "{tag}" in [tags] {{ drop {{}} }}'
     if any(output.name in INDEXES and not event.met_ruby for output, event in exposed):
         yield _found("no_guard", lookup, "", fix)
-    elif exposed:
+    elif exposed or not sound:
         yield _blocked("no_guard", lookup, "ruby" if any(event.met_ruby for _, event in exposed) else "forwarded")
-    kept = [event for output, event in empty if output.get("index") in catalogue]
+    kept = [event for output, event in empty if index_of(output, event) in catalogue]
     if sound and not kept:
         guard = next(
             (one for one in plugins(pipeline.filters, "drop") if one.file != lookup.file or one.line > lookup.line),
@@ -183,7 +185,7 @@ def _watermark(pipeline: Pipeline, poller: Plugin) -> Iterator[Note]:
     def tracking(name: str) -> str:
         return f'use_column_value => true\ntracking_column => "{name}"\ntracking_column_type => "timestamp"'
 
-    if polling.is_time and not (polling.margin_seconds or polling.looks_back):
+    if polling.is_time and not (polling.margin_seconds or polling.look_back_seconds):
         margins = {
             "postgres": "NOW() - INTERVAL '1 minute'",
             "tsql": "DATEADD(minute, -1, GETDATE())",
@@ -195,16 +197,17 @@ def _watermark(pipeline: Pipeline, poller: Plugin) -> Iterator[Note]:
         also = f"\n# at its end\nORDER BY {column}\n# in the input\n{tracking(column)}"
         yield _found("no_margin", poller, "statement", fix if polling.tracks_column else fix + also)
     if not polling.tracks_column:
-        if polling.margin_seconds and not polling.looks_back:
+        if polling.margin_seconds > polling.look_back_seconds:
             yield _found("margin_in_clock_mode", poller, "statement", tracking(column))
         return
     if not polling.is_ordered:
         yield _found("unordered_watermark", poller, "statement", f"# at the statement's end\nORDER BY {column}")
     if polling.is_date and poller.get("tracking_column_type") != "timestamp":
         yield _found("wrong_tracking_type", poller, "tracking_column", 'tracking_column_type => "timestamp"')
-    ids = " ".join(str(one.get("document_id", "")) for one in plugins(pipeline.outputs, *INDEXES)).lower()
-    id_fields = set(re.findall(r"\w+", ids))
-    if not polling.is_time and (column.lower() in id_fields or (column.lower() == "id" and "_id" not in ids)):
+    ids = " ".join(document_id(pipeline, one) for one in plugins(pipeline.outputs, *INDEXES)).lower()
+    # A journal's own counter is no row's id: there the document is named by another column.
+    named = set(re.findall(r"%\{\[?(\w+)\]?\}", ids))
+    if not polling.is_time and (column.lower() in named or (column.lower().endswith("id") and not named)):
         fix = f"{tracking('updated_at')}\n# in the statement\nWHERE updated_at > :sql_last_value ORDER BY updated_at"
         yield _found("id_only_watermark", poller, "tracking_column", fix)
 

@@ -44,4 +44,5 @@ class Comparison:
     inputs: tuple[Input, ...]
     held_back: int = 0
     last_value: str | None = None
+    asked_for_watermarks: bool = False
     watermarks: tuple[AtWatermark, ...] = ()

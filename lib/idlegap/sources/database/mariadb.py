@@ -211,3 +211,8 @@ class MariaSession:
             f"{literal(schema, False) if schema else 'DATABASE()'} AND table_name = {literal(name, False)}"
         )
         return any(text_of(row[0]) in ("BASE TABLE", "SYSTEM VERSIONED") for row in self.rows(sql, table))
+
+    def is_unique(self, table: str, column: str) -> bool:
+        indexes = self.rows(f"SHOW INDEX FROM {'.'.join(map(quoted_name, table.split('.')))}", table)
+        unique = [(row[2], str(text_of(row[4])).lower()) for row in indexes if row[1] == "0"]
+        return any([name for index, name in unique if index == one] == [column.lower()] for one, _ in unique)

@@ -1,10 +1,9 @@
 """The table behind a product statement: what a repair must update, and where a key is truly gone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
-import sqlglot
 from sqlglot import exp
 
 from idlegap.sources.database.queries import Queries, is_statement
@@ -16,37 +15,54 @@ class Origin:
     table: str
     key: str
     updated_at: str | None
+    now: str = "NOW(6)"  # SQL for the present, as that column holds it
 
     @property
     def quoted_table(self) -> str:
         return ".".join(map(quoted_name, self.table.split(".")))
 
 
-def find_origin(queries: Queries, has_edit_times: bool) -> Origin | None:
-    """None unless `case.toml` names the table, or the key is plainly a column of one."""
+def now_as(sample: str | None, dialect: str) -> str:
+    """The present, in the form of a value that the edit-time column has."""
+    if sample and sample.isdecimal():
+        seconds = "UNIX_TIMESTAMP()" if dialect == "mysql" else "CAST(strftime('%s', 'now') AS INTEGER)"
+        return seconds + " * 1000" * (len(sample) > 11)
+    return "NOW(6)" if dialect == "mysql" else "datetime('now', 'localtime')"
+
+
+def find_origin(queries: Queries, some_keys: Sequence[str]) -> Origin | None:
+    """The base table in which each of these products is one row, if the statement or `case.toml` names one."""
+    origin = _named(queries) if queries.case.database.url and len(queries.case.catalog.products) == 1 else None
+    if origin is None or not queries.session.is_base_table(origin.table):
+        return None
+    session = queries.session
+    columns = session.as_written(f"SELECT * FROM {origin.quoted_table} LIMIT 0", origin.table)[0]
+    origin = replace(origin, updated_at=origin.updated_at if str(origin.updated_at).lower() in columns else None)
+    if origin.key.lower() not in columns or not session.is_unique(origin.table, origin.key):
+        return None
+    found = still_in_table(queries, origin, some_keys)
+    if len(found) < len(some_keys):
+        return None
+    return replace(origin, now=now_as(max(filter(None, found.values()), default=None), session.dialect))
+
+
+def _named(queries: Queries) -> Origin | None:
     catalog = queries.case.catalog
-    if len(catalog.products) != 1:
-        return None
     if catalog.table:
-        return Origin(catalog.table, catalog.key, catalog.updated_at if has_edit_times else None)
-    if not is_statement(catalog.products[0]):
-        return None
-    statement = queries.statement(catalog.products[0])
-    try:
-        sql = statement.bound(dict.fromkeys((*statement.parameters, "now"), "0"))
-        query = sqlglot.parse_one(sql, read=queries.session.dialect)
-    except sqlglot.errors.SqlglotError:
-        return None
+        return Origin(catalog.table, catalog.key, catalog.updated_at)
+    query = queries.statement(catalog.products[0]).tree() if is_statement(catalog.products[0]) else None
     if not isinstance(query, exp.Select) or query.ctes:
         return None
     key, edited = _source_of(query, catalog.key), _source_of(query, catalog.updated_at)
-    return key and Origin(*key, edited[1] if has_edit_times and edited and edited[0] == key[0] else None)
+    return key and Origin(*key, edited[1] if edited and edited[0] == key[0] else None)
 
 
 def _source_of(query: exp.Select, name: str) -> tuple[str, str] | None:
     clauses = [one.this for one in query.iter_expressions() if isinstance(one, exp.From | exp.Join)]
     named = [one.unalias() for one in query.selects if one.alias_or_name.lower() == name.lower()]
     column = next(iter(named or [one for one in query.selects if one.is_star]), None)
+    if column is not None and "UNIX_TIMESTAMP(" in column.sql("mysql") and len(list(column.find_all(exp.Column))) == 1:
+        column = column.find(exp.Column)
     if not isinstance(column, exp.Column | exp.Star):
         return None
     owner = column.text("table")
@@ -56,10 +72,8 @@ def _source_of(query: exp.Select, name: str) -> tuple[str, str] | None:
     return ".".join(filter(None, (tables[0].db, tables[0].name))), column.name if named else name
 
 
-def still_in_table(queries: Queries, origin: Origin, keys: Sequence[str]) -> dict[str, str | None] | None:
-    """Which of these keys an unfiltered read finds, with their edit times. None if no such read can be made."""
-    if not queries.case.database.url or not queries.session.is_base_table(origin.table):
-        return None
+def still_in_table(queries: Queries, origin: Origin, keys: Sequence[str]) -> dict[str, str | None]:
+    """Which of these keys an unfiltered read finds, with their edit times."""
     session, key, unread = queries.session, quoted_name(origin.key), iter(keys)
     edited = quoted_name(origin.updated_at) if origin.updated_at else "NULL"
     found: dict[str, str | None] = {}

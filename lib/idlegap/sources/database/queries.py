@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -18,7 +18,7 @@ from idlegap.model.table import NUMBER, Table
 from idlegap.sources.database.address import Address
 from idlegap.sources.database.mariadb import MariaSession, MisreadError
 from idlegap.sources.database.sqlite import SqliteSession
-from idlegap.sources.database.statement import WATERMARK, Statement, literal, quoted_name
+from idlegap.sources.database.statement import TRACKED, WATERMARK, Statement, literal, quoted_name
 from idlegap.sources.files import describe, read_text
 from idlegap.sources.tables import read_table
 
@@ -48,17 +48,6 @@ class QueryRows:
             for batch in self.session.packed(self.sql, self.name, self.columns, names):
                 bar.update(len(batch))
                 yield batch
-
-    def spread_of(self, column: str, rows: int) -> list[str]:
-        """Values of a column from the middle of its order, near its end, and at its end."""
-        if column not in self.columns or any(" (2)" in name for name in self.columns):
-            return []
-        ordered = f"SELECT {quoted_name(column)} FROM ({self.sql}\n) AS q ORDER BY 1 LIMIT 1"
-        found = (
-            self.session.as_written(f"{ordered} OFFSET {int((rows - 1) * share)}", self.name)[1]
-            for share in (0.5, 0.9, 1)
-        )
-        return list(dict.fromkeys(value for one in found for (value,) in one if value))
 
 
 @dataclass(frozen=True)
@@ -113,15 +102,36 @@ class Queries(ExitStack):
         """Where the watermark starts. Held against a number, a date draws a warning or matches nothing."""
         if WATERMARK in statement.parameters:
             for start in (BEGINNING, "0"):
-                sql = f"SELECT 1 FROM ({self._bound(statement, start)}\n) AS q LIMIT 1"
-                try:
-                    if self.session.rows(sql, statement.name):
+                with suppress(MisreadError):
+                    if self._has_rows(self._bound(statement, start), statement.name):
                         return start
-                except MisreadError:
-                    continue
-                except IdlegapError:
-                    break  # the read itself will say what is wrong
         return BEGINNING
+
+    def _has_rows(self, sql: str, name: str) -> bool:
+        try:
+            return bool(self.session.rows(f"SELECT 1 FROM ({sql}\n) AS q LIMIT 1", name))
+        except MisreadError:
+            raise
+        except IdlegapError:  # two columns of one name, or a fault that this will then report
+            return bool(self.session.rows(sql, name))
+
+    def watermarks_in(self, source: str, last_value: str | None) -> list[str]:
+        """Values that a statement's watermark takes: in the middle of its rows, near their end, and at their end."""
+        statement = self.statement(source)
+        start = last_value or self.beginning(statement)
+        tracked = statement.tracked(is_number=bool(re.fullmatch(NUMBER, start)))
+        for one, column in ((tracked, TRACKED), (statement, statement.watermark_column)):
+            if one and column:
+                with suppress(IdlegapError):  # the result then says that no watermark was tried
+                    rows = f"FROM ({self._bound(one, start)}\n) AS q"
+                    last = int(self.session.rows(f"SELECT COUNT(*) {rows}", one.name)[0][0]) - 1
+                    ordered = f"SELECT {quoted_name(column)} {rows} ORDER BY 1 LIMIT 1 OFFSET"
+                    found = [
+                        self.session.as_written(f"{ordered} {int(max(last, 0) * share)}", one.name)[1]
+                        for share in (0.5, 0.9, 1)
+                    ]
+                    return list(dict.fromkeys(value for each in found for (value,) in each if value))
+        return []
 
     def rows(self, source: str, last_value: str | None = None) -> Rows:
         path = self.case.path(source)

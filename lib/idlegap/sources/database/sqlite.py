@@ -11,7 +11,7 @@ import polars as pl
 
 from idlegap.model.errors import IdlegapError
 from idlegap.model.packing import Column, pack
-from idlegap.sources.database.statement import literal
+from idlegap.sources.database.statement import literal, quoted_name
 from idlegap.sources.tables import from_values, unique_names
 
 
@@ -73,3 +73,7 @@ class SqliteSession:
     def is_base_table(self, table: str) -> bool:
         name = literal(table, is_number=False, dialect=self.dialect)
         return bool(self.rows(f"SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = {name}", table))
+
+    def is_unique(self, table: str, column: str) -> bool:
+        sql = f"SELECT COUNT(*) = COUNT(DISTINCT {quoted_name(column)}) FROM {quoted_name(table)}"
+        return bool(self.rows(sql, table)[0][0])

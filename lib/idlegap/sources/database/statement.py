@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from sqlglot import Token, TokenType, tokenize
-from sqlglot.errors import TokenError
+from sqlglot import Token, TokenType, exp, parse_one, tokenize
+from sqlglot.errors import SqlglotError, TokenError
 
 from idlegap.model.errors import IdlegapError
 from idlegap.model.table import NUMBER
 
-WATERMARK = "sql_last_value"
+WATERMARK, TRACKED = "sql_last_value", "idlegap_tracked"
 _QUOTED = (TokenType.STRING, TokenType.IDENTIFIER, TokenType.NATIONAL_STRING)
+_HINTS = ("SQL_NO_CACHE", "SQL_CACHE", "SQL_BUFFER_RESULT", "SQL_CALC_FOUND_ROWS", "HIGH_PRIORITY")
 _WRITES = ("INTO", "INSERT", "UPDATE", "DELETE", "REPLACE", "LOCK")
 
 
@@ -49,6 +50,7 @@ class Statement:
     text: str
     slots: tuple[tuple[int, int, str], ...]  # start, end and name of each parameter
     watermark_column: str | None
+    dialect: str
 
     @classmethod
     def reading(cls, text: str, name: str, dialect: str) -> "Statement":
@@ -66,6 +68,9 @@ class Statement:
         if re.search(r"\$\{\w+", text):
             raise IdlegapError(f"{name}: the SQL still has a ${{VARIABLE}}. Write its value in.")
         slots = [(one.start, one.end + 1, "?") for one, word in zip(tokens, words, strict=True) if word == "?"]
+        for one, word in zip(tokens, words, strict=True):
+            if word in _HINTS:  # a derived table may not have them
+                text = text[: one.start] + " " * len(word) + text[one.end + 1 :]
         column = None
         for position, (one, after) in enumerate(pairwise(tokens)):
             if words[position] == ":" and after.start == one.end + 1:
@@ -75,11 +80,33 @@ class Statement:
         if dialect == "sqlite":
             clocks = ((TokenType.STRING, "NOW"), (TokenType.CURRENT_TIMESTAMP, "CURRENT_TIMESTAMP"))
             slots += [(one.start, one.end + 1, "now") for one in tokens if (one.token_type, one.text.upper()) in clocks]
-        return cls(name, text[: tokens[-1].end + 1], tuple(sorted(slots)), column)
+        return cls(name, text[: tokens[-1].end + 1], tuple(sorted(slots)), column, dialect)
 
     @property
     def parameters(self) -> set[str]:
         return {name for _, _, name in self.slots} - {"now"}
+
+    def tree(self) -> exp.Expr | None:
+        """None if the parser does not know this SQL; the server still may."""
+        try:
+            return parse_one(self.text, read=self.dialect)
+        except (SqlglotError, RecursionError):
+            return None
+
+    def tracked(self, is_number: bool) -> "Statement | None":
+        """A statement for just the values that the watermark is held against."""
+        query = self.tree()
+        slot = next((one for one in query.find_all(exp.Placeholder) if one.name == WATERMARK), None) if query else None
+        test = slot and slot.find_ancestor(exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+        select = test and test.find_ancestor(exp.Select)
+        if not (test and select):
+            return None
+        value = (test.expression if isinstance(test, exp.LT | exp.LTE) else test.this).copy()
+        if is_number and "FROM_UNIXTIME" in test.sql(self.dialect).upper():
+            value = exp.Anonymous(this="UNIX_TIMESTAMP", expressions=[value])
+        select = select.select(exp.alias_(value, TRACKED), append=False)
+        select.set("order", None)
+        return Statement.reading(select.sql(self.dialect), self.name, self.dialect)
 
     def bound(self, literals: Mapping[str, str]) -> str:
         text = self.text

@@ -11,7 +11,7 @@ from idlegap.model.observations import Input
 from idlegap.model.pipeline import Pipeline, Pool, Setting, Settings, Steps, plugins
 from idlegap.sources.files import describe, expand, read_text
 from idlegap.sources.pipelines.grammar import expanded, parse
-from idlegap.sources.pipelines.pools import flattened, read_pools, yaml_documents
+from idlegap.sources.pipelines.pools import flattened, read_entries, read_pools, yaml_documents
 
 Sections = list[tuple[str, Steps]]
 _NOT_PIPELINES = (".sql", ".yml", ".yaml", ".properties", ".json", ".jar", ".md", ".rb", ".options")
@@ -20,7 +20,8 @@ _NOT_PIPELINES = (".sql", ".yml", ".yaml", ".properties", ".json", ".jar", ".md"
 def _located(pattern: str, beside: Path) -> list[Path]:
     """What a path in a config stands for. A container's path is looked for by its ending, beside the config."""
     parts = PurePosixPath(pattern.replace("\\", "/")).parts
-    for start in range(len(parts)):
+    # A wildcard by itself would match the files of any pipeline.
+    for start in range(len(parts) - (len(parts) > 1 and parts[-1].startswith("*"))):
         for root in (beside.parent, beside.absolute().parent.parent):
             ending = str(PurePosixPath(*parts[start:]))
             if found := sorted(glob.glob(ending, root_dir=root, flags=glob.BRACE | glob.GLOBSTAR)):
@@ -62,6 +63,8 @@ class _Assembly:
     def add_listed(self, path: Path) -> None:
         lists = [one for one in yaml_documents(self.text(path), self.label(path)) if isinstance(one, yaml.SequenceNode)]
         for entry in (entry for one in lists for entry in one.value):
+            if not {"config.string", "path.config"} & {name for name, _, _ in flattened(entry)}:
+                self.unreadable.append(Setting(None, self.label(path), entry.start_mark.line + 1))
             for name, value, line in flattened(entry):
                 if name == "config.string":
                     self.pipelines.append(self.sections(path, "\n" * line + value))
@@ -83,24 +86,28 @@ class _Assembly:
             if is_yaml and any(isinstance(one, yaml.SequenceNode) for one in yaml_documents(text, self.label(path))):
                 self.add_listed(path)
             else:
-                self.pools += read_pools(text, self.label(path), is_yaml)
+                # Spring lays a profile's file over the main one.
+                bases = sorted(path.parent.glob("application.*")) if path.stem.startswith("application-") else []
+                under = [one for base in bases for one in read_entries(self.text(base), self.label(base))[0]]
+                self.pools += read_pools(read_entries(text, self.label(path)), under)
         else:
             return self.sections(path)
         return []
 
 
 def read_settings(patterns: Sequence[str], folder: Path) -> Settings:
-    assembly, parts = _Assembly(folder), []
-    for pattern in patterns:
-        for path in [folder / pattern] if (folder / pattern).is_dir() else expand(pattern, folder):
-            sections = assembly.add(path)
-            # A file with both ends is a pipeline of its own; the others are parts of one.
-            if {"input", "output"} <= {name for name, _ in sections}:
-                assembly.pipelines.append(sections)
-            else:
-                parts += sections
-    if parts and len(assembly.pipelines) == 1 and not any(name == "input" for name, _ in parts):
-        parts = assembly.pipelines.pop() + parts
+    assembly = _Assembly(folder)
+    paths = [
+        one
+        for pattern in patterns
+        for one in ([folder / pattern] if (folder / pattern).is_dir() else expand(pattern, folder))
+    ]
+    loose = [sections for path in sorted(set(paths)) if (sections := assembly.add(path))]
+    # Files that each have both ends are pipelines of their own. Otherwise they are one, in the order of their names.
+    whole = [one for one in loose if {"input", "output"} <= {name for name, _ in one}]
+    whole = whole if len(whole) > 1 else []
+    assembly.pipelines += whole
+    parts = [section for one in loose if one not in whole for section in one]
     pipelines = [_pipeline(sections) for sections in (*assembly.pipelines, parts)]
     pipelines = [one for one in pipelines if any(plugins((*one.inputs, *one.filters), "jdbc", "jdbc_streaming"))]
     if not (pipelines or assembly.pools or assembly.unreadable):

@@ -10,7 +10,7 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.pipeline import Plugin, Pool, Setting
 from idlegap.sources.pipelines.grammar import expanded
 
-_SETTINGS = "maxlifetime|keepalivetime|(?:jdbc)?url|sockettimeout|autoreconnect"
+_SETTINGS = "maxlifetime|keepalivetime|(?:jdbc)?url|sockettimeout|autoreconnect|connectioninitsql"
 _WANTED = rf"(.*?)\.?(?:hikari\.|configuration\.|datasourceproperties\.)*({_SETTINGS})"
 Entry = tuple[str, str, int]
 
@@ -31,30 +31,66 @@ def flattened(node: yaml.Node, prefix: str = "") -> Iterator[Entry]:
         yield prefix, node.value, node.start_mark.line + 1
 
 
-def _properties(text: str) -> Iterator[Entry]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if found := re.match(r"\s*+([^#!\s=:][^\s=:]*+)\s*+[=:]?\s*+(.*)", line):
-            yield found[1], found[2].strip().replace("\\:", ":").replace("\\=", "="), number
+def _properties(text: str) -> list[list[Entry]]:
+    documents: list[list[Entry]] = [[]]
+    held, start = "", 0
+    for number, line in enumerate(text.splitlines(), 1):
+        held, start = held + line.strip(), start or number
+        if held.endswith("\\") and not held.startswith(("#", "!")):
+            held = held[:-1]
+            continue
+        if held in ("#---", "!---"):
+            documents.append([])
+        elif found := re.match(r"([^#!\s=:][^\s=:]*+)\s*+[=:]?\s*+(.*)", held):
+            documents[-1].append((found[1], found[2].replace("\\:", ":").replace("\\=", "="), start))
+        held, start = "", 0
+    return documents
 
 
-def read_pools(text: str, file: str, is_yaml: bool) -> list[Pool]:
-    documents = [list(flattened(one)) for one in yaml_documents(text, file)] if is_yaml else [list(_properties(text))]
-    # Each further YAML document is a profile, laid over the first.
-    profiles = [documents[0] + one for one in documents[1:]] or documents
-    return [pool for entries in profiles for pool in _pools(entries, file, is_yaml)]
+def read_entries(text: str, file: str) -> list[list[tuple[str, Setting]]]:
+    """The settings of each document in a file, with its own `${...}` references filled in."""
+    is_yaml = not file.endswith(".properties")
+    documents = [list(flattened(one)) for one in yaml_documents(text, file)] if is_yaml else _properties(text)
+    own = {name: value for name, value, _ in documents[0]} if documents else {}
+
+    def filled(value: str) -> str:
+        return str(expanded(re.sub(r"\$\{([\w.-]{1,200})(?::[^{}]*+)?\}", lambda one: own.get(one[1], one[0]), value)))
+
+    return [
+        [(name, Setting(filled(value), file, line, value)) for name, value, line in one] for one in documents or [[]]
+    ]
 
 
-def _pools(entries: list[Entry], file: str, is_yaml: bool) -> Iterator[Pool]:
+def read_pools(documents: list[list[tuple[str, Setting]]], under: list[tuple[str, Setting]]) -> list[Pool]:
+    """Each further document is a profile, laid over the first. The first also runs alone, if it names a database."""
+    alone, *profiles = (list(_pools(under + documents[0] + one)) for one in ([], *documents[1:]))
+    return [one for one in alone if not profiles or "url" in one.plugin.settings] + [
+        one for pools in profiles for one in pools
+    ]
+
+
+def _pools(entries: list[tuple[str, Setting]]) -> Iterator[Pool]:
     found: dict[str, dict[str, Setting]] = defaultdict(dict)
-    for name, value, line in entries:
-        parts = re.fullmatch(_WANTED, re.sub("[-_]", "", name.lower())[:300])
-        if parts and (parts[2] != "url" or value.startswith("jdbc:") or "datasource" in parts[1]):
-            prefix = "" if parts[1] == "datasource" else parts[1]
-            found[prefix][parts[2].removeprefix("jdbc")] = Setting(expanded(value), file, line, value)
+    for name, setting in entries:
+        plain = re.sub("[-_]", "", name.lower())[:300]
+        parts = re.fullmatch(_WANTED, plain)
+        # Spring's own pool takes these only under `hikari`. Flyway and the like have a URL too, and no pool.
+        if (
+            parts
+            and not re.fullmatch(r"spring\.datasource\.(maxlifetime|keepalivetime)", plain)
+            and (parts[2] != "url" or "datasource" in parts[1])
+        ):
+            found["" if parts[1] == "datasource" else parts[1]][parts[2].removeprefix("jdbc")] = setting
     for prefix, settings in found.items():
-        # Flyway and the like have a URL too, and no pool.
-        if not prefix or "datasource" in prefix or {"maxlifetime", "keepalivetime"} & set(settings):
-            spelling = (f"{prefix}.hikari." if prefix else "") + ("{name}: {value}" if is_yaml else "{name}={value}")
+        first = next(iter(settings.values()))
+        if (
+            prefix.startswith("spring.datasource")
+            or not prefix
+            or {"url", "maxlifetime", "keepalivetime"} & set(settings)
+        ):
+            spelling = "{name}={value}" if first.file.endswith(".properties") else "{name}: {value}"
             yield Pool(
-                Plugin("pool", file, min(one.line for one in settings.values()), settings), spelling, bool(prefix)
+                Plugin("pool", first.file, first.line, settings),
+                f"{prefix}.hikari." * bool(prefix) + spelling,
+                bool(prefix),
             )
