@@ -7,7 +7,7 @@ from datetime import timedelta
 from idlegap.analysis.proof import prove
 from idlegap.model.case import Case
 from idlegap.model.findings.audit import Audit
-from idlegap.model.findings.diagnosis import Diagnosis
+from idlegap.model.findings.diagnosis import Connection, Diagnosis
 from idlegap.model.findings.experiments import Experiments
 from idlegap.model.findings.week import (
     UNSEEN_SECONDS,
@@ -22,6 +22,7 @@ from idlegap.model.findings.week import (
 from idlegap.model.period import Period
 
 TREND_PERIODS = 11
+SAME_CHECK = timedelta(days=1)
 
 
 def log_figures(diagnosis: Diagnosis | None, period: Period) -> LogFigures | None:
@@ -33,7 +34,8 @@ def log_figures(diagnosis: Diagnosis | None, period: Period) -> LogFigures | Non
     active = [one for one in diagnosis.connections if lately.seconds_within(one.covered)]
     watched = [one for one in active if one.failures or one.successes]
     covered = min((period.seconds_within(one.covered) for one in watched or active), default=0)
-    days = [day for one in active for day in one.days if period.start.date() <= day.day <= period.last_day]
+    days = [day for one in active for day in one.days if period.holds_day(day.day)]
+    lead = diagnosis.lead
     # Lookups seen on a healthy connection say nothing of the one that used to fail.
     blind = any(one.failures and not one.successes for one in active)
     return LogFigures(
@@ -43,6 +45,9 @@ def log_figures(diagnosis: Diagnosis | None, period: Period) -> LogFigures | Non
         risky_gaps=sum(one.risky for one in days),
         covered_seconds=round(covered),
         is_whole=period.seconds - covered <= UNSEEN_SECONDS,
+        unexplained_errors=sum(n for day, n in diagnosis.unexplained_errors_by_day.items() if period.holds_day(day)),
+        unexplained_fixes=sum(one.time in period and not one.failure for one in diagnosis.incidents),
+        verdict=replace(lead, name="", gaps=(), days=(), covered=()) if lead.failures else None,
     )
 
 
@@ -55,8 +60,9 @@ def index_figures(audit: Audit | None, period: Period) -> IndexFigures | None:
     ):
         return None
     damaged = tuple(Damage(one.key, one.name, one.state, one.since) for one in audit.damaged)
-    is_whole = not {"no_catalogue", "no_variants"} & set(audit.cannot_know)
-    return IndexFigures(audit.as_of, audit.checked, damaged, len(audit.mapping_differences), is_whole)
+    is_late_enough = audit.as_of is not None and audit.as_of >= period.end - SAME_CHECK
+    is_whole = is_late_enough and not {"no_catalogue", "no_variants"} & set(audit.cannot_know)
+    return IndexFigures(audit.as_of, audit.checked, damaged, len(audit.mapping_differences), is_whole, audit.healed)
 
 
 def _entry(period: Period, diagnosis: Diagnosis | None, index: IndexFigures | None, saved: Entry | None) -> Entry:
@@ -64,7 +70,16 @@ def _entry(period: Period, diagnosis: Diagnosis | None, index: IndexFigures | No
     logs = log_figures(diagnosis, period)
     if saved and saved.logs and (logs is None or saved.logs.covered_seconds > logs.covered_seconds + 60):
         logs = saved.logs
-    return Entry(period, logs, index or (saved.index if saved else None))
+    before = saved.index if saved else None
+    if (
+        before
+        and before.is_whole
+        and before.as_of
+        and index
+        and (not index.as_of or index.as_of > max(before.as_of, period.end) + SAME_CHECK)
+    ):
+        index = None  # the check nearest to the period's end is the period's
+    return Entry(period, logs, index or before)
 
 
 def assess_week(
@@ -75,12 +90,14 @@ def assess_week(
     history: Mapping[str, Entry],
     versions: dict[str, str],
 ) -> Week:
-    entry = _entry(period, findings.diagnose, index_figures(findings.audit, period), history.get(period.name))
+    fresh = _entry(period, findings.diagnose, index_figures(findings.audit, period), None)
+    entry = _entry(period, findings.diagnose, fresh.index, history.get(period.name))
+    uses_saved_figures = entry != fresh
     before = (period.before(steps) for steps in range(TREND_PERIODS, 0, -1))
     earlier = [_entry(one, findings.diagnose, None, history.get(one.name)) for one in before]
     then = earlier[-1].index
     new, still, repaired = None, [], []
-    if entry.index and then and then.is_whole == entry.index.is_whole:
+    if entry.index and then and then.is_whole and entry.index.is_whole and then.as_of != entry.index.as_of:
         was, now = ({one.key: one for one in index.damaged} for index in (then, entry.index))
         new = tuple(key for key in now if key not in was)
         still, repaired = [key for key in now if key in was], [key for key in was if key not in now]
@@ -94,7 +111,12 @@ def assess_week(
         earlier[0].index or (earlier[0].logs and (earlier[0].logs.covered_seconds or earlier[0].logs.hits))
     ):
         earlier.pop(0)
+    # Failures that have rotated out of the logs still have their cause, and their fix still needs proof.
+    seen = findings.diagnose.lead if findings.diagnose else Connection()
+    remembered = (one.logs.verdict for one in (entry, *earlier[::-1]) if one.logs and one.logs.verdict)
     return Week(
+        lead=seen if seen.failures else next(remembered, seen),
+        uses_saved_figures=uses_saved_figures,
         name=case.name,
         environment=case.environment,
         timezone=case.timezone,

@@ -4,6 +4,8 @@ import json
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
@@ -13,7 +15,7 @@ import polars as pl
 from idlegap.analysis.audit import audit as analysis
 from idlegap.analysis.audit.catalogue import KEY, Catalogue, Children, build_catalogue, refuse_repeated_keys
 from idlegap.analysis.audit.judge import Judge
-from idlegap.analysis.audit.reasons import with_logs, with_table
+from idlegap.analysis.audit.reasons import healed, with_logs, with_table
 from idlegap.api.diagnoses import context_from_logs
 from idlegap.api.repair import delete_requests, touch_statements
 from idlegap.api.result import Result, csv_of, frame_of
@@ -151,9 +153,10 @@ def audit(case: Case) -> AuditResult:
         keys = catalogues[0].frame.get_column(settings.key.lower(), default=None) if catalogues else None
         origin = None
         if found.damaged and keys is not None:
-            origin = find_origin(queries, keys.gather_every(len(keys) // 200 + 1).drop_nulls().to_list())
+            with suppress(IdlegapError):  # the repair plan then says that it found no table
+                origin = find_origin(queries, keys.gather_every(len(keys) // 200 + 1).drop_nulls().to_list())
             if origin and (orphans := _ids_that_are_keys(found, frame, keys)):
                 found = with_table(found, set(orphans), still_in_table(queries, origin, orphans), judge)
-    if found.damaged and (diagnosis := context_from_logs(case)):
-        found = with_logs(found, diagnosis, settings)
+    if diagnosis := context_from_logs(case):
+        found = replace(with_logs(found, diagnosis, settings), healed=healed(found, diagnosis, catalogues, settings))
     return AuditResult(found, case, frame, catalogues, origin)

@@ -1,6 +1,7 @@
 """Opening a case, from a path or from a notebook's parameters."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from typing import Any
 
 from idlegap.model.case import Case as Case
 from idlegap.model.errors import IdlegapError as IdlegapError
+from idlegap.model.errors import suggest
 from idlegap.model.period import Period, report_period
 from idlegap.sources.files import bundled, read_case
 
@@ -53,19 +55,27 @@ def with_changes(case: Case, **changes: Any) -> Case:
     return case.changed(**changes)
 
 
+def _refuse_unknown(variables: Mapping[str, Any]) -> None:
+    """A name that papermill injects must be a parameter. One in the parameters cell must not be nearly one."""
+    known = [*PARAMETERS, *_OTHER_PARAMETERS]
+    cells = [
+        (cell.startswith("# Parameters\n"), re.findall(r"(?m)^(\w+) *=", cell)) for cell in variables.get("In", ())
+    ]
+    declared = [names for injected, names in cells if "case_file" in names and not injected][-1:]
+    own = [name for names in declared for name in names if name not in known]
+    unknown = [name for injected, names in cells if injected for name in names if name not in (*known, *own)]
+    for name in (*unknown, *(one for one in own if get_close_matches(one, known, cutoff=0.8))):
+        advice = suggest({"tz": "timezone", "case": "case_file"}.get(name, name), known)
+        raise IdlegapError(f"There is no parameter '{name}'. {advice}")
+
+
 def case_from(variables: Mapping[str, Any]) -> Case:
     """The case that a notebook's parameters describe. Give it `globals()`, so that a mistyped name is seen."""
-    known = [*PARAMETERS, *_OTHER_PARAMETERS]
+    _refuse_unknown(variables)
     changes: dict[str, Any] = {}
-    for name, value in variables.items():
-        if name in PARAMETERS:
-            *section, key = PARAMETERS[name]
-            (changes.setdefault(section[0], {}) if section else changes)[key] = value
-        elif name not in known and not name.startswith("_") and isinstance(value, str | int | float):
-            for meant in get_close_matches(name, known, n=1, cutoff=0.75):
-                raise IdlegapError(
-                    f"There is no parameter '{name}'. Did you mean '{meant}'? If so, also restart the kernel."
-                )
+    for name in PARAMETERS.keys() & variables.keys():
+        *section, key = PARAMETERS[name]
+        (changes.setdefault(section[0], {}) if section else changes)[key] = variables[name]
     case = load_case(variables.get("case_file", ""), **changes)
     for notice in outdated_notebooks(case.folder):
         print(notice, file=sys.stderr)

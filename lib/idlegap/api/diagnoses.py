@@ -13,7 +13,7 @@ from idlegap.api.result import Result, View, csv_of, frame_of
 from idlegap.display import diagnosis as display
 from idlegap.display.blocks import Block, Code
 from idlegap.model.case import Case
-from idlegap.model.errors import IdlegapError
+from idlegap.model.errors import IdlegapError, noted_in
 from idlegap.model.findings.diagnosis import Diagnosis, Failure, Fit, Incident
 from idlegap.model.observations import Evidence, Kind, Times
 from idlegap.model.table import Table
@@ -108,19 +108,28 @@ class DiagnosisResult(Result[Diagnosis]):
         }
 
 
-def diagnose(case: Case) -> DiagnosisResult:
-    """Reads the logs up to the end of the case's period, if it has one."""
+def diagnose(case: Case, partly: bool = False) -> DiagnosisResult:
+    """Reads the logs up to the end of the case's period, if it has one.
+
+    With `partly`, and in a report, a source that cannot be read is named in the result instead of ending the work.
+    """
     if not (has_logs(case) or case.incidents.path):
         raise IdlegapError("There is nothing to diagnose. Give logs or --incidents, or [logs] in case.toml.")
     period = pinned_period(case)
-    evidence = read_logs(case, period)
-    edits, incidents = NO_TIMES, []
-    if case.logs.edits:
-        table = _edits_table(case.logs.edits, case)
-        edits, evidence = read_edits(table, case).to_numpy(), replace(evidence, inputs=(*evidence.inputs, table.origin))
-    if case.incidents.path:
-        table = read_table(case.path(case.incidents.path))
-        incidents, evidence = read_incidents(table, case), replace(evidence, inputs=(*evidence.inputs, table.origin))
+    problems: list[str] | None = [] if partly or case.report.output_folder else None
+    evidence = read_logs(case, period, problems)
+    edits, incidents, inputs = NO_TIMES, [], list(evidence.inputs)
+    with noted_in(problems):
+        if case.logs.edits:
+            table = _edits_table(case.logs.edits, case)
+            edits = read_edits(table, case).to_numpy()
+            inputs.append(table.origin)
+    with noted_in(problems):
+        if case.incidents.path:
+            table = read_table(case.path(case.incidents.path))
+            incidents = read_incidents(table, case)
+            inputs.append(table.origin)
+    evidence = replace(evidence, inputs=tuple(inputs), unreadable=tuple(problems or ()))
     if period and not case.report.earlier_logs:
         evidence, incidents = evidence.since(period.start.timestamp()), [one for one in incidents if one.time in period]
     until = period.end.timestamp() if period else np.inf

@@ -101,7 +101,7 @@ def watermark(case: Case) -> WatermarkResult:
     elif not has_logs(case):
         raise IdlegapError("There is no watermark to study. Give logs, or changes or binlog_table under [watermark].")
     period = pinned_period(case)
-    evidence = read_logs(case, period) if has_logs(case) else None
+    evidence = read_logs(case, period, [] if case.report.output_folder else None) if has_logs(case) else None
     until = period.end.timestamp() if period else float("inf")
     found = study(changes, evidence, _margin_in_use(case), case, inputs, until)
     return WatermarkResult("watermark", found, case, watermark_display.SECTIONS)

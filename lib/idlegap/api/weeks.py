@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from idlegap.analysis.week import assess_week
+from idlegap.analysis.week import TREND_PERIODS, assess_week
 from idlegap.api.audits import audit
 from idlegap.api.cases import period_of, with_changes
 from idlegap.api.comparisons import compare
@@ -57,7 +57,7 @@ def history_file(case: Case, name: str) -> Path:
 
 def _findings(case: Case) -> Findings:
     commands: dict[str, Callable[[Case], Result[Any]]] = {
-        "diagnose": diagnose,
+        "diagnose": lambda one: diagnose(one, partly=True),
         "audit": audit,
         "review": review,
         "watermark": watermark,
@@ -70,7 +70,10 @@ def _findings(case: Case) -> Findings:
         except IdlegapError as error:
             print(error)
             failed.append(name)
-    return Findings(**found, failed=tuple(failed))
+    for problem in found["diagnose"].unreadable if "diagnose" in found else ():
+        print(problem)
+        failed.append("diagnose")
+    return Findings(**found, failed=tuple(dict.fromkeys(failed)))
 
 
 def weekly(case: Case, findings_file: str = "") -> WeekResult:
@@ -78,7 +81,8 @@ def weekly(case: Case, findings_file: str = "") -> WeekResult:
     period = period_of(case)
     case = with_changes(case, report={"since": period.start.date(), "until": period.last_day})
     findings = load(Path(findings_file), Findings) if findings_file else _findings(case)
-    history = {path.stem: load(path, Entry) for path in history_file(case, "any").parent.glob("*.json")}
+    files = (history_file(case, period.before(steps).name) for steps in range(TREND_PERIODS + 1))
+    history = {path.stem: load(path, Entry) for path in files if path.exists()}
     versions = {"idlegap": version("idlegap"), "Python": platform.python_version(), "Polars": version("polars")}
     week = assess_week(case, period, findings, load_experiments(case.folder), history, versions)
     return WeekResult("weekly", week, case, display.SECTIONS)

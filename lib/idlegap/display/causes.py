@@ -5,6 +5,8 @@ from datetime import datetime
 from idlegap.display.language import _, duration, listed, ngettext, odds, weekdays
 from idlegap.model.findings.diagnosis import Cause, Connection, Diagnosis, Fit
 
+PLENTY = 8  # failures
+
 
 def cause_name(cause: Cause) -> str:
     return {
@@ -76,7 +78,9 @@ def certainty(connection: Connection) -> str:
         return _("Not known") if connection.cause == "undetermined" else _("Nothing to explain")
     if connection.cause == "idle_timeout" and connection.confirmed_by_server and not connection.also_possible:
         return _("Confirmed")
-    return _("Likely") if connection.also_possible else _("Strong evidence")
+    fit = fit_of(connection, connection.cause)
+    is_thin = connection.failures < PLENTY or (fit and fit.explained and fit.explained < 3 * fit.unexplained)
+    return _("Likely") if connection.also_possible or is_thin else _("Strong evidence")
 
 
 def how_sure(connection: Connection) -> list[str]:

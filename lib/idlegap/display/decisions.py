@@ -23,15 +23,21 @@ def source_name(command: str) -> str:
         "diagnose": _("the logs"),
         "audit": _("the search index"),
         "compare": _("the old and new queries"),
-        "review": _("the copier's settings"),
-        "watermark": _("the record of changes"),
     }[command]
+
+
+def nothing_failed(week: Week) -> bool:
+    """Whether the logs vouch for the whole period, and leave nothing unexplained."""
+    logs = week.entry.logs
+    return week.lead.cause == "none" and bool(
+        logs and logs.is_evidence and not (logs.hits or logs.unexplained_errors or logs.unexplained_fixes)
+    )
 
 
 def coverage_text(week: Week) -> str | None:
     """Why the logs cannot vouch for the whole period, if they cannot."""
     logs = week.entry.logs
-    if logs is None:
+    if logs is None or not (logs.covered_seconds or logs.hits):
         return _("There is no evidence from logs for this period.")
     if not logs.is_whole:
         share = min(logs.covered_seconds / week.entry.period.seconds, 0.99)
@@ -42,11 +48,11 @@ def coverage_text(week: Week) -> str | None:
 def _faults(week: Week) -> Iterator[Decision]:
     logs, index, found = week.entry.logs, week.entry.index, week.findings
     engineering = _("Search engineering")
-    lead = found.diagnose.lead if found.diagnose else None
+    lead = week.lead
     if logs and (logs.failures or logs.hits):
-        if lead and lead.stopped_after and all(one.time <= lead.stopped_after for one in logs.hits):
+        if lead.stopped_after and all(one.time <= lead.stopped_after for one in logs.hits):
             action = _("They have since stopped. Keep the fix in place.")
-        elif lead and lead.cause in ("idle_timeout", "connection_age", "fixed_time"):
+        elif lead.cause in ("idle_timeout", "connection_age", "fixed_time"):
             action = _("Have the copier check its connection before it uses it.")
         else:
             action = _("Find the cause; the analysts' notes name the next test.")
@@ -57,6 +63,9 @@ def _faults(week: Week) -> Iterator[Decision]:
             action,
             engineering,
         )
+    if logs and logs.is_whole and logs.unexplained_fixes:
+        finding = _("Products that staff fixed by hand, with no failure logged before: {n}.", n=logs.unexplained_fixes)
+        yield Decision("", finding, _("Find the cause; the analysts' notes name the next test."), engineering)
     if index and index.damaged:
         finding = ngettext("{n} product is wrong in search.", "{n} products are wrong in search.", len(index.damaged))
         yield Decision("damage", finding, _("Run the prepared repair, then check again."), _("Catalogue operations"))
@@ -90,8 +99,21 @@ def _faults(week: Week) -> Iterator[Decision]:
 def _gaps(week: Week, unmeasured: int) -> Iterator[Decision]:
     found, analyst = week.findings, _("Data analyst")
     if found.failed:
-        finding = _("Could not be read this time: {sources}.", sources=listed(map(source_name, found.failed)))
-        yield Decision("", finding, _("Restore access and run the report again."), analyst, False)
+        names = {
+            "diagnose": _("the logs and the fixes made by hand"),
+            "audit": _("search against the catalogue"),
+            "compare": _("the old and new queries"),
+            "review": _("the copier's settings"),
+            "watermark": _("skipped edits"),
+        }
+        finding = _("These checks could not be completed: {checks}.", checks=listed(names[one] for one in found.failed))
+        yield Decision("", finding, _("Find out why, and run the report again."), analyst, False)
+    if week.entry.logs and week.entry.logs.unexplained_errors:
+        finding = _(
+            "Errors in the logs that are not understood, and may be failures: {n}.",
+            n=week.entry.logs.unexplained_errors,
+        )
+        yield Decision("", finding, _("Read them, and say which are failures."), analyst, False)
     if (gap := coverage_text(week)) and "diagnose" not in found.failed:
         yield Decision("", gap, _("Supply complete logs of the copier."), _("Operations"), False)
     if found.review and found.review.not_checked:
@@ -102,7 +124,7 @@ def _gaps(week: Week, unmeasured: int) -> Iterator[Decision]:
             analyst,
             False,
         )
-    if week.proof.gap not in (None, "still_fails") and found.diagnose and found.diagnose.failures:
+    if week.proof.gap not in (None, "still_fails") and week.lead.failures:
         yield Decision(
             "proof",
             _("No fix is proved."),

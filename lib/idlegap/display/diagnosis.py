@@ -23,7 +23,7 @@ from idlegap.model.findings.diagnosis import Diagnosis, Fit
 
 def summary(found: Diagnosis) -> list[Block]:
     lead, count = found.lead, len(found.failures)
-    tone: Tone = "good" if lead.cause == "none" else "unknown"
+    tone: Tone = "good" if lead.cause == "none" and not found.unexplained_errors_by_day else "unknown"
     if count or found.failed_lookups:
         tone = (
             "good"
@@ -38,6 +38,11 @@ def summary(found: Diagnosis) -> list[Block]:
     stopped = has_it_stopped(lead)
     blocks: list[Block] = [Verdict(" ".join([*headline, why(lead), *(stopped if tone == "good" else ())]), tone)]
     blocks += [" ".join([*how_sure(lead), *(() if tone == "good" else stopped)])]
+    if found.unreadable:
+        blocks[0] = Verdict(
+            _("Some sources could not be read: {problems}", problems=" ".join(found.unreadable)), "unknown"
+        )
+        blocks.insert(1, " ".join([*headline, why(lead)]))
     if lead.cutoff_seconds:
         low, high = lead.cutoff_seconds
         timers = "; ".join(f"{duration(one.seconds)} ({one.name})" for one in lead.suspects)
@@ -115,7 +120,7 @@ def gap_chart(found: Diagnosis) -> Chart | None:
         title = _(
             "{n} of {all} failures came after {time} or more of quiet",
             n=fit.explained,
-            all=fit.explained + fit.unexplained,
+            all=lead.failures,
             time=duration(fit.seconds),
         )
     elif lead.failures:

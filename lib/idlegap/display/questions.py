@@ -3,6 +3,7 @@
 from idlegap.display.blocks import Answer
 from idlegap.display.causes import busiest_hours, cutoff_words
 from idlegap.display.comparison import headline
+from idlegap.display.decisions import nothing_failed
 from idlegap.display.diagnosis import clustering, gap_chart, noticed
 from idlegap.display.experiments import proof_text, who_cuts
 from idlegap.display.language import _, duration, ngettext
@@ -11,10 +12,18 @@ from idlegap.model.findings.week import Week
 Reply = tuple[list[str], str | None]  # what is known, and the step that would measure it if that is not enough
 
 
+def _logs_step(week: Week) -> str:
+    if week.entry.logs and week.entry.logs.is_evidence:
+        return _("Find the cause; the analysts' notes name the next test.")
+    return _("Supply the copier's logs, and have staff note what they fix by hand.")
+
+
 def _which_errors(week: Week) -> Reply:
     found = week.findings.diagnose
-    if not found or not (found.failures or found.incidents or found.lead.cause == "none"):
-        return [], _("Supply the copier's logs, and have staff note what they fix by hand.")
+    if not found or not (found.failures or found.incidents or nothing_failed(week)):
+        return [], _logs_step(week)
+    if not found.connections:
+        return clustering(found), _logs_step(week)
     said = noticed(found) or [
         _(
             "Failures in the logs: {failures}. Fixes noted by hand: {entries}.",
@@ -25,18 +34,17 @@ def _which_errors(week: Week) -> Reply:
     if found.recovered:
         said.append(_("Dead connections replaced before they did harm: {n}.", n=found.recovered))
     hit = {one.key for one in found.failures if one.key}
-    if hit and week.entry.index and week.entry.index.is_whole:
-        sound = hit - {one.key for one in week.entry.index.damaged}
-        said.append(_("Of the {all} products that were hit, {n} are right again.", all=len(hit), n=len(sound)))
+    if healed := hit & set(week.entry.index.healed if week.entry.index else ()):
+        said.append(_("Of the {all} products that were hit, {n} are right again.", all=len(hit), n=len(healed)))
     return said, None
 
 
 def _when(week: Week) -> Reply:
     found = week.findings.diagnose
-    if found and found.lead.cause == "none":
+    if nothing_failed(week):
         return [_("Nothing failed, whatever the quiet time before") + "."], None
     if not found or not (found.failures or found.incidents):
-        return [], _("Supply the copier's logs, and have staff note what they fix by hand.")
+        return [], _logs_step(week)
     if not found.failures:
         return clustering(found), None
     times = [one.time for one in found.failures]
@@ -73,7 +81,9 @@ def _how_long(week: Week) -> Reply:
         said.append(
             _("Edits succeeded after more than {time} of quiet.", time=duration(found.lead.gaps[-1].low_seconds))
         )
-    return list(dict.fromkeys(said)), None if known else _("Have an analyst leave test connections idle (the probe).")
+    return list(dict.fromkeys(said)), None if known else _(
+        "Have an analyst leave test connections idle, and time them."
+    )
 
 
 def _half_a_product(week: Week) -> Reply:
@@ -91,7 +101,7 @@ def _half_a_product(week: Week) -> Reply:
         )
     if "dropped" in reasons:
         said.append(_("Products that kept their old details after a failure: {n}.", n=reasons.count("dropped")))
-    if not said and week.proof.before:
+    if not said and week.proof.before and not week.proof.after:
         broken = week.proof.before.first_edit == "broken"
         said.append(
             _("In a trial, it published half a product.") if broken else _("In a trial, it kept the old product.")
@@ -120,6 +130,8 @@ def _proved(week: Week) -> Reply:
         *([] if compared else [_("Supply the old and the new query.")]),
         *([] if index and index.is_whole else [_("Supply the search index and the catalogue.")]),
     ]
+    if week.findings.failed and steps:
+        return parts, _("Find out why, and run the report again.")
     return (parts, " ".join(steps)) if steps else ([_("Yes."), *parts], None)
 
 

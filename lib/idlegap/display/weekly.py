@@ -7,7 +7,7 @@ from idlegap.display import charts
 from idlegap.display.audit import damage_chart, state_meaning
 from idlegap.display.blocks import Block, Chart, Heading, Note, Tiles, Title, Tone, Verdict, grid
 from idlegap.display.causes import cause_name, certainty, has_it_stopped, how_sure, why
-from idlegap.display.decisions import Decision, coverage_text, decisions, source_name
+from idlegap.display.decisions import Decision, coverage_text, decisions, nothing_failed, source_name
 from idlegap.display.diagnosis import gap_chart, hour_chart, weekday_chart
 from idlegap.display.language import _, duration, listed, ngettext, short_date, shown
 from idlegap.display.questions import answers
@@ -25,10 +25,6 @@ def _title(name: str) -> str:
     return _("{name}: search health report", name=name or "idlegap")
 
 
-def _lead(week: Week) -> Connection:
-    return week.findings.diagnose.lead if week.findings.diagnose else Connection()
-
-
 def verdict(week: Week) -> Verdict:
     logs, index, said = week.entry.logs, week.entry.index, []
     if logs and logs.failures:
@@ -37,7 +33,7 @@ def verdict(week: Week) -> Verdict:
         said.append(ngettext("{n} product was hit.", "{n} products were hit.", logs.products_hit))
     if not said and logs and logs.is_evidence:
         said.append(_("No failure hit a product in this period."))
-        if _lead(week).failures and not logs.risky_gaps and not _lead(week).stopped_after:
+        if week.lead.days and week.lead.failures and not logs.risky_gaps and not week.lead.stopped_after:
             said.append(_("But there was no long quiet spell either, so that proves no fix."))
     if gap := coverage_text(week):
         said.append(gap)
@@ -51,11 +47,10 @@ def verdict(week: Week) -> Verdict:
         said.append(_("Whether products are wrong in search was not measured."))
     open_points = to_decide(week)
     faults = [one for one in open_points if one.is_fault]
-    said += [one.finding for one in faults if one.finding not in said and one.topic != "failures"][
-        : 1 if len(said) < 3 else 0
-    ]
-    unproved_calm = bool(_lead(week).failures) and not _lead(week).stopped_after
-    is_clear = not gap and bool(index and index.is_whole) and not week.findings.failed and not unproved_calm
+    others = [one.finding for one in faults or open_points if one.finding not in said and one.topic != "failures"]
+    said += others[: len(said) < 3]
+    unproved_calm = week.lead.failures and not week.lead.stopped_after and week.proof.gap
+    is_clear = index and index.is_whole and not (open_points or unproved_calm)
     tone: Tone = "bad" if faults else "good" if is_clear else "unknown"
     return Verdict(" ".join(said), tone)
 
@@ -76,10 +71,11 @@ def _direction(now: LogFigures | None, then: LogFigures | None) -> str:
 
 
 def _tiles(week: Week) -> Tiles:
-    logs, index, lead = week.entry.logs, week.entry.index, _lead(week)
+    logs, index, lead = week.entry.logs, week.entry.index, week.lead
+    lead = Connection() if lead.cause == "none" and not nothing_failed(week) else lead
     then = week.earlier[-1].logs if week.earlier else None
     if index:
-        value = "≥ " * (not index.is_whole) + shown(len(index.damaged))
+        value = "≥ " * (not index.is_whole or index.mapping_differences > 0) + shown(len(index.damaged))
         checked = (
             _("of {all}, checked {time}", all=index.checked, time=index.as_of)
             if index.as_of
@@ -106,14 +102,18 @@ def _tiles(week: Week) -> Tiles:
 
 
 def summary(week: Week) -> list[Block]:
-    found, lead, period = week.findings, _lead(week), week.entry.period
+    found, lead, period = week.findings, week.lead, week.entry.period
     blocks: list[Block] = [
         Title(_title(week.name), shown(period) + f" ({period.name})" * period.is_week),
         verdict(week),
         _tiles(week),
     ]
     if lead.failures:
-        blocks.append(" ".join([why(lead), *how_sure(lead), *has_it_stopped(lead)]))
+        blocks.append(
+            " ".join([why(lead), *how_sure(lead), *(has_it_stopped(lead) if lead.days or lead.stopped_after else ())])
+        )
+    if week.uses_saved_figures:
+        blocks.append(_("Some of these figures were saved by an earlier run, since they can no longer be measured."))
     absent = [
         name for name in ("diagnose", "audit", "compare") if getattr(found, name) is None and name not in found.failed
     ]
@@ -121,7 +121,11 @@ def summary(week: Week) -> list[Block]:
         blocks.append(_("Not given, and so not covered: {sources}.", sources=listed(map(source_name, absent))))
     if found.audit and found.audit.as_of and (not week.entry.index or week.entry.index.as_of != found.audit.as_of):
         blocks.append(
-            _("Search was read on {time}. That says nothing of this period, so it is left out.", time=found.audit.as_of)
+            _(
+                "Search was read on {time} (products wrong then: {n}). That is not this period's check.",
+                time=found.audit.as_of,
+                n=len(found.audit.damaged),
+            )
         )
     rows = [(one.finding, one.action, one.owner) for one in to_decide(week)]
     return [
@@ -133,6 +137,10 @@ def summary(week: Week) -> list[Block]:
 
 def _lasted(since: datetime | None, until: datetime | None) -> str:
     return duration(until.timestamp() - since.timestamp()) if since and until and until > since else _("not known")
+
+
+def _named(key: str, name: str) -> str:
+    return f"{name} ({key})" if name else key
 
 
 def products(week: Week) -> list[Block]:
@@ -151,7 +159,7 @@ def products(week: Week) -> list[Block]:
         new = set(week.newly_broken or ())
         rows = [
             (
-                f"{one.name} ({one.key})" if one.name else one.key,
+                _named(one.key, one.name),
                 _("{state} (new)", state=state_meaning(one.state)) if one.key in new else state_meaning(one.state),
                 _lasted(one.since, index.as_of),
             )
@@ -159,21 +167,15 @@ def products(week: Week) -> list[Block]:
         ]
         blocks += grid((_("Product"), _("What is wrong"), _("For how long")), rows, len(index.damaged), MOST_PRODUCTS)
     if logs and logs.hits:
-        damaged = {one.key for one in index.damaged} if index else set()
-        known = index.as_of if index and index.is_whole else None
+        wrong, healed = ({one.key: one.name for one in index.damaged}, index.healed) if index else ({}, {})
+        states = dict.fromkeys(healed, _("right again")) | dict.fromkeys(wrong, _("still wrong"))
         hits = (
-            (
-                one.key or _("not named in the logs"),
-                one.time,
-                _("still wrong")
-                if one.key in damaged
-                else _("right again")
-                if one.key and known and known > one.time
-                else _("not known"),
-            )
-            for one in logs.hits
+            (_named(one.key, (healed | wrong).get(one.key, "")), one.time, states.get(one.key, _("not known")))
+            if one.key
+            else (_("not named in the logs"), one.time, _("not known"))
+            for one in logs.hits[:MOST_PRODUCTS]
         )
-        blocks += grid((_("Product hit"), _("When"), _("At the check")), hits, most=MOST_PRODUCTS)
+        blocks += grid((_("Product hit"), _("When"), _("In search afterwards")), hits, len(logs.hits), MOST_PRODUCTS)
     return [Heading(_("Which products")), *blocks] if blocks else []
 
 
@@ -196,7 +198,10 @@ def trend_chart(week: Week) -> Chart | None:
 def evidence(week: Week) -> list[Block]:
     found, index = week.findings.diagnose, week.entry.index
     drawn = [trend_chart(week), damage_chart(one.state for one in index.damaged) if index else None]
-    drawn += [hour_chart(found), weekday_chart(found), gap_chart(found)] if found else []
+    if found:
+        days = {one.time.date() for one in found.failures} | {one.time.date() for one in found.incidents}
+        drawn += [hour_chart(found), weekday_chart(found) if len(days) > 1 else None]
+        drawn += [gap_chart(found)] if found.failures or nothing_failed(week) else []
     blocks: list[Block] = [one for one in drawn if one]
     if blocks and found and found.logs_cover:
         span = found.logs_cover
@@ -222,6 +227,12 @@ def about(week: Week) -> list[Block]:
     versions = ", ".join(f"{name} {version}" for name, version in week.versions.items())
     return [
         Heading(_("About this report")),
+        Note(
+            _(
+                "The copier is the program that copies the catalogue to search. A quiet spell is a time without "
+                "edits; it is risky if it is like those that ended in a failure."
+            )
+        ),
         Note(
             _(
                 "Period: {period}, in the time zone {zone}. Made with {versions}.",

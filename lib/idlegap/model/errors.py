@@ -1,6 +1,7 @@
 """The one kind of expected failure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 from idlegap.model.secrets import redact
@@ -22,3 +23,14 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
     names = list(choices)
     nearest = get_close_matches(wrong, names, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names[:40])}."
+
+
+@contextmanager
+def noted_in(problems: list[str] | None) -> Iterator[None]:
+    """With a list, a failure is added to it and the work goes on."""
+    try:
+        yield
+    except IdlegapError as error:
+        if problems is None:
+            raise
+        problems.append(str(error))

@@ -83,6 +83,7 @@ class Evidence:
     runs: tuple[tuple[Times, Times], ...]
     inputs: tuple[Input, ...]
     empty_files: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, table: pl.DataFrame, inputs: Sequence[Input], empty_files: Sequence[str]) -> "Evidence":

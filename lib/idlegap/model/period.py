@@ -19,6 +19,9 @@ class Period:
     def __contains__(self, moment: datetime) -> bool:
         return self.start.timestamp() <= moment.timestamp() < self.end.timestamp()
 
+    def holds_day(self, day: date) -> bool:
+        return self.start.date() <= day <= self.last_day
+
     @property
     def seconds(self) -> float:
         return self.end.timestamp() - self.start.timestamp()

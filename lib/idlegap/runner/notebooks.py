@@ -31,7 +31,7 @@ for _noisy in ("papermill", "traitlets"):
 class _ThisPython(KernelSpecManager):
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
-        return KernelSpec(argv=argv, language="python", display_name="Python 3")
+        return KernelSpec(argv=argv, language="python", display_name="Python 3", interrupt_mode="message")
 
 
 class _Kernel(AsyncKernelManager):

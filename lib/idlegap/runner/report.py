@@ -115,6 +115,8 @@ def run_report(case: Case, out: Path | None) -> Run:
             executed = _run_notebook(name, case, parameters, analysis)
             if executed.verdict:
                 found[name] = executed.verdict["finding"]
+                if unreadable := found[name].get("unreadable"):
+                    problems[name] = "\n".join(unreadable)
             else:
                 problems[name] = str(executed.problem)
             bar.update()

@@ -119,7 +119,7 @@ def _spreadsheet(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
     try:
         book = CalamineWorkbook.from_path(path)
         visible = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in visible}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in visible}
     except CalamineError as error:
         raise IdlegapError(f"{path}: this spreadsheet cannot be read ({error}).") from None
     # A cover or a sheet of notes is no table.

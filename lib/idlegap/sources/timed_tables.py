@@ -11,6 +11,7 @@ import polars as pl
 from idlegap.model.case import Case, DateOrder
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.diagnosis import Incident
+from idlegap.model.secrets import redact
 from idlegap.model.table import Table
 from idlegap.sources.moments import day_comes_first, in_zone, parse_moment, plain
 
@@ -81,7 +82,7 @@ def read_incidents(table: Table, case: Case) -> list[Incident]:
         if plain(stamp).startswith("total"):
             continue
         moment, has_time = parse_moment(stamp, day_first, f"{table.name}, entry {number}")
-        notes = ((row.get(name or "") or "").strip() for name in (what, action))
+        notes = (redact((row.get(name or "") or "").strip()) for name in (what, action))
         incidents.append(Incident(in_zone(moment, zone).astimezone(case.zone), next(notes), next(notes), has_time))
     return incidents
 

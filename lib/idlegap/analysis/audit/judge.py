@@ -129,7 +129,7 @@ class Judge:
         return Product(
             key=str(row[KEY]),
             state=state,
-            name=_name(row),
+            name=name_of(row),
             fields=tuple(fields),
             row_key=row.get(self.settings.key.lower()),
             edited_at=moment_of(row.get(self.settings.updated_at.lower()), self.zone),
@@ -141,7 +141,7 @@ class Judge:
         field = next((one.field for one in self.settings.all_lookups), self.settings.field)
         hollow = (field,) if self.has_failure_tag(document) and not self.items(field_of(document, field)) else ()
         written = moment_of(field_of(document, "@timestamp"), self.zone)
-        return Product(key, state, _name(document), hollow, written_at=written)
+        return Product(key, state, name_of(document), hollow, written_at=written)
 
     def without_catalogue(self, key: str, document: Any) -> Product | None:
         value = field_of(document, self.settings.field)
@@ -158,5 +158,5 @@ class Judge:
         )
 
 
-def _name(values: Any) -> str:
+def name_of(values: Any) -> str:
     return str(next((name for column in _NAME_COLUMNS if (name := field_of(values, column))), ""))[:200]

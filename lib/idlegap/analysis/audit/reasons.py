@@ -1,11 +1,14 @@
 """Why each product is damaged, and since when, as far as the logs and the table show."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from idlegap.analysis.audit.judge import Judge
+import polars as pl
+
+from idlegap.analysis.audit.catalogue import Catalogue
+from idlegap.analysis.audit.judge import Judge, name_of
 from idlegap.analysis.audit.values import moment_of
 from idlegap.model.case import Catalog
 from idlegap.model.findings.audit import Audit, Product
@@ -66,3 +69,14 @@ def with_logs(audit: Audit, diagnosis: Diagnosis, settings: Catalog) -> Audit:
         return replace(product, reason="variant_only") if edited and only_children else product
 
     return replace(audit, products=tuple(map(explained, audit.products)))
+
+
+def healed(audit: Audit, diagnosis: Diagnosis, catalogues: Sequence[Catalogue], settings: Catalog) -> dict[str, str]:
+    """The products whose last failure came before the read, and which the audit checked and found sound."""
+    last = {one.key: one.time for one in diagnosis.hits if one.key}
+    listed, key = {one.row_key or one.key for one in audit.products}, settings.key.lower()
+    keys = [one for one, time in last.items() if one not in listed and audit.as_of and time < audit.as_of]
+    frames = (
+        one.frame.filter(pl.col(key).is_in(keys)) for one in catalogues if key in one.frame.columns and one.lookups
+    )
+    return {row[key]: name_of(row) for frame in frames for row in frame.iter_rows(named=True)}

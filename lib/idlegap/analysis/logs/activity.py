@@ -1,5 +1,6 @@
 """When a pipeline's lookups ran, and when its logs cannot tell."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -123,7 +124,9 @@ class Activity:
         times, marks = statement.times, statement.watermarks
         if len(times) < 3 and np.isnan(marks).all():
             return Uses(NO_TIMES, NO_SPANS, ())
-        if not (marks > 0).any():  # no watermark, or one stuck at its start: every poll reads everything
+        if np.isnan(marks).all() and re.search(r"(?i)\b(?:where|call|exec|execute)\b", statement.text):
+            return Uses(NO_TIMES, np.array([[times[0] - 3 * self.period, times[-1] + self.period]]), ())
+        if not (marks > 0).any():  # no filter, or a watermark stuck at its start: every poll reads everything
             return Uses(self.at_polls(times), NO_SPANS, ("reload",))
         steps, moves = np.diff(times), np.diff(marks)
         moved = (moves != 0) & ~np.isnan(moves)

@@ -10,7 +10,7 @@ import polars as pl
 from scipy.special import betaln
 
 from idlegap.analysis.logs.activity import Flags
-from idlegap.analysis.logs.trials import Trials
+from idlegap.analysis.logs.trials import LARGEST_POOL, Trials
 from idlegap.model.findings.diagnosis import Cause, Fit
 from idlegap.model.observations import Times
 
@@ -18,6 +18,7 @@ SURVIVAL = 0.01  # how often a lookup may work on a connection that a cause says
 STRAYS = (0.5, 10)  # the Beta prior for the share of lookups that fail for other reasons
 # Costs, in natural-log units of likelihood, of being free to choose a limit, a weekday, or a start or end of the fault.
 SEARCH_COST, WEEKDAY_COST, CHANGE_COST = 4.0, 2.0, 3.0
+IMPOSSIBLE = 1000
 PAIR_SHARE = 3  # failures that each of two causes must explain
 DAY, WEEK = 1440, 10080  # minutes
 
@@ -54,7 +55,11 @@ def fit_limit(cause: Cause, trials: Trials) -> Fitted:
         failed, survived = np.sort(values[active & trials.failed]), np.sort(values[active & ~trials.failed])
         explained = len(failed) - np.searchsorted(failed, limits)
         contradicted = len(survived) - np.searchsorted(survived, limits + jitter, side="right")
-        scores = _log_likelihood(explained.astype(float), contradicted.astype(float), trials) - cost
+        # A gap that equals the limit, but for the delay in logging it, may go either way.
+        level = len(survived) - np.searchsorted(survived, limits - jitter) - contradicted
+        scores = (
+            _log_likelihood(explained.astype(float), contradicted.astype(float), trials) - cost + level * np.log(0.5)
+        )
         options.append((scores, explained, contradicted, active))
         if ((explained == trials.failed.sum()) & (contradicted == 0)).any() and not cost:
             break  # nothing beats a perfect fit
@@ -120,6 +125,9 @@ def fit_fixed_time(trials: Trials, zone: str) -> Fitted:
                     for side in (active & trials.failed, active & ~trials.failed & (ends > starts))
                 )
                 scores = _log_likelihood(explained, contradicted, trials) - cost - WEEKDAY_COST * (cycle == WEEK)
+                # Each cut ends the connections of one pool at most, and a regular time needs more than one cut.
+                cuts = np.ptp(trials.time) // (cycle * 60)
+                scores[explained > (LARGEST_POOL * (cuts + 1) if cuts else 1)] -= IMPOSSIBLE
                 options.append((scores, explained, contradicted, starts, ends))
     scores, explained, contradicted, starts, ends = max(options, key=lambda option: option[0].max())
     cycle, tied = len(scores), scores >= scores.max() - 1e-9

@@ -1,6 +1,6 @@
 """From observations to a diagnosis: one verdict for each connection."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from idlegap.analysis.logs import incidents as by_hand
-from idlegap.analysis.logs.activity import NO_TIMES, Activity
+from idlegap.analysis.logs.activity import NO_TIMES, Activity, overlaps
 from idlegap.analysis.logs.causes import fit_all, fit_limit
 from idlegap.analysis.logs.episodes import Episode, find_episodes, without_copies
 from idlegap.analysis.logs.server import ServerLog
@@ -31,6 +31,7 @@ class Line:
     activity: Activity
     episodes: list[Episode]
     covered: Times
+    doubts: Times  # errors of an application that may be failures in words that we do not know
 
     @property
     def dead(self) -> list[Episode]:
@@ -67,13 +68,15 @@ def diagnose(
         other_errors=server.errors + len(kinds) - kinds.count(Kind.RECOVERED) - len(failures),
         failed_lookups=tuple(Hit(_moment(one.time, case), one.key) for one in failed_lookups),
         unrecognised_errors=int((table["kind"] == Kind.UNRECOGNISED).sum()),
+        unexplained_errors_by_day=dict(Counter(_moment(one, case).date() for one in _doubts(table, episodes).tolist())),
         logs_cover=next(iter(_periods(_extent(table, until), case)), None),
         empty_files=evidence.empty_files,
         incidents=linked,
-        unnoticed_failures=sum(one.time not in noticed for one in failures) if incidents and len(table) else None,
+        unnoticed_failures=sum(one.time not in noticed for one in failures) if incidents and connections else None,
         early_in_the_day=by_hand.early_in_the_day(linked, case.incidents.working_hours),
         after_weekends=by_hand.after_weekends(linked),
         inputs=evidence.inputs,
+        unreadable=evidence.unreadable,
     )
 
 
@@ -97,6 +100,14 @@ def _merged(evidence: Evidence, until: float) -> tuple[pl.DataFrame, list[Episod
 def _extent(rows: pl.DataFrame, until: float) -> Times:
     """From the first record to the last, as one span or none."""
     return rows.select(pl.col("time").min(), pl.col("last").max()).drop_nulls().to_numpy().clip(max=until)
+
+
+def _doubts(rows: pl.DataFrame, episodes: list[Episode]) -> Times:
+    """The times of errors that nothing explains, less those that are part of a known episode."""
+    unknown = rows.filter(pl.col("kind") == Kind.UNRECOGNISED)["time"].to_numpy()
+    known = np.array([one.time for one in episodes])
+    unknown = unknown[~overlaps(unknown, unknown, np.column_stack([known - 2, known + 2]))]
+    return np.sort(np.append(unknown, [one.time for one in episodes if one.kind == Kind.VAGUE and not one.plugin]))
 
 
 def _lines(evidence: Evidence, table: pl.DataFrame, episodes: list[Episode], until: float) -> Iterator[Line]:
@@ -125,7 +136,7 @@ def _lines(evidence: Evidence, table: pl.DataFrame, episodes: list[Episode], unt
             covered = seen.covered if seen.period else _extent(rows, until)
             for plugin, found in _by_plugin(logged[pipeline], seen).items():
                 name = " / ".join(filter(None, (str(client), pipeline, plugin and plugin[:16])))
-                yield Line(name, plugin, seen, found, covered)
+                yield Line(name, plugin, seen, found, covered, NO_TIMES if seen.period else _doubts(rows, own))
 
 
 def _by_plugin(episodes: list[Episode], activity: Activity) -> dict[str | None, list[Episode]]:
@@ -158,11 +169,14 @@ def _readings(line: Line, edits: Times, zone: str) -> tuple[list[Trials], Connec
         options = [max(options, key=lambda uses: len(uses.times))]
     options = [options[0], *(one for one in options[1:] if accounts_for(one, dead, activity))]
     readings = [build_trials(activity, uses, dead, errors, opens_at_start=bool(activity.period)) for uses in options]
+    for one in readings:  # such a success may be a retry, on a new connection
+        after_doubt = overlaps(one.time - np.nan_to_num(one.idle), one.time + 0.001, np.column_stack([line.doubts] * 2))
+        one.counts[after_doubt & ~one.failed] = False
     misfits = [_misfits(one, zone) for one in readings] if len(readings) > 1 else [0]
     best = [index for index, count in enumerate(misfits) if count == min(misfits)]
     first = readings[best[0]]
     successes = int((~first.failed).sum())
-    clean = successes > 0 and not dead and not len(errors)
+    clean = successes > 0 and not (dead or len(errors) or len(line.doubts))
     base = Connection(line.name, len(dead), successes, options[best[0]].sources, "none" if clean else "undetermined")
     return [readings[index] for index in best], base
 

@@ -81,7 +81,7 @@ def _is_echo(row: Episode, earlier: Episode) -> bool:
         if ours is not None and theirs is not None and ours != theirs:
             return False
     if earlier.kind == Kind.RECOVERED:
-        return row.signature == "bad connection"
+        return row.signature in ("bad connection", "pool invalidated")
     if row.kind == Kind.RECOVERED:
         return False
     after_look_alike = earlier.kind == Kind.LOOK_ALIKE and row.kind == Kind.DEAD

@@ -72,7 +72,7 @@ def weigh(
     if server.settles_it:
         idle = fits["idle_timeout"].fit.log_likelihood
         second = cause if second == "idle_timeout" else second
-        clearly_better = [
+        clearly_better: list[Cause] = [
             one for one in kept if one != "unrelated" and fits[one].fit.log_likelihood > idle + ABOUT_AS_WELL
         ]
         cause, kept = "idle_timeout", [] if server.idle_closes >= 0.8 * server.could_have_said else clearly_better
@@ -131,7 +131,7 @@ def _measured(server: ServerWord, bracket: tuple[float, float], base: Connection
     """The server's closes pin the cut-off down, where they agree with what the client saw."""
     if server.settles_it and server.timeouts and not base.clocks_disagree and base.pool_size == 1:
         # Its times are cut to whole seconds, and a lookup runs a moment after its poll.
-        low, high = max(min(server.timeouts) - 1.5, 0), max(server.timeouts) + 1.5
+        low, high = max(min(server.timeouts) - 0.5, 0), max(server.timeouts) + 1.5
         if low <= bracket[1] and (high >= bracket[0] or high - low < 5):
             return _rounded((low, min(high, max(bracket[1], min(server.timeouts) + 1.5))))
     return _rounded(bracket) if np.isfinite(bracket[1]) else None

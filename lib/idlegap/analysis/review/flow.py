@@ -66,7 +66,7 @@ def _filled(template: str, fields: dict[str, str]) -> str:
 
 def document_id(pipeline: Pipeline, output: Plugin) -> str:
     """The output's id in terms of columns, where filters built it from them."""
-    fields = {}
+    fields: dict[str, str] = {}
     for one in plugins(pipeline.filters):
         fields |= _pairs(one, "add_field") | _pairs(one, "replace")
         fields |= {_path(new): f"%{{{old}}}" for name in ("copy", "rename") for old, new in _pairs(one, name).items()}

@@ -13,7 +13,8 @@ from idlegap.model.table import NUMBER
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it would print the SQL that it cannot parse
 _DIALECTS = {"postgresql": "postgres", "sqlserver": "tsql", "jtds": "tsql", "oracle": "oracle"}
-_TIME_NAME = r"(?i)(?:_at|_on|_em|dat[ae]|time)$|(?:^|_)(?:date|time|data|fecha|dt|ts)(?:_|$)|modif|update|change[d]|stamp|(?:ed)at$"
+_TIME_NAME = r"(?i)(?:_at|edat|_on|_em|date|time)$|(?:^|_)(?:date|time|data|fecha|dt|ts)(?:_|$)|modif|update|"
+_TIME_NAME += "changed|stamp"
 _EPOCH = r"(?i)unix|epoch|secs|seconds|millis|_ms\b|datediff"
 
 

@@ -1,6 +1,6 @@
 """What holding an index against its catalogue shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, get_args
 
@@ -38,6 +38,9 @@ class Audit:
     mapping_differences: dict[str, int]
     cannot_know: tuple[Blindness, ...]
     inputs: tuple[Input, ...]
+    healed: dict[str, str] = field(
+        default_factory=dict
+    )  # products that a failure hit and that are sound, with their names
 
     def keys(self, state: State) -> list[str]:
         return sorted((one.key for one in self.products if one.state == state), key=lambda key: (len(key), key))

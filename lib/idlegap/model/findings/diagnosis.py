@@ -129,6 +129,7 @@ class Diagnosis:
     other_errors: int
     failed_lookups: tuple[Hit, ...]  # for other reasons than a dead connection
     unrecognised_errors: int
+    unexplained_errors_by_day: dict[date, int]
     logs_cover: Period | None
     empty_files: tuple[str, ...]
     incidents: tuple[Incident, ...]
@@ -136,6 +137,7 @@ class Diagnosis:
     early_in_the_day: Cluster | None
     after_weekends: Cluster | None
     inputs: tuple[Input, ...]
+    unreadable: tuple[str, ...]  # only in a report, which shows the rest and exits 2
 
     @property
     def lead(self) -> Connection:

@@ -5,7 +5,7 @@ from datetime import date, datetime
 
 from idlegap.model.findings.audit import Audit, State
 from idlegap.model.findings.comparison import Comparison
-from idlegap.model.findings.diagnosis import Diagnosis, Hit
+from idlegap.model.findings.diagnosis import Connection, Diagnosis, Hit
 from idlegap.model.findings.experiments import Experiments, Proof
 from idlegap.model.findings.review import Review, WatermarkStudy
 from idlegap.model.period import Period
@@ -33,6 +33,9 @@ class LogFigures:
     risky_gaps: int
     covered_seconds: float
     is_whole: bool
+    unexplained_errors: int
+    unexplained_fixes: int  # made by hand, with no failure logged before them
+    verdict: Connection | None  # on the cause, as it stood, if anything had failed
 
     @property
     def products_hit(self) -> int:
@@ -58,7 +61,8 @@ class IndexFigures:
     checked: int
     damaged: tuple[Damage, ...]
     mapping_differences: int
-    is_whole: bool
+    is_whole: bool  # it was checked in full, and late enough to vouch for the period
+    healed: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,8 @@ class Week:
     newly_broken: tuple[str, ...] | None  # None without an audit of the period before
     still_broken: tuple[str, ...]
     repaired: tuple[str, ...]
+    lead: Connection  # from the logs, or else from the history
+    uses_saved_figures: bool
     findings: Findings
     experiments: Experiments
     proof: Proof

@@ -112,7 +112,9 @@ class SearchIndex:
                 f"{self.name}: TLS failed ({error.message}). For a private CA, give --ca-file."
             ) from None
         except TransportError as error:
-            raise IdlegapError(f"{self.name}: the search server did not answer in full ({str(error)[:200]}).") from None
+            raise IdlegapError(
+                f"{self.name}: the search server did not answer in full ({type(error).__name__})."
+            ) from None
         data = reply if isinstance(reply, bytes) else str(reply).encode()
         if meta.status != 200:
             reason = re.search(rb'"reason" ?: ?"((?:[^"\\]|\\.){1,300})', data)

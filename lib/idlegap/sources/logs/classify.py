@@ -41,8 +41,9 @@ def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column:
 
 def _stated_seconds(verb: str) -> pl.Expr:
     """Connector/J groups the digits as the JVM's locale does, and old releases count seconds."""
-    parts = pl.col("text").str.extract_groups(rf"last packet {verb} the server was ?([0-9][^a-z\n]*)(milli)?seconds")
-    digits = parts.struct[0].str.replace_all(r"[^0-9]", "").cast(pl.Float64)
+    parts = pl.col("text").str.extract_groups(rf"last packet {verb} the server was ?(\d[^a-z\n]*)(milli)?seconds")
+    western = {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for digit in range(10)}
+    digits = parts.struct[0].str.replace_many(western).str.replace_all(r"[^0-9]", "").cast(pl.Float64, strict=False)
     return digits / pl.when(parts.struct[1].is_null()).then(1).otherwise(1000)
 
 
@@ -75,6 +76,8 @@ def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
     is_event = pl.col("tagged")
     kept = pl.when(pl.col("kind") == Kind.UNRECOGNISED).then(200).otherwise(KEPT_CHARACTERS)
     return table.with_columns(
+        # Whatever its words, an error from the lookup itself is a lookup that failed.
+        kind=pl.when(in_lookup & (pl.col("kind") == Kind.UNRECOGNISED)).then(pl.lit(Kind.VAGUE)).otherwise("kind"),
         time=pl.when(adrift | pl.col("time").is_null()).then(pl.coalesce("next_time", "time")).otherwise("time"),
         pipeline=pl.when(~is_event).then(pipeline_of(head)),
         plugin=pl.when(is_event)
@@ -93,6 +96,6 @@ def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
             text.str.extract(r"(?:\(conn[=:]|Aborted connection )([0-9]+)"), head.str.extract(r"([0-9]+) \[Note\]")
         ).cast(pl.Int64, strict=False),
         thread=head.str.head(200).str.extract(r"[\[(/ ]([\w.-]*(?:exec|[Tt]hread|Worker|scheduling|task)-[0-9]+)[\])]"),
-        wording=head.str.replace_all(r"[0-9]+", "").hash(),
+        wording=head.str.replace_all(r"[0-9a-fA-F-]*[0-9][0-9a-fA-F-]*|\b[tj]id=\S+", "").hash(),
         text=redacted(text.str.head(2 * KEPT_CHARACTERS)).str.head(kept) + "",
     )

@@ -15,14 +15,14 @@ NO_YEAR = 1904  # stands in until the year is known; a leap year, so that 29 Feb
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?P<month>(?i:{'|'.join(_MONTHS)}))[a-z]*\.?"
 _YEAR, _DAY = r"(?P<year>(?:19|20)[0-9]{2})", r"(?P<day>[0-9]{1,2})"
-_CLOCK = r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2}):(?P<second>[0-9]{2})(?:[.,:](?P<fraction>[0-9]{1,9}))?"
+_CLOCK = r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,:](?P<fraction>[0-9]{1,9}))?)?"
 _PLACE = r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[A-Za-z_/-]+"
 _OFFSET = r"Z\b|UTC\b|GMT\b|[+-][0-9]{2}(?::?[0-9]{2})?\b"
 _ZONE = rf"(?:\s?(?P<half>[AaPp])[Mm]\b)?(?: ?(?P<zone>{_OFFSET}|{_PLACE}))?"
 _ISO = rf"{_YEAR}[-/.](?P<month>[0-9]{{2}})[-/.]{_DAY}(?:T|_| - | +){_CLOCK}{_ZONE}"
 _LEVEL = r"(?i:trace|debug|dbug|info|notice|warn|warning|error|fail|severe|fatal|crit|critical)"
 # What may stand before the time: levels, threads and the like, but no SQL or prose.
-_LEAD = rf"^(?:\[[^\]]{{0,60}}\] *|{_LEVEL}[ :|-]+|[DIWEF], |(?:level|lvl)=[a-zA-Z]+ |[\w.-]+\|){{0,3}}"
+_LEAD = rf"^(?:\[[^\]]{{0,60}}\] *(?:[0-9]+ +- )?|{_LEVEL}[ :|-]+|[DIWEF], |(?:level|lvl)=[a-zA-Z]+ |[\w.-]+\|){{0,3}}"
 _OPEN = rf'{_LEAD}(?:[\[(<]|(?:time|ts|t|timestamp)="?)?(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?'
 _JSON_KEY = r'"(?:@timestamp|timestamp|Timestamp|time|timeMillis|epochSecond|ts|@t|asctime|datetime|date)" ?: ?'
 _EPOCH = r"(?P<epoch>1[0-9]{9})\.?(?P<fraction>[0-9]{0,9})\b"

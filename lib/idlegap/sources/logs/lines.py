@@ -21,7 +21,7 @@ _CONTINUES = (
     r"|(?i:from|where|and|or|order|group|having|limit|left|inner|join|on|union|select)\b)|"
 ) + _TRACE
 # Django prints a failure before the line that gives its time, and rubydebug gives the time inside the event.
-_STARTS_UNTIMED = r"^(?:\{$|Internal Server Error: )"
+_STARTS_UNTIMED = r"^(?:\{$|Internal Server Error: |ERROR: +Exception in ASGI)"
 
 
 def chunks(stream: IO[bytes], size: int | None = None) -> Iterator[bytes]:
@@ -45,8 +45,8 @@ def chunks(stream: IO[bytes], size: int | None = None) -> Iterator[bytes]:
 
 def split(chunk: bytes, clock: Clock) -> tuple[pl.DataFrame, int]:
     """The lines of a chunk, with `line`, `text`, `source`, `stamp`, `is_utc` and `starts`, and how many it had."""
-    if chunk.startswith(b'{"events":'):  # a CloudWatch reply saved on one line
-        chunk = chunk.replace(b'},{"', b'}\n{"')
+    if re.match(rb'\{\s*"(?:events|results)":', chunk):  # a CloudWatch reply: each event needs a line and plain keys
+        chunk = re.sub(rb'\}, ?\{"', b'}\n{"', re.sub(rb'"field": ?("@\w{1,20}"),\s{0,40}"value":', rb"\1:", chunk))
     if any(stray in chunk for stray in b"\r\0\x1b"):
         chunk = re.sub(rb"\x1b\[[0-9;]{0,20}m", b"", chunk.translate(None, b"\r\0"))
     # Read as one column of CSV, which is the quickest way from bytes to lines.
@@ -95,7 +95,8 @@ def _use_wrapper_times(lines: pl.DataFrame, clock: Clock) -> pl.DataFrame:
     # A container often logs UTC without saying so; its wrapper does say.
     trust_wrapper = stamp.is_null() | (pl.col("outer_is_utc") & ~pl.col("is_utc"))
     paused = (wrapper.diff().over("source").abs() > pl.duration(seconds=1)).fill_null(False)
-    fresh = stamp.is_null() & wrapper.is_not_null() & (paused | ~pl.col("text").str.contains(_CONTINUES))
+    has_level = pl.col("text").str.contains(r"^ +(?:TRACE|DEBUG|INFO|WARN|ERROR) ")  # Spring pads it on the left
+    fresh = stamp.is_null() & wrapper.is_not_null() & (paused | has_level | ~pl.col("text").str.contains(_CONTINUES))
     return lines.with_columns(
         starts=pl.col("starts") | fresh,
         stamp=pl.when(trust_wrapper).then(wrapper).otherwise(stamp),

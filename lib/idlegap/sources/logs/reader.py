@@ -15,7 +15,7 @@ import xxhash
 
 from idlegap.model import secrets
 from idlegap.model.case import Case
-from idlegap.model.errors import IdlegapError
+from idlegap.model.errors import IdlegapError, noted_in
 from idlegap.model.observations import Evidence, Input, observations
 from idlegap.model.period import Period
 from idlegap.model.progress import progress
@@ -34,7 +34,7 @@ def has_logs(case: Case) -> bool:
     return any(source.paths for source in (case.logs, *case.logs.sources))
 
 
-def _sources(case: Case) -> dict[Path | str, Clock]:
+def _sources(case: Case, problems: list[str] | None = None) -> dict[Path | str, Clock]:
     """Each file or index with its clock. A file that a source names again takes that source's settings."""
     found: dict[Path | str, Clock] = {}
     for source in (case.logs, *case.logs.sources):
@@ -43,7 +43,8 @@ def _sources(case: Case) -> dict[Path | str, Clock]:
         for pattern in source.paths:
             if "://" in pattern:
                 found[pattern] = clock
-            else:
+                continue
+            with noted_in(problems):
                 found |= dict.fromkeys([STDIN] if pattern == "-" else expand(pattern, case.folder), clock)
     return found
 
@@ -52,19 +53,21 @@ def _label(path: Path, case: Case) -> str:
     return (path.relative_to(case.folder) if path.is_relative_to(case.folder) else path).as_posix()
 
 
-def read_logs(case: Case, period: Period | None = None) -> Evidence:
-    sources = _sources(case)
+def read_logs(case: Case, period: Period | None = None, problems: list[str] | None = None) -> Evidence:
+    """With `problems`, a source that cannot be read is noted there, and the others are read."""
+    sources = _sources(case, problems)
     before = _identities(sources)
     tables: dict[str, pl.DataFrame] = {}
     inputs, empty = [], []
     for source, clock in sources.items():
         if isinstance(source, str):
-            table, origin = read_log_index(source, clock, case, period)
-            tables[origin.fingerprint] = table
-            inputs.append(origin)
+            with noted_in(problems):
+                table, origin = read_log_index(source, clock, case, period)
+                tables[origin.fingerprint] = table
+                inputs.append(origin)
             continue
         label = _label(source, case)
-        with _opened(source) as file:
+        with noted_in(problems), _opened(source) as file:
             digest, size = fingerprint(file)
             if not unzipped(file).read(1):
                 empty.append(label)  # a rotation leaves one behind
@@ -72,7 +75,7 @@ def read_logs(case: Case, period: Period | None = None) -> Evidence:
                 file.seek(0)
                 tables[digest] = labelled(_observations(file, digest, size, clock, case, label), label)
                 inputs.append(Input(source.name, digest))
-    if _identities(_sources(case)) != before:
+    if _identities(_sources(case, [])) != before:
         raise IdlegapError("A log was rotated while the logs were being read. Run again.")
     if empty and not tables:
         raise IdlegapError(f"{empty[0]}: the file is empty, so it has no timestamp to read.")

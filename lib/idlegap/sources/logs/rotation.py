@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-_ROTATION = r"[-._]?20\d\d-?\d\d-?\d\d(?:[-._T]\d+)*|\.gz$|\.\d+(?=$|\.gz$|\.log)|[.-]old(?=$|\.gz$)"
+_ROTATION = r"[-._]?20\d\d-?\d\d-?\d\d(?:[-._T]\d+)*|\.gz$|(?<!\d)\.\d+(?=$|\.gz$|\.log)|[.-]old(?=$|\.gz$)"
 
 
 def client_name(path: str) -> str:

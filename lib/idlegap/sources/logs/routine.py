@@ -99,7 +99,7 @@ def poll_observations(polls: pl.DataFrame) -> pl.DataFrame:
         )
     polls = polls.filter(
         statement.str.contains(r"(?i)\b(?:from|call|exec|execute)\b")
-        & ~statement.str.contains(r"(?i)\boffset [1-9]|^select 1 from (?:dual|sysibm)")
+        & ~statement.str.contains(r"(?i)\boffset [1-9]|^prepare |^select 1 from (?:dual|sysibm)")
     )
     dates, numbers = _bounds(polls["statement"])
     polls = polls.with_columns(

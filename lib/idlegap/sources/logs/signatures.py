@@ -21,8 +21,13 @@ def _any(*patterns: str) -> str:
 
 # A reset socket says nothing of what was at its other end.
 _DATABASE = (
-    r"(?i)mysql|maria|jdbc|sequel|sqlalchemy|psycopg|postgres|npgsql|sqlclient|sqlserver|oracle|hibernate|hikari"
-    r"|java\.sql|activerecord|trilogy|knex|typeorm|prisma|\bpdo|django\.db|\bpq:|pgx|node_modules/pg|fatal: true"
+    r"java\.sql\.|JDBC|SQL[A-Za-z]*Exception|Sequel::|com\.mysql|org\.mariadb|org\.postgresql|oracle\.(?:jdbc|net)"
+    r"|sqlalchemy|pymysql|MySQLdb|psycopg|asyncpg|django\.db|Npgsql|SqlClient|MySql|Mysql2|Trilogy|PG::|PDO|\bpq: |pgx"
+    r'|node_modules/(?:mysql|mariadb|pg|knex|tedious|typeorm|sequelize)|QueryFailedError|fatal"?: ?true'
+    r"|:(?:3306|5432|1433|1521)\b|\A[^\n]*(?i:[ \[(](?:mysql|mariadb|postgres(?:ql)?|database|db)[ :\])])"
+)
+_ELSEWHERE = (
+    r"(?i)outputs\.(?:elastic|open)search|inputs\.(?:beats|tcp|http)|logstash\.beats|ClientAbort|Manticore|redis|kombu"
 )
 _SERVER_LINE = r"\[(?:Note|Warning|System|ERROR)\]"
 _NODE_CLOSE = r"PROTOCOL_CONNECTION_LOST|Connection lost: The server closed|read ECONNRESET|because of inactivity"
@@ -36,7 +41,8 @@ SIGNATURES = (
         r"'wait_timeout' period of \d+ seconds was exceeded"), unless="user: 'unauthenticated'"),
     Signature("server abort", Kind.SERVER_ERROR, _any(
         r"Aborted connection \d+", "Access denied for user", "Got (?:an error|timeout) (?:reading|writing) comm",
-        "Too many connections"), needs=_SERVER_LINE),
+        "Too many connections", r"\[Repl\].*Lost connection", "Slave I/O.*Lost connection",
+        "Error reading packet from server"), needs=_SERVER_LINE),
     Signature("server restart", Kind.SERVER_RESTART, _any(
         "ready for connections", "Normal shutdown", "Shutdown complete", r"Starting MariaDB \d", "Received SHUTDOWN",
         "starting as process"), needs=_SERVER_LINE, unless="X Plugin"),
@@ -44,9 +50,11 @@ SIGNATURES = (
         "Starting Logstash", r"Pipeline (?:\S+ )?started", " - Start completed", r"Started \w+ in [\d.]+ seconds",
         "Server startup in", "Booting worker with pid", r"celery@\S+ ready", "Application started. Press")),
     Signature("pool housekeeping", Kind.IGNORED, r" - Closing connection \S+: \("),
+    Signature("an earlier error, quoted", Kind.IGNORED, r'"job" ?: ?\{.*"error_message"'),
+    Signature("pool invalidated", Kind.RECOVERED, "Disconnection detected on checkout|IJ000621"),
     Signature("caught by the pool", Kind.RECOVERED, _any(
         "Failed to validate connection", "closing bad idle connection", "[Pp]ool pre-ping on connection .* failed",
-        "Disconnection detected on checkout", "discard long time none received connection")),
+        "discard long time none received connection", "IJ030027", "failed Connection test")),
     Signature("failed connect", Kind.LOOK_ALIKE, _any(
         "has not received any packets", "Could not connect to", "Can't connect to",
         r"Unable to connect to (?:any|data)", "Could not create connection to database", "Socket fail to connect",
@@ -59,13 +67,15 @@ SIGNATURES = (
         r"connection to server (?:at|on) .* failed", "while establishing a connection", "Connect Timeout expired",
         "Connection is not available, request timed out", "Unable to acquire JDBC Connection",
         "ConnectionImpl.createNewIO", "Couldn't connect to server", "Mysql2::Client#connect",
-        "mysql2/client.rb.* .connect'")),
+        "T4CConnection.logon", "could not establish a secure connection", "pre-login handshake",
+        "Timeout acquiring a connection", "mysql2/client.rb.* .connect'")),
     Signature("refused connect", Kind.LOOK_ALIKE, _any(
         "[Cc]onnection refused", "ECONNREFUSED", "connect ETIMEDOUT", "[Cc]onnect timed out", "UnknownHostException",
-        "SSLHandshakeException", "no such host"), needs=_any(_DATABASE, ":3306|:5432")),
+        "SSLHandshakeException", "no such host"), needs=_DATABASE),
     Signature("query timed out", Kind.LOOK_ALIKE, _any(
         r"during query \((?:The read operation )?timed out", "Timeout waiting for a response from the last query",
-        "Command Timeout expired", "Execution Timeout Expired", "Statement cancelled due to timeout")),
+        "Command Timeout expired", "Execution Timeout Expired", "Statement cancelled due to timeout",
+        "TimeoutException: Timeout (?:during reading attempt|in IO operation)", "MySqlException.*Timeout expired")),
     Signature("other cause", Kind.ERROR, _any(
         "Deadlock found", "deadlock detected", "deadlock victim", "Lock wait timeout", "error in your SQL syntax",
         "SQLSyntaxError", "Query execution was interrupted", "Duplicate entry", "Unknown column",
@@ -90,7 +100,7 @@ SIGNATURES = (
         "MySQL client is not connected", "MySQL Connection not available", "TRILOGY_CLOSED_CONNECTION",
         r"InterfaceError:? ?\(0, ''\)", "Connection was killed", "Server has closed the connection")),
     Signature("go driver", Kind.DEAD,
-              r"\[mysql\] .*(?:unexpected EOF|broken pipe|connection reset)|invalid connection\b",
+              r"\[mysql\] .*(?:unexpected EOF|broken pipe|connection reset|timed out)|invalid connection\b",
               unless="invalid connection (?:string|option|param)"),
     Signature(".NET driver", Kind.DEAD, _any(
         "Failed to read the result set", "Expected to read 4 header bytes", "Reading from the stream has failed",
@@ -100,20 +110,24 @@ SIGNATURES = (
         "I/O error occurr?ed while sending to the backend", "server closed the connection unexpectedly",
         "terminating connection due to", "SSL SYSCALL error", "SSL connection has been closed unexpectedly",
         "This connection has been closed", "Connection terminated unexpectedly",
-        "InterfaceError: connection already closed", "could not receive data from server")),
+        "InterfaceError: connection already closed", "could not receive data from server",
+        r"(?:Operational|Interface|DoesNotExist)Error[^\n]{0,99}connection (?:is|was) (?:closed|lost)",
+        "can't get socket descriptor",
+        "PG::UnableToSend")),
     Signature("Oracle", Kind.DEAD, _any(
         "ORA-(?:02396|03113|03114|03135|01012|00028|17002|17008|17410)", "No more data to read from socket",
         "SQLRecoverableException: (?:Closed Connection|I/?O (?:Error|Exception))", "DPY-4011", "DPI-1080")),
     Signature("SQL Server", Kind.DEAD, "SQLServerException: The connection is (?:closed|broken)"),
     Signature("reset socket", Kind.DEAD,
-              "[Cc]onnection reset|ECONNRESET|EPIPE|[Bb]roken pipe|read ETIMEDOUT|forcibly closed",
-              needs=_DATABASE, unless=r"outputs\.(?:elastic|open)search|ClientAbortException|Manticore"),
+              "[Cc]onnection reset|ECONNRESET|EPIPE|[Bb]roken pipe|read ETIMEDOUT|forcibly closed|"
+              r"read: connection timed out|timed out \(Read failed\)",
+              needs=_DATABASE, unless=_ELSEWHERE),
     Signature("database error", Kind.VAGUE, _any(
         "Exception when executing JDBC query", "Unable to execute statement", "Failed executing DbCommand",
         r"SQL Error: -?\d+, SQLState", r"SQLSTATE\[", r"ORA-\d{5}", r"SQL[A-Za-z]*Exception", r"Sequel::[A-Z]",
         "JDBCConnectionException", r"[Ss]qlException", r"(?:Operational|Programming|Integrity|Interface|Database)Error",
         "Mysql2::Error", "ActiveRecord::(?:Statement|Connection)", r"\bER_[A-Z_]+", r"Error \d{4}(?: \(\w+\))?: ",
-        "DataAccess[A-Za-z]*Exception")),
+        "DataAccess[A-Za-z]*Exception"), unless="kombu|redis"),
     Signature("unrecognised", Kind.UNRECOGNISED,
               r'\A[^\n]*(?:\b(?:ERROR|FATAL|SEVERE|CRITICAL)\b|"level" ?: ?"error")'),
 )  # fmt: skip

@@ -18,6 +18,7 @@ class Prefix:
     pattern: str
     guard: str = ""
     is_csv: bool = False
+    time_at_end: str = ""
 
     def fits(self, line: str) -> bool:
         return re.match(self.guard + self.pattern, line) is not None
@@ -26,6 +27,9 @@ class Prefix:
         text = pl.col("text")
         groups = lines["text"].str.extract_groups(f"^(){self.pattern}").struct.unnest()
         inner = text.str.replace(f"^{self.pattern}", "")
+        if self.time_at_end:
+            inner = inner.str.replace(self.time_at_end, "")
+            groups = groups.with_columns(time=lines["text"].str.extract(self.time_at_end).fill_null(groups["time"]))
         if self.is_csv:
             inner = inner.str.strip_suffix('"').str.replace_all('""', '"', literal=True)
             groups = groups.with_columns(pl.col("time").str.replace(r"\.\d+$", "${0}Z"))
@@ -51,24 +55,32 @@ class Envelope:
             return pl.col("text").str.extract(rf'"(?:{names})" ?: ?"?([^",}}]*)')
 
         quoted = pl.col("text").str.extract(rf'"(?:{self.text})" ?: ?({_STRING})')
-        inner = quoted.str.json_path_match("$")
+        # journald writes a message with colour codes as a list of bytes.
+        listed = pl.col("text").str.extract(rf'"(?:{self.text})" ?: ?(\[[0-9, ]*\])').str.json_decode(pl.List(pl.UInt8))
+        decoded = listed.map_elements(lambda codes: bytes(codes).decode(errors="replace"), pl.String)
+        inner = quoted.str.json_path_match("$").fill_null(decoded.str.replace_all(r"\x1b\[[0-9;]*m", ""))
         found = {"time": value(self.time).str.replace(r" .*\d$", "${0}Z").forward_fill(), "source": value(self.source)}
         if self.splits_long_lines:
             found["partial"] = pl.when(~inner.str.ends_with("\n") & (inner.str.len_bytes() >= 16000)).then(pl.lit("P"))
-        return _with(lines, inner.str.strip_chars_end("\r\n"), found).drop_nulls("text")
+        # The rest of the envelope goes. A line that is no JSON at all stays as it is.
+        plain = pl.when(~pl.col("text").str.contains(r'^\s*(?:[{}\]"]|\[$)')).then("text")
+        return _with(lines, inner.str.strip_chars_end("\r\n").fill_null(plain), found).drop_nulls("text")
 
 
 # Outermost first: one file may have several.
 WRAPPERS = (
     Envelope(r'\s*\{? ?"(?:__CURSOR|__REALTIME_TIMESTAMP|_HOSTNAME|SYSLOG_IDENTIFIER|MESSAGE)" ?:', "MESSAGE",
              "__REALTIME_TIMESTAMP", "CONTAINER_NAME|SYSLOG_IDENTIFIER"),
-    Envelope(r'(?:\{.*| +)"(?:logStreamName|ingestionTime|@logStream|@message)" ?:|'
+    Envelope(r'(?:\{.*| +)"(?:logStreamName|ingestionTime|@logStream|@message|@ptr)" ?:|'
              rf'\{{"timestamp": ?\d{{13}}, ?"message": ?{_STRING}\}}',
              "@?message", "@?timestamp", "logStreamName|@logStream"),
     Envelope(r'\{(?:"[^"]*" ?: ?"[^"]*", ?)*"log" ?: ?"', "log", "time", "container_name", splits_long_lines=True),
     Prefix(r'"?(?P<time>1\d{12}|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3})"?,"?', is_csv=True),
     Prefix(r"\[(?P<source>pod/[^\] ]+)\] "),
     Prefix(r"(?P<source>[A-Za-z][\w.-]{0,99}) +\|(?: |$)", guard=r"(?![A-Z]+ )"),
+    Prefix(r"(?P<source>\d+\|[\w.-]{1,99}) *\| ?"),  # pm2, and then its time
+    Prefix(r"(?P<time>\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?(?:Z|[+-]\d\d:\d\d))?): "),
+    Prefix(r"EVENTS\t(?P<time>1\d{12})\t", time_at_end=r"\t(1\d{12})$"),
     Prefix(rf"(?P<time>{_ISO}) std(?:out|err) (?:(?P<partial>P)|F) ?"),
     Prefix(rf"(?:<\d+>)?1 (?P<time>{_ISO}) (?P<source>\S+ \S+) \S+ \S+ (?:-|\[[^\]]*\]) ?"),
     Prefix(rf"(?:<\d+>)?(?:[A-Z][a-z]{{2}} )?(?P<time>[A-Z][a-z]{{2}} [ \d]\d \d\d:\d\d:\d\d(?:\.\d+)?|{_ISO}) "
@@ -82,9 +94,11 @@ def unwrap(lines: pl.DataFrame) -> pl.DataFrame:
     """The programs' own `text`, with the wrapper's `time` and `source` as columns where it gives them."""
     sample = _sample(lines)
     for wrapper in WRAPPERS:
-        fitting = sum(map(wrapper.fits, sample))
+        # Inside a wrapper that gave the time, another time is the program's own.
+        is_second_time = "time" in lines.columns and isinstance(wrapper, Prefix) and wrapper is WRAPPERS[-1]
+        fitting = 0 if is_second_time else sum(map(wrapper.fits, sample))
         # A stray match must not make an envelope drop every other line, nor a prefix invent sources.
-        if fitting and fitting * 10 >= len(sample):
+        if fitting and fitting * 16 >= len(sample):
             lines = wrapper.remove(lines)
             if "partial" in lines.columns:
                 lines = _rejoin(lines)
@@ -93,7 +107,7 @@ def unwrap(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _sample(lines: pl.DataFrame) -> list[str]:
-    spread = lines["text"].gather_every(len(lines) // _SAMPLE | 1)
+    spread = pl.concat([lines["text"].head(_SAMPLE // 2), lines["text"].gather_every(len(lines) // _SAMPLE | 1)])
     return [line for line in spread.str.head(2000) if line and not line.startswith(("\t", "  File", "    at "))]
 
 

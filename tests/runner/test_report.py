@@ -1,0 +1,174 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import nbformat
+import pytest
+
+from idlegap.experiments.server import free_port
+from idlegap.runner.workspace import init
+from tests.support.running import CASES, IDLEGAP, process, write
+
+RECORDED = CASES / "recorded"
+DAY = ("--since", "2026-12-31", "--until", "2026-12-31")
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """With only the empty incident list, a report runs two notebooks."""
+    folder = tmp_path / "loja {ação} [1]"
+    init(folder)
+    return folder
+
+
+def edit(path, change):
+    notebook = nbformat.read(path, as_version=4)
+    change(notebook.cells)
+    nbformat.write(notebook, path)
+
+
+def page(folder):
+    return (folder / "report.html").read_text()
+
+
+def test_real_logs(workspace, tmp_path):
+    for name in ("logstash-plain.log", "mariadb-error.log"):
+        write(workspace / "logs" / name, (RECORDED / name).read_bytes())
+    write(workspace / "case.toml", 'timezone = "UTC"\nlogs.paths = ["logs/*"]')
+    edit(
+        workspace / "notebooks/weekly-report.ipynb",
+        lambda cells: cells.append(nbformat.v4.new_markdown_cell("Our own remark")),
+    )
+    done = process("report", workspace, *DAY, "--out", tmp_path / "out", "--fail-on-findings")
+    assert (done.returncode, done.stderr) == (1, "")
+    for words in (
+        "5 failures in this period",
+        "in 3 of 5 failures",
+        "about 20 s",
+        "the search index and the old and new queries",
+        "Our own remark",
+    ):
+        assert words in page(tmp_path / "out")
+    assert not any(
+        words in page(tmp_path / "out") for words in ("import api", "SELECT", "localhost", "conn=", "<script")
+    )
+    results = json.loads((tmp_path / "out/analysis/results.json").read_text())
+    assert results["diagnose"] == json.loads(process("diagnose", "--case", workspace, "--json").stdout) | {
+        "logs_cover": results["diagnose"]["logs_cover"]
+    }
+    assert len(list(workspace.glob(".idlegap/cache/*"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("notebook", "change", "words", "on_the_page"),
+    [
+        (
+            "01-failures",
+            lambda cells: cells.append(nbformat.v4.new_code_cell("1 / 0")),
+            "ZeroDivisionError",
+            "could not be completed",
+        ),
+        (
+            "01-failures",
+            lambda cells: cells.insert(3, nbformat.v4.new_code_cell("raise SystemExit(0)")),
+            "no verdict",
+            "could not be completed",
+        ),
+        ("weekly-report", lambda cells: cells.pop(), "no verdict", "could not be made"),
+    ],
+)
+def test_a_notebook_that_fails_exits_2_and_leaves_no_older_page(
+    workspace, tmp_path, notebook, change, words, on_the_page
+):
+    write(tmp_path / "out/report.html", "Last week's all-clear")
+    edit(workspace / f"notebooks/{notebook}.ipynb", change)
+    done = process("report", workspace, "--out", tmp_path / "out")
+    assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
+    assert on_the_page in page(tmp_path / "out") and "Last week" not in page(tmp_path / "out")
+    assert (tmp_path / f"out/analysis/{notebook}.ipynb").exists()
+
+
+def test_markup_stays_text_and_no_secret_is_written_though_a_source_is_down(workspace, tmp_path):
+    markup = "<script>alert(1)</script>"
+    log = (RECORDED / "logstash-plain.log").read_text().replace(":id=>16", f':id=>"{markup}"')
+    write(workspace / "a.log", log.replace("by peer", "by peer jdbc:mariadb://db/x?password=hush-1 hush-2 hush-3"))
+    write(workspace / "by-hand.csv", f"when,what,action\n2026-12-31 04:30,{markup} password=hush-4,=cmd|x\n")
+    settings = (
+        f'name = "{markup}"\ntimezone = "UTC"\nlogs.paths = ["a.log", "gone.log"]\nincidents.path = "by-hand.csv"\n'
+    )
+    write(workspace / "case.toml", settings + f'index.source = "http://me:hush-3@127.0.0.1:{free_port()}/products"')
+    edit(
+        workspace / "notebooks/02-index-audit.ipynb",
+        lambda cells: cells.insert(2, nbformat.v4.new_code_cell("import os; os.environ['IDLEGAP_DB_PASSWORD']")),
+    )
+    done = process(
+        "report", workspace, *DAY, "--out", tmp_path / "out", env={**os.environ, "IDLEGAP_DB_PASSWORD": "hush-2"}
+    )
+    assert (done.returncode, "gone.log" in done.stderr, "did not answer" in done.stderr) == (2, True, True)
+    assert "5 failures" in page(tmp_path / "out") and "search against the catalogue" in page(tmp_path / "out")
+    written = [
+        path for folder in (tmp_path / "out", workspace / "history") for path in folder.rglob("*") if path.is_file()
+    ]
+    assert [
+        path.name for path in written if "hush-" in path.read_text()
+    ] == [] and "hush-" not in done.stderr + done.stdout
+    assert not any("<script" in path.read_text() for path in written if path.suffix == ".html")
+    assert (
+        "&lt;script&gt;" in page(tmp_path / "out")
+        and "'=cmd|x" in (tmp_path / "out/analysis/incidents.csv").read_text()
+    )
+
+
+def test_a_killed_or_overlapping_run_loses_nothing(workspace, tmp_path):
+    out, started = tmp_path / "out", tmp_path / "started"
+    assert process("report", workspace, "--out", out).returncode == 0
+    finished = page(out)
+    wait = f"import os, time; open({str(started)!r}, 'w').write(str(os.getpid())); time.sleep(120)"
+    edit(workspace / "notebooks/01-failures.ipynb", lambda cells: cells.append(nbformat.v4.new_code_cell(wait)))
+    with subprocess.Popen([IDLEGAP, "report", workspace, "--out", out]) as run:
+        while not (started.exists() and started.read_text()):
+            assert run.poll() is None
+            time.sleep(0.1)
+        second = process("report", workspace, "--out", out)
+        run.kill()
+        os.kill(int(started.read_text()), signal.SIGKILL)
+    assert (second.returncode, "another report" in second.stderr) == (2, True)
+    assert "not finished" in page(out) and page(out / "previous") == finished
+
+
+def test_a_folder_of_the_user_is_not_replaced(workspace, tmp_path):
+    write(tmp_path / "out/analysis/thesis.txt", "mine")
+    assert process("report", workspace, "--out", tmp_path / "out").returncode == 2
+    assert (tmp_path / "out/analysis/thesis.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("parameter", "status", "words"), [("timezone", 0, ""), ("timezon", 1, "Did you mean 'timezone'")]
+)
+def test_plain_papermill(workspace, tmp_path, parameter, status, words):
+    command = [
+        sys.executable,
+        "-m",
+        "papermill",
+        "notebooks/01-failures.ipynb",
+        tmp_path / "out.ipynb",
+        "-p",
+        parameter,
+        "Asia/Tokyo",
+    ]
+    environment = {**os.environ, "PATH": os.pathsep.join([str(IDLEGAP).removesuffix("idlegap"), os.environ["PATH"]])}
+    done = subprocess.run(command, cwd=workspace, capture_output=True, text=True, env=environment)
+    assert (done.returncode, words in done.stderr) == (status, True)
+    assert status or "Times are in Asia/Tokyo" in (tmp_path / "out.ipynb").read_text()
+
+
+def test_init_overwrites_nothing_and_names_an_older_notebook(workspace):
+    path = workspace / "notebooks/01-failures.ipynb"
+    older = path.read_text().replace('"revision": ', '"revision": -')
+    write(path, older)
+    write(workspace / "case.toml", "# mine")
+    assert "Your 01-failures.ipynb is older" in process("init", workspace, "--example").stdout
+    assert (path.read_text(), (workspace / "case.toml").read_text()) == (older, "# mine")

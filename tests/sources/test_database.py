@@ -1,0 +1,113 @@
+import pytest
+import trustme
+
+from idlegap import api
+from idlegap.experiments.server import private_server
+from idlegap.model.errors import IdlegapError
+from idlegap.sources.database.address import Address
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.database.statement import Statement
+from tests.support.faults import FailingProxy
+from tests.support.running import case, needs, write
+
+
+def query(tmp_path, url, sql, **settings):
+    return api.query(case(database={"url": url, **settings}), write(tmp_path / "q.sql", sql))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mysql://me:p@ss/w#rd@db.example:3307/shop",
+        "mariadb://me:p%40ss%2Fw%23rd@db.example:3307/shop",
+        "jdbc:mariadb://db.example:3307/shop?user=me&password=p@ss/w#rd&socketTimeout=5",
+    ],
+)
+def test_urls_as_people_paste_them(url):
+    address = Address.parse(url)
+    assert (str(address), address.user, address.password) == ("db.example:3307/shop", "me", "p@ss/w#rd")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DELETE FROM t",
+        "SELECT 1; DROP TABLE t",
+        "SELECT 1 INTO @x",
+        "SELECT * FROM t FOR UPDATE",
+        "WITH a AS (SELECT 1) UPDATE t SET x = 1",
+        "SELECT 1 /*! INTO OUTFILE 'x' */",
+        "CALL tidy()",
+    ],
+)
+def test_a_statement_that_writes_is_refused(sql):
+    with pytest.raises(IdlegapError, match="read-only"):
+        Statement.reading(sql, "q.sql", "mysql")
+
+
+def test_words_in_text_and_comments_are_only_text():
+    sql = "-- update :x\nSELECT REPLACE(a, 'into', ':y'), `delete` FROM t WHERE b > :sql_last_value; -- end"
+    assert (
+        Statement.reading(sql, "q.sql", "mysql")
+        .bound({"sql_last_value": "0"})
+        .endswith("':y'), `delete` FROM t WHERE b > 0")
+    )
+
+
+def test_a_function_that_writes_is_stopped_by_the_server(tmp_path, mariadb, database):
+    function = "CREATE FUNCTION sneak() RETURNS INT DETERMINISTIC BEGIN INSERT INTO t VALUES (1); RETURN 1; END"
+    mariadb.run("CREATE TABLE t (x INT)", function, database=database)
+    with pytest.raises(IdlegapError, match="READ ONLY"):
+        query(tmp_path, mariadb.url(database), "SELECT sneak()")
+    assert mariadb.run("SELECT * FROM t", database=database) == ()
+
+
+def test_statements_share_one_snapshot_and_one_clock(tmp_path, mariadb, database):
+    mariadb.run("CREATE TABLE t (x INT)", "INSERT INTO t VALUES (1)", database=database)
+    sql = write(tmp_path / "q.sql", "SELECT x, NOW(6) FROM t")
+    with Queries(case(database={"url": mariadb.url(database)})) as queries:
+        first = queries.table(sql).frame.rows()
+        mariadb.run("UPDATE t SET x = 2", database=database)
+        assert queries.table(sql).frame.rows() == first
+    assert not queries.session.connection.open
+
+
+def test_rows_of_every_length_arrive_whole(tmp_path, mariadb, database):
+    rows = query(tmp_path, mariadb.url(database), "SELECT REPEAT('é', seq * seq) AS v FROM seq_0_to_300")
+    assert rows["v"].tolist() == ["é" * (n * n) for n in range(301)]
+
+
+@pytest.mark.parametrize("silently", [False, True])
+def test_a_connection_lost_mid_read_is_an_error(tmp_path, mariadb, database, silently):
+    with FailingProxy(mariadb.port, 200_000, silently) as proxy, pytest.raises(IdlegapError, match="lost or timed out"):
+        query(tmp_path, mariadb.url(database, proxy.port), "SELECT seq FROM seq_1_to_500000", timeout_seconds=1)
+
+
+def test_select_is_enough_and_the_password_may_come_from_anywhere(tmp_path, mariadb, database, monkeypatch):
+    mariadb.run(
+        f"CREATE USER {database}@'127.0.0.1' IDENTIFIED BY 'sésame'",
+        f"GRANT SELECT ON {database}.* TO {database}@'127.0.0.1'",
+    )
+    url = f"mysql://{database}@127.0.0.1:{mariadb.port}/{database}"
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(IdlegapError, match="Access denied") as refused:
+        query(tmp_path, url.replace("@", ":wrong-word@"), "SELECT 1")
+    assert "wrong-word" not in str(refused.value)
+    monkeypatch.setenv("IDLEGAP_DB_PASSWORD", "sésame")
+    assert len(query(tmp_path, url, "SELECT 1")) == 1
+    monkeypatch.delenv("IDLEGAP_DB_PASSWORD")
+    write(tmp_path / ".my.cnf", f"[client]\nuser=lab\npassword={mariadb.password}\n")
+    assert len(query(tmp_path, url.replace(f"{database}@", ""), "SELECT 1")) == 1
+
+
+def test_tls_is_required_and_verified_when_asked_for(tmp_path, mariadb):
+    needs("mariadbd")
+    authority, pem, ca_file = trustme.CA(), tmp_path / "server.pem", tmp_path / "ca.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.cert_pem.write_to_path(ca_file)
+    with pytest.raises(IdlegapError, match="SSL is required"):
+        query(tmp_path, mariadb.url("mysql") + "?ssl=true", "SELECT 1")
+    with private_server(f"--ssl-cert={pem}", f"--ssl-key={pem}") as server:
+        assert len(query(tmp_path, server.url("mysql") + f"?ssl-ca={ca_file}", "SELECT seq FROM seq_1_to_9999")) == 9999
+        with pytest.raises(IdlegapError, match="CERTIFICATE_VERIFY_FAILED"):
+            query(tmp_path, server.url("mysql") + "?sslMode=verify-full", "SELECT 1")
