@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import io
 import json
 import os
 import signal
@@ -403,6 +404,8 @@ def main() -> None:
     # A scheduler's stop, or a closed terminal, unwinds as Ctrl-C does: servers end and partial files go.
     for name in ("SIGTERM", "SIGHUP"):
         signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a scheduler's locale may be ASCII
     try:
         app()
     except Exception as error:

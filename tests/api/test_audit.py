@@ -2,6 +2,8 @@ import csv
 import gzip
 import json
 import random
+import re
+from datetime import date
 
 import polars as pl
 import pytest
@@ -245,3 +247,21 @@ def test_the_logs_say_why(tmp_path):
         ("stale", "variant_only"),
         ("orphaned", "deleted"),
     }
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: text.replace("updated_at", "Updated At"),
+        lambda text: re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", text),
+        lambda text: re.sub(r"\d{4}-\d\d-\d\d", lambda day: f"{date.fromisoformat(day[0]):%d %b %Y}", text),
+        lambda text: f"Products,,,\n\n{text}Total,,180,\n",
+    ],
+)
+def test_an_export_as_people_save_it(tmp_path, respell):
+    catalog = {
+        "products": write(tmp_path / "p.csv", respell((DAMAGED / "products.csv").read_text())),
+        "variants": str(DAMAGED / "variants.csv"),
+    }
+    index = {"source": str(DAMAGED / "index.ndjson"), "as_of": "2026-11-30T10:00:00"}
+    assert lists(api.audit(case(timezone="America/Sao_Paulo", catalog=catalog, index=index))) == EXPECTED

@@ -18,7 +18,7 @@ logs.paths = ["a.log"]
 incidents.path = "by-hand.csv"
 catalog = {{ products = "{audit}/products.csv", variants = "{audit}/variants.csv" }}
 index = {{ source = "{audit}/index.ndjson", as_of = {as_of} }}
-pipeline.paths = ["{cases}/reviews/fixed.conf"]
+pipeline = {{ paths = ["{cases}/reviews/fixed.conf"], cutoff_seconds = 28800 }}
 accepted_risks = [{{ risk = "Untested", reason = "No staging", date = 2026-11-01, topic = "proof" }}]
 """
 HEALTHY, FAILING = Shop(), Shop(idle_limit=8 * HOUR)

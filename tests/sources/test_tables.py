@@ -25,6 +25,7 @@ def incidents(path, **settings):
         "Fecha\tHora\tQué pasó\n16 de noviembre de 2026\t8:15 a. m.\tSem preço\n",
         'sep=;\nCarimbo de data/hora;Problema\n"segunda-feira, 16 de novembro de 2026 às 08:15";Sem preço',
         "Timestamp,Problem\n2026-11-16 05:15:00 GMT-3,Sem preço\n",
+        "Date, Time, What\n2026-11-16, 08:15, Sem preço\nTotal, , 1\n",
         "Date,Time,What\n46342,0.34375,Sem preço\n",
     ],
 )

@@ -107,7 +107,7 @@ def _catalogues(queries: Queries, case: Case) -> tuple[list[Catalogue], list[Inp
 
     def dated(table: Table, source: str) -> Table:
         is_from_server = source.lower().endswith(".sql") and queries.session.dialect == "mysql"
-        return table if is_from_server else with_iso_times(table, case.date_order)
+        return table if is_from_server else with_iso_times(table, case.date_order, settings.updated_at.lower())
 
     catalogues, inputs = [], []
     for number, source in enumerate(settings.products):

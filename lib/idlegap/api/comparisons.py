@@ -13,6 +13,7 @@ from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.comparison import AtWatermark, Comparison, Difference
 from idlegap.model.packing import Rows
+from idlegap.model.table import column_name
 from idlegap.sources.database.queries import Queries, is_statement
 from idlegap.sources.database.statement import WATERMARK
 from idlegap.sources.spool import Spool
@@ -39,7 +40,7 @@ class ComparisonResult(Result[Comparison]):
 
 
 def _compare_rows(old: Rows, new: Rows, case: Case) -> Compared:
-    key, tolerance = tuple(name.lower() for name in case.comparison.key), case.comparison.tolerance
+    key, tolerance = tuple(map(column_name, case.comparison.key)), case.comparison.tolerance
     names = analysis.shared_columns(old.columns, new.columns, key)
     counts, seconds = [], []
     with Spool.storage() as storage:

@@ -19,6 +19,12 @@ NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?$"
 EXACT_JSON = msgspec.json.Decoder(float_hook=Decimal)
 
 
+def column_name(heading: str) -> str:
+    """Lower-cased, as Logstash has it. "Updated At" is `updated_at`."""
+    name = heading.strip().lower()
+    return name.replace(" ", "_") if name.replace(" ", "").isalpha() else name
+
+
 @dataclass(frozen=True)
 class Table:
     """Every value is the text that its source gave, or null, so nothing is rounded on the way in."""
@@ -29,9 +35,9 @@ class Table:
     origin: Input
 
     def column(self, wanted: str, option: str) -> str:
-        if wanted.lower() not in self.types:
+        if wanted not in self.types and column_name(wanted) not in self.types:
             raise IdlegapError(f"{self.name}: there is no column '{wanted}' ({option}). {suggest(wanted, self.types)}")
-        return wanted.lower()
+        return wanted if wanted in self.types else column_name(wanted)
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,6 @@ def field_of(document: Any, path: str) -> Any:
         document = (
             document[step]
             if step in document
-            else next((v for k, v in document.items() if k.lower() == step.lower()), None)
+            else next((v for k, v in document.items() if column_name(k) == column_name(step)), None)
         )
     return document

@@ -16,7 +16,7 @@ from typing import Any
 import polars as pl
 
 from idlegap.model.errors import IdlegapError
-from idlegap.model.table import NUMBER, ColumnType, Table
+from idlegap.model.table import NUMBER, ColumnType, Table, column_name
 from idlegap.sources.files import describe, naming, read_text
 from idlegap.sources.json_text import parse_json
 
@@ -77,7 +77,7 @@ def unique_names(names: Iterable[str]) -> list[str]:
     seen: Counter[str] = Counter()
     unique = []
     for name in names:
-        name = name.strip().lower()
+        name = column_name(name)
         seen[name] += 1
         unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return unique
@@ -167,6 +167,14 @@ def _delimited(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
         start = _header_row(list(islice(rows(delimiter), _HEADER_WITHIN)))
         reader = rows(delimiter)
         header = next(islice(reader, start, None))
+        if len(header) > 1 and all(
+            name.startswith(" ") for name in header[1:]
+        ):  # typed with a space after each separator
+            tight = io.StringIO()
+            csv.writer(tight, delimiter=delimiter).writerows(
+                csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+            )
+            text = tight.getvalue()
         # Polars, unlike the csv module, tells an empty string from a missing value.
         body = pl.read_csv(
             text.encode(), separator=delimiter, has_header=False, skip_lines=reader.line_num, raise_if_empty=False,
@@ -200,6 +208,14 @@ def _tidy(
         raise IdlegapError(f"{path}: no row of headings was found.")
     is_heading = pl.all_horizontal(pl.col(str(position)).eq_missing(header[position]) for position in kept)
     body = body.filter(pl.any_horizontal(pl.all().str.strip_chars() != "") & ~is_heading)
+    # A spreadsheet's line of totals: no real key is that word in a column of numbers or dates.
+    first = body.to_series()
+    if (
+        len(body) > 1
+        and re.match(r"(?i)\s*total\b", first[-1] or "")
+        and first.head(-1).drop_nulls().str.contains(r"^\s*\d").all()
+    ):
+        body = body.head(-1)
     body.columns = unique_names(names[position] for position in kept)
     typed = [_typed(column, path, decimal_comma) for column in body]
     return pl.DataFrame([column for column, _ in typed]), {column.name: kind for column, kind in typed}

@@ -79,8 +79,6 @@ def read_incidents(table: Table, case: Case) -> list[Incident]:
     zone = ZoneInfo(case.incidents.timezone or case.timezone)
     incidents = []
     for number, (stamp, row) in enumerate(zip(stamps, table.frame.iter_rows(named=True), strict=True), 1):
-        if plain(stamp).startswith("total"):
-            continue
         moment, has_time = parse_moment(stamp, day_first, f"{table.name}, entry {number}")
         notes = (redact((row.get(name or "") or "").strip()) for name in (what, action))
         incidents.append(Incident(in_zone(moment, zone).astimezone(case.zone), next(notes), next(notes), has_time))
@@ -125,15 +123,23 @@ def read_changes(table: Table, case: Case) -> pl.DataFrame:
     return pl.DataFrame({"key": keys, **times}).with_columns(deleted=False)
 
 
-def with_iso_times(table: Table, order: DateOrder | None) -> Table:
+def with_iso_times(table: Table, order: DateOrder | None, edit_time: str) -> Table:
     """Columns of dates in a file, however they are spelled, as ISO text."""
     frame, types = table.frame, dict(table.types)
     looks_like_date = (
         r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
     )
-    for name in (name for name, kind in table.types.items() if kind in ("any", "text")):
-        values = frame[name].filter(~frame[name].is_in(["", "NULL", "\\N"]))
-        if values.is_empty() or not values.str.contains(looks_like_date).all():
+    for name, kind in table.types.items():
+        values = (
+            frame[name].filter(~frame[name].is_in(["", "NULL", "\\N"]))
+            if kind != "number" or name == edit_time
+            else None
+        )
+        if values is None or values.is_empty() or kind == "time":
+            continue
+        # The edit time is a time however it is spelled, but seconds since 1970 stay a number.
+        is_edit_time = name == edit_time and not values.str.contains(r"^\d{9}").any()
+        if not (is_edit_time or values.str.contains(looks_like_date).all()):
             continue
         others = values.filter(~values.str.contains(_ISO)).unique(maintain_order=True).to_list()
         day_first = day_comes_first(others, order, table.name)

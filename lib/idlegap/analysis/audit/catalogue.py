@@ -83,14 +83,13 @@ def build_catalogue(
     children = []
     for table, lookup in lookups:
         parents = pl.DataFrame({"parent": _keys(products, lookup.parent or settings.key, "--key"), KEY: keys})
-        links = _as_collated(
-            _keys(table, lookup.key, "--variant-key"), parents["parent"], table.types[lookup.key.lower()]
-        )
+        link = table.column(lookup.key, "--variant-key")
+        links = _as_collated(_keys(table, lookup.key, "--variant-key"), parents["parent"], table.types[link])
         rows = table.frame.with_columns(links.alias(KEY))
         if not parents["parent"].equals(keys):
             rows = rows.rename({KEY: "idlegap link"}).join(parents, left_on="idlegap link", right_on="parent")
         path = ".".join(steps_of(lookup.field))
-        children.append(Children(path, rows, _fields(table, settings, path, lookup.key.lower())))
+        children.append(Children(path, rows, _fields(table, settings, path, link)))
     return Catalogue(frame, _fields(products, settings), tuple(children))
 
 
