@@ -70,7 +70,7 @@ def _here(name: Any, file: Path | None) -> Any:
 def _finish(result: "Result[Any]", as_json: bool, out: Path | None = None, found: bool = False) -> None:
     if out:
         result.save(out)
-    print(json.dumps(result.to_dict(), indent=1) if as_json else result)
+    print(result.to_json() if as_json else result)
     raise typer.Exit(int(found))
 
 
@@ -405,7 +405,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a scheduler's locale may be ASCII
+        sys.stdout.reconfigure(encoding="utf-8")  # a scheduler's locale may be ASCII
     try:
         app()
     except Exception as error:

@@ -33,7 +33,7 @@ def lab(case: Case, out: Path | None = None, reuse: bool = False) -> Result[Lab]
     found = saved[-1] if saved else run_lab(out)
     if not saved:
         _keep(found, case)
-    return Result("lab", found, case, display.LAB)
+    return Result("lab", found, case.model_copy(update={"environment": "lab"}), display.LAB)
 
 
 def probe(case: Case, idle_seconds: Sequence[float] = ()) -> Result[Probe]:

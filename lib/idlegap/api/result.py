@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import msgspec
 import polars as pl
 
 from idlegap.display.as_json import as_json, plain
@@ -75,6 +76,9 @@ class Result(Generic[Finding]):
     def to_dict(self) -> dict[str, Any]:
         with speaking(self.case.language, self.case.timezone):
             return as_json(self.finding)
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self.to_dict()), indent=1).decode()
 
     def files(self) -> dict[str, str]:
         """The text of each file that `save` writes."""

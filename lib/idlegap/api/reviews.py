@@ -74,8 +74,8 @@ def review(case: Case) -> ReviewResult:
         (WAIT_TIMEOUT, "default"),
     )
     cutoff, source = next((float(seconds), name) for seconds, name in options if seconds)
-    timers = [Timer("database", limit)] if limit else []
-    timers += [] if source == "server" else [Timer("database" if source == "default" else "network", cutoff)]
+    timers = [Timer("database", limit) if limit else Timer("default_database", WAIT_TIMEOUT)]
+    timers += [Timer("network", cutoff)] if source in ("given", "measured") else []
     found = replace(rules.review(settings, cutoff, source, timers), measured_seconds=measured)
     return ReviewResult("review", found, case, review_display.SECTIONS)
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BAD, GOOD, PALE, INK = "#b34700", "#9ecae8", "#d9d9d9", "#333333"
+_PLATE = {"facecolor": "white", "edgecolor": "none", "pad": 1}
 MARKED_TIMERS = (350, 3600, 28800)
 
 
@@ -78,8 +79,7 @@ def rate_by_gap(ax: "Axes", gaps: Sequence[GapBin], cutoff: tuple[float, float] 
         marks.setdefault(sum(one.high_seconds <= timer for one in gaps) - 0.5, []).append(duration(timer))
     for number, (height, names) in enumerate(marks.items()):
         ax.axhline(height, color=INK, linestyle="--", linewidth=0.8, label=None if number else _("Common limits"))
-        box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-        ax.text(1.5, height, " · ".join(names), ha="right", va="center", size=8, style="italic", bbox=box)
+        ax.text(1.5, height, " · ".join(names), ha="right", va="center", size=8, style="italic", bbox=_PLATE)
     labels = [
         f"{duration(one.low_seconds)} – {duration(one.high_seconds)}"
         if one.low_seconds < 172800
@@ -163,7 +163,14 @@ def timers(
     for position, (_name, seconds, cuts) in enumerate(rows):
         ax.hlines(position, low, max(seconds, low), color="#bbbbbb", linewidth=0.8)
         ax.plot(max(seconds, low), position, "X" if cuts else "o", color=BAD if cuts else "#0067a5", markersize=8)
-        ax.annotate(duration(seconds), (max(seconds, low), position), (8, 0), textcoords="offset points", va="center")
+        ax.annotate(
+            duration(seconds),
+            (max(seconds, low), position),
+            (8, 0),
+            textcoords="offset points",
+            va="center",
+            bbox=_PLATE,
+        )
     ax.set_yticks(range(len(rows)), [name for name, _seconds, _cuts in rows])
     ax.set_ylim(len(rows) - 0.5, -0.5)
     _seconds_on(ax, low, high)

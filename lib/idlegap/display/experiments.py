@@ -132,7 +132,7 @@ def proof_text(proof: Proof) -> str:
             after=proof.after.time,
         )
     return {
-        "no_drill": _("Nobody has yet tried to cause the failure on purpose, before and after a fix."),
+        "no_drill": _("No attempt to cause the failure on purpose has been recorded."),
         "still_fails": _("The latest trial still caused the failure."),
         "no_failure_before": _("The latest trial passed, but no earlier one caused the failure, so it proves nothing."),
         "other_timeout": _("The trials before and after the fix used different timeouts, so they prove nothing."),

@@ -79,6 +79,8 @@ def short_date(day: date) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "–"
+    if 0 < seconds < 0.1:
+        return f"{round(seconds * 1000)} ms"
     if seconds < 10:
         return f"{shown(round(seconds, 1))} s"
     if seconds < 600 and (seconds < 120 or round(seconds) % 60):

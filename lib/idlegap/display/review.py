@@ -79,6 +79,7 @@ def summary(found: Review) -> list[Block]:
 def timers_chart(found: Review) -> Chart:
     names = {
         "database": _("Database timeout"),
+        "default_database": _("Database timeout (default)"),
         "network": _("Cut-off in use"),
         "keepalive": _("TCP keepalive (default)"),
         "validation": _("Validation threshold"),
@@ -87,7 +88,7 @@ def timers_chart(found: Review) -> Chart:
         "socket_timeout": _("Socket timeout"),
     }
     rows = sorted(
-        ((names[one.kind], one.seconds, one.kind in ("database", "network")) for one in found.timers),
+        ((names[one.kind], one.seconds, one.kind.endswith(("database", "network"))) for one in found.timers),
         key=lambda row: row[1],
     )
     late = any(

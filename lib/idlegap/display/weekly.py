@@ -110,7 +110,17 @@ def summary(week: Week) -> list[Block]:
     ]
     if lead.failures:
         blocks.append(
-            " ".join([why(lead), *how_sure(lead), *(has_it_stopped(lead) if lead.days or lead.stopped_after else ())])
+            " ".join(
+                [
+                    why(lead),
+                    *how_sure(lead),
+                    *(
+                        has_it_stopped(lead)
+                        if lead.stopped_after or (lead.days and not (week.entry.logs and week.entry.logs.failures))
+                        else ()
+                    ),
+                ]
+            )
         )
     if week.uses_saved_figures:
         blocks.append(_("Some of these figures were saved by an earlier run, since they can no longer be measured."))

@@ -31,7 +31,7 @@ for _noisy in ("papermill", "traitlets"):
 class _ThisPython(KernelSpecManager):
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
-        return KernelSpec(argv=argv, language="python", display_name="Python 3", interrupt_mode="message")
+        return KernelSpec(argv=argv, language="python", display_name="Python 3")
 
 
 class _Kernel(AsyncKernelManager):
@@ -42,6 +42,9 @@ class _Kernel(AsyncKernelManager):
         if os.name == "posix":
             self.sockets = tempfile.TemporaryDirectory(prefix="idlegap-")
             self.transport, self.ip = "ipc", str(Path(self.sockets.name) / "kernel")
+
+    async def _async_interrupt_kernel(self) -> None:
+        """Shutting down interrupts first, and an idle kernel now and then prints that as an error."""
 
 
 @dataclass(frozen=True)

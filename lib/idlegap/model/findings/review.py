@@ -23,7 +23,9 @@ Rule = Literal[
 ]
 Obstacle = Literal["variable", "file", "sql", "ruby", "forwarded", "no_output", "too_many_branches"]
 CutoffSource = Literal["given", "measured", "url", "server", "default"]
-TimerKind = Literal["database", "network", "keepalive", "validation", "lifetime", "pool_keepalive", "socket_timeout"]
+TimerKind = Literal[
+    "database", "default_database", "network", "keepalive", "validation", "lifetime", "pool_keepalive", "socket_timeout"
+]
 
 
 @dataclass(frozen=True)
