@@ -22,7 +22,7 @@ class Shop:
     bursts_a_day: float = 9
     products: range = range(1000, 9000)
     idle_limit: float | None = None
-    cut_by_server: bool = True
+    wait_timeout: float | None = None  # where the network sets the idle limit, and the server has a longer one
     daily_cut: float | None = None  # seconds after local midnight
     age_limit: float | None = None
     stray_share: float = 0
@@ -96,11 +96,12 @@ class _Simulation:
     def is_dead(self, connection: _Connection, time: float) -> bool:
         shop = self.shop
         if shop.idle_limit and time - connection.used > shop.idle_limit:
-            if shop.cut_by_server:
-                closed = local(shop, connection.used + shop.idle_limit)
+            closed_at = connection.used + (shop.wait_timeout or shop.idle_limit)
+            if closed_at < time:
+                closed = local(shop, closed_at)
                 self.run.server_log.append(
                     (
-                        connection.used + shop.idle_limit,
+                        closed_at,
                         f"{closed:%Y-%m-%d} {closed.hour:2}:{closed:%M:%S} {connection.id} [Warning] Aborted "
                         "connection "
                         f"{connection.id} to db: 'shop' user: 'sync' host: 'sync-1' "

@@ -399,8 +399,8 @@ def drill(
 
 
 def main() -> None:
-    # One arena lets Polars' threads reuse each other's freed memory, which takes a fifth off the peak.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
+    # Polars' threads then reuse each other's freed memory, and give it back sooner, which lowers the peak.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
     # A scheduler's stop, or a closed terminal, unwinds as Ctrl-C does: servers end and partial files go.
     for name in ("SIGTERM", "SIGHUP"):
         signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)

@@ -1,6 +1,5 @@
 """Seeded shops whose cause is known: it is never ruled out, and the interval holds the true cut-off."""
 
-import os
 import random
 from dataclasses import replace
 from datetime import datetime
@@ -10,9 +9,8 @@ import pytest
 
 from data.example.simulator import DAY, HOUR, Shop, local, simulate, text_of
 from idlegap import api
-from tests.support.running import case, write
+from tests.support.running import SEEDS, case, write
 
-SEEDS = range(int(os.environ.get("IDLEGAP_TEST_SEEDS", 4)))
 LIMITS = (350, 1500, 3600, 4 * HOUR, 8 * HOUR)
 COMPLICATIONS = {
     "plain": {},
@@ -149,3 +147,11 @@ def test_a_server_log_in_another_zone_does_not_move_the_cutoff(tmp_path, hours):
     lead = api.diagnose(case(timezone="America/Sao_Paulo", logs={"paths": paths})).finding.lead
     assert_holds_the_limit(lead, shop)
     assert lead.clocks_disagree
+
+
+@pytest.mark.parametrize("limit", [350, 3 * HOUR])
+def test_the_server_is_not_blamed_for_what_the_network_cut_first(tmp_path, limit):
+    shop = Shop(idle_limit=limit, wait_timeout=8 * HOUR)
+    lead = diagnose(tmp_path, shop, with_server=True)[0].lead
+    assert_holds_the_limit(lead, shop)
+    assert (lead.cause, lead.confirmed_by_server > 0, lead.database_cuts_first) == ("idle_timeout", True, False)

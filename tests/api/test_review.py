@@ -6,7 +6,7 @@ import pytest
 from idlegap import api
 from idlegap.model.errors import IdlegapError
 from idlegap.runner.workspace import init
-from tests.support.running import CASES, case, write
+from tests.support.running import CASES, SEEDS, case, write
 
 FIXED = (CASES / "reviews" / "fixed.conf").read_text()
 MARGIN, GUARD = "updated_at < NOW() - INTERVAL 1 MINUTE", 'if "_jdbcstreamingfailure" in [tags] { drop {} }'
@@ -153,10 +153,10 @@ def mangled(seed):
 
 def test_mangled_pipelines_give_an_answer_or_a_message(tmp_path):
     answers = []
-    for seed in range(300):
+    for seed in range(75 * len(SEEDS)):
         with suppress(IdlegapError):
             answers.append(rules(write(tmp_path / "a.conf", mangled(seed))))
-    assert 30 < len(answers) < 300 and any(answers)
+    assert 30 < len(answers) < 75 * len(SEEDS) and any(answers)
 
 
 def test_init_from_a_pipeline_copies_the_settings_and_no_secret(tmp_path):

@@ -9,7 +9,7 @@ from idlegap import api
 from idlegap.model.errors import IdlegapError
 from idlegap.sources.logs import lines, reader, records
 from idlegap.sources.logs.rotation import client_name
-from tests.support.running import CASES, case, process, write
+from tests.support.running import CASES, SEEDS, case, process, write
 from tests.support.search import fill
 
 RECORDED = CASES / "recorded" / "logstash-plain.log"
@@ -195,7 +195,7 @@ def test_logs_are_parsed_once_until_they_change(tmp_path, monkeypatch):
     assert failures(log, file=tmp_path / "case.toml")[0][2] == "7"
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(10 * len(SEEDS)))
 def test_a_mangled_log_gives_an_answer_or_a_message(tmp_path, seed):
     chance = random.Random(seed)
     data = bytearray(chance.choice(sorted((CASES / "logs").glob("*.log"))).read_bytes())

@@ -1,6 +1,7 @@
 """Running idlegap as a user does."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ from tests.support.install import program
 
 ROOT = Path(__file__).resolve().parents[2]
 CASES = ROOT / "tests" / "cases"
+SEEDS = range(int(os.environ.get("IDLEGAP_TEST_SEEDS", "4")))
 IDLEGAP = str(Path(sys.executable).with_name("idlegap"))
 
 

@@ -76,7 +76,7 @@ def why(connection: Connection) -> str:
 def certainty(connection: Connection) -> str:
     if connection.cause in ("undetermined", "none"):
         return _("Not known") if connection.cause == "undetermined" else _("Nothing to explain")
-    if connection.cause == "idle_timeout" and connection.confirmed_by_server and not connection.also_possible:
+    if connection.database_cuts_first and not connection.also_possible:
         return _("Confirmed")
     fit = fit_of(connection, connection.cause)
     is_thin = connection.failures < PLENTY or (fit and fit.explained and fit.explained < 3 * fit.unexplained)
@@ -85,7 +85,7 @@ def certainty(connection: Connection) -> str:
 
 def how_sure(connection: Connection) -> list[str]:
     said = []
-    if connection.confirmed_by_server:
+    if connection.database_cuts_first:
         said.append(
             _(
                 "The database's own log shows that its idle timeout closed the connection in {n} of {all} failures.",
@@ -156,7 +156,7 @@ def next_experiment(diagnosis: Diagnosis) -> str:
         return _("Look for a backup, restart or firewall reload at that time.")
     if lead.cause == "unrelated":
         return _("Look for restarts, failovers, deployments and killed sessions at the times of the failures.")
-    if not lead.confirmed_by_server:
+    if not lead.database_cuts_first:
         return _("Run `idlegap probe` from the client's machine to see whether the database or the network cuts first.")
     return _("Run `idlegap review` for the settings that prevent it, and `idlegap drill` before and after the change.")
 

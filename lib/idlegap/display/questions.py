@@ -70,10 +70,10 @@ def _how_long(week: Week) -> Reply:
         by_database = _("The database cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff)
         said.append(
             by_database
-            if connection.confirmed_by_server
+            if connection.database_cuts_first
             else _("The limit is {cutoff}; who cuts is not known.", cutoff=cutoff)
         )
-    known = bool(found and found.lead.cutoff_seconds and found.lead.confirmed_by_server)
+    known = bool(found and found.lead.cutoff_seconds and found.lead.database_cuts_first)
     for probe in week.experiments.probes[-1:]:
         said.append(_("Tested on {day}: {result}", day=probe.time.date(), result=who_cuts(probe)))
         known |= probe.cut_by is not None

@@ -1,6 +1,6 @@
 """The one table that every log source emits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -69,6 +69,13 @@ class Input:
 
 
 Times = NDArray[np.float64]
+LogFile = tuple[str, str, pl.DataFrame]  # its name, its client, and its observations
+
+
+def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
+    """Chunk by chunk, since almost anything else makes Polars join the chunks into one more copy."""
+    for chunk in lists.get_chunks():
+        yield from (chunk[row] for row in range(len(chunk)))
 
 
 @dataclass(frozen=True)
@@ -86,19 +93,31 @@ class Evidence:
     unreadable: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, table: pl.DataFrame, inputs: Sequence[Input], empty_files: Sequence[str]) -> "Evidence":
-        times, is_run = pl.col("times"), table["times"].is_not_null()
-        runs = []
-        for row in is_run.arg_true():
-            marks = table["watermarks"][row]
-            runs.append((table["times"][row].to_numpy(), np.empty(0) if marks is None else marks.to_numpy()))
-        table = table.select(
-            pl.exclude("time", "times", "watermarks"),
-            time=pl.coalesce("time", times.list.min()),
-            last=pl.coalesce("time", times.list.max()),
-            run=pl.when(is_run).then(is_run.cum_sum().cast(pl.Int64) - 1),
-        )
-        return cls(table.rechunk(), tuple(runs), tuple(inputs), tuple(empty_files))
+    def of(cls, files: Sequence[LogFile], inputs: Sequence[Input], empty_files: Sequence[str]) -> "Evidence":
+        runs: list[tuple[Times, Times]] = []
+        tables = []
+        for name, client, table in files or [("", "", observations(pl.DataFrame()))]:
+            own = [
+                (times.to_numpy(), np.empty(0) if marks is None else marks.to_numpy())
+                for times, marks in zip(_items(table["times"]), _items(table["watermarks"]), strict=True)
+                if times is not None
+            ]
+            is_run = pl.col("kind").is_in([Kind.POLLS, Kind.LOOKUPS, Kind.SPAN])
+            place = pl.when(is_run).then(is_run.cum_sum().cast(pl.Int64) - 1)
+            firsts, lasts = (
+                pl.lit(pl.Series([end(times) for times, _ in own], dtype=pl.Float64)) for end in (np.min, np.max)
+            )
+            tables.append(
+                pl.DataFrame([one for one in table if one.dtype != pl.List]).with_columns(
+                    time=pl.coalesce("time", firsts.gather(place)),
+                    last=pl.coalesce("time", lasts.gather(place)),
+                    run=place + len(runs),
+                    file=pl.lit(name),
+                    client=pl.concat_str(pl.lit(client), "source", separator=" ", ignore_nulls=True),
+                )
+            )
+            runs += own
+        return cls(pl.concat(tables), tuple(runs), tuple(inputs), tuple(empty_files))
 
     def series(self, rows: pl.DataFrame) -> tuple[Times, Times]:
         """The times and the watermarks of these rows, end to end."""

@@ -51,6 +51,8 @@ def unpack(rows: pl.Series, names: list[str]) -> pl.DataFrame:
 
 def plain_numbers(texts: pl.Series) -> pl.Series:
     """One spelling for each exact value: 1.50, 1.5 and 15e-1 all become 1.5. Other text is left alone."""
+    if not texts.str.contains(r"[.eE]|^-0").any():
+        return texts
     scientific = texts.filter(texts.str.contains(r"^-?[0-9]+(?:\.[0-9]+)?[eE][+-]?[0-9]{1,3}$")).unique()
     if len(scientific):
         texts = texts.replace({text: format(_EXACT.normalize(Decimal(text)), "f") for text in scientific})

@@ -16,19 +16,23 @@ from idlegap.model.findings.audit import STATES, Audit, Blindness, Product
 from idlegap.model.observations import Input
 from idlegap.model.table import EXACT_JSON, Documents, field_of
 
-BUCKET_ROWS = 25_000
+BUCKET_ROWS = 16_000
 ALMOST_EVERYWHERE, FEWEST_FOR_MAPPING = 0.9, 20
 
 
 def keyed(documents: Documents, catalogues: Sequence[Catalogue], settings: Catalog) -> pl.DataFrame:
     """The documents with their KEY: the id, or what `_source` holds where the id is absent or is no product's."""
-    frame = documents.frame.with_columns(pl.col("id").alias(KEY)).with_row_index("position")
+    frame, ids = documents.frame, documents.frame["id"].alias(KEY)
     key_field = settings.source_key or settings.rename.get(settings.key, settings.key)
     templates = settings.document_id or (f"%{{{key_field}}}",)
-    unsure, own_ids = frame if settings.source_key else frame.filter(pl.col("id").is_null()), None
+    positions = pl.int_range(len(ids), eager=True) if settings.source_key else ids.is_null().arg_true()
+    own_ids = None
     if catalogues and not (settings.source_key or settings.document_id):
-        unsure = frame.join(pl.concat(one.frame.select(KEY) for one in catalogues), on=KEY, how="anti")
-        own_ids = frame["id"] if 2 * len(unsure) <= len(frame) else None
+        # By hash, to spare memory. An id that collides is only left as it is.
+        known = pl.concat(one.frame[KEY].hash() for one in catalogues)
+        positions = (~ids.hash().is_in(known.implode())).arg_true()
+        own_ids = ids if 2 * len(positions) <= len(ids) else None
+    unsure = frame[positions]
     paths = [one.path for catalogue in catalogues[:1] for one in catalogue.fields]
     keys, is_like_a_product = [], []
     for given, source in unsure.select("id", "source").iter_rows():
@@ -45,7 +49,7 @@ def keyed(documents: Documents, catalogues: Sequence[Catalogue], settings: Catal
         # Where ids are keys, a document under another id is a second copy of a product, or else no product's.
         is_copy = found.is_in(own_ids.implode()) & pl.Series(is_like_a_product)
         found = found.zip_with(is_copy | unsure["id"].is_null(), unsure["id"])
-    return frame.with_columns(frame[KEY].scatter(unsure["position"], found)).drop("position")
+    return pl.DataFrame([*frame, ids.clone().scatter(positions, found) if keys else ids])
 
 
 def _filled(template: str, values: Any) -> str | None:
@@ -95,8 +99,8 @@ def _buckets(frame: pl.DataFrame, catalogues: Sequence[Catalogue]) -> Iterator[t
     count = len(frame) // BUCKET_ROWS + 1
 
     def rows_by_bucket(whole: pl.DataFrame) -> dict[Any, pl.DataFrame]:
-        buckets = whole.select(bucket=pl.col(KEY).hash() % count).with_row_index("row")
-        return buckets.partition_by("bucket", as_dict=True)
+        buckets = (whole[KEY].hash() % count).cast(pl.UInt32).to_frame("bucket").with_row_index("row")
+        return buckets.partition_by("bucket", as_dict=True, include_key=False)
 
     children = [lookup.frame for one in catalogues for lookup in one.lookups]
     rows = {id(one): rows_by_bucket(one) for one in (frame, *(one.frame for one in catalogues), *children)}

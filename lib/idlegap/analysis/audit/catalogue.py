@@ -95,7 +95,7 @@ def build_catalogue(
 
 def refuse_repeated_keys(catalogues: Sequence[Catalogue], names: str) -> None:
     keys = pl.concat(one.frame[KEY] for one in catalogues)
-    if keys.n_unique() < len(keys):
+    if keys.hash().n_unique() < len(keys) and keys.n_unique() < len(keys):  # hashes first, to spare memory
         raise IdlegapError(
             f"{names}: the key {keys.filter(keys.is_duplicated())[0]} has several rows, so no document can be held "
             "against it. Give one row for each product, or a --document-id that tells them apart."

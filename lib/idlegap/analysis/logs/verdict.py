@@ -51,7 +51,13 @@ def weigh(
     if not trials.failed.any() or trials.failed.all():
         cutoff = _measured(server, (0, np.nanmin(every.idle[every.failed], initial=np.inf)), base)
         if server.settles_it:
-            base = replace(base, cause="idle_timeout", cutoff_seconds=cutoff, suspects=_suspects(cutoff, timers, 0))
+            base = replace(
+                base,
+                cause="idle_timeout",
+                database_cuts_first=True,
+                cutoff_seconds=cutoff,
+                suspects=_suspects(cutoff, timers, 0),
+            )
         elif base.failures:
             base = replace(base, also_possible=("idle_timeout", "fixed_time", "connection_age", "unrelated"))
         return replace(base, gaps=_gaps(trials), days=_days(every, trials, trials.failed, zone))
@@ -96,6 +102,7 @@ def weigh(
         cause=cause,
         also_possible=also,
         second_cause=second,
+        database_cuts_first=server.settles_it and min(server.timeouts, default=0) <= bracket[1] + 1,
         cutoff_seconds=cutoff,
         suspects=_suspects(cutoff, timers, 1 if cutoff != _rounded(bracket) else poll_seconds),
         stopped_after=datetime.fromtimestamp(round(last, 3), zone) if stopped else None,

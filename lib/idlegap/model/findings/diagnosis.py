@@ -86,6 +86,7 @@ class Connection:
     also_possible: tuple[Cause, ...] = ()
     second_cause: Cause | None = None  # explains what the first leaves over
     confirmed_by_server: int = 0
+    database_cuts_first: bool = False  # it also closes connections that the network had already dropped
     clocks_disagree: bool = False
     cutoff_seconds: tuple[float, float] | None = None
     suspects: tuple[KnownTimer, ...] = ()

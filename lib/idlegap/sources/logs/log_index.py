@@ -10,7 +10,7 @@ import xxhash
 
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
-from idlegap.model.observations import Input
+from idlegap.model.observations import Input, LogFile
 from idlegap.model.period import Period
 from idlegap.model.table import field_of
 from idlegap.sources.index.client import Hit, SearchIndex
@@ -43,7 +43,7 @@ def _search(case: Case, period: Period | None) -> dict[str, Any]:
     return {"query": {"bool": {"filter": filters}}, "_source": [getattr(fields, name) for name in _COLUMNS]}
 
 
-def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) -> tuple[pl.DataFrame, Input]:
+def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) -> tuple[list[LogFile], Input]:
     paths = [getattr(case.logs.fields, name) for name in _COLUMNS]
 
     def convert(hits: list[Hit]) -> pl.DataFrame:
@@ -69,7 +69,7 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
             tables.append(labelled(observe(_chunks(own, clock), clock, case), label))
         except IdlegapError as error:
             raise IdlegapError(f"{label}: {error}") from None
-    return pl.concat(tables), Input(index.index, digest.hexdigest())
+    return tables, Input(index.index, digest.hexdigest())
 
 
 def _chunks(lines: pl.DataFrame, clock: Clock) -> Iterator[bytes]:

@@ -16,7 +16,7 @@ import xxhash
 from idlegap.model import secrets
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError, noted_in
-from idlegap.model.observations import Evidence, Input, observations
+from idlegap.model.observations import Evidence, Input, LogFile
 from idlegap.model.period import Period
 from idlegap.model.progress import progress
 from idlegap.sources.files import atomic, expand, fingerprint, naming, unzipped
@@ -57,13 +57,13 @@ def read_logs(case: Case, period: Period | None = None, problems: list[str] | No
     """With `problems`, a source that cannot be read is noted there, and the others are read."""
     sources = _sources(case, problems)
     before = _identities(sources)
-    tables: dict[str, pl.DataFrame] = {}
+    tables: dict[str, list[LogFile]] = {}
     inputs, empty = [], []
     for source, clock in sources.items():
         if isinstance(source, str):
             with noted_in(problems):
-                table, origin = read_log_index(source, clock, case, period)
-                tables[origin.fingerprint] = table
+                files, origin = read_log_index(source, clock, case, period)
+                tables[origin.fingerprint] = files
                 inputs.append(origin)
             continue
         label = _label(source, case)
@@ -73,14 +73,13 @@ def read_logs(case: Case, period: Period | None = None, problems: list[str] | No
                 empty.append(label)  # a rotation leaves one behind
             elif digest not in tables:
                 file.seek(0)
-                tables[digest] = labelled(_observations(file, digest, size, clock, case, label), label)
+                tables[digest] = [labelled(_observations(file, digest, size, clock, case, label), label)]
                 inputs.append(Input(source.name, digest))
     if _identities(_sources(case, [])) != before:
         raise IdlegapError("A log was rotated while the logs were being read. Run again.")
     if empty and not tables:
         raise IdlegapError(f"{empty[0]}: the file is empty, so it has no timestamp to read.")
-    nothing = labelled(observations(pl.DataFrame()), "")
-    return Evidence.of(pl.concat([nothing, *tables.values()], rechunk=False), inputs, empty)
+    return Evidence.of([one for files in tables.values() for one in files], inputs, empty)
 
 
 def read_records(case: Case) -> Iterator[pl.DataFrame]:

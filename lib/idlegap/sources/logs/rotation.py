@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from idlegap.model.observations import LogFile
+
 _ROTATION = r"[-._]?20\d\d-?\d\d-?\d\d(?:[-._T]\d+)*|\.gz$|(?<!\d)\.\d+(?=$|\.gz$|\.log)|[.-]old(?=$|\.gz$)"
 
 
@@ -13,6 +15,5 @@ def client_name(path: str) -> str:
     return folder + slash + (re.sub(_ROTATION, "", name) or name)
 
 
-def labelled(table: pl.DataFrame, path: str) -> pl.DataFrame:
-    client = pl.concat_str(pl.lit(client_name(path)), "source", separator=" ", ignore_nulls=True)
-    return table.with_columns(file=pl.lit(path), client=client)
+def labelled(table: pl.DataFrame, path: str) -> LogFile:
+    return path, client_name(path), table
