@@ -133,7 +133,7 @@ class Activity:
         if len(moves) and moves[-1] < 0:
             moved[-1] = False  # a cut last line
         in_step = (np.abs(moves - steps) < 2) | (np.abs(moves - np.append(steps[:1], steps[:-1])) < 2)
-        clock = moved if moved.all() and in_step.mean() > 0.7 and len(moved) > 1 else _long_runs(moved & in_step)
+        clock = moved if len(moved) > 1 and moved.all() and in_step.mean() > 0.7 else _long_runs(moved & in_step)
         edges = np.flatnonzero(np.diff(clock, prepend=False, append=False)).reshape(-1, 2)
         blind = times[edges]
         if len(edges):

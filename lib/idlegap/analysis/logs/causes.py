@@ -18,6 +18,7 @@ SURVIVAL = 0.01  # how often a lookup may work on a connection that a cause says
 STRAYS = (0.5, 10)  # the Beta prior for the share of lookups that fail for other reasons
 # Costs, in natural-log units of likelihood, of being free to choose a limit, a weekday, or a start or end of the fault.
 SEARCH_COST, WEEKDAY_COST, CHANGE_COST = 4.0, 2.0, 3.0
+UNKNOWN_AGE_COST = 2.0  # after a hole, a failure fits any age limit, so it is no evidence for one
 IMPOSSIBLE = 1000
 PAIR_SHARE = 3  # failures that each of two causes must explain
 DAY, WEEK = 1440, 10080  # minutes
@@ -60,6 +61,7 @@ def fit_limit(cause: Cause, trials: Trials) -> Fitted:
         scores = (
             _log_likelihood(explained.astype(float), contradicted.astype(float), trials) - cost + level * np.log(0.5)
         )
+        scores -= UNKNOWN_AGE_COST * np.isinf(failed).sum()
         options.append((scores, explained, contradicted, active))
         if ((explained == trials.failed.sum()) & (contradicted == 0)).any() and not cost:
             break  # nothing beats a perfect fit

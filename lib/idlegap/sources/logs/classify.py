@@ -44,7 +44,8 @@ def _stated_seconds(verb: str) -> pl.Expr:
     parts = pl.col("text").str.extract_groups(rf"last packet {verb} the server was ?(\d[^a-z\n]*)(milli)?seconds")
     western = {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for digit in range(10)}
     digits = parts.struct[0].str.replace_many(western).str.replace_all(r"[^0-9]", "").cast(pl.Float64, strict=False)
-    return digits / pl.when(parts.struct[1].is_null()).then(1).otherwise(1000)
+    seconds = digits / pl.when(parts.struct[1].is_null()).then(1).otherwise(1000)
+    return pl.when(seconds < 1e9).then(seconds)  # one that never heard from the server counts from 1970
 
 
 def _judge_stated_times(table: pl.DataFrame) -> pl.DataFrame:

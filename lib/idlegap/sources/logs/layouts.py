@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from zoneinfo import available_timezones
 
 import polars as pl
 
@@ -97,6 +98,8 @@ def _assemble(parts: pl.DataFrame, clock: Clock) -> pl.DataFrame:
     stamp = (pl.coalesce(number("epoch"), seconds) * 1_000_000 + micros).cast(pl.Datetime("us"))
     times = parts.select("zone", stamp=stamp, is_utc=pl.col("zone").is_not_null() | pl.col("epoch").is_not_null())
     for zone in times["zone"].filter(times["zone"].str.contains("/")).unique():
+        if zone not in available_timezones():
+            raise IdlegapError(f"'{zone}' in one of its timestamps is not a time zone.")
         in_utc = to_utc(pl.col("stamp"), zone, "earliest")
         times = times.with_columns(stamp=pl.when(pl.col("zone") == zone).then(in_utc).otherwise("stamp"))
     return times
