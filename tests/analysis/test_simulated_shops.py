@@ -38,7 +38,9 @@ def diagnose(folder, *shops, with_server=False, with_edits=True):
     if shops[0].watermark == "clock" and with_edits:
         rows = "".join(f"{key},{local(shops[0], time):%F %T}\n" for time, key in runs[0].edits)
         logs["edits"] = write(folder / "edits.csv", "id,updated_at\n" + rows)
-    return api.diagnose(case(timezone=shops[0].start.tzinfo.key, logs=logs)).finding, runs[0]
+    result = api.diagnose(case(timezone=shops[0].start.tzinfo.key, logs=logs))
+    assert result.to_dict()["cause"] == result.finding.lead.cause  # every verdict must survive the way to JSON
+    return result.finding, runs[0]
 
 
 def shop_for(seed, name, **settings):

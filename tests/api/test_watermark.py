@@ -1,8 +1,10 @@
 import pytest
 
 from idlegap import api
+from idlegap.experiments.server import private_server
 from idlegap.experiments.shop import create_shop
-from tests.support.running import case, write
+from idlegap.model.errors import IdlegapError
+from tests.support.running import case, needs, write
 
 
 def test_each_margin_saves_the_commits_shorter_than_it(tmp_path):
@@ -13,6 +15,43 @@ def test_each_margin_saves_the_commits_shorter_than_it(tmp_path):
     ).finding
     assert [one.never_repaired for one in found.margins] == [("brief", "slow"), ("slow",), ()]
     assert [one.mean_delay_seconds for one in found.margins][:2] == [5, 57.5]
+
+
+@pytest.mark.parametrize(
+    ("condition", "tracks", "lost"),
+    [
+        ("> :sql_last_value AND updated_at < NOW() - INTERVAL 60 SECOND", "true", 0),
+        ("> :sql_last_value AND updated_at < NOW() - INTERVAL 60 SECOND", "false", 2),
+        ("> :sql_last_value", "false", 1),
+        ("> :sql_last_value - INTERVAL 60 SECOND", "true", 0),
+    ],
+)
+def test_the_poller_is_the_pipeline_s_own(tmp_path, condition, tracks, lost):
+    times = "2026-11-02 10:00:50,2026-11-02 10:01:10", "2026-11-02 10:00:55,2026-11-02 10:00:55"
+    changes = write(tmp_path / "a.csv", "id,changed_at,committed_at\n1,{}\n2,{}\n".format(*times))
+    jdbc = f'statement => "SELECT * FROM p WHERE updated_at {condition}" use_column_value => {tracks}'
+    pipeline = write(tmp_path / "a.conf", f"input {{ jdbc {{ {jdbc} }} }}")
+    found = api.watermark(case(watermark={"changes": changes}, pipeline={"paths": [pipeline]})).finding
+    assert found.in_use.lost == lost
+
+
+def test_the_binary_log_is_read_whole_and_in_its_zone_or_refused():
+    needs("mariadbd")
+    with private_server("--default-time-zone=+00:00") as server:
+        table = "CREATE TABLE p (id INT, name TEXT, updated_at DATETIME(6)) ENGINE=Aria"
+        server.run("CREATE DATABASE a", "USE a", table, "INSERT INTO p VALUES (1, '', NOW(6))")
+
+        def study(zone):
+            database = {"url": server.url("a"), "timezone": zone}
+            return api.watermark(case(database=database, watermark={"binlog_table": "p"})).finding
+
+        assert study("UTC").changes == 1
+        for zone in ("America/Sao_Paulo", "Asia/Tokyo"):
+            with pytest.raises(IdlegapError, match="away from its commits"):
+                study(zone)
+        server.run("SET GLOBAL log_bin_compress = 1", "INSERT INTO a.p VALUES (2, REPEAT('x', 2000), NOW(6))")
+        with pytest.raises(IdlegapError, match="compressed"):
+            study("UTC")
 
 
 def test_changes_come_from_the_binary_log(mariadb):

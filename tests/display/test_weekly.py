@@ -90,6 +90,12 @@ def test_history_outlives_the_logs_and_the_damage(report, tmp_path):
     assert len(list((tmp_path / "history/case").iterdir())) == 2
 
 
+def test_a_clean_week_in_the_history_hides_no_failure_that_is_found_later(report):
+    assert report(HEALTHY)[0] == "good"
+    tone, text = report(FAILING, since=10 * DAY)
+    assert (tone, "No failure hit" in text) == ("bad", False)
+
+
 def test_a_product_that_the_catalogue_lacks_is_not_called_right_again(report):
     assert "right again" not in report(Shop(idle_limit=8 * HOUR, products=range(5000, 6000)))[1]
     assert "right again" in report(Shop(idle_limit=8 * HOUR, products=range(1000, 1005)))[1]

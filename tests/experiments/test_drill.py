@@ -68,6 +68,15 @@ def test_a_fix_is_proved_only_by_a_complete_edit_after_a_failure(tmp_path, stagi
     ]
 
 
+def test_a_longer_cache_is_outwaited_and_staging_is_not_called_production(tmp_path, staging):
+    pipeline = write(tmp_path / "a.conf", "filter { jdbc_streaming { cache_expiration => 9 } }")
+    production = {"environment": "production", "database": {"url": "mysql://reader@db.example/shop"}}
+    with staging(cache_seconds=9):
+        result = api.drill(api.load_case(tmp_path, pipeline={"paths": [pipeline]}, **production), lambda plan: True)
+    assert (result.finding.first_edit, result.finding.second_edit) == ("broken", "complete")
+    assert "production" not in f"{result} {result.to_dict()}"
+
+
 def test_another_edit_voids_the_trial(tmp_path, staging, server, monkeypatch):
     with staging() as database:
         other = threading.Timer(1, server.run, [TOUCH.replace("id = 1", "id = 2")], {"database": database})
@@ -92,6 +101,9 @@ def test_nothing_is_written_without_consent_or_to_several_rows(tmp_path, staging
             with pytest.raises(IdlegapError, match=words):
                 api.drill(api.load_case(tmp_path, drill={"statement": statement}), lambda plan: True)
         assert server.run("SELECT * FROM products", database=database) == before
+        server.run("CREATE TABLE plain ENGINE=MyISAM SELECT * FROM products", database=database)
+        with pytest.raises(IdlegapError, match="cannot roll that back"):
+            api.drill(api.load_case(tmp_path, drill={"statement": "UPDATE plain SET name = 'x'"}), lambda plan: True)
 
 
 @pytest.mark.parametrize(
@@ -107,4 +119,6 @@ def test_nothing_is_written_without_consent_or_to_several_rows(tmp_path, staging
 def test_what_counts_as_proof(change, gap):
     before, after = load_experiments(CASES / "stored").drills
     assert prove([before, replace(after, **change)]).gap == gap
-    assert prove([replace(before, time=after.time + timedelta(days=1)), after]).gap == "still_fails"
+    for outcome in ("failed", "void"):
+        again = replace(before, time=after.time + timedelta(days=1), outcome=outcome)
+        assert prove([before, again, after]).gap == "still_fails"

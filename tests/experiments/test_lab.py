@@ -11,7 +11,8 @@ from idlegap import api
 from idlegap.experiments.copier import Copier, Options
 from idlegap.experiments.scenarios import EXPECTED
 from idlegap.experiments.server import private_server
-from idlegap.experiments.shop import Shop
+from idlegap.experiments.shop import EVIDENCE, Shop
+from idlegap.model.errors import IdlegapError
 from tests.support.running import CASES, IDLEGAP, case, needs, write
 from tests.support.search import request
 
@@ -26,12 +27,20 @@ def test_the_lab_reproduces_every_scenario_and_its_evidence_shows_it(tmp_path):
     needs("mariadbd")
     scenarios = api.lab(case(), tmp_path).to_dict()["scenarios"]
     assert {one["name"]: one["observed"] for one in scenarios} == EXPECTED
+    assert {one.name for one in tmp_path.glob("[!.]*")} == set(EVIDENCE)
     found = api.diagnose(case(logs={"paths": [str(tmp_path / "*.log")]})).finding
     assert [(one.key, one.closed_by) for one in found.failures] == [("1", "idle_timeout")]
     assert found.lead.cutoff_seconds[0] <= 3 <= found.lead.cutoff_seconds[1]
     tables = {name: str(tmp_path / f"{name}.csv") for name in ("products", "variants")}
     audit = api.audit(case(catalog=tables, index={"source": str(tmp_path / "index.ndjson")})).finding
     assert [(one.key, one.state) for one in audit.products] == [("1", "broken")]
+
+
+def test_the_lab_replaces_no_file_of_the_user(tmp_path):
+    write(tmp_path / "products.csv", "mine")
+    with pytest.raises(IdlegapError, match="would replace"):
+        api.lab(case(), tmp_path)
+    assert [one.read_text() for one in tmp_path.iterdir()] == ["mine"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

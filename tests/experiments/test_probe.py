@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import time
@@ -6,9 +7,12 @@ import time
 import pytest
 
 from idlegap import api
+from idlegap.experiments.probe import run_probe
 from idlegap.experiments.proxy import Proxy
 from idlegap.experiments.server import private_server
-from tests.support.running import IDLEGAP, case, needs, write
+from idlegap.model.errors import IdlegapError
+from idlegap.sources.database.address import Address
+from tests.support.running import CASES, IDLEGAP, case, needs, write
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +32,26 @@ def test_the_network_cuts_first_even_where_the_database_would_have(server, manne
     with Proxy(server.port, 2, manner) as proxy:
         found = api.probe(case(database={"url": server.url("mysql", proxy.port)}), [0.5, 5]).finding
     assert (found.cutoff_seconds, found.cut_by, found.cut_with) == ((0.5, 5), "network", manner)
+
+
+def test_a_server_that_dies_is_no_idle_limit():
+    needs("mariadbd")
+    learnt = []
+    with private_server() as server, pytest.raises(IdlegapError):
+        run_probe(Address.parse(server.url("mysql")), [0.1, 400, 4000], lambda one: learnt.append(one) or server.stop())
+    assert [(one.cutoff_seconds, one.cut_by) for one in learnt] == [((0.1, None), None)]
+
+
+@pytest.mark.parametrize(("threshold", "found", "unchecked"), [(3, 0, 1), (6, 1, 0), (-1, 0, 0)])
+def test_a_probe_with_no_survivor_clears_no_threshold(tmp_path, server, threshold, found, unchecked):
+    fixed = (CASES / "reviews" / "fixed.conf").read_text()
+    write(tmp_path / "a.conf", re.sub(r"(?<=jdbc_validation_timeout)\s+=> \d+", f" => {threshold}", fixed))
+    write(tmp_path / "case.toml", 'pipeline.paths = ["a.conf"]')
+    with Proxy(server.port, 0.5, "reset") as proxy:
+        api.probe(api.load_case(tmp_path, database={"url": server.url("mysql", proxy.port)}), [3.5])
+    review = api.review(api.load_case(tmp_path))
+    assert (len(review.finding.findings), len(review.finding.not_checked)) == (found, unchecked)
+    assert "may be far lower" in str(review)
 
 
 def test_an_interrupted_probe_keeps_what_it_learnt(tmp_path, mariadb):

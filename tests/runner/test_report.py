@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -163,6 +164,11 @@ def test_plain_papermill(workspace, tmp_path, parameter, status, words):
     done = subprocess.run(command, cwd=workspace, capture_output=True, text=True, env=environment)
     assert (done.returncode, words in done.stderr) == (status, True)
     assert status or "Times are in Asia/Tokyo" in (tmp_path / "out.ipynb").read_text()
+
+
+def test_init_on_a_full_disk_leaves_no_half_file(tmp_path):
+    full = process("init", tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024)))
+    assert (full.returncode, (tmp_path / "case.toml").exists()) == (2, False)
 
 
 def test_init_overwrites_nothing_and_names_an_older_notebook(workspace):

@@ -209,6 +209,15 @@ def test_a_mangled_log_gives_an_answer_or_a_message(tmp_path, seed):
         assert len(result.to_dict()["failures"]) <= data.count(b"\n") + 1 and str(result)
 
 
+@pytest.mark.parametrize("name", ["compose_timestamps", "compose_upload", "journal_json", "journal_json_colour_bytes"])
+def test_wrapped_lines_in_a_log_index_keep_their_own_times(index, name):
+    (log,) = (CASES / "logs").glob(f"{name}.*")
+    lines = enumerate(log.read_text().splitlines())
+    shipped = ({"@timestamp": "2026-11-20T00:00:00Z", "message": line, "log": {"offset": n}} for n, line in lines)
+    fill(index, ((None, one) for one in shipped), mappings={"dynamic": True})
+    assert failures(index) == failures(log)
+
+
 @pytest.mark.parametrize("per_line", [True, False], ids=["a document for each line", "a document for each record"])
 def test_a_log_index_gives_the_same_diagnosis_as_files(index, per_line):
     documents = []

@@ -7,6 +7,10 @@ from idlegap.model.findings.experiments import Drill, Proof
 
 def prove(drills: Sequence[Drill]) -> Proof:
     valid = sorted((one for one in drills if one.outcome != "void"), key=lambda one: one.time)
+    # A void trial proves nothing, but a product that it broke still disproves the fix.
+    for one in drills:
+        if "broken" in (one.first_edit, one.second_edit) and (not valid or one.time > valid[-1].time):
+            return Proof(one, None, "still_fails")
     if not valid:
         return Proof(None, None, "no_drill")
     after = valid[-1]

@@ -1,6 +1,7 @@
 """Which changes a poller loses, and whether its logged watermark is healthy."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
@@ -16,29 +17,40 @@ AHEAD_SECONDS = 120
 STUCK_POLLS, STUCK_SECONDS = 10, 5 * 86400  # longer than a long weekend
 
 
-def _polled(changes: pl.DataFrame, margin: float, poll_seconds: float) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Poller:
+    margin: float | None = None
+    look_back: float = 0
+    by_clock: bool = False  # its watermark is the time of its last poll, not of the last row that it read
+
+
+def _polled(changes: pl.DataFrame, poller: Poller, poll_seconds: float) -> pl.DataFrame:
     """Each change with the first poll that could read it, and whether the watermark had passed it by then."""
-    visible = pl.max_horizontal("committed", pl.col("changed") + margin)
+    committed = pl.col("committed")
+    visible = pl.max_horizontal(committed, pl.col("changed") + poller.margin) if poller.margin else committed
     changes = changes.with_columns(poll=(visible // poll_seconds + 1) * poll_seconds)
     passed = changes.group_by("poll").agg(newest=pl.col("changed").max()).sort("poll")
-    passed = passed.select("poll", watermark=pl.col("newest").cum_max().shift())
-    lost = (pl.col("changed") <= pl.col("watermark")).fill_null(False)
+    # An edit at the very time of a poll is taken to follow it.
+    watermark = pl.col("poll") - poll_seconds - 0.001 if poller.by_clock else pl.col("newest").cum_max().shift()
+    passed = passed.select("poll", watermark=watermark)
+    lost = (pl.col("changed") <= pl.col("watermark") - poller.look_back).fill_null(False)
     return changes.join(passed, on="poll").with_columns(lost=lost).sort("committed", "changed")
 
 
-def _margin(edits: pl.DataFrame, seconds: float, poll_seconds: float) -> Margin:
-    polled = _polled(edits, seconds, poll_seconds)
+def _margin(edits: pl.DataFrame, poller: Poller, poll_seconds: float) -> Margin:
+    polled, seconds = _polled(edits, poller, poll_seconds), poller.margin or 0
     last = polled.unique("key", keep="last").filter("lost")
     delays = polled.filter(~pl.col("lost")).select((pl.col("poll") - pl.col("committed")).mean()).item()
     # Times in whole seconds make an instant commit look up to a second late.
-    at_risk = int(((edits["committed"] - edits["changed"]) > seconds + 1).sum())
+    is_slow = edits["committed"] - edits["changed"] > seconds + poller.look_back + 1
+    at_risk = len(edits) if poller.by_clock and seconds > poller.look_back else int(is_slow.sum())
     return Margin(seconds, int(polled["lost"].sum()), tuple(last["key"].sort()), at_risk, round(delays or 0, 1))
 
 
 def study(
     changes: pl.DataFrame | None,
     evidence: Evidence | None,
-    margin_in_use: float | None,
+    poller: Poller,
     case: Case,
     inputs: Sequence[Input],
     until: float = np.inf,
@@ -46,18 +58,19 @@ def study(
     watched = list(_watched(evidence, until)) if evidence else []
     faults = tuple(fault for name, one in watched for fault in _faults(name, one, case))
     if changes is None:
-        return WatermarkStudy(0, 0, 0, 0, False, (), margin_in_use, len(watched), faults, tuple(inputs))
+        return WatermarkStudy(0, 0, 0, 0, False, (), poller.margin, len(watched), faults, tuple(inputs))
     settings, edits = case.watermark, changes.filter(~pl.col("deleted"))
-    margins = sorted({*settings.margins_seconds, margin_in_use or 0})
-    polled = _polled(edits, margin_in_use or 0, settings.poll_seconds)
+    margins = sorted({*settings.margins_seconds, poller.margin or 0})
+    polled = _polled(edits, poller, settings.poll_seconds)
     return WatermarkStudy(
         changes=len(edits),
         deletes=len(changes) - len(edits),
         overwritten=len(polled) - polled.n_unique(["key", "poll"]),
         longest_lag_seconds=round(edits.select((pl.col("committed") - pl.col("changed")).max()).item() or 0, 1),
         from_binlog=not settings.changes,
-        margins=tuple(_margin(edits, float(one), settings.poll_seconds) for one in margins),
-        margin_in_use=margin_in_use,
+        margins=tuple(_margin(edits, replace(poller, margin=float(one)), settings.poll_seconds) for one in margins),
+        margin_in_use=poller.margin,
+        by_clock=poller.by_clock,
         statements_watched=len(watched),
         faults=faults,
         inputs=tuple(inputs),

@@ -65,11 +65,24 @@ def index_figures(audit: Audit | None, period: Period) -> IndexFigures | None:
     return IndexFigures(audit.as_of, audit.checked, damaged, len(audit.mapping_differences), is_whole, audit.healed)
 
 
+def _with_new_failures(saved: LogFigures, fresh: LogFigures) -> LogFigures:
+    """A log that was added since may cover little of the period, and still hold what the saved run never saw."""
+    known = {(one.time, one.key) for one in saved.hits}
+    new = [one for one in fresh.hits if (one.time, one.key) not in known]
+    return replace(
+        saved,
+        failures=max(fresh.failures, saved.failures + min(len(new), fresh.failures)),
+        hits=tuple(sorted([*saved.hits, *new], key=lambda one: one.time)),
+        unexplained_errors=max(saved.unexplained_errors, fresh.unexplained_errors),
+        verdict=saved.verdict or fresh.verdict,
+    )
+
+
 def _entry(period: Period, diagnosis: Diagnosis | None, index: IndexFigures | None, saved: Entry | None) -> Entry:
     """What was saved stands where the logs have since rotated away, or the index has moved on."""
     logs = log_figures(diagnosis, period)
     if saved and saved.logs and (logs is None or saved.logs.covered_seconds > logs.covered_seconds + 60):
-        logs = saved.logs
+        logs = _with_new_failures(saved.logs, logs) if logs else saved.logs
     before = saved.index if saved else None
     if (
         before

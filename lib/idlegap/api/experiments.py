@@ -53,7 +53,7 @@ def _announcement(plan: Plan) -> list[Block]:
             database=plan.address,
             key=plan.key,
             index=plan.index_name,
-            idle=duration(plan.idle_seconds),
+            idle=duration(max(plan.idle_seconds, plan.cache_seconds)),
             timeout=duration(plan.wait_timeout),
         ),
         Code(redact(plan.statement)),
@@ -68,7 +68,9 @@ def drill(case: Case, confirm: Callable[[str], bool]) -> Result[Drill]:
         raise IdlegapError("The drill was not confirmed, and wrote nothing. A scheduler can give --yes.")
     found = run_drill(plan)
     _keep(found, case)
-    return Result("drill", found, case, {"summary": display.drill_summary})
+    return Result(
+        "drill", found, case.model_copy(update={"environment": found.environment}), {"summary": display.drill_summary}
+    )
 
 
 def proof(case: Case) -> Result[Proof]:

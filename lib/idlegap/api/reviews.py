@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from idlegap.analysis.review import rules
 from idlegap.analysis.review.polling import Polling
-from idlegap.analysis.watermark import study
+from idlegap.analysis.watermark import Poller, study
 from idlegap.api.cases import pinned_period
 from idlegap.api.diagnoses import context_from_logs
 from idlegap.api.result import Result, frame_of
@@ -57,7 +57,10 @@ def _measured(case: Case) -> tuple[float, float] | None:
             intervals.append(
                 (probe.wait_timeout, probe.wait_timeout) if probe.cut_by == "database" else (low or 0, high)
             )
-    return min(intervals, key=lambda one: one[1], default=None)
+    if not intervals:
+        return None
+    low, high = min(intervals, key=lambda one: one[1])
+    return min(one[0] or low for one in intervals), high
 
 
 def review(case: Case) -> ReviewResult:
@@ -69,23 +72,30 @@ def review(case: Case) -> ReviewResult:
     # Only a threshold below the whole interval is sure to work.
     options: tuple[tuple[float | None, CutoffSource], ...] = (
         (given, "given"),
-        (measured and (measured[0] or measured[1]), "measured"),
+        (measured and measured[0], "measured"),
+        (measured and measured[1], "at_most"),
         (limit, "server"),
         (WAIT_TIMEOUT, "default"),
     )
     cutoff, source = next((float(seconds), name) for seconds, name in options if seconds)
     timers = [Timer("database", limit) if limit else Timer("default_database", WAIT_TIMEOUT)]
-    timers += [Timer("network", cutoff)] if source in ("given", "measured") else []
+    timers += [Timer("network", cutoff)] if source not in ("server", "default") else []
     found = replace(rules.review(settings, cutoff, source, timers), measured_seconds=measured)
     return ReviewResult("review", found, case, review_display.SECTIONS)
 
 
-def _margin_in_use(case: Case) -> float | None:
-    if case.watermark.margin_seconds is not None or not case.pipeline.paths:
-        return case.watermark.margin_seconds
-    pipelines = read_settings(case.pipeline.paths, case.folder).pipelines
+def _poller(case: Case) -> Poller:
+    """The least protected of the pipeline's pollers."""
+    pipelines = read_settings(case.pipeline.paths, case.folder).pipelines if case.pipeline.paths else ()
     pollings = [rules.polling_of(poller) for one in pipelines for poller in plugins(one.inputs, "jdbc")]
-    return min((one.margin_seconds or 0 for one in pollings if isinstance(one, Polling)), default=None)
+    pollers = [
+        Poller(one.margin_seconds, one.look_back_seconds, not one.tracks_column)
+        for one in pollings
+        if isinstance(one, Polling)
+    ]
+    weakest = min(pollers, key=lambda one: (not one.by_clock, (one.margin or 0) + one.look_back), default=Poller())
+    given = case.watermark.margin_seconds
+    return weakest if given is None else replace(weakest, margin=given)
 
 
 def watermark(case: Case) -> WatermarkResult:
@@ -103,5 +113,5 @@ def watermark(case: Case) -> WatermarkResult:
     period = pinned_period(case)
     evidence = read_logs(case, period, [] if case.report.output_folder else None) if has_logs(case) else None
     until = period.end.timestamp() if period else float("inf")
-    found = study(changes, evidence, _margin_in_use(case), case, inputs, until)
+    found = study(changes, evidence, _poller(case), case, inputs, until)
     return WatermarkResult("watermark", found, case, watermark_display.SECTIONS)

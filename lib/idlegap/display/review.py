@@ -44,6 +44,7 @@ def obstacle_text(obstacle: Obstacle) -> str:
         "ruby": _("Ruby code may drop or tag the event."),
         "forwarded": _("Events go on to another pipeline."),
         "no_output": _("No output was given."),
+        "cutoff": _("the cut-off has no known lower bound; probe shorter idle times"),
         "too_many_branches": _("It has too many conditions to follow."),
     }[obstacle]
 
@@ -62,6 +63,7 @@ def summary(found: Review) -> list[Block]:
     sources = {
         "given": _("as given"),
         "measured": _("the lowest that the measurements allow"),
+        "at_most": _("it may be far lower: no idle connection was seen to survive"),
         "url": _("from the connection's URL"),
         "server": _("the server's wait_timeout"),
         "default": _("the default wait_timeout; a network limit may be shorter"),

@@ -29,7 +29,9 @@ def summary(found: WatermarkStudy) -> list[Block]:
                 all=found.changes,
             )
         )
-        if used.at_risk > used.lost:
+        if found.by_clock:
+            said.append(_("The watermark follows the clock, so a margin loses edits. Set use_column_value first."))
+        elif used.at_risk > used.lost:
             said.append(_("Changes that took longer than that to commit, and could be lost: {n}.", n=used.at_risk))
         if found.deletes:
             said.append(_("Deletes, which polling never sees: {n}.", n=found.deletes))

@@ -1,5 +1,6 @@
 """The lab's experiment on the user's own pipeline. This is the only code that writes to a user's database."""
 
+import re
 import time
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,16 +16,19 @@ from idlegap.experiments.probe import server_state
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.experiments import Arrival, Drill, Outcome, Step
+from idlegap.model.pipeline import plugins
 from idlegap.model.progress import progress
-from idlegap.model.table import EXACT_JSON, field_of
+from idlegap.model.table import EXACT_JSON, NUMBER, field_of
 from idlegap.sources.database.address import Address
 from idlegap.sources.database.queries import Queries, is_statement
 from idlegap.sources.database.statement import tokens_of
 from idlegap.sources.files import read_text
 from idlegap.sources.index.client import SearchIndex
 from idlegap.sources.index.documents import is_live, read_documents
+from idlegap.sources.pipelines.assembly import read_settings
 
-CACHE_SECONDS = 5.5  # jdbc_streaming repeats a result, good or bad, for 5 s
+DEFAULT_CACHE_SECONDS = 5
+NOT_ROLLED_BACK = 1196
 LOOK_EVERY = 0.25
 
 
@@ -41,6 +45,17 @@ class Plan:
     wait_timeout: int
     idle_seconds: float
     wait_seconds: float
+    cache_seconds: float
+
+
+def _cache_seconds(case: Case) -> float:
+    """jdbc_streaming repeats a result, good or bad, for this long. Until then an edit never reaches the connection."""
+    pipelines = read_settings(case.pipeline.paths, case.folder).pipelines if case.pipeline.paths else ()
+    lookups = [one for pipeline in pipelines for one in plugins(pipeline.filters, "jdbc_streaming")]
+    given = [str(one.get("cache_expiration", DEFAULT_CACHE_SECONDS)) for one in lookups]
+    if unknown := [one for one in given if not re.fullmatch(NUMBER, one)]:
+        raise IdlegapError(f"The drill must outwait the lookup's cache, but cache_expiration is {unknown[0]}. Set it.")
+    return max([DEFAULT_CACHE_SECONDS, *map(float, given)]) + 0.5
 
 
 def plan_drill(case: Case) -> Plan:
@@ -60,8 +75,11 @@ def plan_drill(case: Case) -> Plan:
             name = client.name
     limit = server_state(address)["wait_timeout"]
     idle, wait = settings.idle_seconds or round(limit * 1.1 + 2), settings.wait_seconds or case.catalog.lag_seconds
-    staged = case.changed(database={"url": url})
-    return Plan(staged, address, index, name, statement[: tokens[-1].end + 1], settings.key, limit, idle, wait)
+    # The case's label is its own database's, which the drill may not be using.
+    environment = settings.environment or (case.environment if case.database.url in (None, url) else "")
+    staged = case.changed(database={"url": url}).model_copy(update={"environment": environment})
+    statement = statement[: tokens[-1].end + 1]
+    return Plan(staged, address, index, name, statement, settings.key, limit, idle, wait, _cache_seconds(case))
 
 
 class _Run:
@@ -110,13 +128,18 @@ class _Run:
         self._write()
         self._note("edit")
         arrival: Arrival = "absent"
-        deadline = time.monotonic() + self.plan.wait_seconds
+        # An edit that the guard dropped leaves a failure in the cache. While that expires, a slow edit may arrive.
+        deadline = time.monotonic() + self.plan.wait_seconds + self.plan.cache_seconds
         while arrival == "absent" and time.monotonic() < deadline:
             time.sleep(LOOK_EVERY)
             if (after := self.document()) != before:
                 arrival = "complete" if self._is_whole(after, before) else "broken"
         self._note(arrival)
         return arrival
+
+    def edit_after(self, last: Arrival) -> Arrival:
+        time.sleep(self.plan.cache_seconds if last == "broken" else 1)  # a whole-second column needs a new second
+        return self.edit()
 
     def _is_whole(self, after: Any, before: Any) -> bool:
         newly_tagged = self.judge.has_failure_tag(after) and not self.judge.has_failure_tag(before)
@@ -129,9 +152,11 @@ class _Run:
                 changed = connection.query(self.plan.statement)
                 if changed != 1 and self.plan.statement.lstrip()[:4].upper() != "CALL":
                     connection.rollback()
+                    stays = any(code == NOT_ROLLED_BACK for _, code, _ in connection.show_warnings())
+                    undone = "and its table cannot roll that back" if stays else "so it was rolled back"
                     raise IdlegapError(
-                        f"The drill's statement changed {changed} rows, so it was rolled back. It must change one, "
-                        "every time: UPDATE products SET updated_at = NOW(6) WHERE id = ..."
+                        f"The drill's statement changed {changed} rows, {undone}. It must change one, every time: "
+                        "UPDATE products SET updated_at = NOW(6) WHERE id = ..."
                     )
                 connection.commit()
         except pymysql.MySQLError as error:
@@ -139,29 +164,27 @@ class _Run:
 
     def warm_up(self) -> None:
         """Only a connection that is known to be open can be left idle. The first edit may meet an old, dead one."""
-        if self.edit() != "complete":
-            time.sleep(CACHE_SECONDS)
-            if self.edit() != "complete":
-                raise IdlegapError(
-                    f"Two edits of product {self.plan.key} did not arrive complete, even with no idle time. Is the "
-                    f"copier running, and has the product {' and '.join(self.fields)}?"
-                )
+        if (first := self.edit()) != "complete" and self.edit_after(first) != "complete":
+            raise IdlegapError(
+                f"Two edits of product {self.plan.key} did not arrive complete, even with no idle time. Is the "
+                f"copier running, and has the product {' and '.join(self.fields)}?"
+            )
 
 
 def run_drill(plan: Plan) -> Drill:
     run, started = _Run(plan), datetime.now(UTC)
     run.warm_up()
-    quiet_until = time.monotonic() + max(plan.idle_seconds, CACHE_SECONDS)
+    quiet = max(plan.idle_seconds, plan.cache_seconds)
+    quiet_until = time.monotonic() + quiet
     state, own, others = server_state(plan.address), run.document(), run.everything_else()
-    with progress("idle", round(plan.idle_seconds), "s", delay=0) as bar:
+    with progress("idle", round(quiet), "s", delay=0) as bar:
         while (left := quiet_until - time.monotonic()) > 0:
             time.sleep(min(left, 1))
             bar.update()
     woken, later = run.document() != own, server_state(plan.address)
     first = run.edit()
     woken |= run.everything_else() != others
-    time.sleep(CACHE_SECONDS if first != "complete" else 1)  # a whole-second column needs a new second
-    second = run.edit()
+    second = run.edit_after(first)
 
     faults: dict[Any, bool] = {
         "other_edits": woken,

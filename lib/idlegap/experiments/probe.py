@@ -32,10 +32,13 @@ def server_state(address: Address) -> dict[str, int]:
             raise IdlegapError(f"{address}: its settings could not be read: {error.args[-1]}.") from None
 
 
-def _wake(connection: "pymysql.Connection[Any]") -> Ending:
+def _wake(connection: "pymysql.Connection[Any]", address: Address, started: datetime) -> Ending:
     try:
         connection.query("SELECT 1")
     except pymysql.MySQLError as error:
+        # A server that is down, or was, ends connections of any age.
+        if server_state(address)["uptime"] < (datetime.now(UTC) - started).total_seconds() - 1:
+            raise IdlegapError(f"{address}: the server restarted during the probe. Run it again.") from None
         said = str(error).lower()
         return "silence" if "timed out" in said else "reset" if "reset" in said or "pipe" in said else "closed"
     return "survived"
@@ -67,24 +70,22 @@ def run_probe(address: Address, idle: Sequence[float], learnt: Callable[[Probe],
                     slept = time.monotonic() - since
                     if end in closed or slept >= seconds:
                         del waiting[end]
-                        woken.append(
-                            (seconds, round(slept, 1) if end in closed else None, pool.submit(_wake, connection))
-                        )
+                        ending = pool.submit(_wake, connection, address, started)
+                        woken.append((seconds, round(slept, 1) if end in closed else None, ending))
                 for one in [one for one in woken if one[2].done()]:
                     woken.remove(one)
                     done.append(Sleeper(one[0], one[2].result(), one[1]))
-                    learnt(_conclude(started, limit, done, len(set(idle)) - len(done), restarted=False))
+                    learnt(_conclude(started, limit, done, len(set(idle)) - len(done)))
                     bar.update()
-    waited = (datetime.now(UTC) - started).total_seconds()
-    return _conclude(started, limit, done, len(set(idle)) - len(done), server_state(address)["uptime"] < waited - 2)
+    return _conclude(started, limit, done, len(set(idle)) - len(done))
 
 
-def _conclude(started: datetime, limit: int, done: Sequence[Sleeper], unfinished: int, restarted: bool) -> Probe:
+def _conclude(started: datetime, limit: int, done: Sequence[Sleeper], unfinished: int) -> Probe:
     sleepers = tuple(sorted(done, key=lambda one: one.idle_seconds))
     survived = max((one.idle_seconds for one in sleepers if one.ending == "survived"), default=None)
     cut = next((one for one in sleepers if one.ending != "survived"), None)
-    # A cut below a survival, or a restart, is no idle limit.
-    if cut is None or restarted or (cut.closed_after_seconds or cut.idle_seconds) < (survived or 0) - 1:
+    # A cut below a survival is no idle limit.
+    if cut is None or (cut.closed_after_seconds or cut.idle_seconds) < (survived or 0) - 1:
         return Probe(started, limit, (survived, None), None, None, sleepers, unfinished)
     # The server closes on time and says so. If that never reached us, something in between had cut already.
     on_time = cut.closed_after_seconds is not None and abs(cut.closed_after_seconds - limit) <= 0.7 + limit / 200

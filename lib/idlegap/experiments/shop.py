@@ -25,6 +25,7 @@ _TABLES = (
     "(3, 'Gift card', '2026-01-01 09:02')",
     "INSERT INTO variants VALUES (1, 'LAMP-S', 19.90, 4), (1, 'LAMP-L', 29.90, 2), (2, 'DESK', 120, 1)",
 )
+EVIDENCE = ("logstash-plain.log", "mariadb-error.log", "index.ndjson", "products.csv", "variants.csv")
 
 
 def create_shop(server: PrivateServer) -> str:

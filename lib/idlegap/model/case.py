@@ -181,6 +181,7 @@ class Drill(Section):
     key: str | None = None
     idle_seconds: Seconds | None = None
     wait_seconds: Seconds | None = None
+    environment: str = ""
 
 
 class AcceptedRisk(Section):

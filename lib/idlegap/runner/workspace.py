@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from idlegap.runner.from_pipeline import files_from_pipeline
-from idlegap.sources.files import bundled, naming
+from idlegap.sources.files import atomic, bundled, naming
 
 _NOT_COPIED = (".idlegap", "history", "reports", "__pycache__", ".ipynb_checkpoints")
 
@@ -26,9 +26,9 @@ def init(folder: Path, example: bool = False, pipeline: Path | None = None) -> d
     for name, content in files.items():
         path = folder / name
         with naming(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            done["kept" if path.exists() else "created"].append(name)
-            if not path.exists():
-                with path.open("xb") as file:
-                    file.write(content)
+            is_kept = path.exists()
+        done["kept" if is_kept else "created"].append(name)
+        if not is_kept:
+            with atomic(path) as file:
+                file.write(content)
     return done

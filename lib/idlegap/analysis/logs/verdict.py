@@ -102,7 +102,7 @@ def weigh(
         cause=cause,
         also_possible=also,
         second_cause=second,
-        database_cuts_first=server.settles_it and min(server.timeouts, default=0) <= bracket[1] + 1,
+        database_cuts_first=bool(server.settles_it and min(server.timeouts, default=0) <= bracket[1] + 1),
         cutoff_seconds=cutoff,
         suspects=_suspects(cutoff, timers, 1 if cutoff != _rounded(bracket) else poll_seconds),
         stopped_after=datetime.fromtimestamp(round(last, 3), zone) if stopped else None,

@@ -52,19 +52,32 @@ def review(settings: Settings, cutoff: float, cutoff_from: CutoffSource, timers:
             own or cutoff
             if cutoff_from in ("server", "default")
             else min(own or cutoff, cutoff)
-            if cutoff_from == "measured"
+            if cutoff_from in ("measured", "at_most")
             else cutoff
         )
+
+    def held_against_cutoff(found: Iterator[Note], plugin: Plugin) -> list[Note]:
+        """With only an upper bound, a timer can be shown to be too late, but not to be in time."""
+        notes = list(found)
+        passes = all(isinstance(one, Timer) for one in notes)
+        if cutoff_from == "at_most" and passes and Timer("validation", 0) not in notes:
+            rule: Rule = "lifetime_above_cutoff" if plugin.name == "pool" else "validation_above_cutoff"
+            notes.append(_blocked(rule, plugin, "cutoff"))
+        return notes
 
     notes: list[Note] = [NotChecked("all", one.file, one.line, "file") for one in settings.unreadable]
     for pipeline in settings.pipelines:
         for lookup in plugins(pipeline.filters, "jdbc_streaming"):
-            notes += [*_validation(lookup, cutoff_of(lookup)), *_url(lookup), *_guard(pipeline, lookup)]
+            notes += [
+                *held_against_cutoff(_validation(lookup, cutoff_of(lookup)), lookup),
+                *_url(lookup),
+                *_guard(pipeline, lookup),
+            ]
         for poller in plugins(pipeline.inputs, "jdbc"):
             notes += [*_url(poller), *_watermark(pipeline, poller)]
         notes += _document_ids(pipeline)
     for pool in settings.pools:
-        notes += [*_lifetime(pool, cutoff_of(pool.plugin)), *_url(pool.plugin, pool)]
+        notes += [*held_against_cutoff(_lifetime(pool, cutoff_of(pool.plugin)), pool.plugin), *_url(pool.plugin, pool)]
     notes += [Timer("database", seconds) for one in connections(settings) if (seconds := url_timeout(one))]
     shortest = min(map(cutoff_of, connections(settings)), default=cutoff)
     notes = list(dict.fromkeys([*timers, *notes, Timer("keepalive", TCP_KEEPALIVE)]))

@@ -21,8 +21,8 @@ Rule = Literal[
     "no_document_id",
     "lifetime_above_cutoff",
 ]
-Obstacle = Literal["variable", "file", "sql", "ruby", "forwarded", "no_output", "too_many_branches"]
-CutoffSource = Literal["given", "measured", "url", "server", "default"]
+Obstacle = Literal["variable", "file", "sql", "ruby", "forwarded", "no_output", "too_many_branches", "cutoff"]
+CutoffSource = Literal["given", "measured", "at_most", "url", "server", "default"]
 TimerKind = Literal[
     "database", "default_database", "network", "keepalive", "validation", "lifetime", "pool_keepalive", "socket_timeout"
 ]
@@ -96,6 +96,7 @@ class WatermarkStudy:
     statements_watched: int
     faults: tuple[WatermarkFault, ...]
     inputs: tuple[Input, ...]
+    by_clock: bool = False
 
     @property
     def in_use(self) -> Margin | None:

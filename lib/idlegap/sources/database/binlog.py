@@ -3,13 +3,14 @@
 import logging
 import secrets
 from datetime import UTC, datetime
+from statistics import median
 from typing import Any
 
 import polars as pl
 import pymysql
 from pymysql.constants import FIELD_TYPE
 from pymysqlreplication import BinLogStreamReader
-from pymysqlreplication.event import XidEvent
+from pymysqlreplication.event import NotImplementedEvent, QueryEvent, XidEvent
 from pymysqlreplication.row_event import DeleteRowsEvent, UpdateRowsEvent, WriteRowsEvent
 
 from idlegap.model.case import Case
@@ -20,6 +21,8 @@ from idlegap.sources.database.address import Address
 logging.getLogger("pymysqlreplication").setLevel(logging.ERROR)  # it advises settings that we do not need
 CHANGES: dict[str, Any] = {"key": pl.String, "changed": pl.Float64, "committed": pl.Float64, "deleted": pl.Boolean}
 _TIMESTAMPS = (FIELD_TYPE.TIMESTAMP, 17)  # 17 is the log's TIMESTAMP2; both are kept in UTC
+_COMPRESSED = (40, *range(166, 172))  # MySQL's compressed transaction, and MariaDB's compressed rows
+SMALLEST_ZONE_SECONDS = 890
 
 
 def read_binlog(address: Address, table: str, case: Case) -> pl.DataFrame:
@@ -38,7 +41,15 @@ def read_binlog(address: Address, table: str, case: Case) -> pl.DataFrame:
         ) from None
     if not changes:
         raise IdlegapError(f"{address}: the binary log holds no committed change to '{table}'.")
-    return pl.DataFrame(changes, schema=CHANGES, orient="row")
+    frame = pl.DataFrame(changes, schema=CHANGES, orient="row")
+    lags = [committed - changed for _, changed, committed, deleted in changes if not deleted] or [0]
+    # One edit may be dated ahead, and any may be slow. Most ahead, or all behind, is the wrong zone.
+    if median(lags) < -SMALLEST_ZONE_SECONDS or min(lags) > SMALLEST_ZONE_SECONDS:
+        raise IdlegapError(
+            f"{address}: read in {case.database_zone}, {case.catalog.updated_at} is {abs(median(lags)) / 3600:.1f} h "
+            "away from its commits. Give the column's timezone under [database]."
+        )
+    return frame
 
 
 def _changes(address: Address, table: str, first_file: str, case: Case) -> list[tuple[str, float, float, bool]]:
@@ -48,7 +59,8 @@ def _changes(address: Address, table: str, first_file: str, case: Case) -> list[
         log_file=first_file,
         log_pos=4,
         resume_stream=True,
-        only_events=[WriteRowsEvent, UpdateRowsEvent, DeleteRowsEvent, XidEvent],
+        only_events=[WriteRowsEvent, UpdateRowsEvent, DeleteRowsEvent, XidEvent, QueryEvent, NotImplementedEvent],
+        filter_non_implemented_events=False,
         only_schemas=[address.database] if address.database else None,
         only_tables=[table],
         use_column_name_cache=True,
@@ -60,10 +72,16 @@ def _changes(address: Address, table: str, first_file: str, case: Case) -> list[
         with progress("binary log", unit="events") as bar:
             for event in stream:
                 bar.update()
-                if isinstance(event, XidEvent):
-                    changes += [(key, at, max(at, event.timestamp), gone) for key, at, gone in uncommitted]
+                if event.event_type in _COMPRESSED:
+                    raise IdlegapError(
+                        f"{address}: the binary log has compressed rows, which cannot be read. Give a table of changes."
+                    )
+                # A table without transactions ends its changes with the word.
+                if isinstance(event, XidEvent) or (isinstance(event, QueryEvent) and event.query == "COMMIT"):
+                    second = event.timestamp
+                    changes += [(key, at, min(max(at, second), second + 1), gone) for key, at, gone in uncommitted]
                     uncommitted = []
-                else:
+                elif not isinstance(event, QueryEvent | NotImplementedEvent):
                     uncommitted += [
                         _change(event, row.get("after_values") or row["values"], case) for row in event.rows
                     ]

@@ -15,7 +15,8 @@ from idlegap.model.period import Period
 from idlegap.model.table import field_of
 from idlegap.sources.index.client import Hit, SearchIndex
 from idlegap.sources.json_text import parse_json
-from idlegap.sources.logs.layouts import Clock, find_times
+from idlegap.sources.logs.layouts import Clock
+from idlegap.sources.logs.lines import split
 from idlegap.sources.logs.rotation import labelled
 from idlegap.sources.logs.stream import observe
 
@@ -74,7 +75,8 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
 
 def _chunks(lines: pl.DataFrame, clock: Clock) -> Iterator[bytes]:
     """A document's time is often when it was shipped, so it serves only where the lines have none of their own."""
-    has_stamps = find_times(lines["message"].head(2000), clock)["stamp"].is_not_null().mean() > 0.05  # type: ignore[operator]
+    sample, _ = split("\n".join(lines["message"].head(2000)).encode() + b"\n", clock)
+    has_stamps = sample["stamp"].count() * 20 > len(sample)
     as_docker = pl.struct(log="message", time="time").struct.json_encode()
     for part in lines.iter_slices(30_000):
         yield (part.select((pl.col("message") if has_stamps else as_docker).str.join("\n")).item() + "\n").encode()
