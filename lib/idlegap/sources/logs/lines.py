@@ -10,7 +10,7 @@ from idlegap.model.errors import IdlegapError
 from idlegap.sources.logs.layouts import Clock, find_times
 from idlegap.sources.logs.wrappers import unwrap
 
-CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 12 << 20
 MAX_LINE_BYTES = 16 << 20
 
 _TRACE = r"(?:\t|  )at [\w$<]|\s\.\.\. \d+ (?:more|common)|(?:^|\s)(?:Caused by: |The last packet )"
