@@ -87,6 +87,7 @@ WRAPPERS = (
            rf"{_PROGRAM}(?:\[\d+\])?:(?: |$)", guard=_NOT_A_LEVEL),
     Prefix(rf"(?P<time>{_ISO})(?:[ \t](?P<source>[\w.-]+/[\w./$\[\]-]+|i-[0-9a-f]{{8,17}}))?(?:[ \t]|$)"),
 )  # fmt: skip
+_SYSLOG, _BARE_TIME = WRAPPERS[-2:]
 _SAMPLE = 32
 
 
@@ -94,9 +95,11 @@ def unwrap(lines: pl.DataFrame) -> pl.DataFrame:
     """The programs' own `text`, with the wrapper's `time` and `source` as columns where it gives them."""
     sample = _sample(lines)
     for wrapper in WRAPPERS:
-        # Inside a wrapper that gave the time, another time is the program's own.
-        is_second_time = "time" in lines.columns and isinstance(wrapper, Prefix) and wrapper is WRAPPERS[-1]
-        fitting = 0 if is_second_time else sum(map(wrapper.fits, sample))
+        fitting = sum(map(wrapper.fits, sample))
+        if wrapper is _BARE_TIME and "time" in lines.columns:
+            continue  # inside a wrapper that gave the time, another time is the program's own
+        if wrapper is _SYSLOG and fitting * 2 < sum(map(_BARE_TIME.fits, sample)):
+            continue  # after a bare time, a few lines such as "Caused by: " look like a host and a program
         # A stray match must not make an envelope drop every other line, nor a prefix invent sources.
         if fitting and fitting * 16 >= len(sample):
             lines = wrapper.remove(lines)
