@@ -165,17 +165,16 @@ def test_a_record_past_the_limit_is_refused(tmp_path, monkeypatch):
 def test_a_log_that_changes_while_it_is_read(tmp_path, monkeypatch, how):
     log, expected = tmp_path / "a.log", failures(RECORDED)
     write(log, RECORDED.read_bytes())
-    fingerprint = reader.fingerprint
+    observe = reader.observe
 
-    def then_change(file):
-        found = fingerprint(file)
+    def change_first(*arguments):
         if how == "rename":
             log.rename(tmp_path / "a.log.1")
         with log.open("a" if how == "append" else "w") as changed:
             changed.write(f"2026-12-31 09:00:00 {GONE}\n")
-        return found
+        return observe(*arguments)
 
-    monkeypatch.setattr(reader, "fingerprint", then_change)
+    monkeypatch.setattr(reader, "observe", change_first)
     if how == "append":
         assert failures(log) == expected
     else:

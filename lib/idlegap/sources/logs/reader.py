@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from os import SEEK_END
 from pathlib import Path
 from typing import IO
 
@@ -68,12 +69,12 @@ def read_logs(case: Case, period: Period | None = None, problems: list[str] | No
             continue
         label = _label(source, case)
         with noted_in(problems), _opened(source) as file:
-            digest, size = fingerprint(file)
             if not unzipped(file).read(1):
                 empty.append(label)  # a rotation leaves one behind
-            elif digest not in tables:
-                file.seek(0)
-                tables[digest] = [labelled(_observations(file, digest, size, clock, case, label), label)]
+                continue
+            table, digest = _observations(file, clock, case, label)
+            if digest not in tables:
+                tables[digest] = [labelled(table, label)]
                 inputs.append(Input(source.name, digest))
     if _identities(_sources(case, [])) != before:
         raise IdlegapError("A log was rotated while the logs were being read. Run again.")
@@ -117,28 +118,37 @@ def _seekable(path: Path) -> Iterator[IO[bytes]]:
             yield copy
 
 
-def _observations(file: IO[bytes], digest: str, size: int, clock: Clock, case: Case, label: str) -> pl.DataFrame:
-    entry = None
-    if case.file:
-        settings = (clock, case.logs.signatures, case.logs.success, case.catalog.key, case.catalog.failure_tags)
-        variant = xxhash.xxh3_64_hexdigest(repr((settings, secrets.known(), _reader_version())).encode())
-        entry = case.folder / ".idlegap" / "cache" / f"{digest}-{variant}.parquet"
+def _observations(file: IO[bytes], clock: Clock, case: Case, label: str) -> tuple[pl.DataFrame, str]:
+    """With the file's fingerprint."""
+    settings = (clock, case.logs.signatures, case.logs.success, case.catalog.key, case.catalog.failure_tags)
+    variant = xxhash.xxh3_64_hexdigest(repr((settings, secrets.known(), _reader_version())).encode())
+    folder, size = case.folder / ".idlegap" / "cache", file.seek(0, SEEK_END)
+    file.seek(0)
+    is_plain = unzipped(file) is file
+    file.seek(0)
+    # A file of a size that the cache has never seen is hashed as it is parsed, which saves a pass over the disk.
+    digest, hashed = "", xxhash.xxh3_128()
+    if not is_plain or (case.file and any(folder.glob(f"*-{size}-{variant}.parquet"))):
+        digest, size = fingerprint(file)
+    if digest and case.file:
+        entry = folder / f"{digest}-{size}-{variant}.parquet"
         with suppress(OSError, pl.exceptions.PolarsError), entry.open("rb") as saved:
             table = pl.read_parquet(saved)
             entry.touch()
-            return table
-    stream = unzipped(file)
+            return table, digest
     with progress(label, size, "B") as bar:
 
         def counted() -> Iterator[bytes]:
-            for chunk in chunks(stream, size if stream is file else None):
+            for chunk in chunks(unzipped(file), size if is_plain else None):
                 bar.update(min(size, file.tell()) - bar.n)
+                hashed.update(b"" if digest else chunk)
                 yield chunk
 
         table = observe(counted(), clock, case)
-    if entry:
-        _store(table, entry)
-    return table
+    digest = digest or hashed.hexdigest()
+    if case.file:
+        _store(table, folder / f"{digest}-{size}-{variant}.parquet")
+    return table, digest
 
 
 def _store(table: pl.DataFrame, entry: Path) -> None:
