@@ -128,14 +128,14 @@ def compare(case: Case, watermarks: bool = False) -> ComparisonResult:
         raise IdlegapError("A tolerance needs --key, to tell which rows to hold against each other.")
     sources = settings.old, settings.new
     with Queries(case) as queries:
-        polling = [one for one in map(queries.statement, filter(is_statement, sources)) if WATERMARK in one.parameters]
+        polling = [one for one in filter(is_statement, sources) if WATERMARK in queries.statement(one).parameters]
         found, differences = _compare_at(queries, sources, settings.last_value)
         if not (found.old_rows or found.new_rows):
             raise IdlegapError(f"{settings.old} and {settings.new} both gave no rows, which proves nothing.")
-        found = replace(found, last_value=settings.last_value or (queries.beginning(polling[0]) if polling else None))
+        if settings.last_value or polling:
+            found = replace(found, last_value=settings.last_value or queries.beginning(queries.statement(polling[0])))
         if watermarks and polling and all(map(is_statement, sources)):
-            polled = next(one for one in sources if WATERMARK in queries.statement(one).parameters)
-            values = queries.watermarks_in(polled, settings.last_value)
+            values = queries.watermarks_in(polling[0], settings.last_value)
             tried = ((value, _compare_at(queries, sources, value)[0]) for value in values)
             at = tuple(AtWatermark(value, one.old_rows, one.new_rows, one.identical) for value, one in tried)
             found = replace(

@@ -53,7 +53,7 @@ def _announcement(plan: Plan) -> list[Block]:
             database=plan.address,
             key=plan.key,
             index=plan.index_name,
-            idle=duration(max(plan.idle_seconds, plan.cache_seconds)),
+            idle=duration(plan.quiet_seconds),
             timeout=duration(plan.wait_timeout),
         ),
         Code(redact(plan.statement)),

@@ -47,6 +47,10 @@ class Plan:
     wait_seconds: float
     cache_seconds: float
 
+    @property
+    def quiet_seconds(self) -> float:
+        return max(self.idle_seconds, self.cache_seconds)
+
 
 def _cache_seconds(case: Case) -> float:
     """jdbc_streaming repeats a result, good or bad, for this long. Until then an edit never reaches the connection."""
@@ -174,10 +178,9 @@ class _Run:
 def run_drill(plan: Plan) -> Drill:
     run, started = _Run(plan), datetime.now(UTC)
     run.warm_up()
-    quiet = max(plan.idle_seconds, plan.cache_seconds)
-    quiet_until = time.monotonic() + quiet
+    quiet_until = time.monotonic() + plan.quiet_seconds
     state, own, others = server_state(plan.address), run.document(), run.everything_else()
-    with progress("idle", round(quiet), "s", delay=0) as bar:
+    with progress("idle", round(plan.quiet_seconds), "s", delay=0) as bar:
         while (left := quiet_until - time.monotonic()) > 0:
             time.sleep(min(left, 1))
             bar.update()

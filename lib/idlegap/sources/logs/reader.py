@@ -123,15 +123,19 @@ def _observations(file: IO[bytes], clock: Clock, case: Case, label: str) -> tupl
     settings = (clock, case.logs.signatures, case.logs.success, case.catalog.key, case.catalog.failure_tags)
     variant = xxhash.xxh3_64_hexdigest(repr((settings, secrets.known(), _reader_version())).encode())
     folder, size = case.folder / ".idlegap" / "cache", file.seek(0, SEEK_END)
+
+    def entry_for(digest: str) -> Path:
+        return folder / f"{digest}-{size}-{variant}.parquet"
+
     file.seek(0)
     is_plain = unzipped(file) is file
     file.seek(0)
     # A file of a size that the cache has never seen is hashed as it is parsed, which saves a pass over the disk.
     digest, hashed = "", xxhash.xxh3_128()
-    if not is_plain or (case.file and any(folder.glob(f"*-{size}-{variant}.parquet"))):
+    if not is_plain or (case.file and any(folder.glob(entry_for("*").name))):
         digest, size = fingerprint(file)
     if digest and case.file:
-        entry = folder / f"{digest}-{size}-{variant}.parquet"
+        entry = entry_for(digest)
         with suppress(OSError, pl.exceptions.PolarsError), entry.open("rb") as saved:
             table = pl.read_parquet(saved)
             entry.touch()
@@ -147,7 +151,7 @@ def _observations(file: IO[bytes], clock: Clock, case: Case, label: str) -> tupl
         table = observe(counted(), clock, case)
     digest = digest or hashed.hexdigest()
     if case.file:
-        _store(table, folder / f"{digest}-{size}-{variant}.parquet")
+        _store(table, entry_for(digest))
     return table, digest
 
 
