@@ -1,6 +1,7 @@
 """Every case in tests/cases, through the command line."""
 
 import json
+import shutil
 from datetime import datetime
 
 import pytest
@@ -69,3 +70,20 @@ def test_reviews(folder, case, monkeypatch):
     findings = run(folder, case, monkeypatch)["findings"]
     assert {one["rule"] for one in findings} == set(case["expect"]["found"])
     assert all(one["line"] and one["fix"] and one["message"] for one in findings)
+
+
+@pytest.mark.parametrize(("folder", "case"), cases("hazards"))
+def test_hazards(folder, case, tmp_path, monkeypatch):
+    original = folder / case["name"]
+    copy = shutil.copytree(original, tmp_path / "case")
+    monkeypatch.chdir(copy)
+    if "before" in case:
+        answer(*case["before"])
+    status, result = answer(*case["args"])
+    assert status in case["exits"], result
+    for name in case.get("keeps", []):
+        assert (copy / name).read_bytes() == (original / name).read_bytes()
+    for pattern, texts in case.get("never", {}).items():
+        files = [path for path in copy.glob(pattern) if path.is_file()]
+        assert files and not [(path, text) for path in files for text in texts if text.encode() in path.read_bytes()]
+    assert {name: len(result[name]) for name in case.get("counts", {})} == case.get("counts", {})

@@ -10,7 +10,6 @@ import pytest
 
 from idlegap import api
 from idlegap.model.findings.week import Entry
-from idlegap.model.secrets import redact
 from idlegap.sources.saved import load, load_experiments
 from tests.support.running import CASES, answer, process, write
 
@@ -57,8 +56,9 @@ def test_a_full_disk_leaves_no_file(tmp_path):
 
 def test_a_kill_while_writing_leaves_the_earlier_file(tmp_path):
     code = (
-        "import os, pathlib, sys; from idlegap.sources.files import atomic\n"
-        "with atomic(pathlib.Path(sys.argv[1])) as file: file.write(b'half'); file.flush(); os.kill(os.getpid(), 9)"
+        "import os, pathlib, sys; from idlegap.sources.outputs.gate import replacing\n"
+        "with replacing(pathlib.Path(sys.argv[1]), lambda _: True) as file:\n"
+        "    file.write(b'half'); file.flush(); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", code, write(tmp_path / "a", "whole")]).returncode == -signal.SIGKILL
     assert (tmp_path / "a").read_text() == "whole"
@@ -89,6 +89,7 @@ def test_gigabytes_past_a_limit_are_refused_under_a_cap(tmp_path, command, start
         "[",
         "a://b:",
         "password=\\",
+        "mysql -u ",
         "Aborted connection 1 ",
         "last packet sent successfully to the server was 1",
         '{"a":"b",',
@@ -101,23 +102,6 @@ def test_no_pattern_is_slow_on_a_long_line(tmp_path, piece):
     log = write(tmp_path / "a.log", f"{line}\n2026-11-02 08:00:00 ERROR jdbc server has gone away {line}\n")
     done = process("diagnose", log, **limited(resource.RLIMIT_CPU, 60))
     assert (done.returncode, done.stdout[:18]) == (0, "1 operation failed")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "mysql://me:hush@db/shop",
-        "mysql://me:hu/s@h@db/shop",
-        "jdbc:sqlserver://db;user=me;password={hush;x}",
-        '{:jdbc_password=>"hush hush"}',
-        '{\\"api_key\\": \\"hush\\"}',
-        "Authorization: Basic hush==",
-        "me:hush@tcp(db:3306)/shop",
-        "CREATE USER a IDENTIFIED BY 'hush'",
-    ],
-)
-def test_a_credential_is_masked(text):
-    assert "hu" not in redact(text) and "***" in redact(text)
 
 
 def test_released_formats_still_open():

@@ -8,23 +8,31 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from idlegap.experiments.copier import Options
-from idlegap.experiments.drill import plan_drill, run_drill
+from idlegap.experiments.drill.plan import plan_drill
+from idlegap.experiments.drill.run import run_drill
 from idlegap.experiments.lab import run_lab
 from idlegap.experiments.server import private_server
 from idlegap.experiments.shop import Shop, as_dump
 from idlegap.model.case import Case
-from idlegap.sources.files import write_text
+from idlegap.sources.outputs.gate import OutputFolder
 from idlegap.sources.saved import save_experiment
 
 
 @contextmanager
-def polling(shop: Shop) -> Iterator[None]:
+def polling(shop: Shop, log: Path) -> Iterator[None]:
     stop = threading.Event()
 
-    def poll() -> None:
-        while not stop.is_set():
-            shop.copier.run_for(0.1)
+    def poll_once() -> None:
+        shop.copier.poll()
+        with log.open("a") as file:
+            file.writelines(f"{line}\n" for line in shop.copier.log)
+        shop.copier.log.clear()
 
+    def poll() -> None:
+        while not stop.wait(shop.copier.options.poll_seconds):
+            poll_once()
+
+    poll_once()
     thread = threading.Thread(target=poll)
     thread.start()
     try:
@@ -38,11 +46,15 @@ def main(folder: Path) -> None:
     shutil.rmtree(folder / "experiments", ignore_errors=True)
     save_experiment(run_lab(None), folder)
     with private_server("--wait-timeout=8") as server, tempfile.TemporaryDirectory() as scratch:
-        index = Path(scratch, "index.ndjson")
-        shop = Shop(server, Options(), also_write=lambda _: write_text(index, as_dump(shop.documents)))
+        index, log = Path(scratch, "index.ndjson"), Path(scratch, "logstash-plain.log")
+        shop = Shop(
+            server,
+            Options(),
+            also_write=lambda _: OutputFolder(index.parent).write({index.name: as_dump(shop.documents)}),
+        )
         drill = {"url": server.url(shop.database), "index": str(index), "statement": shop.rename(1), "key": "1"}
-        case = Case.of({"environment": "lab model", "drill": drill})
-        with shop, polling(shop):
+        case = Case.of({"environment": "lab model", "drill": drill | {"log": str(log)}})
+        with shop, polling(shop, log):
             for options in (Options(), Options(validate_after=2, guard=True)):
                 shop.copier.options = options
                 save_experiment(run_drill(plan_drill(case)), folder)

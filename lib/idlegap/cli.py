@@ -46,6 +46,8 @@ Lang = Annotated[str | None, _text("en, pt or es.", "LANG")]
 Db = Annotated[str | None, _text("mysql://, mariadb:// or jdbc: URL, or an SQLite file.", "URL")]
 Out = Annotated[Path | None, _text("Write the full results to this folder.", "DIR")]
 DateOrder = Annotated[str | None, _text("dmy or mdy, where no date tells day from month.", "ORDER")]
+DecimalMark = Annotated[str | None, _text(". or , where a file does not show whether 1.200 is thousands.", "MARK")]
+DbZone = Annotated[str | None, _text("The zone of the database's times, and of its exports. Default: --tz.", "ZONE")]
 CaFile = Annotated[str | None, _text("The search server's certificate authority.", "FILE")]
 CloudId = Annotated[str | None, _text("Elastic Cloud ID; INDEX is then a bare name.", "ID")]
 User = Annotated[str | None, _text("The search user, whose password is IDLEGAP_INDEX_PASSWORD.", "NAME")]
@@ -115,10 +117,10 @@ def report(
 ) -> None:
     """Run the workspace's notebooks, and write report.html."""
     from idlegap.api.cases import load_case, outdated_notebooks, period_of
-    from idlegap.model.case import Case
     from idlegap.model.errors import IdlegapError
     from idlegap.runner import workspace
-    from idlegap.runner.report import claimed, run_report
+    from idlegap.runner.output import mark_failed
+    from idlegap.runner.report import run_report
 
     if example and case:
         raise _stop("Give a CASE or --example, but not both.")
@@ -130,8 +132,8 @@ def report(
             settings = load_case(case or ".", language=lang, report={"week": week, "since": since, "until": until})
             period = period_of(settings)
         except IdlegapError:
-            if out and (out / "report.html").exists():
-                stack.enter_context(claimed(out, Case()))
+            if out:
+                mark_failed(out)
             raise
         for notice in outdated_notebooks(settings.folder):
             print(notice, file=sys.stderr)
@@ -160,6 +162,7 @@ def diagnose(
     until: Annotated[str | None, _text("The last day to read.", "DATE")] = None,
     date_order: DateOrder = None,
     db: Db = None,
+    db_tz: DbZone = None,
     ca_file: CaFile = None,
     case: CaseFile = None,
     lang: Lang = None,
@@ -179,7 +182,7 @@ def diagnose(
         report={"since": since, "until": until, "earlier_logs": False if since else None},
         logs={"paths": ["-"] if piped else _here(logs, case), "edits": _here(edits, case), "year": year},
         incidents={"path": _here(incidents, case)},
-        database={"url": _here(db, case)},
+        database={"url": _here(db, case), "timezone": db_tz},
         index={"ca_file": _here(ca_file, case)},
     )
     _finish(api.diagnose(settings), as_json, out)
@@ -211,6 +214,7 @@ def audit(
     db: Db = None,
     as_of: Annotated[str | None, _text("When the index was read.", "TIME")] = None,
     tz: Zone = None,
+    db_tz: DbZone = None,
     key: Annotated[str | None, _text("The products' key. Default: id.", "COLUMN")] = None,
     variant_key: Annotated[str | None, _text("The variants' product. Default: product_id.", "COLUMN")] = None,
     field: Annotated[str | None, _text("The document's field for variants. Default: variants.", "FIELD")] = None,
@@ -225,6 +229,7 @@ def audit(
     table: Annotated[str | None, _text("The products' table, for the repair plan.", "NAME")] = None,
     log: Annotated[list[str] | None, _text("Logs, to say why each product is damaged.", "LOG")] = None,
     date_order: DateOrder = None,
+    decimal_mark: DecimalMark = None,
     user: User = None,
     ca_file: CaFile = None,
     cloud_id: CloudId = None,
@@ -233,7 +238,7 @@ def audit(
     out: Annotated[Path | None, _text("Write the damage and the repair plan to this folder.", "DIR")] = None,
     as_json: Json = False,
 ) -> None:
-    """Hold an index against the catalogue. Exits 1 if products are damaged."""
+    """Hold an index against the catalogue. Exits 1 if products are damaged, or differ and no lag excuses it."""
     from idlegap import api
 
     if not all("=" in one for one in rename or ()):
@@ -261,13 +266,14 @@ def audit(
         timezone=tz,
         language=lang,
         date_order=date_order,
+        decimal_mark=decimal_mark,
         catalog=catalog,
         logs={"paths": _here(log, case)},
-        database={"url": _here(db, case)},
+        database={"url": _here(db, case), "timezone": db_tz},
         index={"source": source, "as_of": as_of, "user": user, "ca_file": _here(ca_file, case), "cloud_id": cloud_id},
     )
     result = api.audit(settings)
-    _finish(result, as_json, out, result.finding.found_something)
+    _finish(result, as_json, out, result.finding.found_something or bool(result.finding.keys("undecided")))
 
 
 @app.command()
@@ -277,7 +283,15 @@ def compare(
     db: Db = None,
     key: Annotated[list[str] | None, _text("Pairs up changed rows. May be repeated.", "COLUMN")] = None,
     last_value: Annotated[str | None, _text("For :sql_last_value. Default: the beginning.", "VALUE")] = None,
-    watermarks: Annotated[bool, Option("--watermarks", help="Also compare from a few watermarks in the data.")] = False,
+    watermarks: Annotated[
+        bool | None, Option(help="Also compare from a few watermarks in the data. Default: yes, unless --last-value.")
+    ] = None,
+    numbers: Annotated[list[str] | None, _text("Compare this by value, so that 1.10 is 1.1.", "COLUMN")] = None,
+    text: Annotated[list[str] | None, _text("Compare this as it is written, and never as numbers.", "COLUMN")] = None,
+    ignore: Annotated[list[str] | None, _text("Do not compare this.", "COLUMN")] = None,
+    null: Annotated[list[str] | None, _text("In a file without types, this stands for no value.", "TEXT")] = None,
+    skip_totals: Annotated[bool, Option("--skip-totals", help="Leave out a file's last row of totals.")] = False,
+    decimal_mark: DecimalMark = None,
     tolerance: Annotated[float | None, _text("Let numbers differ by this much.", "NUMBER")] = None,
     lag: Annotated[float | None, _text("How much longer the new query may wait. Default: 300.", "SECONDS")] = None,
     case: CaseFile = None,
@@ -294,9 +308,20 @@ def compare(
         "key": key,
         "last_value": last_value,
         "tolerance": tolerance,
+        "numbers": numbers,
+        "text": text,
+        "ignore": ignore,
+        "null": null,
+        "skip_totals": skip_totals or None,
     }
     settings = _case(
-        case, old, language=lang, comparison=comparison, database={"url": _here(db, case)}, catalog={"lag_seconds": lag}
+        case,
+        old,
+        language=lang,
+        decimal_mark=decimal_mark,
+        comparison=comparison,
+        database={"url": _here(db, case)},
+        catalog={"lag_seconds": lag},
     )
     result = api.compare(settings, watermarks)
     _finish(result, as_json, out, not result.finding.identical)
@@ -354,10 +379,11 @@ def lab(
     lang: Lang = None,
     as_json: Json = False,
 ) -> None:
-    """Reproduce the failure and its remedies on a private, throw-away MariaDB."""
+    """Reproduce the failure and its remedies on a private, throw-away MariaDB. Exits 1 if one is not."""
     from idlegap import api
 
-    _finish(api.lab(_case(case, True, language=lang), out), as_json)
+    result = api.lab(_case(case, True, language=lang), out)
+    _finish(result, as_json, found=result.finding.status != "clear")
 
 
 @app.command()
@@ -369,6 +395,9 @@ def drill(
     wait: Annotated[float | None, _text("How long an edit may take to arrive. Default: 300.", "SECONDS")] = None,
     db: Db = None,
     index: Annotated[str | None, _text("The index to watch.", "INDEX")] = None,
+    log: Annotated[
+        list[str] | None, _text("The log that this copier is writing, to rule out a restart.", "LOG")
+    ] = None,
     yes: Annotated[bool, Option("--yes", help="Do not ask before writing.")] = False,
     lang: Lang = None,
     as_json: Json = False,
@@ -388,13 +417,17 @@ def drill(
         "key": key,
         "idle_seconds": idle,
         "wait_seconds": wait,
+        "log": _here(log, case),
         "url": db,
         "index": _here(index, case),
     }
     settings = _case(case, True, language=lang, drill=asked)
     result, proof = api.drill(settings, confirm), api.proof(settings)
     proved = result.finding.outcome == "passed" and proof.finding.gap is None
-    print(json.dumps({**result.to_dict(), "proves_fix": proved}, indent=1) if as_json else f"{result}\n\n{proof}")
+    if as_json:
+        print(json.dumps({**result.to_dict(), "proves_fix": proved}, indent=1))
+    else:
+        print(f"{result}\n\n{proof}")
     raise typer.Exit({"passed": 0, "failed": 1, "void": 2}[result.finding.outcome])
 
 

@@ -126,7 +126,7 @@ def test_damage_to_price_comes_first_and_the_repair_touches_only_the_damaged(aud
 
 
 def test_a_delete_is_proposed_only_for_a_key_that_is_gone(audit):
-    held = documents() | {"99": {"id": 99}, "brand-500": {"id": 500}}
+    held = documents() | {"99": documents()["1"] | {"id": 99}, "brand-500": {"id": 500}}
     result = audit(held, "SELECT * FROM items ORDER BY id LIMIT 28")
     assert lists(result) == {"orphaned": ["29", "30", "99", "brand-500"]}
     assert result.files()["repair-deletes.ndjson"] == '{"delete": {"_index": "shop", "_id": "99"}}\n'

@@ -1,6 +1,7 @@
 """What the page says, week after week. The notebooks only display this, so it is tested without them."""
 
 import json
+from dataclasses import replace
 
 import matplotlib
 import pytest
@@ -9,7 +10,7 @@ from data.example.simulator import DAY, HOUR, Shop, simulate, text_of
 from idlegap import api
 from idlegap.api.weeks import history_file
 from idlegap.runner.workspace import init
-from idlegap.sources.saved import save
+from idlegap.sources.saved import load_experiments, save, save_experiment
 from tests.support.running import CASES, write
 
 SETTINGS = """
@@ -31,19 +32,18 @@ def report(tmp_path):
         write(tmp_path / "a.log", text_of([line for line in run.log if line[0] >= since]) + log)
         write(tmp_path / "by-hand.csv", "when,what\n" + by_hand)
         write(tmp_path / "case.toml", SETTINGS.format(audit=CASES / "audits" / index, as_of=as_of, cases=CASES))
-        (tmp_path / "experiments").mkdir(exist_ok=True)
-        for probe in (CASES / "stored" / "experiments").glob("probe-*"):
-            write(tmp_path / "experiments" / probe.name, probe.read_bytes())
+        probe = load_experiments(CASES / "stored").probes[0]
+        save_experiment(replace(probe, wait_timeout=28800, cutoff_seconds=(28000, 29000)), tmp_path)
         result = api.weekly(api.load_case(tmp_path, report={"week": week}))
         save(result.finding.entry, history_file(result.case, week))
-        return result.record().verdict["tone"], " ".join(repr(result.show()).split())
+        return result.record().verdict["status"], " ".join(repr(result.show()).split())
 
     return run
 
 
 def test_a_healthy_shop_is_all_clear(report):
-    tone, text = report(HEALTHY)
-    assert tone == "good"
+    status, text = report(HEALTHY)
+    assert status == "clear", text
     assert "No failure hit a product in this period. Search matches the catalogue." in text
 
 
@@ -66,8 +66,8 @@ def test_a_healthy_shop_is_all_clear(report):
     ],
 )
 def test_no_false_all_clear(report, shop, settings, words):
-    tone, text = report(shop, **settings)
-    assert (tone != "good", words in text) == (True, True), text
+    status, text = report(shop, **settings)
+    assert (status != "clear", words in text) == (True, True), text
     assert "Nothing to explain" not in text or "as_of" in settings
 
 
@@ -91,9 +91,9 @@ def test_history_outlives_the_logs_and_the_damage(report, tmp_path):
 
 
 def test_a_clean_week_in_the_history_hides_no_failure_that_is_found_later(report):
-    assert report(HEALTHY)[0] == "good"
-    tone, text = report(FAILING, since=10 * DAY)
-    assert (tone, "No failure hit" in text) == ("bad", False)
+    assert report(HEALTHY)[0] == "clear"
+    status, text = report(FAILING, since=10 * DAY)
+    assert (status, "No failure hit" in text) == ("findings", False)
 
 
 def test_a_product_that_the_catalogue_lacks_is_not_called_right_again(report):

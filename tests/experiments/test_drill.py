@@ -1,17 +1,19 @@
 import json
+import signal
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 import tomli_w
 
 from idlegap import api
 from idlegap.analysis.proof import prove
-from idlegap.experiments import drill
+from idlegap.experiments.drill import plan, run
 from idlegap.experiments.server import private_server
 from idlegap.experiments.shop import create_shop
 from idlegap.model.errors import IdlegapError
@@ -42,12 +44,13 @@ def staging(tmp_path, server, index):
             "tests.support.copier_process",
             server.url(database),
             index,
+            tmp_path / "copier.log",
             json.dumps(options),
         ]
         with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as running:
             try:
                 assert running.stdout.readline() == b"ready\n"
-                yield database
+                yield SimpleNamespace(database=database, send_signal=running.send_signal)
             finally:
                 running.kill()
 
@@ -58,7 +61,7 @@ def test_a_fix_is_proved_only_by_a_complete_edit_after_a_failure(tmp_path, stagi
     seen = []
     for options in ({}, {"guard": True}, {"validate_after": 1}):
         with staging(**options):
-            done = process("drill", tmp_path, "--yes", "--json")
+            done = process("drill", tmp_path, "--yes", "--json", "--log", tmp_path / "copier.log")
         found = json.loads(done.stdout)
         seen.append((done.returncode, found["first_edit"], found["second_edit"], found["proves_fix"]))
     assert seen == [
@@ -77,19 +80,80 @@ def test_a_longer_cache_is_outwaited_and_staging_is_not_called_production(tmp_pa
     assert "production" not in f"{result} {result.to_dict()}"
 
 
-def test_another_edit_voids_the_trial(tmp_path, staging, server, monkeypatch):
-    with staging() as database:
-        other = threading.Timer(1, server.run, [TOUCH.replace("id = 1", "id = 2")], {"database": database})
-        progress = drill.progress
-        monkeypatch.setattr(
-            drill, "progress", lambda *arguments, **options: other.start() or progress(*arguments, **options)
+@pytest.fixture
+def drill_with(tmp_path, monkeypatch):
+    """A drill after one that failed. `meanwhile` is done so many seconds into its wait."""
+    failed = load_experiments(CASES / "stored").drills[0]
+    # The pause before the second edit must stay below the server's timeout, as it does on a real one.
+    monkeypatch.setattr(plan, "DEFAULT_CACHE_SECONDS", 1)
+
+    def drill(meanwhile=lambda: None, after_seconds=0, **settings):
+        wait_until = run._wait_until
+
+        def disturbed(*arguments):
+            threading.Timer(after_seconds, meanwhile).start()
+            wait_until(*arguments)
+
+        monkeypatch.setattr(run, "_wait_until", disturbed)
+        found = api.drill(api.load_case(tmp_path, drill=settings), lambda _: True).finding
+        before = replace(
+            failed, time=found.time - timedelta(hours=1), target=found.target, wait_timeout=3, idle_seconds=1
         )
-        found = api.drill(api.load_case(tmp_path), lambda plan: True).finding
-    assert (found.outcome, found.void_because) == ("void", "other_edits")
+        return found.outcome, found.void_because, [item.what for item in found.unchecked], prove([before, found]).gap
+
+    return drill
+
+
+def test_another_edit_voids_the_trial(staging, server, drill_with):
+    with staging() as copier:
+        found = drill_with(lambda: server.run(TOUCH.replace("id = 1", "id = 2"), database=copier.database), 1)
+    assert found[:2] == ("void", "other_edits")
+
+
+def test_an_edit_that_a_cache_answered_proves_nothing(staging, drill_with):
+    with staging(cache_seconds=300):
+        assert drill_with(log="copier.log") == ("passed", None, ["lookup_not_seen"], "not_witnessed")
+
+
+def test_a_copier_that_reconnects_during_the_wait_proves_nothing(staging, drill_with):
+    with staging(logs_lookups=True, cache_seconds=1) as copier:
+        found = drill_with(lambda: copier.send_signal(signal.SIGUSR1), 3.6, log="copier.log")
+    assert found == ("passed", None, ["reconnected"], "not_witnessed")
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("copier.log", ("void", "copier_restarted", ["void_trial"], "still_fails")),
+        ("", ("passed", None, ["restart_not_seen"], "not_witnessed")),
+        (str(CASES / "recorded" / "logstash-plain.log"), ("passed", None, ["restart_not_seen"], "not_witnessed")),
+    ],
+    ids=["its own log", "no log", "a log that it is not writing"],
+)
+def test_a_restart_during_the_wait_proves_nothing(staging, drill_with, log, expected):
+    with staging(cache_seconds=1) as copier:
+        assert drill_with(lambda: copier.send_signal(signal.SIGUSR2), 4, log=log) == expected
+
+
+@pytest.mark.parametrize("fix", [{"keep_alive_every": 1}, {"renew_after": 1.5}])
+def test_a_fix_that_keeps_the_connection_busy_is_proved_by_the_lookups_own_lines(staging, drill_with, fix):
+    with staging(logs_lookups=True, cache_seconds=1, **fix):
+        assert drill_with(log="copier.log") == ("passed", None, [], None)
+
+
+def test_a_pass_that_the_first_release_saved_is_no_proof():
+    assert prove(load_experiments(CASES / "stored").drills).gap == "not_witnessed"
+
+
+def test_a_fix_on_one_system_does_not_vouch_for_another_that_still_fails():
+    before, after = load_experiments(CASES / "stored").drills
+    after = replace(after, lookup_ran=True, kept_running=True)
+    assert prove([replace(before, target="production"), before, after]).gap == "fails_elsewhere"
 
 
 def test_nothing_is_written_without_consent_or_to_several_rows(tmp_path, staging, server):
-    with staging() as database:
+    with staging() as copier:
+        database = copier.database
         before = server.run("SELECT * FROM products", database=database)
         done = process("drill", tmp_path, input="")
         assert (done.returncode, TOUCH in done.stderr, server.password in done.stderr) == (2, True, False)
@@ -104,6 +168,7 @@ def test_nothing_is_written_without_consent_or_to_several_rows(tmp_path, staging
         server.run("CREATE TABLE plain ENGINE=MyISAM SELECT * FROM products", database=database)
         with pytest.raises(IdlegapError, match="cannot roll that back"):
             api.drill(api.load_case(tmp_path, drill={"statement": "UPDATE plain SET name = 'x'"}), lambda plan: True)
+        assert server.run("SELECT * FROM plain", database=database) == before
 
 
 @pytest.mark.parametrize(
@@ -114,10 +179,14 @@ def test_nothing_is_written_without_consent_or_to_several_rows(tmp_path, staging
         ({"idle_seconds": 1}, "shorter_idle"),
         ({"target": "elsewhere"}, "no_failure_before"),
         ({"outcome": "void"}, "still_fails"),
+        ({"lookup_ran": False}, "not_witnessed"),
+        ({"kept_running": False}, "not_witnessed"),
+        ({"reconnected": True}, "not_witnessed"),
     ],
 )
 def test_what_counts_as_proof(change, gap):
     before, after = load_experiments(CASES / "stored").drills
+    after = replace(after, lookup_ran=True, kept_running=True)
     assert prove([before, replace(after, **change)]).gap == gap
     for outcome in ("failed", "void"):
         again = replace(before, time=after.time + timedelta(days=1), outcome=outcome)

@@ -38,7 +38,7 @@ def test_the_lab_reproduces_every_scenario_and_its_evidence_shows_it(tmp_path):
 
 def test_the_lab_replaces_no_file_of_the_user(tmp_path):
     write(tmp_path / "products.csv", "mine")
-    with pytest.raises(IdlegapError, match="would replace"):
+    with pytest.raises(IdlegapError, match="will not replace"):
         api.lab(case(), tmp_path)
     assert [one.read_text() for one in tmp_path.iterdir()] == ["mine"]
 

@@ -11,6 +11,7 @@ import pytest
 
 from idlegap.experiments.server import free_port
 from idlegap.runner.workspace import init
+from idlegap.sources.outputs.gate import OutputFolder
 from tests.support.running import CASES, IDLEGAP, process, write
 
 RECORDED = CASES / "recorded"
@@ -58,7 +59,8 @@ def test_real_logs(workspace, tmp_path):
     )
     results = json.loads((tmp_path / "out/analysis/results.json").read_text())
     assert results["diagnose"] == json.loads(process("diagnose", "--case", workspace, "--json").stdout) | {
-        "logs_cover": results["diagnose"]["logs_cover"]
+        name: results["diagnose"][name]
+        for name in ("logs_cover", "unchecked")  # these depend on the period
     }
     assert len(list(workspace.glob(".idlegap/cache/*"))) == 2
 
@@ -84,7 +86,7 @@ def test_real_logs(workspace, tmp_path):
 def test_a_notebook_that_fails_exits_2_and_leaves_no_older_page(
     workspace, tmp_path, notebook, change, words, on_the_page
 ):
-    write(tmp_path / "out/report.html", "Last week's all-clear")
+    OutputFolder(tmp_path / "out").write({"report.html": "Last week's all-clear"})
     edit(workspace / f"notebooks/{notebook}.ipynb", change)
     done = process("report", workspace, "--out", tmp_path / "out")
     assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
@@ -144,6 +146,40 @@ def test_a_folder_of_the_user_is_not_replaced(workspace, tmp_path):
     write(tmp_path / "out/analysis/thesis.txt", "mine")
     assert process("report", workspace, "--out", tmp_path / "out").returncode == 2
     assert (tmp_path / "out/analysis/thesis.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["report.html", "analysis/incidents.csv", "previous/analysis/incidents.csv"])
+def test_an_edited_file_of_a_report_stays_as_it_is(workspace, tmp_path, name):
+    out = tmp_path / "out"
+    for folder in ("analysis", "previous/analysis"):
+        OutputFolder(out / folder).write({"incidents.csv": "ours", "results.json": "{}"})
+    OutputFolder(out).write({"report.html": "Last week's all-clear"})
+    write(out / name, "mine")
+    done = process("report", workspace, "--out", out)
+    assert (done.returncode, name in done.stderr, (out / name).read_text()) == (2, True, "mine")
+    assert "Last week" not in page(out)
+
+
+def test_files_that_the_user_adds_to_a_report_outlive_its_reruns(workspace, tmp_path):
+    out = tmp_path / "out"
+    assert process("report", workspace, "--out", out).returncode == 0
+    added = [out / name for name in (".lock", "notes.txt", "analysis/notes.txt", "previous/notes.txt")]
+    for path in added:
+        write(path, "mine")
+    assert [process("report", workspace, "--out", out).returncode for _ in range(2)] == [0, 0]
+    assert {path.read_text() for path in added} == {"mine"}
+
+
+@pytest.mark.parametrize(("words", "status"), [("Nothing needs a decision", 0), ("Words of my own", 2)])
+def test_a_report_folder_of_the_first_release_is_taken_over_unless_its_page_was_edited(workspace, words, status):
+    html = '<!DOCTYPE html><main><div class="idlegap tex2jax_ignore"><p>{}</p></div></main>'
+    out = workspace / "out"
+    write(out / "analysis/.made-by-idlegap", "")
+    write(out / "analysis/results.json", "{}")
+    write(out / "analysis/weekly-report.html", html.format("Nothing needs a decision"))
+    write(out / "report.html", html.format(words))
+    assert process("report", workspace, "--out", out).returncode == status
+    assert page(out if status else out / "previous") == html.format(words)
 
 
 @pytest.mark.parametrize(

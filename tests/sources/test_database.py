@@ -1,14 +1,12 @@
 import pytest
-import trustme
 
 from idlegap import api
-from idlegap.experiments.server import private_server
 from idlegap.model.errors import IdlegapError
 from idlegap.sources.database.address import Address
 from idlegap.sources.database.queries import Queries
 from idlegap.sources.database.statement import Statement
 from tests.support.faults import FailingProxy
-from tests.support.running import case, needs, write
+from tests.support.running import case, write
 
 
 def query(tmp_path, url, sql, **settings):
@@ -98,16 +96,3 @@ def test_select_is_enough_and_the_password_may_come_from_anywhere(tmp_path, mari
     monkeypatch.delenv("IDLEGAP_DB_PASSWORD")
     write(tmp_path / ".my.cnf", f"[client]\nuser=lab\npassword={mariadb.password}\n")
     assert len(query(tmp_path, url.replace(f"{database}@", ""), "SELECT 1")) == 1
-
-
-def test_tls_is_required_and_verified_when_asked_for(tmp_path, mariadb):
-    needs("mariadbd")
-    authority, pem, ca_file = trustme.CA(), tmp_path / "server.pem", tmp_path / "ca.pem"
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
-    authority.cert_pem.write_to_path(ca_file)
-    with pytest.raises(IdlegapError, match="SSL is required"):
-        query(tmp_path, mariadb.url("mysql") + "?ssl=true", "SELECT 1")
-    with private_server(f"--ssl-cert={pem}", f"--ssl-key={pem}") as server:
-        assert len(query(tmp_path, server.url("mysql") + f"?ssl-ca={ca_file}", "SELECT seq FROM seq_1_to_9999")) == 9999
-        with pytest.raises(IdlegapError, match="CERTIFICATE_VERIFY_FAILED"):
-            query(tmp_path, server.url("mysql") + "?sslMode=verify-full", "SELECT 1")

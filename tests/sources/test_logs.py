@@ -165,16 +165,16 @@ def test_a_record_past_the_limit_is_refused(tmp_path, monkeypatch):
 def test_a_log_that_changes_while_it_is_read(tmp_path, monkeypatch, how):
     log, expected = tmp_path / "a.log", failures(RECORDED)
     write(log, RECORDED.read_bytes())
-    observe = reader.observe
+    chunks = reader.chunks
 
     def change_first(*arguments):
         if how == "rename":
             log.rename(tmp_path / "a.log.1")
         with log.open("a" if how == "append" else "w") as changed:
             changed.write(f"2026-12-31 09:00:00 {GONE}\n")
-        return observe(*arguments)
+        return chunks(*arguments)
 
-    monkeypatch.setattr(reader, "observe", change_first)
+    monkeypatch.setattr(reader, "chunks", change_first)
     if how == "append":
         assert failures(log) == expected
     else:
@@ -184,8 +184,8 @@ def test_a_log_that_changes_while_it_is_read(tmp_path, monkeypatch, how):
 
 def test_logs_are_parsed_once_until_they_change(tmp_path, monkeypatch):
     log = write(tmp_path / "a.log", RECORDED.read_bytes())
-    observe, parsed = reader.observe, []
-    monkeypatch.setattr(reader, "observe", lambda *arguments: parsed.append(1) or observe(*arguments))
+    chunks, parsed = reader.chunks, []
+    monkeypatch.setattr(reader, "chunks", lambda *arguments: parsed.append(1) or chunks(*arguments))
     assert failures(log, file=tmp_path / "case.toml") == failures(log, file=tmp_path / "case.toml")
     assert len(parsed) == 1
     write(next(tmp_path.glob(".idlegap/cache/*.parquet")), "damaged")

@@ -7,7 +7,7 @@ import pytest
 
 from idlegap import api
 from idlegap.model.errors import IdlegapError
-from idlegap.sources import tables
+from idlegap.sources.tables import reader as tables
 from tests.support.running import case, write
 
 
@@ -76,15 +76,10 @@ def test_a_spreadsheet_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
 
 def test_values_arrive_unchanged(tmp_path):
     text = 'code;name;price;big\n007;NA;1.234,50;9007199254740993\n010;"";2;\n'
-    rows = tables.read_table(tmp_path / write(tmp_path / "a.csv", text)).frame.rows()
+    rows = tables.read_table(tmp_path / write(tmp_path / "a.csv", text)).with_plain_numbers().frame.rows()
     assert rows == [("007", "NA", "1234.50", "9007199254740993"), ("010", "", "2", None)]
     pl.DataFrame({"big": [9007199254740993, None]}).write_parquet(tmp_path / "a.parquet")
     assert tables.read_table(tmp_path / "a.parquet").frame.rows() == [("9007199254740993",), (None,)]
-
-
-def test_a_number_that_could_be_two_is_refused(tmp_path):
-    with pytest.raises(IdlegapError, match="thousands or a decimal"):
-        tables.read_table(tmp_path / write(tmp_path / "a.csv", 'id,price\n1,"1,234"\n'))
 
 
 @pytest.mark.parametrize(("hours", "clustered"), [((8, 8, 9, 8, 9, 8), True), ((8, 11, 13, 15, 17, 12), False)])

@@ -1,21 +1,48 @@
-"""The lab's copier as a program of its own, writing to a search server. Arguments: DATABASE_URL INDEX_URL OPTIONS."""
+"""The lab's copier as a program of its own, writing to a search server and to a log.
+
+Arguments: DATABASE_URL INDEX_URL LOG OPTIONS. SIGUSR1 makes it reconnect, and SIGUSR2 restart as after a reload.
+"""
 
 import json
+import signal
 import sys
+import time
 from functools import partial
+from pathlib import Path
 
 from idlegap.experiments.copier import Copier, Options
 from idlegap.sources.database.address import Address
 from tests.support.search import request
 
 if __name__ == "__main__":
-    url, index, options = sys.argv[1:]
+    url, index, log, options = sys.argv[1:]
     connect = partial(Address.parse(url).connect, 30, ssl_disabled=True)
+    signals = []
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda received, _: signals.append(received))
 
     def write(document):
+        write_log()
         request("PUT", f"{index}/_doc/{document['id']}?refresh=true", document)
+
+    def write_log():
+        with Path(log).open("a") as file:
+            file.writelines(f"{line}\n" for line in copier.log)
+        copier.log.clear()
 
     copier = Copier(connect, connect, write, Options(**json.loads(options)))
     copier.poll()
     print("ready", flush=True)
-    copier.run_for(300)
+    for _ in range(600):
+        time.sleep(copier.options.poll_seconds)
+        received = signals.pop() if signals else None
+        if received == signal.SIGUSR1:
+            copier._open()
+        elif received == signal.SIGUSR2:
+            watermark = copier.watermark
+            copier.close()
+            copier = Copier(connect, connect, write, copier.options)
+            copier.watermark = watermark
+            copier.close()  # the hardest kind to see: one that connects only when it first needs to
+        copier.poll()
+        write_log()

@@ -7,11 +7,10 @@ from decimal import Context, Decimal
 import polars as pl
 
 from idlegap.model.errors import IdlegapError, suggest
-from idlegap.model.packing import Column, pack, plain_numbers, unpack
+from idlegap.model.packing import Column, pack, unpack
 from idlegap.model.table import NUMBER
 
 DIFFERENCES = dict.fromkeys(("change", "key", "column", "old", "new"), pl.String)
-_NUMERIC = ("number", "float")
 
 
 def shared_columns(old: dict[str, Column], new: dict[str, Column], key: Sequence[str]) -> list[str]:
@@ -22,30 +21,6 @@ def shared_columns(old: dict[str, Column], new: dict[str, Column], key: Sequence
         if name not in shared:
             raise IdlegapError(f"The key '{name}' is not a column of both results. {suggest(name, shared)}")
     return shared
-
-
-def is_numeric(ours: Column, theirs: Column) -> bool:
-    types = {ours.type, theirs.type}
-    return types != {"any"} and types <= {*_NUMERIC, "any"}
-
-
-def comparable(rows: pl.Series, names: list[str], ours: dict[str, Column], theirs: dict[str, Column]) -> pl.Series:
-    """The rows with each value spelled so that equal values are equal text. One server type needs no work."""
-    if all(ours[name].is_spelled_like(theirs[name]) for name in names):
-        return rows
-    columns = []
-    for name, values in unpack(rows, names).to_dict().items():
-        types = {ours[name].type, theirs[name].type}
-        if ours[name].is_spelled_like(theirs[name]):
-            pass
-        elif is_numeric(ours[name], theirs[name]):
-            values = plain_numbers(values)
-        elif "time" in types and types <= {"time", "any"}:
-            values = values.str.replace(r"(\.[0-9]*[1-9])0+$|\.0+$", "${1}").str.strip_suffix(" 00:00:00")
-        elif theirs[name].type == "binary" and ours[name].type in ("text", *_NUMERIC, "time"):
-            values = values.str.encode("hex").str.to_uppercase()
-        columns.append(values)
-    return pl.select(pack(map(pl.lit, columns))).to_series()
 
 
 def unmatched(buckets: Iterable[tuple[pl.Series, pl.Series]]) -> tuple[pl.Series, pl.Series]:

@@ -22,4 +22,11 @@ def prove(drills: Sequence[Drill]) -> Proof:
     before = failed[-1]
     if before.wait_timeout != after.wait_timeout:
         return Proof(before, after, "other_timeout")
-    return Proof(before, after, "shorter_idle" if after.idle_seconds < before.idle_seconds else None)
+    if after.idle_seconds < before.idle_seconds:
+        return Proof(before, after, "shorter_idle")
+    if after.status != "clear":
+        return Proof(before, after, "not_witnessed")
+    latest_of_each_target = {drill.target: drill for drill in valid}.values()
+    if any(drill.outcome == "failed" for drill in latest_of_each_target):
+        return Proof(before, after, "fails_elsewhere")
+    return Proof(before, after, None)

@@ -11,6 +11,7 @@ from idlegap.analysis.logs.activity import Statement, statements
 from idlegap.analysis.logs.causes import local_seconds
 from idlegap.model.case import Case
 from idlegap.model.findings.review import Margin, WatermarkFault, WatermarkStudy
+from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Evidence, Input, Kind
 
 AHEAD_SECONDS = 120
@@ -57,8 +58,21 @@ def study(
 ) -> WatermarkStudy:
     watched = list(_watched(evidence, until)) if evidence else []
     faults = tuple(fault for name, one in watched for fault in _faults(name, one, case))
+    unread = [item for item in evidence.unchecked if item.could_hide_damage] if evidence else []
     if changes is None:
-        return WatermarkStudy(0, 0, 0, 0, False, (), poller.margin, len(watched), faults, tuple(inputs))
+        return WatermarkStudy(
+            changes=0,
+            deletes=0,
+            overwritten=0,
+            longest_lag_seconds=0,
+            from_binlog=False,
+            margins=(),
+            margin_in_use=poller.margin,
+            statements_watched=len(watched),
+            faults=faults,
+            inputs=tuple(inputs),
+            unchecked=(Unchecked("no_changes"), *unread),
+        )
     settings, edits = case.watermark, changes.filter(~pl.col("deleted"))
     margins = sorted({*settings.margins_seconds, poller.margin or 0})
     polled = _polled(edits, poller, settings.poll_seconds)
@@ -74,6 +88,7 @@ def study(
         statements_watched=len(watched),
         faults=faults,
         inputs=tuple(inputs),
+        unchecked=tuple(unread if settings.changes else [Unchecked("lag_is_a_floor"), *unread]),
     )
 
 

@@ -4,7 +4,6 @@ import json
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import zip_longest
@@ -15,17 +14,19 @@ import polars as pl
 from idlegap.analysis.audit import audit as analysis
 from idlegap.analysis.audit.catalogue import KEY, Catalogue, Children, build_catalogue, refuse_repeated_keys
 from idlegap.analysis.audit.judge import Judge
-from idlegap.analysis.audit.reasons import healed, with_logs, with_table
-from idlegap.api.diagnoses import context_from_logs
-from idlegap.api.repair import delete_requests, touch_statements
+from idlegap.analysis.audit.ownership import with_foreign
+from idlegap.analysis.audit.reasons import healed, with_logs
+from idlegap.api.diagnoses import DiagnosisResult, context_from_logs
+from idlegap.api.repair import Update, delete_requests, touch_statements, with_repair
 from idlegap.api.result import Result, csv_of, frame_of
 from idlegap.display import audit as display
+from idlegap.display.language import speaking
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import Audit, Product
+from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Input
-from idlegap.model.table import EXACT_JSON, NUMBER, Table, field_of
-from idlegap.sources.database.origin import Origin, find_origin, still_in_table
+from idlegap.model.table import EXACT_JSON, Table, field_of
 from idlegap.sources.database.queries import Queries
 from idlegap.sources.index.documents import read_documents
 from idlegap.sources.timed_tables import with_iso_times
@@ -37,10 +38,10 @@ if TYPE_CHECKING:
 
 class AuditResult(Result[Audit]):
     def __init__(
-        self, finding: Audit, case: Case, documents: pl.DataFrame, catalogues: list[Catalogue], origin: Origin | None
+        self, finding: Audit, case: Case, documents: pl.DataFrame, catalogues: list[Catalogue], update: Update | None
     ) -> None:
         super().__init__("audit", finding, case, display.SECTIONS)
-        self._documents, self._catalogues, self._origin = documents, catalogues, origin
+        self._documents, self._catalogues, self._update = documents, catalogues, update
 
     @property
     def products(self) -> "pd.DataFrame":
@@ -79,7 +80,8 @@ class AuditResult(Result[Audit]):
     @property
     def repair_sql(self) -> str:
         """Statements that make the poller copy the damaged products again. idlegap never runs them."""
-        return touch_statements(self.finding, self._origin, self.case, self._catalogues)
+        with speaking(self.case.language, self.case.timezone):
+            return touch_statements(self.finding, self._update)
 
     def files(self) -> dict[str, str]:
         return {
@@ -120,15 +122,8 @@ def _catalogues(queries: Queries, case: Case) -> tuple[list[Catalogue], list[Inp
     return catalogues, inputs
 
 
-def _ids_that_are_keys(found: Audit, documents: pl.DataFrame, keys: pl.Series) -> list[str]:
-    """The orphans that the table can speak for: ids in this index are its keys, and theirs are of the same kind."""
-    if 2 * documents["id"].is_in(keys.implode()).sum() < min(len(documents), len(keys)):
-        return []
-    orphans = documents.filter(pl.col(KEY).is_in(found.keys("orphaned")) & (pl.col("id") == pl.col(KEY)))[KEY]
-    return (orphans.filter(orphans.str.contains(NUMBER)) if keys.str.contains(NUMBER).all() else orphans).to_list()
-
-
-def audit(case: Case) -> AuditResult:
+def audit(case: Case, diagnosis: DiagnosisResult | None = None) -> AuditResult:
+    """The reasons for damage come from `diagnosis`, or else from the case's own logs, which are then diagnosed."""
     settings = case.catalog
     if not case.index.source:
         raise IdlegapError("There is no index to audit. Give --index, or source under [index] in case.toml.")
@@ -150,13 +145,14 @@ def audit(case: Case) -> AuditResult:
         frame = analysis.keyed(documents, catalogues, settings)
         judge = Judge(settings, case.database_zone, documents.as_of, datetime.now(UTC))
         found = analysis.audit(documents, frame, catalogues, case, judge, [documents.origin, *inputs])
-        keys = catalogues[0].frame.get_column(settings.key.lower(), default=None) if catalogues else None
-        origin = None
-        if found.damaged and keys is not None:
-            with suppress(IdlegapError):  # the repair plan then says that it found no table
-                origin = find_origin(queries, keys.gather_every(len(keys) // 200 + 1).drop_nulls().to_list())
-            if origin and (orphans := _ids_that_are_keys(found, frame, keys)):
-                found = with_table(found, set(orphans), still_in_table(queries, origin, orphans), judge)
-    if diagnosis := context_from_logs(case):
-        found = replace(with_logs(found, diagnosis, settings), healed=healed(found, diagnosis, catalogues, settings))
-    return AuditResult(found, case, frame, catalogues, origin)
+        found = with_foreign(found, frame, catalogues, settings)
+        found, update = with_repair(found, frame, catalogues, queries, judge)
+    found = analysis.with_unconfirmed(found, judge)
+    if context := context_from_logs(case, diagnosis):
+        unread = (Unchecked("reasons_unknown", problem) for problem in context.unreadable)
+        found = replace(
+            with_logs(found, context, settings),
+            healed=healed(found, context, catalogues, settings),
+            remarks=(*found.remarks, *unread),
+        )
+    return AuditResult(found, case, frame, catalogues, update)

@@ -22,6 +22,7 @@ PARAMETERS = {
     "until": ("report", "until"),
     "earlier_logs": ("report", "earlier_logs"),
     "output_folder": ("report", "output_folder"),
+    "diagnosis_file": ("report", "diagnosis_file"),
     "timezone": ("timezone",),
     "language": ("language",),
     "logs": ("logs", "paths"),

@@ -1,22 +1,27 @@
 """Does the new query return what the old one did?"""
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from idlegap.analysis import compare as analysis
+from idlegap.analysis import readings
 from idlegap.api.result import Result, safe_csv
 from idlegap.display import comparison as display
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.comparison import AtWatermark, Comparison, Difference
+from idlegap.model.findings.status import Unchecked
 from idlegap.model.packing import Rows
+from idlegap.model.secrets import MASK, is_secret_name, redacted
 from idlegap.model.table import column_name
-from idlegap.sources.database.queries import Queries, is_statement
+from idlegap.sources.database.queries import FileRows, Queries, is_statement
 from idlegap.sources.database.statement import WATERMARK
 from idlegap.sources.spool import Spool
+from idlegap.sources.tables.grid import Keep
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,32 +44,52 @@ class ComparisonResult(Result[Comparison]):
         return {"differences.csv": safe_csv(self._differences)}
 
 
+def _masked(differences: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Only now, so that a changed secret is still a difference."""
+    is_secret = pl.col("column").is_in([name for name in names if is_secret_name(name)])
+    return differences.with_columns(
+        pl.when(is_secret & pl.col(side).is_not_null()).then(pl.lit(MASK)).otherwise(redacted(pl.col(side))).alias(side)
+        for side in ("old", "new")
+    )
+
+
+def _remarks(old: Rows, new: Rows, ignored: list[str]) -> Iterator[Unchecked]:
+    if ignored:
+        yield Unchecked("ignored_fields", ", ".join(ignored))
+    for side in (old, new):
+        if isinstance(side, FileRows) and side.table.passed_over:
+            yield Unchecked("rows_passed_over", side.origin.name, side.table.passed_over)
+
+
 def _compare_rows(old: Rows, new: Rows, case: Case) -> Compared:
-    key, tolerance = tuple(map(column_name, case.comparison.key)), case.comparison.tolerance
-    names = analysis.shared_columns(old.columns, new.columns, key)
+    settings = case.comparison
+    key, tolerance = tuple(map(column_name, settings.key)), settings.tolerance
+    ignored = readings.named_columns(settings.ignore, list({**old.columns, **new.columns}), "--ignore")
+    old_columns, new_columns = (
+        {name: column for name, column in side.columns.items() if name not in ignored} for side in (old, new)
+    )
+    names = analysis.shared_columns(old_columns, new_columns, key)
+    pairs = readings.pairs_of(old_columns, new_columns, names, settings)
     counts, seconds = [], []
     with Spool.storage() as storage:
         spool = Spool(storage)
-        for side, ours, theirs in (("old", old, new), ("new", new, old)):
+        for side, rows in (("old", old), ("new", new)):
             started = time.monotonic()
-            counts.append(
-                spool.add(
-                    side, (analysis.comparable(one, names, ours.columns, theirs.columns) for one in ours.packed(names))
-                )
-            )
+            counts.append(spool.add(side, (readings.comparable(batch, pairs, side) for batch in rows.packed(names))))
             seconds.append(round(time.monotonic() - started, 3))
         left = analysis.unmatched(spool.buckets())
-    tolerances = {name: tolerance for name in names if analysis.is_numeric(old.columns[name], new.columns[name])}
-    paired = analysis.pair_up(*left, names, key, tolerances)
-    only_old, only_new = (tuple(name for name in side.columns if name not in names) for side in (old, new))
+    paired = analysis.pair_up(*left, names, key, {pair.name: tolerance for pair in pairs if pair.is_numeric})
+    differences = _masked(paired.differences, names)
+    only_old, only_new = (tuple(name for name in side if name not in names) for side in (old_columns, new_columns))
+    identical = not (paired.only_old or paired.only_new or paired.changed or only_old or only_new)
     declared = {name: (old.columns[name].declared, new.columns[name].declared) for name in names}
     declared = {
         name: types if all(types) else (old.columns[name].type, new.columns[name].type)
         for name, types in declared.items()
     }
-    samples = paired.differences.filter(pl.int_range(pl.len()).over("change") < SAMPLES_OF_EACH_KIND)
+    samples = differences.filter(pl.int_range(pl.len()).over("change") < SAMPLES_OF_EACH_KIND)
     finding = Comparison(
-        identical=not (paired.only_old or paired.only_new or paired.changed or only_old or only_new),
+        identical=identical,
         old_rows=counts[0],
         new_rows=counts[1],
         only_old=paired.only_old,
@@ -81,8 +106,10 @@ def _compare_rows(old: Rows, new: Rows, case: Case) -> Compared:
         old_seconds=seconds[0],
         new_seconds=seconds[1],
         inputs=(old.origin, new.origin),
+        other_readings=() if identical else tuple(readings.other_readings(*left, pairs, [*only_old, *only_new])),
+        unchecked=tuple(_remarks(old, new, ignored)),
     )
-    return finding, paired.differences
+    return finding, differences
 
 
 def _only_the_newest(queries: Queries, sources: tuple[str, str], last_value: str | None, found: Comparison) -> bool:
@@ -100,7 +127,9 @@ def _only_the_newest(queries: Queries, sources: tuple[str, str], last_value: str
 
 def _compare_at(queries: Queries, sources: tuple[str, str], last_value: str | None) -> Compared:
     def run() -> Compared:
-        return _compare_rows(queries.rows(sources[0], last_value), queries.rows(sources[1], last_value), queries.case)
+        keep = Keep(empty_rows=True, row_numbers=True, totals=not queries.case.comparison.skip_totals)
+        old, new = (queries.rows(source, last_value, keep) for source in sources)
+        return _compare_rows(old, new, queries.case)
 
     found, differences = run()
     if found.only_old and not (found.only_new or found.changed) and all(map(is_statement, sources)):
@@ -117,9 +146,29 @@ def _compare_at(queries: Queries, sources: tuple[str, str], last_value: str | No
     return found, differences
 
 
-def compare(case: Case, watermarks: bool = False) -> ComparisonResult:
-    """With `watermarks`, also compares from a few values in the data, where a changed boundary shows."""
+def _at_watermarks(queries: Queries, sources: tuple[str, str], polling: str, found: Comparison) -> Comparison:
+    values = queries.watermarks_in(polling, queries.case.comparison.last_value)
+    tried = []
+    for value in values:
+        resumed = _compare_at(queries, sources, value)[0]
+        tried.append(AtWatermark(value, resumed.old_rows, resumed.new_rows, resumed.identical))
+    return replace(
+        found,
+        asked_for_watermarks=True,
+        watermarks=tuple(tried),
+        identical=found.identical and all(resumed.identical for resumed in tried),
+        unchecked=found.unchecked if tried else (*found.unchecked, Unchecked("no_watermark_found")),
+    )
+
+
+def compare(case: Case, watermarks: bool | None = None) -> ComparisonResult:
+    """A changed boundary shows only part of the way through, so statements are also compared from there.
+
+    That is left out with `watermarks=False`, and by default where the case gives its own `last_value`.
+    """
     settings = case.comparison
+    if watermarks is None:
+        watermarks = not settings.last_value
     if not (settings.old and settings.new):
         raise IdlegapError(
             "There is nothing to compare. Give OLD and NEW, or old and new under [comparison] in case.toml."
@@ -134,14 +183,9 @@ def compare(case: Case, watermarks: bool = False) -> ComparisonResult:
             raise IdlegapError(f"{settings.old} and {settings.new} both gave no rows, which proves nothing.")
         if settings.last_value or polling:
             found = replace(found, last_value=settings.last_value or queries.beginning(queries.statement(polling[0])))
-        if watermarks and polling and all(map(is_statement, sources)):
-            values = queries.watermarks_in(polling[0], settings.last_value)
-            tried = ((value, _compare_at(queries, sources, value)[0]) for value in values)
-            at = tuple(AtWatermark(value, one.old_rows, one.new_rows, one.identical) for value, one in tried)
-            found = replace(
-                found,
-                asked_for_watermarks=True,
-                watermarks=at,
-                identical=found.identical and all(one.identical for one in at),
-            )
+        if polling and all(map(is_statement, sources)):
+            if watermarks:
+                found = _at_watermarks(queries, sources, polling[0], found)
+            else:
+                found = replace(found, unchecked=(*found.unchecked, Unchecked("one_watermark", str(found.last_value))))
     return ComparisonResult(found, case, differences)

@@ -1,6 +1,7 @@
 """When does it fail, after how long idle, and why?"""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,16 +10,20 @@ import polars as pl
 from idlegap.analysis.logs import diagnose as analysis
 from idlegap.analysis.logs.activity import NO_TIMES
 from idlegap.api.cases import pinned_period
-from idlegap.api.result import Result, View, csv_of, frame_of
+from idlegap.api.result import Record, Result, View, csv_of, frame_of
 from idlegap.display import diagnosis as display
+from idlegap.display.as_json import plain
 from idlegap.display.blocks import Block, Code
-from idlegap.model.case import Case
+from idlegap.model.case import Case, Incidents
 from idlegap.model.errors import IdlegapError, noted_in
 from idlegap.model.findings.diagnosis import Diagnosis, Failure, Fit, Incident
+from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Evidence, Kind, Times
 from idlegap.model.table import Table
-from idlegap.sources.logs.reader import has_logs, read_logs, read_records
-from idlegap.sources.tables import read_table
+from idlegap.sources.logs.reader import read_logs, read_records
+from idlegap.sources.logs.walk import has_logs
+from idlegap.sources.saved import load
+from idlegap.sources.tables.reader import read_table
 from idlegap.sources.timed_tables import read_edits, read_incidents
 
 if TYPE_CHECKING:
@@ -31,10 +36,36 @@ def _with_moments(frame: pl.DataFrame, case: Case) -> "pd.DataFrame":
     return frame.sort("time").with_columns(moment.dt.convert_time_zone(case.timezone)).to_pandas()
 
 
+@dataclass(frozen=True)
+class _Material:
+    """Everything that was read, inside the period and out of it."""
+
+    evidence: Evidence
+    edits: Times
+    incidents: list[Incident]
+
+
 class DiagnosisResult(Result[Diagnosis]):
-    def __init__(self, finding: Diagnosis, case: Case, evidence: Evidence, edits: Times, until: float) -> None:
+    def __init__(self, case: Case, material: _Material) -> None:
+        period, evidence, incidents = pinned_period(case), material.evidence, material.incidents
+        if period and not case.report.earlier_logs:
+            evidence = evidence.since(period.start.timestamp())
+            incidents = [incident for incident in incidents if incident.time in period]
+        finding = analysis.diagnose(evidence, case, material.edits, incidents, period)
         super().__init__("diagnose", finding, case, display.SECTIONS)
-        self._evidence, self._edits, self._until = evidence, edits, until
+        self._material, self._evidence = material, evidence
+        self._until = period.end.timestamp() if period else np.inf
+
+    @cached_property
+    def context(self) -> Diagnosis:
+        """What audit and review draw on. They speak of today, so no period limits it."""
+        evidence = self._material.evidence
+        if evidence is self._evidence and not (evidence.table["last"] >= self._until).any():
+            return self.finding
+        return analysis.diagnose(evidence, self.case, self._material.edits, (), None)
+
+    def record(self) -> Record:
+        return Record({**super().record().verdict, "context": plain(self.context)})
 
     @property
     def failures(self) -> "pd.DataFrame":
@@ -58,7 +89,7 @@ class DiagnosisResult(Result[Diagnosis]):
             "counts": pl.Boolean,
             "connection": pl.String,
         }
-        frames = analysis.lookups(self._evidence, self.case.timezone, self._edits, self._until)
+        frames = analysis.lookups(self._evidence, self.case.timezone, self._material.edits, self._until)
         return _with_moments(pl.concat([pl.DataFrame(schema=columns), *frames]), self.case)
 
     @property
@@ -83,7 +114,8 @@ class DiagnosisResult(Result[Diagnosis]):
         )
         asleep = time.is_between(moment - (failure.idle_seconds or 86400) - 1, moment)
         near = table.filter(
-            ((time - moment).abs() <= 1) | (asleep & (closed | (pl.col("kind") == Kind.SERVER_RESTART)))
+            pl.col("run").is_null(),  # a run of polls or lookups has a time, and no text of its own
+            ((time - moment).abs() <= 1) | (asleep & (closed | (pl.col("kind") == Kind.SERVER_RESTART))),
         )
         rows = near.sort("time", "line").select("file", "line", "text").iter_rows()
         blocks: list[Block] = [block for file, line, text in rows for block in (f"{file}:{line}", Code(text))]
@@ -108,16 +140,11 @@ class DiagnosisResult(Result[Diagnosis]):
         }
 
 
-def diagnose(case: Case, partly: bool = False) -> DiagnosisResult:
-    """Reads the logs up to the end of the case's period, if it has one.
-
-    With `partly`, and in a report, a source that cannot be read is named in the result instead of ending the work.
-    """
-    if not (has_logs(case) or case.incidents.path):
-        raise IdlegapError("There is nothing to diagnose. Give logs or --incidents, or [logs] in case.toml.")
+def _read(case: Case, partly: bool) -> _Material:
     period = pinned_period(case)
-    problems: list[str] | None = [] if partly or case.report.output_folder else None
-    evidence = read_logs(case, period, problems)
+    # An index is audited after the period ends, so a log index is read through the next one.
+    evidence = read_logs(case, period and replace(period, end=period.before(-1).end), partly)
+    problems: list[str] | None = [] if partly else None
     edits, incidents, inputs = NO_TIMES, [], list(evidence.inputs)
     with noted_in(problems):
         if case.logs.edits:
@@ -126,14 +153,21 @@ def diagnose(case: Case, partly: bool = False) -> DiagnosisResult:
             inputs.append(table.origin)
     with noted_in(problems):
         if case.incidents.path:
-            table = read_table(case.path(case.incidents.path))
+            table = read_table(case.path(case.incidents.path), case.decimal_mark)
             incidents = read_incidents(table, case)
             inputs.append(table.origin)
-    evidence = replace(evidence, inputs=tuple(inputs), unreadable=tuple(problems or ()))
-    if period and not case.report.earlier_logs:
-        evidence, incidents = evidence.since(period.start.timestamp()), [one for one in incidents if one.time in period]
-    until = period.end.timestamp() if period else np.inf
-    return DiagnosisResult(analysis.diagnose(evidence, case, edits, incidents, until), case, evidence, edits, until)
+    unchecked = (*evidence.unchecked, *(Unchecked("unreadable", problem) for problem in problems or ()))
+    return _Material(replace(evidence, inputs=tuple(inputs), unchecked=unchecked), edits, incidents)
+
+
+def diagnose(case: Case, partly: bool = False) -> DiagnosisResult:
+    """Reads the logs up to the end of the case's period, if it has one.
+
+    With `partly`, and in a report, a source that cannot be read is named in the result instead of ending the work.
+    """
+    if not (has_logs(case) or case.incidents.path):
+        raise IdlegapError("There is nothing to diagnose. Give logs or --incidents, or [logs] in case.toml.")
+    return DiagnosisResult(case, _read(case, partly or case.report.output_folder is not None))
 
 
 def _edits_table(source: str, case: Case) -> Table:
@@ -143,19 +177,20 @@ def _edits_table(source: str, case: Case) -> Table:
         return queries.table(source)
 
 
-def context_from_logs(case: Case) -> Diagnosis | None:
-    """What the logs say, to explain another result. That stands without them, and `diagnose` reports their faults."""
+def context_from_logs(case: Case, handed_on: DiagnosisResult | None) -> Diagnosis | None:
+    """The diagnosis that explains another result: the one handed on, or else a new one. None if there are no logs."""
+    if handed_on:
+        return handed_on.context
     if not has_logs(case):
         return None
-    period = pinned_period(case)
-    try:
-        return analysis.diagnose(read_logs(case, period and replace(period, end=period.before(-1).end)), case)
-    except IdlegapError:
-        return None
+    if case.report.diagnosis_file:
+        return load(case.report.diagnosis_file, Diagnosis)
+    material = _read(case.model_copy(update={"incidents": Incidents()}), partly=True)
+    return analysis.diagnose(material.evidence, case, material.edits, (), None)
 
 
 def log_records(case: Case) -> "pd.DataFrame":
     """Every record of the log files. It is all held in memory."""
     if not has_logs(case):
         raise IdlegapError("The case names no logs.")
-    return _with_moments(pl.concat(read_records(case)), case)
+    return _with_moments(read_records(case), case)

@@ -8,7 +8,8 @@ from idlegap.api.result import Result, View
 from idlegap.display import experiments as display
 from idlegap.display.blocks import Block, Code
 from idlegap.display.language import _, duration
-from idlegap.experiments.drill import Plan, plan_drill, run_drill
+from idlegap.experiments.drill.plan import Plan, plan_drill
+from idlegap.experiments.drill.run import run_drill
 from idlegap.experiments.probe import run_probe
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
@@ -57,6 +58,7 @@ def _announcement(plan: Plan) -> list[Block]:
             timeout=duration(plan.wait_timeout),
         ),
         Code(redact(plan.statement)),
+        "" if plan.log_case else _("Without the copier's log (--log), a pass will seldom be proof."),
         *(display.short_drill(plan.wait_timeout) if plan.wait_timeout > LONG_DRILL_SECONDS else ()),
     ]
 

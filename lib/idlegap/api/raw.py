@@ -9,6 +9,7 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.table import EXACT_JSON, Documents, field_of
 from idlegap.sources.database.queries import Queries
 from idlegap.sources.index.documents import read_documents, save_snapshot
+from idlegap.sources.outputs.gate import is_taken
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,11 +25,11 @@ def _documents(case: Case, source: str | None) -> Documents:
 def snapshot(case: Case, file: str | Path) -> dict[str, Any]:
     """Saves the case's index, with the time of the read."""
     path = Path(file)
-    if path.exists():
+    if is_taken(path):
         raise IdlegapError(f"{path}: it exists, and may be the only evidence of earlier damage. Choose another name.")
     documents = _documents(case, None)
     save_snapshot(documents, path)
-    taken_at = documents.as_of and documents.as_of.astimezone(case.zone).isoformat()
+    taken_at = documents.as_of.astimezone(case.zone).isoformat() if documents.as_of and documents.is_dated else None
     return {"file": str(path), "documents": len(documents.frame), "taken_at": taken_at}
 
 
@@ -64,4 +65,4 @@ def snapshot_changes(case: Case, before: str, after: str) -> "pd.DataFrame":
 def query(case: Case, source: str) -> "pd.DataFrame":
     """A `.sql` file's result, or a table file. Every value is text, so that none is rounded."""
     with Queries(case) as queries:
-        return queries.table(source).frame.to_pandas()
+        return queries.table(source).with_plain_numbers().frame.to_pandas()

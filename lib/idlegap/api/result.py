@@ -15,7 +15,7 @@ from idlegap.display.render import as_html, as_text, stylesheet
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError, suggest
 from idlegap.model.table import NUMBER
-from idlegap.sources.files import write_text
+from idlegap.sources.outputs.gate import OutputFolder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,8 +85,8 @@ class Result(Generic[Finding]):
         return {}
 
     def save(self, folder: str | Path) -> None:
-        for name, text in self.files().items():
-            write_text(Path(folder) / name, text)
+        """Refuses, and writes nothing, if that would replace a file that idlegap did not write, or an edited one."""
+        OutputFolder(Path(folder), getattr(self.finding, "inputs", ())).write(self.files())
 
     def record(self) -> Record:
         """Hands the finding to the report. It must be the value of a cell."""

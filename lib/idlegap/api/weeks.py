@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from idlegap.analysis.week import TREND_PERIODS, assess_week
+from idlegap.analysis.week.assess import TREND_PERIODS, assess_week
 from idlegap.api.audits import audit
 from idlegap.api.cases import period_of, with_changes
 from idlegap.api.comparisons import compare
@@ -18,8 +18,8 @@ from idlegap.display.as_json import plain
 from idlegap.display.language import speaking
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
-from idlegap.model.findings.week import Entry, Findings, Week
-from idlegap.sources.logs.reader import has_logs
+from idlegap.model.findings.week import Check, Entry, Findings, Week
+from idlegap.sources.logs.walk import has_logs
 from idlegap.sources.saved import load, load_experiments
 
 if TYPE_CHECKING:
@@ -33,14 +33,13 @@ class WeekResult(Result[Week]):
     def record(self) -> Record:
         with speaking(self.case.language, self.case.timezone):
             verdict = display.verdict(self.finding)
-        return Record(
-            {"name": self.name, "finding": plain(self.finding.entry), "text": verdict.text, "tone": verdict.tone}
-        )
+        entry = plain(self.finding.entry)
+        return Record({"name": self.name, "finding": entry, "text": verdict.text, "status": self.finding.status})
 
 
-def commands_for(case: Case) -> list[str]:
+def commands_for(case: Case) -> list[Check]:
     """Those whose inputs the case gives."""
-    given = {
+    given: dict[Check, object] = {
         "diagnose": has_logs(case) or case.incidents.path,
         "audit": case.index.source,
         "review": case.pipeline.paths,
@@ -56,24 +55,25 @@ def history_file(case: Case, name: str) -> Path:
 
 
 def _findings(case: Case) -> Findings:
-    commands: dict[str, Callable[[Case], Result[Any]]] = {
-        "diagnose": lambda one: diagnose(one, partly=True),
-        "audit": audit,
-        "review": review,
-        "watermark": watermark,
-        "compare": lambda one: compare(one, watermarks=True),
+    results: dict[Check, Any] = {}
+    commands: dict[Check, Callable[[], Result[Any]]] = {
+        "diagnose": lambda: diagnose(case, partly=True),
+        "audit": lambda: audit(case, results.get("diagnose")),
+        "review": lambda: review(case, results.get("diagnose")),
+        "watermark": lambda: watermark(case),
+        "compare": lambda: compare(case, watermarks=True),
     }
-    found, failed = {}, []
+    failed: list[Check] = []
     for name in commands_for(case):
         try:
-            found[name] = commands[name](case).finding
+            results[name] = commands[name]()
         except IdlegapError as error:
             print(error)
             failed.append(name)
-    for problem in found["diagnose"].unreadable if "diagnose" in found else ():
-        print(problem)
-        failed.append("diagnose")
-    return Findings(**found, failed=tuple(dict.fromkeys(failed)))
+    if "diagnose" in results and (problems := results["diagnose"].finding.unreadable):
+        print("\n".join(problems))
+        failed.insert(0, "diagnose")
+    return Findings(**{name: result.finding for name, result in results.items()}, failed=tuple(failed))
 
 
 def weekly(case: Case, findings_file: str = "") -> WeekResult:

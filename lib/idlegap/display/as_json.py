@@ -5,9 +5,11 @@ from typing import Any
 import msgspec
 
 from idlegap.display.review import message, obstacle_text
+from idlegap.display.unchecked import unchecked_text
 from idlegap.model.findings.audit import STATES, Audit
 from idlegap.model.findings.diagnosis import Diagnosis
 from idlegap.model.findings.review import Review
+from idlegap.model.findings.status import HasStatus
 
 _VERDICT = ("cause", "also_possible", "cutoff_seconds", "suspects", "stopped_after")
 
@@ -18,10 +20,16 @@ def plain(finding: object) -> Any:
 
 def as_json(finding: object) -> dict[str, Any]:
     fields: dict[str, Any] = plain(finding)
+    if isinstance(finding, HasStatus):
+        unchecked = [
+            {**plain(item), "could_hide_damage": item.could_hide_damage, "message": unchecked_text(item)}
+            for item in finding.unchecked
+        ]
+        fields = {"status": finding.status, **fields, "unchecked": unchecked}
     match finding:
         case Diagnosis():
             lead = plain(finding.lead)
-            return {name: lead[name] for name in _VERDICT} | fields
+            return {name: lead[name] for name in _VERDICT} | fields | {"unreadable": finding.unreadable}
         case Audit():
             return {state: finding.keys(state) for state in STATES} | fields
         case Review():

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Verdict, grid, inputs_grid
 from idlegap.display.language import _, ngettext
+from idlegap.display.repair import repair_sentences
+from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.audit import STATES, Audit, Reason, State
 
 
@@ -18,6 +20,7 @@ def state_name(state: State) -> str:
         "duplicated": _("Duplicated"),
         "hollow": _("Hollow"),
         "pending": _("Pending"),
+        "undecided": _("Undecided"),
     }[state]
 
 
@@ -30,6 +33,7 @@ def state_meaning(state: State) -> str:
         "duplicated": _("In search more than once"),
         "hollow": _("May have lost its variants"),
         "pending": _("Just edited; not yet copied"),
+        "undecided": _("Lost, or newer than the dump"),
     }[state]
 
 
@@ -43,30 +47,29 @@ def _reason(reason: Reason | None) -> str | None:
             "variant_only": _("only its variants differ, and no edit of the product carried them"),
             "deleted": _("deleted from the table"),
             "filtered_out": _("still in the table; the statement leaves it out"),
+            "foreign": _("unlike this catalogue's documents; it may be something else"),
         }[reason]
     )
 
 
+def _headline(found: Audit) -> str:
+    if found.damaged:
+        return ngettext(
+            "{n} product is damaged, of {all} checked.",
+            "{n} products are damaged, of {all} checked.",
+            len(found.damaged),
+            all=found.checked,
+        )
+    if found.mapping_differences:
+        return _("The index differs from the catalogue in fields that almost every product has.")
+    if found.rounded_fields:
+        return _("The index holds rounded values of some products.")
+    if found.status == "not_proved":
+        return _("No damage is shown in {all} products, but not everything could be checked.", all=found.checked)
+    return _("No product is damaged, of {all} checked.", all=found.checked)
+
+
 def summary(found: Audit) -> list[Block]:
-    count = len(found.damaged)
-    if count:
-        verdict = Verdict(
-            ngettext(
-                "{n} product is damaged, of {all} checked.",
-                "{n} products are damaged, of {all} checked.",
-                count,
-                all=found.checked,
-            ),
-            "bad",
-        )
-    elif found.mapping_differences:
-        verdict = Verdict(_("The index differs from the catalogue in fields that almost every product has."), "bad")
-    elif {"no_catalogue", "no_variants"} & set(found.cannot_know):
-        verdict = Verdict(
-            _("No damage shows in {all} products, but not everything could be checked.", all=found.checked), "unknown"
-        )
-    else:
-        verdict = Verdict(_("No product is damaged, of {all} checked.", all=found.checked), "good")
     rows = ((state_name(state), len(keys), state_meaning(state)) for state in STATES if (keys := found.keys(state)))
     mapping = [
         _(
@@ -77,7 +80,23 @@ def summary(found: Audit) -> list[Block]:
         )
         for field, n in found.mapping_differences.items()
     ]
-    return [verdict, *grid((_("State"), _("Products"), _("Meaning")), rows), *mapping]
+    rounded = [
+        _(
+            "The field {field} is a FLOAT that reached the index with only six digits, which changes it in {n} "
+            "products, such as {key}. Make the column DECIMAL, or CAST it in the statement.",
+            field=field,
+            n=len(keys),
+            key=keys[0],
+        )
+        for field, keys in found.rounded_fields.items()
+    ]
+    return [
+        Verdict(_headline(found), found.status),
+        *grid((_("State"), _("Products"), _("Meaning")), rows),
+        *mapping,
+        *rounded,
+        *unchecked_blocks(found.unchecked),
+    ]
 
 
 def damage_chart(states: Iterable[State]) -> Chart | None:
@@ -109,33 +128,26 @@ def products(found: Audit) -> list[Block]:
 
 
 def limits(found: Audit) -> list[Block]:
-    blind = {
-        "no_catalogue": _(
-            "Without a catalogue, stale, missing and orphaned products cannot be seen, nor whether a hollow one "
-            "truly has no variants."
-        ),
-        "no_variants": _("No variants were given, so they were not compared."),
-        "no_edit_times": _(
-            "The catalogue has no edit times, so a product that was just edited counts as stale or missing."
-        ),
-        "no_read_time": _("The dump does not say when it was taken, so no product counts as pending. Give --as-of."),
-    }
-    moment = (
-        [_("The index is as it was at {time} ({zone}).", time=found.as_of, zone=found.timezone)] if found.as_of else []
-    )
-    healed = _("Damage that a later edit has healed does not show here.")
-    return [" ".join([*moment, *(blind[one] for one in found.cannot_know), healed])]
+    said = []
+    if found.as_of and "no_read_time" in found.cannot_know:
+        said.append(_("The dump's newest document is from {time} ({zone}).", time=found.as_of, zone=found.timezone))
+    elif found.as_of:
+        said.append(_("The index is as it was at {time} ({zone}).", time=found.as_of, zone=found.timezone))
+    if found.compared_fields:
+        said.append(_("Fields compared: {names}.", names=", ".join(found.compared_fields)))
+    said.append(_("Damage that a later edit has healed does not show here."))
+    return [" ".join(said)]
 
 
 def next_step(found: Audit) -> list[Block]:
-    if found.damaged:
-        return [
-            _(
-                "Save a snapshot, since a repair erases the evidence. Then read and run the repair plan (--out "
-                "writes it), and audit again."
-            )
-        ]
-    return []
+    if not found.damaged:
+        return []
+    steps = _(
+        "Save a snapshot, since a repair erases the evidence. Then read and run the repair plan (--out writes it), and "
+        "audit again."
+    )
+    has_plan = found.repair.copied_again or found.repair.deleted
+    return [" ".join(repair_sentences(found)), steps if has_plan else ""]
 
 
 SECTIONS: dict[str, Callable[[Audit], list[Block]]] = {

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from idlegap.display.language import _, ngettext, shown
+from idlegap.model.findings.status import Status
 from idlegap.model.observations import Input
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Tone = Literal["good", "bad", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Heading:
 @dataclass(frozen=True)
 class Verdict:
     text: str
-    tone: Tone
+    status: Status
 
 
 @dataclass(frozen=True)

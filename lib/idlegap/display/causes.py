@@ -66,8 +66,8 @@ def why(connection: Connection) -> str:
         return _("No timer explains the failures: not quiet time, the clock, or the connection's age.")
     if connection.cause == "none":
         return ngettext(
-            "{n} request was seen to succeed, and none failed.",
-            "{n} requests were seen to succeed, and none failed.",
+            "{n} request was seen to succeed, and none met a dead connection.",
+            "{n} requests were seen to succeed, and none met a dead connection.",
             connection.successes,
         )
     return _("There is too little evidence to name a cause.")
@@ -133,6 +133,10 @@ def next_experiment(diagnosis: Diagnosis) -> str:
     causes = {lead.cause, *lead.also_possible}
     if not diagnosis.connections:
         return _("Give the log of Logstash or of the application: only it shows which operations failed.")
+    if any(stall.end is None for stall in diagnosis.stalls):
+        return _("Mend the error that makes the polls fail, then run `idlegap audit`.")
+    if lead.edits_doubt and lead.edits_doubt.could_hide_damage:
+        return _("Give the edits' time zone, or a table that holds every edit, and diagnose again.")
     if not lead.successes:
         return _(
             "Give a source of successful lookups: Logstash's INFO log with a column watermark, a table of edit times "

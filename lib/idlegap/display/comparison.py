@@ -1,10 +1,12 @@
 """The sections of a comparison."""
 
+import shlex
 from collections.abc import Callable
 
 from idlegap.display.blocks import Block, Verdict, grid, inputs_grid
 from idlegap.display.language import _, duration, ngettext
-from idlegap.model.findings.comparison import Comparison
+from idlegap.display.unchecked import unchecked_blocks
+from idlegap.model.findings.comparison import Comparison, OtherReading
 
 
 def headline(found: Comparison) -> str:
@@ -26,13 +28,34 @@ def headline(found: Comparison) -> str:
     return _("The old and the new query agree on a full load, but not when they resume part of the way through.")
 
 
+def _other_reading(reading: OtherReading) -> str:
+    option = f"{reading.option} {shlex.quote(reading.value)}"
+    match reading.option:
+        case "--numbers":
+            return _(
+                "Some values of {column} differ as text, and may not as numbers. If they are numbers, give {option}.",
+                column=reading.value,
+                option=option,
+            )
+        case "--text":
+            return _(
+                "{column} was read as numbers. If it holds codes, give {option}.", column=reading.value, option=option
+            )
+        case "--ignore":
+            return _(
+                "{column} has no heading. If it only numbers the rows, give {option}.",
+                column=reading.value,
+                option=option,
+            )
+        case "--null":
+            return _("If the text “{text}” stands for no value, give {option}.", text=reading.value, option=option)
+        case "--skip-totals":
+            return _("If the last row only sums up the others, give {option}.", option=reading.option)
+
+
 def summary(found: Comparison) -> list[Block]:
-    untried = found.asked_for_watermarks and not found.watermarks
-    blocks: list[Block] = [Verdict(headline(found), "bad" if not found.identical else "unknown" if untried else "good")]
-    if untried:
-        blocks.append(
-            _("No watermark could be taken from the data, so a changed boundary would not show. Try --last-value.")
-        )
+    blocks: list[Block] = [Verdict(headline(found), found.status), *unchecked_blocks(found.unchecked)]
+    blocks += map(_other_reading, found.other_readings)
     if found.held_back:
         blocks.append(_("Rows that the new query holds back now, and returns a little later: {n}.", n=found.held_back))
     if found.tolerance:
@@ -82,13 +105,6 @@ def limits(found: Comparison) -> list[Block]:
     said = [_("This holds for the data as it is now; rows that it lacks were not tried.")]
     if not found.key and found.only_old and found.only_new:
         said.append(_("Without --key, a changed row counts as one lost and one gained."))
-    if found.last_value and not found.asked_for_watermarks:
-        said.append(
-            _(
-                "Only the watermark {value} was tried, which can hide a changed boundary (--watermarks).",
-                value=found.last_value,
-            )
-        )
     return [" ".join(said)]
 
 

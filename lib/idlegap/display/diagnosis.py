@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from idlegap.display import charts
-from idlegap.display.blocks import Block, Chart, Tone, Verdict, grid, inputs_grid
+from idlegap.display.blocks import Block, Chart, Verdict, grid, inputs_grid
 from idlegap.display.causes import (
     busiest_hours,
     cause_name,
@@ -18,31 +18,50 @@ from idlegap.display.causes import (
     why,
 )
 from idlegap.display.language import _, duration, listed, ngettext, odds, percent, weekdays
-from idlegap.model.findings.diagnosis import Diagnosis, Fit
+from idlegap.display.unchecked import unchecked_blocks
+from idlegap.model.findings.diagnosis import Diagnosis, Fit, Stall
+
+
+def stall_text(stall: Stall) -> str:
+    if stall.end:
+        return _("Polls failed from {start} to {end}, so nothing was copied.", start=stall.start, end=stall.end)
+    return _("Polls have failed since {start}, so nothing is being copied.", start=stall.start)
+
+
+def _headline(found: Diagnosis) -> str:
+    lead, said = found.lead, []
+    if found.stalls:
+        said.append(stall_text(max(found.stalls, key=lambda stall: (stall.end is None, stall.span.seconds))))
+    if count := len(found.failures):
+        said.append(
+            ngettext("{n} operation failed on a dead connection.", "{n} operations failed on a dead connection.", count)
+        )
+    if found.failed_lookups:
+        said.append(
+            _(
+                "Lookups that failed for other reasons, and damage products just the same: {n}.",
+                n=len(found.failed_lookups),
+            )
+        )
+    if found.failures or found.status == "clear":
+        said.append(why(lead))
+    elif found.status == "not_proved":
+        said.append(_("No dead connection was seen, but not everything could be checked."))
+    if found.status == "clear":
+        said += has_it_stopped(lead)
+    return " ".join(said)
 
 
 def summary(found: Diagnosis) -> list[Block]:
-    lead, count = found.lead, len(found.failures)
-    tone: Tone = "good" if lead.cause == "none" and not found.unexplained_errors_by_day else "unknown"
-    if count or found.failed_lookups:
-        tone = (
-            "good"
-            if all(one.stopped_after for one in found.connections if one.failures) and not found.failed_lookups
-            else "bad"
-        )
-    headline = (
-        [ngettext("{n} operation failed on a dead connection.", "{n} operations failed on a dead connection.", count)]
-        if count
-        else []
-    )
-    stopped = has_it_stopped(lead)
-    blocks: list[Block] = [Verdict(" ".join([*headline, why(lead), *(stopped if tone == "good" else ())]), tone)]
-    blocks += [" ".join([*how_sure(lead), *(() if tone == "good" else stopped)])]
-    if found.unreadable:
-        blocks[0] = Verdict(
-            _("Some sources could not be read: {problems}", problems=" ".join(found.unreadable)), "unknown"
-        )
-        blocks.insert(1, " ".join([*headline, why(lead)]))
+    lead = found.lead
+    stopped = [] if found.status == "clear" else has_it_stopped(lead)
+    stalls = ((stall.pipeline, stall.start, stall.end, stall.polls, stall.reason) for stall in found.stalls)
+    blocks: list[Block] = [
+        Verdict(_headline(found), found.status),
+        *unchecked_blocks(found.unchecked),
+        *grid((_("Pipeline"), _("Failing from"), _("Until"), _("Polls"), _("Why")), stalls),
+        " ".join([*how_sure(lead), *stopped]),
+    ]
     if lead.cutoff_seconds:
         low, high = lead.cutoff_seconds
         timers = "; ".join(f"{duration(one.seconds)} ({one.name})" for one in lead.suspects)
@@ -52,13 +71,6 @@ def summary(found: Diagnosis) -> list[Block]:
                 low=low,
                 high=high,
                 timers=timers or _("none"),
-            )
-        )
-    if found.failed_lookups:
-        blocks.append(
-            _(
-                "Lookups that failed for other reasons, and damage products just the same: {n}.",
-                n=len(found.failed_lookups),
             )
         )
     if repeats := sum(one.cached_repeats for one in found.failures):
@@ -280,10 +292,6 @@ def limits(found: Diagnosis) -> list[Block]:
     if lead.pool_size > 1:
         said.append(
             _("Failures come in runs, as from a pool of {n} connections, which widens the interval.", n=lead.pool_size)
-        )
-    if lead.clocks_disagree:
-        said.append(
-            _("The server's log may be in another time zone. Give its zone under [[logs.sources]] in case.toml.")
         )
     if found.unrecognised_errors:
         said.append(_("Error records that match no known signature: {n}.", n=found.unrecognised_errors))

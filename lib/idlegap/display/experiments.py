@@ -6,6 +6,7 @@ from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Code, Note, Verdict, grid
 from idlegap.display.causes import cutoff_words
 from idlegap.display.language import _, duration
+from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.experiments import Arrival, Drill, Lab, Probe, Proof
 
 
@@ -18,7 +19,7 @@ def lab_summary(lab: Lab) -> list[Block]:
     return [
         Verdict(
             _("The lab reproduced {n} of {all} scenarios.", n=count, all=len(lab.scenarios)),
-            "good" if count == len(lab.scenarios) else "bad",
+            lab.status,
         ),
         Note(
             _(
@@ -89,7 +90,8 @@ def probe_summary(probe: Probe) -> list[Block]:
         (duration(one.idle_seconds), endings[one.ending], duration(one.closed_after_seconds)) for one in probe.sleepers
     )
     return [
-        Verdict(who_cuts(probe), "bad" if probe.cut_by else "unknown"),
+        Verdict(who_cuts(probe), probe.status),
+        *unchecked_blocks(probe.unchecked),
         _("The server's wait_timeout is {time}.", time=duration(probe.wait_timeout)),
         *grid((_("Idle for"), _("Result"), _("Close noticed after")), rows, most=50),
         _("Interrupted. Connections that had not finished: {n}.", n=probe.unfinished) if probe.unfinished else "",
@@ -107,17 +109,19 @@ def drill_summary(drill: Drill) -> list[Block]:
         "other_edits": _("The trial is void: other edits may have woken the connection."),
         "timeout_changed": _("The trial is void: wait_timeout changed while it ran."),
         "nothing_arrived": _("The trial is void: neither edit reached the index."),
+        "copier_restarted": _("The trial is void: the copier restarted while it ran."),
     }
     if drill.void_because:
-        return [Verdict(f"{voids[drill.void_because]} {facts}", "unknown")]
+        return [Verdict(f"{voids[drill.void_because]} {facts}", drill.status)]
     if drill.outcome == "failed":
-        return [Verdict(_("The drill caused the failure. {facts}", facts=facts), "bad")]
+        return [Verdict(_("The drill caused the failure. {facts}", facts=facts), drill.status)]
     unclosed = _(
         "The server closed no connection meanwhile. Unless the fix keeps it busy, check that the copier was "
         "restarted after wait_timeout changed."
     )
     return [
-        Verdict(_("The drill did not cause the failure. {facts}", facts=facts), "good"),
+        Verdict(_("The drill did not cause the failure. {facts}", facts=facts), drill.status),
+        *unchecked_blocks(drill.unchecked),
         "" if drill.server_closed_a_connection else unclosed,
     ]
 
@@ -137,13 +141,15 @@ def proof_text(proof: Proof) -> str:
         "no_failure_before": _("The latest trial passed, but no earlier one caused the failure, so it proves nothing."),
         "other_timeout": _("The trials before and after the fix used different timeouts, so they prove nothing."),
         "shorter_idle": _("The trial after the fix waited less than the one before it, so it proves nothing."),
+        "not_witnessed": _(
+            "The latest trial passed, but it was not seen to test a connection that had slept, so it is no proof."
+        ),
+        "fails_elsewhere": _("A trial passed after the fix, but on another system the latest one still failed."),
     }[proof.gap or "no_drill"]
 
 
 def proof_summary(proof: Proof) -> list[Block]:
-    blocks: list[Block] = [
-        Verdict(proof_text(proof), "good" if not proof.gap else "bad" if proof.gap == "still_fails" else "unknown")
-    ]
+    blocks: list[Block] = [Verdict(proof_text(proof), proof.status)]
     drills = {_("Before the fix"): proof.before, _("After the fix"): proof.after}
     if runs := {name: one.steps for name, one in drills.items() if one}:
         title = "; ".join(f"{name}: {_arrival(one.first_edit)}" for name, one in drills.items() if one)

@@ -67,12 +67,12 @@ def _templates() -> "Environment":
 
 
 def as_html(blocks: Iterable[Block], environment: str = "") -> str:
-    tones = {"good": _("No open problem"), "bad": _("Needs action"), "unknown": _("Not proved")}
+    labels = {"clear": _("No open problem"), "findings": _("Needs action"), "not_proved": _("Not proved")}
     named = [(type(block).__name__, block) for block in blocks if block]
     return (
         _templates()
         .get_template("blocks.html")
-        .render(blocks=named, environment=environment, tones=tones, picture=_picture)
+        .render(blocks=named, environment=environment, labels=labels, picture=_picture)
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Code, Verdict, grid, inputs_grid
 from idlegap.display.language import _, duration, ngettext
+from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.review import Obstacle, Review, Rule
 
 
@@ -50,16 +51,13 @@ def obstacle_text(obstacle: Obstacle) -> str:
 
 
 def summary(found: Review) -> list[Block]:
-    count = len(found.findings)
-    if count:
-        verdict = Verdict(
-            ngettext("{n} setting leaves the pipeline exposed.", "{n} settings leave the pipeline exposed.", count),
-            "bad",
-        )
-    elif found.not_checked:
-        verdict = Verdict(_("No fault was found in the settings, but some rules could not be checked."), "unknown")
-    else:
-        verdict = Verdict(_("The settings pass every rule."), "good")
+    headlines = {
+        "findings": ngettext(
+            "{n} setting leaves the pipeline exposed.", "{n} settings leave the pipeline exposed.", len(found.findings)
+        ),
+        "not_proved": _("No fault was found in the settings, but not everything could be checked."),
+        "clear": _("The settings pass every rule."),
+    }
     sources = {
         "given": _("as given"),
         "measured": _("the lowest that the measurements allow"),
@@ -69,7 +67,8 @@ def summary(found: Review) -> list[Block]:
         "default": _("the default wait_timeout; a network limit may be shorter"),
     }
     return [
-        verdict,
+        Verdict(headlines[found.status], found.status),
+        *unchecked_blocks(found.unchecked),
         _(
             "The cut-off is taken as {time} ({source}).",
             time=duration(found.cutoff_seconds),
@@ -99,7 +98,7 @@ def timers_chart(found: Review) -> Chart:
     guards = any(one.kind in ("validation", "lifetime", "pool_keepalive") for one in found.timers)
     title = (
         _("The connection is checked or renewed before the cut")
-        if guards and not late
+        if guards and not late and not any(item.what.startswith("cutoff") for item in found.unchecked)
         else _("Nothing is known to check or renew every connection before the cut")
     )
     text = "; ".join(f"{name}: {duration(seconds)}" for name, seconds, _cuts in rows)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Verdict, grid, inputs_grid
 from idlegap.display.language import _, duration
+from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.review import WatermarkStudy
 
 
@@ -35,15 +36,16 @@ def summary(found: WatermarkStudy) -> list[Block]:
             said.append(_("Changes that took longer than that to commit, and could be lost: {n}.", n=used.at_risk))
         if found.deletes:
             said.append(_("Deletes, which polling never sees: {n}.", n=found.deletes))
-    else:
-        said.append(_("Lost changes were not measured. Give the binary log or a table of changes under [watermark]."))
+    elif not said:
+        said.append(_("Whether polling loses changes is not known."))
     healthy = (
         [_("In the logs, no watermark is stuck, runs backwards or is ahead of the clock.")]
         if found.statements_watched and not found.faults
         else []
     )
     return [
-        Verdict(" ".join(said), "bad" if found.faults or found.loses_changes else "good" if used else "unknown"),
+        Verdict(" ".join(said), found.status),
+        *unchecked_blocks(found.unchecked),
         *healthy,
     ]
 
@@ -82,8 +84,6 @@ def limits(found: WatermarkStudy) -> list[Block]:
     if not found.margins:
         return []
     said = [_("The slowest commit took {time}.", time=duration(found.longest_lag_seconds))]
-    if found.from_binlog:
-        said.append(_("Lag from the binary log is a lower bound: a slow statement outside a transaction shows none."))
     if found.margin_in_use is None:
         said.append(_("The margin in use is not known, and is taken as none."))
     return [" ".join(said)]

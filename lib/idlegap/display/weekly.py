@@ -1,13 +1,16 @@
-"""The page for leadership. It holds no log line, host name or SQL."""
+"""The page for leadership. Of users' own text it shows only the case's labels, and the products in its entry."""
 
 from collections.abc import Callable
+from dataclasses import astuple
 from datetime import datetime
+
+import xxhash
 
 from idlegap.display import charts
 from idlegap.display.audit import damage_chart, state_meaning
-from idlegap.display.blocks import Block, Chart, Heading, Note, Tiles, Title, Tone, Verdict, grid
+from idlegap.display.blocks import Block, Chart, Heading, Note, Tiles, Title, Verdict, grid
 from idlegap.display.causes import cause_name, certainty, has_it_stopped, how_sure, why
-from idlegap.display.decisions import Decision, coverage_text, decisions, nothing_failed, source_name
+from idlegap.display.decisions import coverage_text, decision, source_name
 from idlegap.display.diagnosis import gap_chart, hour_chart, weekday_chart
 from idlegap.display.language import _, duration, listed, ngettext, short_date, shown
 from idlegap.display.questions import answers
@@ -15,44 +18,49 @@ from idlegap.model.findings.diagnosis import Connection
 from idlegap.model.findings.week import LogFigures, Week
 
 MOST_PRODUCTS = 15
-
-
-def to_decide(week: Week) -> list[Decision]:
-    return decisions(week, sum(not one.is_measured for one in answers(week)))
+MOST_SENTENCES = 3  # of the verdict; the table of decisions has the rest
 
 
 def _title(name: str) -> str:
     return _("{name}: search health report", name=name or "idlegap")
 
 
-def verdict(week: Week) -> Verdict:
-    logs, index, said = week.entry.logs, week.entry.index, []
+def _about_logs(week: Week) -> list[str]:
+    logs, said = week.entry.logs, []
+    said += [decision(concern, week).finding for concern in week.concerns if concern.what == "stalls"]
     if logs and logs.failures:
         said.append(ngettext("{n} failure in this period.", "{n} failures in this period.", logs.failures))
     if logs and logs.hits:
         said.append(ngettext("{n} product was hit.", "{n} products were hit.", logs.products_hit))
-    if not said and logs and logs.is_evidence:
+    if not said and logs and logs.is_evidence and "diagnose" not in week.findings.failed:
         said.append(_("No failure hit a product in this period."))
         if week.lead.days and week.lead.failures and not logs.risky_gaps and not week.lead.stopped_after:
             said.append(_("But there was no long quiet spell either, so that proves no fix."))
     if gap := coverage_text(week):
         said.append(gap)
+    return said
+
+
+def _about_search(week: Week) -> list[str]:
+    index = week.entry.index
     if index and index.damaged:
-        said.append(
-            ngettext("{n} product is wrong in search.", "{n} products are wrong in search.", len(index.damaged))
-        )
-    elif index and index.is_whole and not index.mapping_differences:
-        said.append(_("Search matches the catalogue."))
-    elif not index or not index.is_whole:
-        said.append(_("Whether products are wrong in search was not measured."))
-    open_points = to_decide(week)
-    faults = [one for one in open_points if one.is_fault]
-    others = [one.finding for one in faults or open_points if one.finding not in said and one.topic != "failures"]
-    said += others[: len(said) < 3]
-    unproved_calm = week.lead.failures and not week.lead.stopped_after and week.proof.gap
-    is_clear = index and index.is_whole and not (open_points or unproved_calm)
-    tone: Tone = "bad" if faults else "good" if is_clear else "unknown"
-    return Verdict(" ".join(said), tone)
+        return [ngettext("{n} product is wrong in search.", "{n} products are wrong in search.", len(index.damaged))]
+    if "audit" in week.findings.failed:
+        return [_("The check of search could not be completed.")]
+    if index and index.is_clear:
+        return [_("Search matches the catalogue.")]
+    return [] if index and index.is_whole else [_("Whether products are wrong in search was not measured.")]
+
+
+def verdict(week: Week) -> Verdict:
+    said = [*_about_logs(week), *_about_search(week)]
+    faults = [concern for concern in week.concerns if concern.is_fault]
+    told = {"failures", "failed_checks"} if {"diagnose", "audit"} & set(week.findings.failed) else {"failures"}
+    findings = [decision(concern, week).finding for concern in faults or week.concerns if concern.what not in told]
+    others = [finding for finding in findings if finding not in said]
+    if others and len(said) < MOST_SENTENCES:
+        said.append(others[0])
+    return Verdict(" ".join(said), week.status)
 
 
 def _count(logs: LogFigures | None) -> str:
@@ -72,7 +80,7 @@ def _direction(now: LogFigures | None, then: LogFigures | None) -> str:
 
 def _tiles(week: Week) -> Tiles:
     logs, index, lead = week.entry.logs, week.entry.index, week.lead
-    lead = Connection() if lead.cause == "none" and not nothing_failed(week) else lead
+    lead = Connection() if lead.cause == "none" and not week.nothing_failed else lead
     then = week.earlier[-1].logs if week.earlier else None
     if index:
         value = "≥ " * (not index.is_whole or index.mapping_differences > 0) + shown(len(index.damaged))
@@ -81,22 +89,28 @@ def _tiles(week: Week) -> Tiles:
             if index.as_of
             else _("of {all}, at an unknown time", all=index.checked)
         )
+    elif "audit" in week.findings.failed:
+        value, checked = _("Check failed"), _("run the report again")
     else:
         value, checked = _("Not measured"), _("no check of search for this period")
+    cause = certainty(lead), cause_name(lead.cause) if lead.cause != "undetermined" else _("too little evidence")
+    hit = _count(logs), _("in this period, even if since healed")
+    if "diagnose" in week.findings.failed:
+        failed = _("Check failed"), _("run the report again")
+        hit = (f"≥ {shown(logs.products_hit)}", hit[1]) if logs and logs.hits else failed
+        cause = cause if lead.failures else failed
+        logs = None
+    before = _("Check failed") if "diagnose" in week.findings.failed and not then else _count(then)
     return Tiles(
         (
-            (_("Products hit"), _count(logs), _("in this period, even if since healed")),
+            (_("Products hit"), *hit),
             (_("Wrong in search"), value, checked),
             (
                 _("Against the period before"),
                 _direction(logs, then),
-                _("products hit then: {n}", n=_count(then).lower()),
+                _("products hit then: {n}", n=before.lower()),
             ),
-            (
-                _("Cause"),
-                certainty(lead),
-                cause_name(lead.cause) if lead.cause != "undetermined" else _("too little evidence"),
-            ),
+            (_("Cause"), *cause),
         )
     )
 
@@ -137,7 +151,7 @@ def summary(week: Week) -> list[Block]:
                 n=len(found.audit.damaged),
             )
         )
-    rows = [(one.finding, one.action, one.owner) for one in to_decide(week)]
+    rows = [astuple(decision(concern, week)) for concern in week.concerns]
     return [
         *blocks,
         Heading(_("What to decide")),
@@ -150,7 +164,7 @@ def _lasted(since: datetime | None, until: datetime | None) -> str:
 
 
 def _named(key: str, name: str) -> str:
-    return f"{name} ({key})" if name else key
+    return f"{name} ({key})" if name else key or _("named only in the analysts' notes")
 
 
 def products(week: Week) -> list[Block]:
@@ -182,7 +196,7 @@ def products(week: Week) -> list[Block]:
         hits = (
             (_named(one.key, (healed | wrong).get(one.key, "")), one.time, states.get(one.key, _("not known")))
             if one.key
-            else (_("not named in the logs"), one.time, _("not known"))
+            else (_("not named here"), one.time, _("not known"))
             for one in logs.hits[:MOST_PRODUCTS]
         )
         blocks += grid((_("Product hit"), _("When"), _("In search afterwards")), hits, len(logs.hits), MOST_PRODUCTS)
@@ -192,7 +206,7 @@ def products(week: Week) -> list[Block]:
 def trend_chart(week: Week) -> Chart | None:
     entries = (*week.earlier, week.entry)
     counts = [one.logs.products_hit if one.logs and one.logs.is_evidence else None for one in entries]
-    if len(entries) < 2 or not any(one is not None for one in counts):
+    if len(entries) < 2 or all(count is None for count in counts) or "diagnose" in week.findings.failed:
         return None
     labels = [short_date(one.period.start.date()) for one in entries]
     partial = [bool(one.logs and not one.logs.is_whole) for one in entries]
@@ -211,7 +225,7 @@ def evidence(week: Week) -> list[Block]:
     if found:
         days = {one.time.date() for one in found.failures} | {one.time.date() for one in found.incidents}
         drawn += [hour_chart(found), weekday_chart(found) if len(days) > 1 else None]
-        drawn += [gap_chart(found)] if found.failures or nothing_failed(week) else []
+        drawn += [gap_chart(found)] if found.failures or week.nothing_failed else []
     blocks: list[Block] = [one for one in drawn if one]
     if blocks and found and found.logs_cover:
         span = found.logs_cover
@@ -233,7 +247,9 @@ def risks(week: Week) -> list[Block]:
 def about(week: Week) -> list[Block]:
     found = week.findings
     parts = (found.diagnose, found.audit, found.compare, found.review, found.watermark)
-    inputs = dict.fromkeys(f"{one.name} ({one.fingerprint[:12]})" for part in parts if part for one in part.inputs)
+    # A file's name may hold a host's, so the page has only a fingerprint of them all.
+    fingerprints = sorted({source.fingerprint for part in parts if part for source in part.inputs})
+    of_all = xxhash.xxh3_64_hexdigest(" ".join(fingerprints).encode())[:12]
     versions = ", ".join(f"{name} {version}" for name, version in week.versions.items())
     return [
         Heading(_("About this report")),
@@ -251,7 +267,13 @@ def about(week: Week) -> list[Block]:
                 versions=versions,
             )
         ),
-        Note(_("Inputs and their fingerprints: {inputs}.", inputs="; ".join(inputs) or _("none"))),
+        Note(
+            _(
+                "Inputs: {n}, with the fingerprint {all}. The analysts' notes list them.",
+                n=len(fingerprints),
+                all=of_all,
+            )
+        ),
     ]
 
 
@@ -275,4 +297,4 @@ def unfinished(name: str, failed: bool) -> list[Block]:
             "search."
         )
     )
-    return [Title(_title(name), ""), Verdict(text, "unknown")]
+    return [Title(_title(name), ""), Verdict(text, "not_proved")]

@@ -13,6 +13,7 @@ from pymysql.cursors import DictCursor
 
 LOOKUP = "SELECT sku, price, stock FROM variants WHERE product_id = :id"
 FAILURE_TAG, DEFAULTS_TAG = "_jdbcstreamingfailure", "_jdbcstreamingdefaultsused"
+_LOOKUP_LOGGER = "logstash.pluginmixins.jdbcstreaming.normalstatementhandler"
 Document = dict[str, Any]
 Connect = Callable[[], "pymysql.Connection[Any]"]
 
@@ -27,6 +28,7 @@ class Options:
     margin_seconds: float = 0
     cache_seconds: float = 5
     poll_seconds: float = 0.5
+    logs_lookups: bool = False  # as the filter does at DEBUG
 
 
 def _now() -> datetime:
@@ -54,9 +56,8 @@ class Copier:
         self._open()
 
     def _log(self, level: str, logger: str, message: str) -> None:
-        self.log.append(
-            f"[{_now().isoformat(timespec='milliseconds').replace('.', ',')}][{level}][{logger}][main] {message}"
-        )
+        stamp = _now().isoformat(timespec="milliseconds").replace(".", ",")
+        self.log.append(f"[{stamp}][{level}][{logger}][main] {message}")
 
     def _open(self) -> "pymysql.Connection[Any]":
         self.close()
@@ -125,6 +126,8 @@ class Copier:
 
     def _look_up(self, key: int) -> list[Document] | None:
         """None if the lookup failed."""
+        if self.options.logs_lookups:
+            self._log("DEBUG", _LOOKUP_LOGGER, f"Executing JDBC query {{:parameters=>{{:id=>{key}}}}}")
         threshold = self.options.validate_after
         if threshold is not None and time.monotonic() - self.used > threshold:
             self._validate()
@@ -137,7 +140,7 @@ class Copier:
             self.warnings += 1
             self._log(
                 "WARN ",
-                "logstash.pluginmixins.jdbcstreaming.normalstatementhandler",
+                _LOOKUP_LOGGER,
                 f'Exception when executing JDBC query {{:statement=>"{LOOKUP}", :parameters=>{{:id=>{key}}}, '
                 f":exception=>#<Sequel::DatabaseDisconnectError: (conn={connection.thread_id()}) {error.args[-1]}>}}",
             )

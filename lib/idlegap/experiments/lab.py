@@ -15,7 +15,7 @@ from idlegap.experiments.shop import EVIDENCE, Shop
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.experiments import Lab, Scenario, Step
 from idlegap.model.progress import progress
-from idlegap.sources.files import write_text
+from idlegap.sources.outputs.gate import OutputFolder
 
 _SIDE_BY_SIDE = (
     *(scenarios.remedies, scenarios.network_cut, scenarios.silent_drop, scenarios.cache),
@@ -29,17 +29,9 @@ def _one_night(server: PrivateServer, options: Options, out: Path | None) -> tup
         return observed, tuple(shop.steps)
 
 
-def _claim(out: Path) -> None:
-    """The lab's files have the names of real evidence, so they replace only the lab's own."""
-    mark = out / ".idlegap-lab"
-    if not mark.exists() and (taken := [name for name in EVIDENCE if (out / name).exists()]):
-        raise IdlegapError(f"{out / taken[0]}: the lab would replace this file. Give --out a folder of its own.")
-    write_text(mark, "")
-
-
 def run_lab(out: Path | None) -> Lab:
     if out:
-        _claim(out)
+        OutputFolder(out).check(EVIDENCE)  # before the wait; they have the names of real evidence
     started = time.monotonic()
     try:
         # The server is ended first, so that after Ctrl-C the scenarios fail at once rather than run on.

@@ -14,7 +14,7 @@ import pymysql
 from idlegap.experiments.copier import Copier, Document, Options
 from idlegap.experiments.server import PrivateServer
 from idlegap.model.findings.experiments import Arrival, Step
-from idlegap.sources.files import write_text
+from idlegap.sources.outputs.gate import OutputFolder
 
 WITHOUT_VARIANTS = 3
 _TABLES = (
@@ -101,9 +101,11 @@ class Shop:
         return "complete" if len([one for one in document["variants"] if one]) == variants else "broken"
 
     def keep_evidence(self, folder: Path) -> None:
-        write_text(folder / "logstash-plain.log", "\n".join(self.copier.log) + "\n")
-        write_text(folder / "mariadb-error.log", self.server.error_log.read_text(errors="replace"))
-        write_text(folder / "index.ndjson", as_dump(self.documents))
+        files = {
+            "logstash-plain.log": "\n".join(self.copier.log) + "\n",
+            "mariadb-error.log": self.server.error_log.read_text(errors="replace"),
+            "index.ndjson": as_dump(self.documents),
+        }
         tables = {
             "products": ("id,name,updated_at", "id, name, CONCAT(updated_at, '+00:00')"),
             "variants": ("product_id,sku,price,stock", "*"),
@@ -111,4 +113,5 @@ class Shop:
         for name, (header, columns) in tables.items():
             text = io.StringIO()
             csv.writer(text).writerows([header.split(","), *self.run(f"SELECT {columns} FROM {name}")])
-            write_text(folder / f"{name}.csv", text.getvalue())
+            files[f"{name}.csv"] = text.getvalue()
+        OutputFolder(folder).write(files)

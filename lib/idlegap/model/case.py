@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from idlegap.model.errors import IdlegapError, suggest
 from idlegap.model.findings.review import Rule
+from idlegap.model.numerals import DecimalMark
 from idlegap.model.secrets import remember_in
 
 
@@ -60,6 +61,7 @@ class Report(Section):
     until: dt.date | None = None
     earlier_logs: bool = True
     output_folder: Path | None = None
+    diagnosis_file: Path | None = None  # how a report hands its one diagnosis on to the later notebooks
     notebook_timeout_seconds: int = Field(default=7200, gt=0)
 
 
@@ -159,6 +161,11 @@ class Comparison(Section):
     key: Names = ()
     last_value: Annotated[str, BeforeValidator(str)] | None = None
     tolerance: Seconds = 0
+    numbers: Names = ()
+    text: Names = ()
+    ignore: Names = ()
+    null: Names = ()
+    skip_totals: bool = False
 
 
 class Pipeline(Section):
@@ -181,6 +188,7 @@ class Drill(Section):
     key: str | None = None
     idle_seconds: Seconds | None = None
     wait_seconds: Seconds | None = None
+    log: Names = ()
     environment: str = ""
 
 
@@ -199,6 +207,7 @@ class Case(Section):
     environment: str = ""
     language: Language = "en"
     date_order: DateOrder | None = None
+    decimal_mark: DecimalMark | None = None
     report: Report = Field(default_factory=Report)
     logs: Logs = Field(default_factory=Logs)
     timers: tuple[Timer, ...] = ()

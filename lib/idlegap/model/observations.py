@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from idlegap.model.findings.status import Unchecked
+
 
 class Kind(StrEnum):
     DEAD = "dead"  # an operation met a dead connection
@@ -31,6 +33,8 @@ class Kind(StrEnum):
     SPAN = "span"
 
 
+LOOKUP_LINE = "the lookup's own line"  # the signature of lookups that were logged as they ran
+
 # Times are seconds since 1970, UTC.
 SCHEMA: dict[str, Any] = {
     "kind": pl.String,
@@ -39,6 +43,7 @@ SCHEMA: dict[str, Any] = {
     "source": pl.String,  # the container or program, where one file holds several
     "pipeline": pl.String,
     "plugin": pl.String,  # "input", or what tells one lookup from another
+    "input_id": pl.String,  # of an error in an input, the plugin's id, which its polls have in `plugin`
     "signature": pl.String,
     "key": pl.String,
     "parameter": pl.String,
@@ -69,7 +74,26 @@ class Input:
 
 
 Times = NDArray[np.float64]
-LogFile = tuple[str, str, pl.DataFrame]  # its name, its client, and its observations
+
+
+@dataclass(frozen=True)
+class LogMark:
+    """Knows a log again after it has grown, or was renamed or packed, and gives nothing of it away."""
+
+    start: str  # a hash of its first line
+    size: int  # unpacked
+    opening: str = ""  # a hash of its first lines, once it has enough of them
+
+    def grew_from(self, earlier: "LogMark") -> bool:
+        return self.start == earlier.start and self.size >= earlier.size and earlier.opening in ("", self.opening)
+
+
+@dataclass(frozen=True)
+class LogFile:
+    name: str
+    client: str
+    mark: LogMark
+    observations: pl.DataFrame
 
 
 def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
@@ -89,14 +113,22 @@ class Evidence:
     table: pl.DataFrame
     runs: tuple[tuple[Times, Times], ...]
     inputs: tuple[Input, ...]
-    empty_files: tuple[str, ...] = ()
-    unreadable: tuple[str, ...] = ()
+    marks: dict[str, LogMark]  # by the name of the file
+    empty_files: tuple[str, ...]
+    unchecked: tuple[Unchecked, ...]
 
     @classmethod
-    def of(cls, files: Sequence[LogFile], inputs: Sequence[Input], empty_files: Sequence[str]) -> "Evidence":
+    def of(
+        cls,
+        files: Sequence[LogFile],
+        inputs: Sequence[Input],
+        empty_files: Sequence[str],
+        unchecked: Sequence[Unchecked],
+    ) -> "Evidence":
         runs: list[tuple[Times, Times]] = []
         tables = []
-        for name, client, table in files or [("", "", observations(pl.DataFrame()))]:
+        for file in files or [LogFile("", "", LogMark("", 0), observations(pl.DataFrame()))]:
+            table = file.observations
             own = [
                 (times.to_numpy(), np.empty(0) if marks is None else marks.to_numpy())
                 for times, marks in zip(_items(table["times"]), _items(table["watermarks"]), strict=True)
@@ -112,12 +144,13 @@ class Evidence:
                     time=pl.coalesce("time", firsts.gather(place)),
                     last=pl.coalesce("time", lasts.gather(place)),
                     run=place + len(runs),
-                    file=pl.lit(name),
-                    client=pl.concat_str(pl.lit(client), "source", separator=" ", ignore_nulls=True),
+                    file=pl.lit(file.name),
+                    client=pl.concat_str(pl.lit(file.client), "source", separator=" ", ignore_nulls=True),
                 )
             )
             runs += own
-        return cls(pl.concat(tables), tuple(runs), tuple(inputs), tuple(empty_files))
+        marks = {file.name: file.mark for file in files}
+        return cls(pl.concat(tables), tuple(runs), tuple(inputs), marks, tuple(empty_files), tuple(unchecked))
 
     def series(self, rows: pl.DataFrame) -> tuple[Times, Times]:
         """The times and the watermarks of these rows, end to end."""

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import polars as pl
 
+from idlegap.model.numerals import Numerals
 from idlegap.model.observations import Input
 from idlegap.model.table import ColumnType
 
@@ -19,6 +20,7 @@ _EXACT = Context(prec=2000)
 class Column:
     type: ColumnType
     declared: str = ""  # the server's own name for the type
+    numerals: Numerals | None = None
 
     def is_spelled_like(self, other: "Column") -> bool:
         both_whole = self.declared.endswith("INT") and other.declared.endswith("INT")

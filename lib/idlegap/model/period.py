@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 from idlegap.model.case import Report
 from idlegap.model.errors import IdlegapError
 
+UNSEEN_SECONDS = 1800  # a few restarts; with more missing, a period is only partly covered
+
 
 @dataclass(frozen=True)
 class Period:

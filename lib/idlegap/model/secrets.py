@@ -1,4 +1,4 @@
-"""Keeps passwords and keys out of everything that is written."""
+"""Keeps passwords and keys out of the analysts' files and of messages. The leadership page does not rely on this."""
 
 import os
 import re
@@ -8,17 +8,77 @@ import polars as pl
 
 MASK = "***"
 VARIABLES = ("IDLEGAP_DB_PASSWORD", "IDLEGAP_INDEX_PASSWORD", "IDLEGAP_INDEX_API_KEY")
-_NAME = r"(?:password|passwd|pwd|secret|api[_-]?key|token)"
-_VALUE = r"""\\"[^"\n]*"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\{[^}\n]*\}|[^\s&;"']+"""
-# In each, group 1 comes before the secret and group 2 after it.
-_PATTERNS = (
-    r"(://[^\s/:@]*:)[^\s/]*(@)",
-    r"(://[^\s/:@]*:)[^\s@]*[^\s@\d/][^\s@]*(@)",
-    r"(\b\w+:)[^\s@]+(@(?:tcp|unix)\()",
-    r"(jdbc:oracle:\w+:\w+/)[^\s@]+(@)",
-    rf"""(?i)({_NAME}\\?["']?[ \t]*(?:=>|=|:)[ \t]*)(?:{_VALUE})()""",
-    r"""(?i)(authorization\\?["']?\s*(?:=>|=|:)\s*\\?["']?(?:basic|bearer|apikey) )[\w+/=.-]+()""",
-    r"(?i)(identified by )'[^'\n]*'()",
+SHORTEST_MASKED = 4  # masking every "a" or "12" would shred the evidence; the patterns still cover such a password
+
+# A secret is known by its name, by its place in a command or an address, or by its own shape.
+_LONG_WORDS = (
+    "password|passwd|passphrase|passwort|senha|contrase[nñ]a|secret|token|credentials?|requirepass|masterauth"
+    "|(?:api|access|account|private|secret|signing|encryption|license|master|shared|auth|client)[_. -]?key"
+    "|cloud[_.]?auth|basic[_.]?auth|http[_.]?auth|amz-signature|session[_-]?id"
+)
+_SHORT_WORDS = "pass|pwd|pw|psk|auth|clave|sig"  # these also end other words, such as "bypass" and "oauth"
+_ENDING = r"(?:[_.-]?(?:key|base|hash|value|plain|text|string|id|prod|dev|test|old|new|confirmation|[0-9]+))*"
+SECRET_NAME = (
+    rf"(?:(?i:{_LONG_WORDS})|(?:\b|_)(?i:{_SHORT_WORDS})|[a-z](?:Pass|Pwd|Auth)"
+    rf"|(?i:(?:db|pg|sql|ssh|user)(?:pass|pwd)))(?i:{_ENDING})"
+)
+
+_QUOTE = r"""(?:\\?["']|&quot;|&#x27;|&#39;)"""  # also as JSON and HTML escape it
+_QUOTED = (
+    r"""\\"[^"\n]*"|[bu]?"(?:[^"\\\n]|\\.)*"|[bu]?'(?:[^'\\\n]|\\.|'')*'|`[^`\n]*`"""
+    r"|&quot;[^\n]*?&quot;|&#x27;[^\n]*?&#x27;|&#39;[^\n]*?&#39;"
+)
+_BRACKETED = r"\{[^}\n]*\}|\([^)\n]*\)|\[[^\]\n]*\]"
+# An unquoted value runs to a space, or to the next pair of a URL or a connection string.
+_BARE = r"""["']?[^\s&;"']+(?:[&;"'][^\s&;"'=,}]+(?:[\s,]|$))?"""
+_WORD = rf"""{_QUOTED}|["']?[^\s"']+"""
+_ASSIGN = r"(?:=>|=&gt;|:=|->|=|:|%3[DA])"
+_NEXT_ARGUMENT = rf"(?:{_QUOTE}, *|[ \t]+)"  # in a shell line, or in a list of arguments
+_FLAG = rf"(?:^|\s|{_QUOTE})"
+
+# Each is what comes before a secret, the secret, and what comes after it.
+_SPELLINGS = (
+    # By its own shape
+    ("-----BEGIN [A-Z ]*PRIVATE KEY-----", r"[^-]*(?:-[^-]+)*", ""),
+    (r"\b", r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}", ""),
+    (r"\b", r"(?:gh[opsur]_|github_pat_|glpat-|xox[abpr]-|[sr]k_(?:live|test)_)[\w-]{10,}", ""),
+    (r"hooks\.slack\.com/services/|/api/webhooks/", r"[\w/-]+", ""),
+    # In an address
+    (r"://[^\s/:@]*:", r"[^\s@]*[^\s@\d/][^\s\"',]*|[^\s/]*", "@"),
+    (r"https?://", r"[\w.~-]{16,}", "@"),
+    (r"\b\w+:", r"[^\s@]+", r"@(?:tcp|unix)\("),
+    (r"(?:^|[\s=\"'])[\w.-]+:", r"[^\s@/:]+", r"@[\w.-]+[:/]"),
+    (r"(?:jdbc:oracle:\w+:|\b(?:sqlplus|expdp|impdp|rman)(?: -\w+)* )\w+/", r"[^\s@]+", ""),
+    (r"(?m)^[\w.*-]+:(?:\d{4,5}|\*):[\w*-]+:[\w.-]+:", r"\S+", "$"),  # a line of .pgpass
+    # In a header
+    (rf"(?i)authorization{_QUOTE}?\s*(?:{_ASSIGN}|,)\s*\[?{_QUOTE}?(?:[a-z][\w-]{{2,19}} )?", r"[\w+/=.~-]+", ""),
+    (r"\bBearer ", r"[\w+/=.~-]{6,}", ""),
+    (rf"(?i)\bcookie{_QUOTE}?[ \t]*{_ASSIGN}[ \t]*", rf"{_QUOTED}|[^\n]+", ""),
+    # In a command
+    (rf"{_FLAG}--?[\w.-]*{SECRET_NAME}{_NEXT_ARGUMENT}", rf"""{_QUOTED}|[^\s"'=:-][^\s"']*""", ""),
+    (rf"{_FLAG}(?:-u|-U|--user|--proxy-user)(?:=|{_NEXT_ARGUMENT})?{_QUOTE}?[^\s:\"']*:", _WORD, ""),
+    (rf"(?:\b(?:mysql|mariadb|mydumper)[\w-]*|{_FLAG}-u)[^\n]{{0,200}}?{_FLAG}-p", _WORD, ""),
+    (rf"{_FLAG}-p", rf"""{_QUOTED}|[^\s"']*[A-Z0-9!@#$%^*_+][^\s"']*""", ""),
+    (rf"\b(?:sshpass|login|mongo\w*|mydumper|cqlsh)\b[^\n]{{0,200}}?{_FLAG}-p{_NEXT_ARGUMENT}", _WORD, ""),
+    (rf"\b(?:redis|valkey)-cli\b[^\n]{{0,200}}?{_FLAG}-a{_NEXT_ARGUMENT}", _WORD, ""),
+    (rf"\b(?:sqlcmd|bcp|osql)\b[^\n]{{0,200}}?{_FLAG}-P{_NEXT_ARGUMENT}?", _WORD, ""),
+    (r"(?:\b(?:requirepass|masterauth)|\blogin \S+ password)[ \t]+", _WORD, ""),
+    (r"\bAUTH ", r"\S+(?: \S+)?", ""),
+    # By its name
+    (r"(?i)\bidentified (?:(?:with|via) \S+ )?(?:by|using|as) (?:password ?\(?)?", _WORD, ""),
+    (rf"<[\w:.-]*{SECRET_NAME}>", r"[^<\n]+", "<"),
+    (rf"{SECRET_NAME}{_QUOTE}?,?\s+{_QUOTE}?value{_QUOTE}?[ \t]*{_ASSIGN}[ \t]*", _WORD, ""),
+    (rf"{SECRET_NAME}(?:[ \t]+(?:is |was )?|\(|{_QUOTE}, *|{_QUOTE}>)", _QUOTED, ""),
+    (r"(?i)\b(?:password|passphrase|senha|contrase[nñ]a) (?:is |was |é |es )?", r"[^\s]*[0-9!@#$%^*_+][^\s]*", ""),
+    (rf"(?m)^[ \t]*[\w.-]*{SECRET_NAME}[ \t]*(?::|=[ \t])[ \t]*", r"[^\n]+", ""),  # a whole line of a config file
+    (rf"{SECRET_NAME}{_QUOTE}?\]?[ \t]*{_ASSIGN}[ \t]*", rf"{_QUOTED}|{_BRACKETED}|{_BARE}", ""),
+)
+_PATTERNS = tuple(f"({before})(?:{secret})({after})" for before, secret, after in _SPELLINGS)
+# Most text holds none of these, and is spared the cost of compiling and running all the patterns.
+_CLUE = (
+    r"(?i)pass|pw|psk|secret|token|key|auth|senha|contrase|credential|clave|sig|session|cookie|bearer|identified"
+    r"|@|(?:^|[\s\"';])-[-upa]|eyJ|AKIA|ASIA|AIza|gh[opsur]_|_pat_|glpat|xox|k_live|k_test|hooks"
+    r"|sqlplus|expdp|impdp|rman|oracle|:(?:\d{4,5}|\*):"
 )
 _seen: set[str] = set()
 
@@ -38,19 +98,30 @@ def remember_in(url: str) -> str:
 
 def known() -> list[str]:
     values = _seen | {os.environ.get(name, "") for name in VARIABLES}
-    # Masking every "a" or "12" would shred the evidence; the patterns still cover such a password.
-    spellings = {form for value in values if len(value) >= 4 for form in (value, quote(value, safe=""))}
+    spellings = {form for value in values if len(value) >= SHORTEST_MASKED for form in (value, quote(value, safe=""))}
     return sorted(spellings, key=lambda secret: (-len(secret), secret))
 
 
-def redacted(text: pl.Expr) -> pl.Expr:
-    for pattern in _PATTERNS:
-        text = text.str.replace_all(pattern, f"${{1}}{MASK}${{2}}")
+def is_secret_name(name: str) -> bool:
+    return re.search(f"{SECRET_NAME}$", name[-100:]) is not None
+
+
+def redact_all(texts: pl.Series) -> pl.Series:
     for secret in known():
-        text = text.str.replace_all(secret, MASK, literal=True)
-    return text
+        texts = texts.str.replace_all(secret, MASK, literal=True)
+    rows = texts.str.contains(_CLUE).arg_true()
+    if rows.is_empty():
+        return texts
+    suspect = texts.gather(rows)
+    for pattern in _PATTERNS:
+        suspect = suspect.str.replace_all(pattern, f"${{1}}{MASK}${{2}}")
+    return texts.clone().scatter(rows, suspect)
+
+
+def redacted(text: pl.Expr) -> pl.Expr:
+    return text.map_batches(redact_all, return_dtype=pl.String)
 
 
 def redact(text: str) -> str:
     printable = text.encode(errors="replace").decode()
-    return str(pl.select(redacted(pl.lit(printable))).item())
+    return str(redact_all(pl.Series([printable])).item())

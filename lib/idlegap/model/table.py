@@ -1,21 +1,23 @@
 """Tables of exact text, and documents of an index."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import msgspec
 import polars as pl
 
 from idlegap.model.errors import IdlegapError, suggest
+from idlegap.model.numerals import Numerals, with_points
 from idlegap.model.observations import Input
 
 # "float" is single precision. "any" is text from a file, which does not say what its columns hold.
 ColumnType = Literal["number", "float", "time", "text", "binary", "any"]
 NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?$"
+TOTALS = r"(?i)\s*(?:grand |sub)?total(?:s|es)?(?: ge(?:ne)?ral)?\s*(?:[:(].*)?"  # the label of a row of totals
 EXACT_JSON = msgspec.json.Decoder(float_hook=Decimal)
 
 
@@ -33,6 +35,15 @@ class Table:
     frame: pl.DataFrame
     types: dict[str, ColumnType]
     origin: Input
+    numerals: dict[str, Numerals] = field(default_factory=dict)  # columns of type "any" that read as numbers
+    passed_over: int = 0  # rows that were taken for titles, headings or padding
+
+    def with_plain_numbers(self) -> Self:
+        """Wherever the file leaves no doubt of how it writes them."""
+        known = {name: found for name, found in self.numerals.items() if found.is_sure or found.notation == "plain"}
+        respelled = (with_points(self.frame[name], found.notation, self.name) for name, found in known.items())
+        plain = {name: replace(found, notation="plain") for name, found in known.items()}
+        return replace(self, frame=self.frame.with_columns(respelled), numerals=self.numerals | plain)
 
     def column(self, wanted: str, option: str) -> str:
         if wanted not in self.types and column_name(wanted) not in self.types:
@@ -47,6 +58,7 @@ class Documents:
     frame: pl.DataFrame
     as_of: datetime | None
     origin: Input
+    is_dated: bool = True  # if not, `as_of` is only the time of the newest document, and the read may be far later
 
 
 DOCUMENT_SCHEMA = {"index": pl.String, "id": pl.String, "source": pl.String}

@@ -16,6 +16,7 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.pipeline import Plugin, plugins
 from idlegap.model.table import steps_of
 from idlegap.sources.database.address import Address
+from idlegap.sources.database.tls import is_about_tls
 from idlegap.sources.pipelines.assembly import read_settings
 
 _HEAD = """\
@@ -124,7 +125,7 @@ def _database(poller: Plugin) -> dict[str, str]:
     kept = {
         name: value
         for name, value in address.options.items()
-        if re.search("ssl|sessionvariables", name) and "password" not in name
+        if (is_about_tls(name) or name == "sessionvariables") and "password" not in name
     }
     return {"url": f"mysql://{login}{address}" + "?" * bool(kept) + urlencode(kept, quote_via=quote)} | (
         {"timezone": zone} if zone and "$" not in zone else {}

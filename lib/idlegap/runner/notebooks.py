@@ -20,7 +20,7 @@ from idlegap.api.result import VERDICT
 from idlegap.display.language import LOCALES
 from idlegap.display.render import TEMPLATES, stylesheet
 from idlegap.model.errors import IdlegapError
-from idlegap.model.secrets import redact
+from idlegap.model.secrets import MASK, is_secret_name, redact
 from idlegap.sources.files import read_text
 
 ANALYST_ONLY = "analyst"
@@ -117,8 +117,19 @@ def _mask(notebook: NotebookNode) -> None:
             if "traceback" in output:
                 output["traceback"] = [redact(line) for line in output["traceback"]]
             data = output.get("data", {})
-            for kind in (kind for kind in data if kind.startswith("text/") and stylesheet() not in data[kind]):
-                data[kind] = redact(data[kind])
+            for kind in data:
+                if kind.startswith("text/") and stylesheet() not in data[kind]:
+                    data[kind] = redact(data[kind])
+                elif kind.endswith("json") and kind != VERDICT:
+                    data[kind] = _masked_json(data[kind])
+
+
+def _masked_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: MASK if is_secret_name(name) else _masked_json(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_masked_json(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def export(notebook: NotebookNode, title: str, language: str, for_analysts: bool) -> str:

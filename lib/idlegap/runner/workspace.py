@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from idlegap.runner.from_pipeline import files_from_pipeline
-from idlegap.sources.files import atomic, bundled, naming
+from idlegap.sources.files import bundled
+from idlegap.sources.outputs.gate import creating, is_taken
 
 _NOT_COPIED = (".idlegap", "history", "reports", "__pycache__", ".ipynb_checkpoints")
 
@@ -25,10 +26,9 @@ def init(folder: Path, example: bool = False, pipeline: Path | None = None) -> d
     done: dict[str, list[str]] = {"created": [], "kept": []}
     for name, content in files.items():
         path = folder / name
-        with naming(path):
-            is_kept = path.exists()
+        is_kept = is_taken(path)
         done["kept" if is_kept else "created"].append(name)
         if not is_kept:
-            with atomic(path) as file:
+            with creating(path) as file:
                 file.write(content)
     return done

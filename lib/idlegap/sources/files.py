@@ -1,15 +1,16 @@
-"""Finding, reading and safely writing files."""
+"""Finding and reading files."""
 
 import glob
 import gzip
-import os
+import lzma
+import tarfile
 import tomllib
-import uuid
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import xxhash
 from charset_normalizer import from_bytes
@@ -17,17 +18,20 @@ from charset_normalizer import from_bytes
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.observations import Input
+from idlegap.sources.compression import decompressed
 
 
 @contextmanager
 def naming(source: object) -> Iterator[None]:
-    """Turn a failure of the file system or of gzip into a message that names the file."""
+    """Turn a failure of the file system or of unpacking into a message that names the file."""
     try:
         yield
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise IdlegapError(f"{source}: the gzip file is cut short or damaged ({error}).") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile) as error:
+        raise IdlegapError(f"{source}: the packed file is cut short or damaged ({error}).") from None
     except OSError as error:
-        raise IdlegapError(f"{source}: {error.strerror or error}.") from None
+        # bzip2 and zstd report damage in this way, with no number.
+        cause = error.strerror or f"the file is cut short or damaged ({error})"
+        raise IdlegapError(f"{source}: {cause}.") from None
 
 
 def expand(pattern: str, folder: Path) -> list[Path]:
@@ -46,15 +50,9 @@ def expand(pattern: str, folder: Path) -> list[Path]:
     return found
 
 
-def unzipped(file: IO[bytes]) -> IO[bytes]:
-    magic = file.read(2)
-    file.seek(0)
-    return cast(IO[bytes], gzip.GzipFile(fileobj=file)) if magic == b"\x1f\x8b" else file
-
-
 def read_text(path: Path) -> str:
     with naming(path), path.open("rb") as file:
-        data = unzipped(file).read()
+        data = decompressed(file).read()
     encodings = ["utf_8", "cp1252", "utf_16"]
     guesses = from_bytes(data, cp_isolation=encodings, threshold=1, preemptive_behaviour=False)
     # Bytes that are valid UTF-8 are UTF-8, however odd the text looks.
@@ -67,6 +65,7 @@ def read_text(path: Path) -> str:
 def fingerprint(file: IO[bytes]) -> tuple[str, int]:
     """The hash and the length of an open file, which is left at its start."""
     digest, size = xxhash.xxh3_128(), 0
+    file.seek(0)
     while block := file.read(1 << 20):
         digest.update(block)
         size += len(block)
@@ -77,27 +76,6 @@ def fingerprint(file: IO[bytes]) -> tuple[str, int]:
 def describe(path: Path) -> Input:
     with naming(path), path.open("rb") as file:
         return Input(path.name, fingerprint(file)[0])
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears under its name only once it is whole."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    with naming(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as file:
-        file.write(text.encode())
 
 
 def read_case(path: Path) -> Case:

@@ -7,8 +7,9 @@ import msgspec
 
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.experiments import Drill, Experiments, Lab, Probe
-from idlegap.sources.files import atomic, read_text
+from idlegap.sources.files import read_text
 from idlegap.sources.json_text import parse_json
+from idlegap.sources.outputs.gate import replacing
 
 FORMAT = 1
 Result = TypeVar("Result")
@@ -19,9 +20,14 @@ class _Saved(msgspec.Struct):
     result: msgspec.Raw = msgspec.Raw(b"null")
 
 
+def as_stored(result: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode({"format": FORMAT, "result": result}), indent=1).decode() + "\n"
+
+
 def save(result: Any, path: Path) -> None:
-    with atomic(path) as file:
-        file.write(msgspec.json.format(msgspec.json.encode({"format": FORMAT, "result": result}), indent=1) + b"\n")
+    """A file that is there must be an earlier result of the same kind; any other is refused as it is loaded."""
+    with replacing(path, is_ours=lambda there: isinstance(load(there, type(result)), type(result))) as file:
+        file.write(as_stored(result).encode())
 
 
 def load(path: Path, kind: type[Result]) -> Result:

@@ -43,7 +43,8 @@ def _heading(columns: Iterable[str], words: Iterable[str]) -> str | None:
 
 def _stamps(table: Table, preferred: tuple[str, ...] = ()) -> tuple[pl.Series, list[str]]:
     """Each row's date and time as one text, and the other columns."""
-    columns = [name for name in table.types if not re.search("week|semana", name)]
+    table = table.with_plain_numbers()
+    columns = [name for name in table.types if not re.search("week|semana|^has_", name)]
     date = next((name for name in preferred if name in columns), None) or _heading(columns, (*_DATE, *_TIME))
     if date is None:
         raise IdlegapError(
@@ -109,6 +110,7 @@ def read_edits(table: Table, case: Case) -> pl.Series:
 
 def read_changes(table: Table, case: Case) -> pl.DataFrame:
     """`key`, `changed` (the row's own edit time) and `committed`, in seconds."""
+    table = table.with_plain_numbers()
     committed = _heading(table.types, ("committed", "commit")) or table.column("committed_at", "the commit time")
     rest = [name for name in table.types if name != committed]
     changed = _heading(rest, ("changed", "change", "updated")) or table.column("changed_at", "the change time")
@@ -125,7 +127,9 @@ def read_changes(table: Table, case: Case) -> pl.DataFrame:
 
 def with_iso_times(table: Table, order: DateOrder | None, edit_time: str) -> Table:
     """Columns of dates in a file, however they are spelled, as ISO text."""
-    frame, types = table.frame, dict(table.types)
+    frame, types, numerals = table.frame, dict(table.types), dict(table.numerals)
+    if edit_time in numerals:
+        frame = frame.with_columns(table.with_plain_numbers().frame[edit_time])
     looks_like_date = (
         r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
     )
@@ -149,4 +153,5 @@ def with_iso_times(table: Table, order: DateOrder | None, edit_time: str) -> Tab
             continue  # text that only starts like a date
         frame = frame.with_columns(pl.col(name).replace({**parsed, "": None, "NULL": None, "\\N": None}))
         types[name] = "time"
-    return replace(table, frame=frame, types=types)
+        numerals.pop(name, None)
+    return replace(table, frame=frame, types=types, numerals=numerals)

@@ -3,16 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
 
 from idlegap.analysis.audit.catalogue import KEY, PLACEHOLDER, Catalogue
-from idlegap.analysis.audit.judge import Judge, Row
+from idlegap.analysis.audit.judge import Judge
+from idlegap.analysis.audit.pairing import Row
 from idlegap.analysis.audit.screen import proven_sound
 from idlegap.model.case import Case, Catalog
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import STATES, Audit, Blindness, Product
+from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Input
 from idlegap.model.table import EXACT_JSON, Documents, field_of
 
@@ -68,6 +71,7 @@ def audit(
 ) -> Audit:
     found: list[Product] = []
     compared: Counter[str] = Counter()
+    rounded: dict[str, list[str]] = defaultdict(list)
     for own, parts in _buckets(frame, catalogues):
         repeated = own[KEY].is_duplicated()
         copies = own.filter(repeated).unique(KEY)
@@ -78,7 +82,10 @@ def audit(
         own = own.filter(~repeated)
         for part in parts:
             part = replace(part, frame=part.frame.join(copies, on=KEY, how="anti"))
-            found += _against(part, own.join(part.frame, on=KEY, how="semi"), judge, compared)
+            for key, product, labels in _against(part, own.join(part.frame, on=KEY, how="semi"), judge, compared):
+                found += [product] if product else []
+                for label in labels:
+                    rounded[label].append(key)
             own = own.join(part.frame, on=KEY, how="anti")
         for key, text in own[KEY, "source"].iter_rows():
             document = EXACT_JSON.decode(text)
@@ -91,8 +98,33 @@ def audit(
     checked = sum(len(one.frame) for one in catalogues) if catalogues else frame[KEY].n_unique()
     as_of = documents.as_of and documents.as_of.astimezone(case.zone)
     return Audit(
-        case.timezone, as_of, checked, tuple(ranked), mapping, _blindness(catalogues, documents, case), tuple(inputs)
+        timezone=case.timezone,
+        as_of=as_of,
+        checked=checked,
+        products=tuple(ranked),
+        mapping_differences=mapping,
+        cannot_know=_blindness(catalogues, documents, case),
+        inputs=tuple(inputs),
+        compared_fields=tuple(compared),
+        rounded_fields={label: tuple(sorted(keys)) for label, keys in rounded.items()},
+        remarks=(Unchecked("ignored_fields", ", ".join(case.catalog.ignore)),) if case.catalog.ignore else (),
     )
+
+
+def with_unconfirmed(found: Audit, judge: Judge) -> Audit:
+    """Settles what a recent edit excuses. Where the read has no time, only an edit of the last moments is recent."""
+    just_now = judge.now - timedelta(seconds=judge.settings.lag_seconds)
+
+    def settled(product: Product) -> Product:
+        is_old = product.edited_at is None or product.edited_at < just_now
+        is_undecided = product.state == "pending" and "no_read_time" in found.cannot_know and is_old
+        return replace(product, state="undecided") if is_undecided else product
+
+    products = tuple(map(settled, found.products))
+    only_touched = (judge.settings.updated_at.lower(),)
+    waiting = (product for product in products if product.state in ("pending", "undecided"))
+    unconfirmed = tuple(product.key for product in waiting if product.fields != only_touched)
+    return replace(found, products=tuple(sorted(products, key=_rank)), unconfirmed=unconfirmed)
 
 
 def _buckets(frame: pl.DataFrame, catalogues: Sequence[Catalogue]) -> Iterator[tuple[pl.DataFrame, list[Catalogue]]]:
@@ -121,7 +153,10 @@ def _buckets(frame: pl.DataFrame, catalogues: Sequence[Catalogue]) -> Iterator[t
         yield cut(frame, bucket), parts
 
 
-def _against(catalogue: Catalogue, documents: pl.DataFrame, judge: Judge, compared: Counter[str]) -> Iterator[Product]:
+def _against(
+    catalogue: Catalogue, documents: pl.DataFrame, judge: Judge, compared: Counter[str]
+) -> Iterator[tuple[str, Product | None, list[str]]]:
+    """The judge's word on each product that the screen cannot pass."""
     compared.update(dict.fromkeys((one.label for one in catalogue.fields), len(documents)))
     for lookup in catalogue.lookups:
         with_rows = len(documents.join(lookup.frame, on=KEY, how="semi"))
@@ -135,8 +170,7 @@ def _against(catalogue: Catalogue, documents: pl.DataFrame, judge: Judge, compar
             rows[row[KEY]].append(row)
     for row in doubtful.iter_rows(named=True):
         document = EXACT_JSON.decode(sources[row[KEY]]) if row[KEY] in sources else None
-        if product := judge.product(catalogue, row, [rows[row[KEY]] for rows in children], document):
-            yield product
+        yield row[KEY], *judge.product(catalogue, row, [rows[row[KEY]] for rows in children], document)
 
 
 def _orphan(key: str, document: Any, judge: Judge) -> Product:
@@ -198,12 +232,13 @@ def _rank(product: Product) -> tuple[bool, int, int, str]:
 def _blindness(catalogues: Sequence[Catalogue], documents: Documents, case: Case) -> tuple[Blindness, ...]:
     if not catalogues:
         return ("no_catalogue",)
-    has_field = documents.frame["source"].head(1000).str.contains(f'"{case.catalog.field}"', literal=True).any()
+    has_field = (
+        not case.catalog.all_lookups
+        and documents.frame["source"].str.contains(f'"{case.catalog.field}"', literal=True).any()
+    )
     lacks: dict[Blindness, bool] = {
-        "no_variants": has_field
-        and not case.catalog.all_lookups
-        and case.catalog.field not in catalogues[0].frame.columns,
+        "no_variants": has_field and case.catalog.field not in catalogues[0].frame.columns,
         "no_edit_times": any(case.catalog.updated_at.lower() not in one.frame.columns for one in catalogues),
-        "no_read_time": documents.as_of is None,
+        "no_read_time": not documents.is_dated,
     }
     return tuple(name for name, lacking in lacks.items() if lacking)

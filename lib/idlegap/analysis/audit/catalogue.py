@@ -8,6 +8,7 @@ import polars as pl
 
 from idlegap.model.case import Catalog, Lookup
 from idlegap.model.errors import IdlegapError
+from idlegap.model.numerals import Numerals, with_points
 from idlegap.model.packing import plain_numbers
 from idlegap.model.table import ColumnType, Table, steps_of
 
@@ -21,6 +22,7 @@ class Field:
     type: ColumnType
     path: str
     label: str
+    numerals: Numerals | None = None  # in a file without types; the document then tells whether they are numbers
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,19 @@ def _fields(table: Table, settings: Catalog, within: str = "", without: str = ""
     for column, kind in table.types.items():
         label = f"{within}.{column}" if within else column
         if column != without and label.lower() not in ignored:
-            fields.append(Field(column, kind, renamed.get(label.lower(), column), label))
+            fields.append(Field(column, kind, renamed.get(label.lower(), column), label, table.numerals.get(column)))
     return tuple(fields)
 
 
 def _keys(table: Table, column: str, option: str) -> pl.Series:
     column = table.column(column, option)
-    return plain_numbers(table.frame[column]) if table.types[column] == "number" else table.frame[column]
+    keys, numerals = table.frame[column], table.numerals.get(column)
+    if table.types[column] == "number":
+        return plain_numbers(keys)
+    if numerals and (numerals.is_sure or numerals.notation != "comma"):
+        keys = with_points(keys, numerals.notation, f"the column '{column}' of {table.name}")
+    # pandas writes whole numbers as 7.0 once one is missing. Any other key is its own text: 1.10 is not 1.1.
+    return keys.str.strip_suffix(".0") if keys.str.contains(r"^[0-9]+\.0$").all() else keys
 
 
 def _as_collated(links: pl.Series, parents: pl.Series, kind: ColumnType) -> pl.Series:

@@ -1,18 +1,18 @@
 """One document against its row, exactly."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from idlegap.analysis.audit.catalogue import KEY, Catalogue, Children, Field
-from idlegap.analysis.audit.values import is_unexpanded, moment_of, same
+from idlegap.analysis.audit.catalogue import KEY, Catalogue, Field
+from idlegap.analysis.audit.pairing import Row, differences, differences_of_children
+from idlegap.analysis.audit.values import is_unexpanded, moment_of
 from idlegap.model.case import Catalog
 from idlegap.model.findings.audit import Product, State
 from idlegap.model.table import field_of
 
-Row = Mapping[str, str | None]
 DEFAULTS_TAG = "_jdbcstreamingdefaultsused"
 _NAME_COLUMNS = ("name", "title", "nome", "nombre", "titulo", "sku")
 
@@ -50,64 +50,36 @@ class Judge:
 
         return [item for item in (value if isinstance(value, list) else [value]) if is_real(item)]
 
-    def _differing(self, row: Row, document: Any, fields: Sequence[Field]) -> list[str]:
-        return [
-            one.label for one in fields if not same(row[one.column], one.type, field_of(document, one.path), self.zone)
-        ]
-
-    def _differing_children(self, rows: Sequence[Row], items: list[Any], lookup: Children) -> list[str]:
-        if len(lookup.fields) == 1:  # a list of plain values
-            items = [item if isinstance(item, dict) else {lookup.fields[0].path: item} for item in items]
-        # A row of NULLs and a placeholder look alike.
-        left = [row for row in rows if any(row[one.column] is not None for one in lookup.fields)]
-        labels = [lookup.path] if len(left) != len(items) else []
-        unpaired = []
-        for item in items:
-            twin = next((row for row in left if self._is_twin(row, item, lookup.fields)), None)
-            unpaired.append(item) if twin is None else left.remove(twin)
-        for item in unpaired[: len(left)]:
-            nearest = min((self._differing(row, item, lookup.fields) for row in left), key=len)
-            labels += nearest
-        return list(dict.fromkeys(labels))
-
-    def _is_twin(self, row: Row, item: Any, fields: Sequence[Field]) -> bool:
-        return all(same(row[one.column], one.type, field_of(item, one.path), self.zone) for one in fields)
-
     def product(
         self, catalogue: Catalogue, row: Row, children: Sequence[Sequence[Row]], document: Any
-    ) -> Product | None:
-        """None if the document is sound."""
+    ) -> tuple[Product | None, list[str]]:
+        """The product, or None if its document is sound, and the fields that differ only by a FLOAT's rounding."""
         edited = moment_of(row.get(self.settings.updated_at.lower()), self.zone)
         if document is None:
-            return self._found(row, "pending" if self.is_recent(edited) else "missing", (), document, True)
-        fields = self._differing(row, document, catalogue.fields)
-        hollow = [
-            one.label
-            for one in catalogue.fields
-            if one.label in fields and is_unexpanded(field_of(document, one.path)) and row[one.column] is not None
-        ]
-        # With a NULL behind it, a reference that was not expanded is the pipeline's way of saying so.
-        fields = [
-            one.label
-            for one in catalogue.fields
-            if one.label in fields and not is_unexpanded(field_of(document, one.path))
-        ]
+            return self._found(row, "pending" if self.is_recent(edited) else "missing", (), document, True), []
+        own = differences(row, document, catalogue.fields, self.zone)
+        fields, hollow, rounded = [], [], own.rounded
+        for field in (field for field in catalogue.fields if field.label in own.fields):
+            if not is_unexpanded(field_of(document, field.path)):
+                fields.append(field.label)
+            elif row[field.column] is not None:  # with a NULL behind it, that is the pipeline's way of saying so
+                hollow.append(field.label)
         had_none = True
         for lookup, rows in zip(catalogue.lookups, children, strict=True):
             value = field_of(document, lookup.path)
             items = self.items(value, lookup.fields)
-            differing = self._differing_children(rows, items, lookup)
-            if differing and not items:
+            inner = differences_of_children(rows, items, lookup, self.zone)
+            rounded += inner.rounded
+            if inner.fields and not items:
                 hollow.append(lookup.path)
                 had_none &= not value or DEFAULTS_TAG in self._tags(document)
             else:
-                fields += differing
+                fields += inner.fields
         tagged = self.has_failure_tag(document)
         if tagged and not catalogue.lookups and not self.items(field_of(document, self.settings.field)):
             hollow.append(self.settings.field)
         if not fields and not hollow:
-            return None
-
+            return None, rounded
         copied = self.copied_edit_time(document)
         if copied and self.settings.updated_at.lower() not in fields:
             is_behind = False
@@ -117,9 +89,10 @@ class Judge:
         # The index can also be ahead, when an edit falls between the two reads.
         is_ahead = bool(edited and copied and copied > edited and self.is_recent(copied))
         awaits_copy = (is_behind and self.is_recent(edited)) or is_ahead
+        state: State = "pending" if awaits_copy else "stale"
         if hollow and (tagged or not had_none or not awaits_copy):
-            return self._found(row, "broken", (*hollow, *fields), document, is_behind)
-        return self._found(row, "pending" if awaits_copy else "stale", (*hollow, *fields), document, is_behind)
+            state = "broken"
+        return self._found(row, state, (*hollow, *fields), document, is_behind), rounded
 
     def copied_edit_time(self, document: Any) -> datetime | None:
         column = self.settings.updated_at

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -25,11 +25,13 @@ def with_table(audit: Audit, asked: Collection[str], in_table: Mapping[str, str 
     def told(product: Product) -> Product:
         key = product.key.lower().rstrip()
         if key not in present and key.lstrip("0") not in present:
-            return replace(product, reason="deleted")
+            return product if product.reason == "foreign" else replace(product, reason="deleted")
+        product = replace(product, reason=None)
         if product.fields:  # it is in the table, and its lookup failed
             return replace(product, state="broken", important=True)
         if judge.is_recent(moment_of(present.get(key), judge.zone)):
-            return replace(product, state="pending")  # a margin holds it back
+            # A margin holds it back.
+            return replace(product, state="pending", edited_at=moment_of(present[key], judge.zone))
         return replace(product, reason="filtered_out")
 
     return replace(audit, products=tuple(told(one) if one.key in asked else one for one in audit.products))
@@ -62,7 +64,10 @@ def with_logs(audit: Audit, diagnosis: Diagnosis, settings: Catalog) -> Audit:
             watched = any(
                 edited in span and span.end.timestamp() - edited.timestamp() >= lag_seconds for span in covered
             )
-            is_clear = watched and not near(failed[None], edited, 1, lag_seconds)
+            # No poll ran during a stall, and one that lasts has yet to reach any later edit.
+            due = edited + timedelta(seconds=lag_seconds)
+            stalled = any(stall.start <= due and edited <= (stall.end or edited) for stall in diagnosis.stalls)
+            is_clear = watched and not stalled and not near(failed[None], edited, 1, lag_seconds)
             known = is_clear or product.state == "stale"  # a missing document may have been deleted later
             return replace(product, reason="not_polled" if is_clear else None, since=edited if known else None)
         only_children = all("." in label or label in lookups for label in product.fields)

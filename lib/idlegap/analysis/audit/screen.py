@@ -1,12 +1,15 @@
 """Proves in bulk that most documents are sound. Whatever it cannot prove goes to `judge`, which alone finds damage."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from idlegap.analysis.audit.catalogue import KEY, Catalogue, Field
+from idlegap.model.numerals import with_points
 from idlegap.model.packing import ESCAPE, SEPARATOR, pack, plain_numbers
 from idlegap.model.table import EXACT_JSON, steps_of
 
@@ -20,7 +23,9 @@ def _spelling(samples: Sequence[Any], name: str) -> str:
 
 def _canonical(values: pl.Series, field: Field, zone: ZoneInfo, in_document: bool) -> pl.Expr:
     """Text that is equal on the two sides only if the values are the same."""
-    if field.type == "number":
+    if field.numerals and not in_document:
+        values = with_points(values, field.numerals.notation, field.label)
+    if field.type == "number" or field.numerals:
         values = plain_numbers(values)
         return pl.lit(values.replace({"true": "1", "false": "0"}) if in_document else values)
     if field.type == "time":
@@ -38,6 +43,17 @@ def _packed(columns: Sequence[pl.Series], fields: Sequence[Field], zone: ZoneInf
     return pl.select(pack(values)).to_series().alias("content")
 
 
+def _as_documents_hold(fields: Sequence[Field], sources: pl.Series) -> tuple[Field, ...]:
+    """Polars reads "1.1" and 1.1 alike. So a file's numerals pass as numbers only if no document has them as text."""
+
+    def is_number(field: Field) -> bool:
+        if not field.numerals or field.numerals.notation == "unclear" or not re.fullmatch(r"(?a)\w+", field.path):
+            return False
+        return not sources.str.contains(rf'(?i)"{field.path}"\s*:\s*"').any()
+
+    return tuple(field if is_number(field) else replace(field, numerals=None) for field in fields)
+
+
 def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo) -> pl.Series:
     """The keys of documents that equal their rows. `documents` has one for each key."""
     nothing = pl.Series(KEY, [], pl.String)
@@ -46,6 +62,14 @@ def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo) 
     documents = documents.filter(~pl.col("source").str.contains(_WIDE_NUMBER))
     if documents.is_empty() or not all(groups) or any(len(steps_of(path)) > 1 for path in paths):
         return nothing
+    catalogue = Catalogue(
+        catalogue.frame,
+        _as_documents_hold(catalogue.fields, documents["source"]),
+        tuple(
+            replace(lookup, fields=_as_documents_hold(lookup.fields, documents["source"]))
+            for lookup in catalogue.lookups
+        ),
+    )
     samples = [EXACT_JSON.decode(one) for one in documents["source"].head(50)]
     names = [_spelling(samples, field.path) for field in catalogue.fields]
     schema: dict[str, Any] = dict.fromkeys(names, pl.String)

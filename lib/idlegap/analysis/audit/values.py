@@ -1,6 +1,7 @@
 """Whether a value in a document is the catalogue's value, however it is spelled."""
 
 import re
+from collections.abc import Hashable
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -10,14 +11,16 @@ from zoneinfo import ZoneInfo
 import msgspec
 import numpy as np
 
+from idlegap.analysis.audit.catalogue import Field
+from idlegap.model.numerals import NULL_WORDS, NUMERAL, with_point
 from idlegap.model.table import EXACT_JSON, NUMBER, ColumnType
 
-_NULL_IN_A_FILE = ("", "NULL", "\\N")
+_NUMERIC = ("number", "float")
 _TRUTHS = {"1": True, "true": True, "t": True, "verdadeiro": True, "verdadero": True, "yes": True}
 _TRUTHS |= {"0": False, "false": False, "f": False, "falso": False, "no": False}
 _OTHER_TRUTHS = ("2", "-1")  # seen in TINYINT(1), which a driver reads as true
 _UNEXPANDED = re.compile(r"%\{[^{}]+\}")
-_NUMBER = re.compile(NUMBER)
+_NUMBER, _NUMERAL = re.compile(NUMBER), re.compile(NUMERAL)
 
 
 def is_unexpanded(value: Any) -> bool:
@@ -37,36 +40,69 @@ def moment_of(value: Any, zone: ZoneInfo) -> datetime | None:
     return None
 
 
-def same(text: str | None, kind: ColumnType, value: Any, zone: ZoneInfo) -> bool:
+def same(text: str | None, field: Field, value: Any, zone: ZoneInfo) -> bool:
+    kind = field.type
     if text is None or value is None:
         if kind == "any":
-            return (text is None or text in _NULL_IN_A_FILE) and value in (None, "")
+            return (text is None or text in NULL_WORDS) and value in (None, "")
         return value is None and (text is None or (kind == "time" and text.startswith("0000-00-00")))
     if isinstance(value, dict | list):
         return bool(_json(text) == value)
     if text == value:
         return True
     if isinstance(value, bool):
-        return _TRUTHS.get(text.lower()) is value or (value and text in _OTHER_TRUTHS)
+        return _TRUTHS.get(text.strip().lower()) is value or (value and text in _OTHER_TRUTHS)
     if kind == "time":
         return _same_instant(text, value, zone)
     if kind == "binary":
         return str(value).encode().hex().upper() == text
     if isinstance(value, str):
-        return (
-            kind in ("number", "float") and bool(_NUMBER.fullmatch(value)) and _same_number(text, kind, Decimal(value))
-        )
+        if field.numerals:  # the document keeps it as text, so only the marks between its digits may differ
+            return field.numerals.is_sure and _with_point(text, field) == value
+        return kind in _NUMERIC and bool(_NUMBER.fullmatch(value)) and _same_number(text, kind, Decimal(value))
     if text.lower() in ("true", "false"):
         return bool(value == _TRUTHS[text.lower()])
-    return bool(_NUMBER.fullmatch(text)) and _same_number(text, kind, Decimal(value))
+    text = _with_point(text, field)
+    return bool((_NUMBER if kind in _NUMERIC else _NUMERAL).fullmatch(text)) and _same_number(
+        text, kind, Decimal(value)
+    )
+
+
+def _with_point(text: str, field: Field) -> str:
+    return with_point(text, field.numerals.notation, f"the column '{field.label}'") if field.numerals else text
 
 
 def _same_number(text: str, kind: ColumnType, value: Decimal) -> bool:
-    if kind != "float":
-        return Decimal(text) == value
-    # A FLOAT reaches Logstash either whole or as six digits.
-    rounded = Decimal(f"{float(text):.6g}") == value or Decimal(f"{float(value):.6g}") == Decimal(text)
-    return rounded or bool(np.float32(text) == np.float32(float(value)))
+    if kind == "float":
+        with np.errstate(over="ignore"):
+            return bool(np.float32(text) == np.float32(float(value)))
+    return Decimal(text) == value
+
+
+def is_rounded(text: str | None, field: Field, value: Any) -> bool:
+    """Whether the document has the six digits of a FLOAT that the server sends as text, as 20000 for 19999.99."""
+    if field.type != "float" or text is None or not _NUMBER.fullmatch(str(value)):
+        return False
+    return Decimal(f"{float(text):.6g}") == Decimal(str(value))
+
+
+def rough_key(value: Any, field: Field, zone: ZoneInfo, in_document: bool) -> Hashable:
+    """Nearly always equal for a row's text and a document's value that are the same. `same` has the last word."""
+    if value is None or value in NULL_WORDS:
+        return None
+    if isinstance(value, dict | list) or str(value).startswith(("{", "[")):
+        return "JSON"
+    text = str(value)
+    if field.type == "time":
+        moment = moment_of(value, zone)
+        return moment.replace(microsecond=0) if moment else text
+    if field.type == "binary":
+        return text.encode().hex().upper() if in_document else text
+    if field.numerals and field.numerals.notation != "unclear" and isinstance(value, str):
+        text = _with_point(text, field)
+    if _NUMBER.fullmatch(text):
+        return f"{float(text):.6g}" if field.type == "float" else Decimal(text)
+    return _TRUTHS.get(text.lower(), text)
 
 
 @lru_cache(maxsize=1024)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -11,15 +12,21 @@ import polars as pl
 from idlegap.analysis.logs import incidents as by_hand
 from idlegap.analysis.logs.activity import NO_TIMES, Activity, overlaps
 from idlegap.analysis.logs.causes import fit_all, fit_limit
+from idlegap.analysis.logs.coverage import covered_by_files
+from idlegap.analysis.logs.doubts import doubts_of
+from idlegap.analysis.logs.edits import doubt_about
 from idlegap.analysis.logs.episodes import Episode, find_episodes, without_copies
 from idlegap.analysis.logs.server import ServerLog
+from idlegap.analysis.logs.stalls import find_stalls
 from idlegap.analysis.logs.trials import Trials, accounts_for, as_pool, build_trials, pool_size
 from idlegap.analysis.logs.verdict import ServerWord, weigh
 from idlegap.model.case import Case
-from idlegap.model.findings.diagnosis import Connection, Diagnosis, Failure, Hit, Incident
+from idlegap.model.findings.diagnosis import Cause, Connection, Diagnosis, Failure, Hit, Incident, LogRead, Stall
 from idlegap.model.observations import Evidence, Kind, Times
 from idlegap.model.period import Period
 from idlegap.model.timers import KNOWN_TIMERS, KnownTimer
+
+EDIT_DELAY_SECONDS = 65  # a statement often leaves a margin of a minute
 
 
 @dataclass(frozen=True)
@@ -44,11 +51,14 @@ class Line:
 
 
 def diagnose(
-    evidence: Evidence, case: Case, edits: Times = NO_TIMES, incidents: Sequence[Incident] = (), until: float = np.inf
+    evidence: Evidence, case: Case, edits: Times, incidents: Sequence[Incident], period: Period | None
 ) -> Diagnosis:
+    """With a period, nothing after its end counts."""
+    until = period.end.timestamp() if period else np.inf
     table, episodes = _merged(evidence, until)
     server = ServerLog(table)
-    judged = [_judge(line, server, edits, case) for line in _lines(evidence, table, episodes, until)]
+    stalls = sorted(find_stalls(evidence, table, until, case.zone), key=lambda stall: stall.start.timestamp())
+    judged = [_judge(line, server, edits, case) for line in _lines(evidence, table, episodes, stalls, until, case.zone)]
     failures = sorted((one for _, found in judged for one in found), key=lambda one: one.time.timestamp())
     connections = sorted(
         (one for one, _ in judged), key=lambda one: (-one.failures, one.cause == "none", -one.successes)
@@ -59,16 +69,20 @@ def diagnose(
     failed_lookups = [
         one for one in episodes if one.plugin not in (None, "input") and one.kind not in (Kind.DEAD, Kind.RECOVERED)
     ]
-    return Diagnosis(
+    failed_connects = [episode for episode in episodes if episode.kind == Kind.LOOK_ALIKE and not episode.plugin]
+    found = Diagnosis(
         timezone=case.timezone,
         failures=tuple(failures),
         connections=tuple(connections),
         server_idle_closes=server.idle_closes,
         recovered=kinds.count(Kind.RECOVERED),
         other_errors=server.errors + len(kinds) - kinds.count(Kind.RECOVERED) - len(failures),
-        failed_lookups=tuple(Hit(_moment(one.time, case), one.key) for one in failed_lookups),
+        failed_lookups=tuple(Hit(_moment(one.time, case), one.key, one.parameter) for one in failed_lookups),
         unrecognised_errors=int((table["kind"] == Kind.UNRECOGNISED).sum()),
         unexplained_errors_by_day=dict(Counter(_moment(one, case).date() for one in _doubts(table, episodes).tolist())),
+        failed_connects_by_day=dict(Counter(_moment(episode.time, case).date() for episode in failed_connects)),
+        stalls=tuple(stalls),
+        logs_read=tuple(_logs_read(evidence, case)),
         logs_cover=next(iter(_periods(_extent(table, until), case)), None),
         empty_files=evidence.empty_files,
         incidents=linked,
@@ -76,14 +90,21 @@ def diagnose(
         early_in_the_day=by_hand.early_in_the_day(linked, case.incidents.working_hours),
         after_weekends=by_hand.after_weekends(linked),
         inputs=evidence.inputs,
-        unreadable=evidence.unreadable,
+        unchecked=evidence.unchecked,
     )
+    return replace(found, unchecked=(*found.unchecked, *doubts_of(found, period)))
+
+
+def _logs_read(evidence: Evidence, case: Case) -> Iterator[LogRead]:
+    extents = evidence.table.group_by("file", maintain_order=True).agg(pl.col("time").min(), pl.col("last").max())
+    for name, first, last in extents.drop_nulls().iter_rows():
+        yield LogRead(evidence.marks[name], Period(_moment(first, case), _moment(last, case)))
 
 
 def lookups(evidence: Evidence, zone: str, edits: Times = NO_TIMES, until: float = np.inf) -> Iterator[pl.DataFrame]:
     """Every use of each connection, as the diagnosis saw it."""
     table, episodes = _merged(evidence, until)
-    for line in _lines(evidence, table, episodes, until):
+    for line in _lines(evidence, table, episodes, (), until, ZoneInfo(zone)):
         trials = _readings(line, edits, zone)[0][0]
         columns = {"time": trials.time, "failed": trials.failed, "idle_seconds": trials.idle, "counts": trials.counts}
         yield pl.DataFrame(columns).with_columns(connection=pl.lit(line.name))
@@ -110,7 +131,26 @@ def _doubts(rows: pl.DataFrame, episodes: list[Episode]) -> Times:
     return np.sort(np.append(unknown, [one.time for one in episodes if one.kind == Kind.VAGUE and not one.plugin]))
 
 
-def _lines(evidence: Evidence, table: pl.DataFrame, episodes: list[Episode], until: float) -> Iterator[Line]:
+def _with_stalls(covered: Times, stalls: Sequence[Stall], period_seconds: float) -> Times:
+    """A poller that fails is no hole in the logs."""
+    failing = [(stall.start.timestamp(), stall.span.end.timestamp() + period_seconds) for stall in stalls]
+    spans: list[list[float]] = []
+    for start, end in sorted([*map(tuple, covered.tolist()), *failing]):
+        if spans and start <= spans[-1][1] + period_seconds:
+            spans[-1][1] = max(spans[-1][1], end)
+        else:
+            spans.append([start, end])
+    return np.array(spans).reshape(-1, 2)
+
+
+def _lines(
+    evidence: Evidence,
+    table: pl.DataFrame,
+    episodes: list[Episode],
+    stalls: Sequence[Stall],
+    until: float,
+    zone: ZoneInfo,
+) -> Iterator[Line]:
     by_client = defaultdict(list)
     for episode in episodes:
         by_client[episode.client].append(episode)
@@ -133,7 +173,13 @@ def _lines(evidence: Evidence, table: pl.DataFrame, episodes: list[Episode], unt
         for pipeline in dict.fromkeys([*named, *logged, *(name for (name,) in activity)]) or [None]:
             restarts = starts.filter(pl.col("pipeline").is_null() | (pl.col("pipeline") == pl.lit(pipeline)))["time"]
             seen = Activity(evidence, activity.get((pipeline,), routine.clear()), restarts.sort().to_numpy(), until)
-            covered = seen.covered if seen.period else _extent(rows, until)
+            if seen.period:
+                label = " / ".join(filter(None, (str(client), pipeline)))
+                own_stalls = [stall for stall in stalls if stall.pipeline == label]
+                covered = _with_stalls(seen.covered, own_stalls, seen.period) if own_stalls else seen.covered
+            else:
+                covered = covered_by_files(rows, np.sort(evidence.series(seen.lookups)[0]), until, zone)
+                seen.holes = covered.ravel()[1:-1].reshape(-1, 2)
             for plugin, found in _by_plugin(logged[pipeline], seen).items():
                 name = " / ".join(filter(None, (str(client), pipeline, plugin and plugin[:16])))
                 yield Line(name, plugin, seen, found, covered, NO_TIMES if seen.period else _doubts(rows, own))
@@ -164,6 +210,12 @@ def _readings(line: Line, edits: Times, zone: str) -> tuple[list[Trials], Connec
     """The best accounts of the uses, and the connection as far as it is known before any cause is weighed."""
     activity, dead = line.activity, line.dead
     options = [activity.of_poller()] if line.plugin == "input" else activity.readings(line.plugin, edits)
+    edits_doubt = None
+    if any("edits" in uses.sources for uses in options):
+        reach = 2 * activity.period + EDIT_DELAY_SECONDS
+        edits_doubt = doubt_about(edits, np.array([episode.time for episode in dead]), reach)
+        if edits_doubt and edits_doubt.could_hide_damage:
+            options = activity.readings(line.plugin, NO_TIMES)
     errors = np.array([one.time for one in line.failed_otherwise])
     if not dead:
         options = [max(options, key=lambda uses: len(uses.times))]
@@ -178,7 +230,7 @@ def _readings(line: Line, edits: Times, zone: str) -> tuple[list[Trials], Connec
     successes = int((~first.failed).sum())
     clean = successes > 0 and not (dead or len(errors) or len(line.doubts))
     base = Connection(line.name, len(dead), successes, options[best[0]].sources, "none" if clean else "undetermined")
-    return [readings[index] for index in best], base
+    return [readings[index] for index in best], replace(base, edits_doubt=edits_doubt)
 
 
 def _judge(line: Line, server: ServerLog, edits: Times, case: Case) -> tuple[Connection, list[Failure]]:
@@ -223,7 +275,22 @@ def _judge(line: Line, server: ServerLog, edits: Times, case: Case) -> tuple[Con
     base = replace(base, covered=_periods(line.covered, case))
     if failures and all(one.closed_by == "restart" for one in failures):
         return replace(base, cause="unrelated"), failures
-    return weigh(base, readings, word, timers, line.activity.period, case.zone), failures
+    verdict = weigh(base, readings, word, timers, line.activity.period, case.zone)
+    if base.edits_doubt and "edits" in base.successes_from:
+        verdict = _without_missing_edits(verdict, timers)
+    return verdict, failures
+
+
+def _without_missing_edits(verdict: Connection, timers: Sequence[KnownTimer]) -> Connection:
+    """With edits missing, every gap may have been shorter than it looks. That bounds the cut-off only from above."""
+    if verdict.cutoff_seconds:
+        high = verdict.cutoff_seconds[1]
+        suspects = tuple(timer for timer in timers if timer.seconds <= high)
+        return replace(verdict, cutoff_seconds=(0, high), suspects=suspects)
+    if verdict.cause in ("idle_timeout", "undetermined"):
+        return verdict
+    rivals: list[Cause] = [verdict.cause, *verdict.also_possible, "idle_timeout"]
+    return replace(verdict, cause="undetermined", also_possible=tuple(dict.fromkeys(rivals)), stopped_after=None)
 
 
 def _moment(seconds: float, case: Case) -> datetime:

@@ -141,7 +141,9 @@ def _attach_events(episodes: list[Episode], events: list[Episode]) -> dict[str, 
         earlier = unmatched.get((event.client, event.key))
         if same_key or unclaimed:
             owner = min(same_key or unclaimed, key=lambda one: abs(one.time - event.time))
-            owner.events, owner.key = owner.events + 1, event.key or owner.key
+            owner.events += 1
+            if event.key not in (None, owner.key):
+                owner.key, owner.parameter = event.key, None
             aliases[event.client] = owner.client
         elif earlier and event.key is not None and event.time - earlier.time <= CACHE_SECONDS:
             earlier.events += 1

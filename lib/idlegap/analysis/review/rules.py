@@ -56,9 +56,12 @@ def review(settings: Settings, cutoff: float, cutoff_from: CutoffSource, timers:
             else cutoff
         )
 
+    guards: list[float] = []
+
     def held_against_cutoff(found: Iterator[Note], plugin: Plugin) -> list[Note]:
         """With only an upper bound, a timer can be shown to be too late, but not to be in time."""
         notes = list(found)
+        guards.append(min((note.seconds for note in notes if isinstance(note, Timer)), default=0))
         passes = all(isinstance(one, Timer) for one in notes)
         if cutoff_from == "at_most" and passes and Timer("validation", 0) not in notes:
             rule: Rule = "lifetime_above_cutoff" if plugin.name == "pool" else "validation_above_cutoff"
@@ -88,6 +91,7 @@ def review(settings: Settings, cutoff: float, cutoff_from: CutoffSource, timers:
         cutoff_from=cutoff_from if shortest == cutoff else "url",
         timers=tuple(one for one in notes if isinstance(one, Timer)),
         lookups=len(connections(settings)) - len(settings.pools),
+        slowest_guard_seconds=max(guards, default=0),
         inputs=settings.inputs,
     )
 

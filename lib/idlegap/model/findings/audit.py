@@ -4,12 +4,16 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, get_args
 
+from idlegap.model.findings.status import Status, Unchecked, status_of
 from idlegap.model.observations import Input
 
-State = Literal["broken", "stale", "missing", "orphaned", "duplicated", "hollow", "pending"]
+State = Literal["broken", "stale", "missing", "orphaned", "duplicated", "hollow", "pending", "undecided"]
 STATES: tuple[State, ...] = get_args(State)
-Reason = Literal["overwritten", "dropped", "not_polled", "variant_only", "deleted", "filtered_out"]
+Reason = Literal["overwritten", "dropped", "not_polled", "variant_only", "deleted", "filtered_out", "foreign"]
 Blindness = Literal["no_catalogue", "no_variants", "no_edit_times", "no_read_time"]
+# Why no statement can be given that makes the poller copy products again.
+NoPlan = Literal["no_database", "no_table", "unknown_type", "unknown_zone", "ahead", "error"]
+WhyLeft = Literal["no_plan", "duplicated", "filtered_out", "foreign", "not_confirmed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,17 @@ class Product:
 
 
 @dataclass(frozen=True)
+class Repair:
+    """What the plan does for each damaged product, by key."""
+
+    copied_again: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()
+    left: dict[str, WhyLeft] = field(default_factory=dict)
+    no_plan: NoPlan | None = None
+    problem: str = ""  # the message, where an error is why there is no plan
+
+
+@dataclass(frozen=True)
 class Audit:
     timezone: str
     as_of: datetime | None
@@ -38,17 +53,34 @@ class Audit:
     mapping_differences: dict[str, int]
     cannot_know: tuple[Blindness, ...]
     inputs: tuple[Input, ...]
-    healed: dict[str, str] = field(
-        default_factory=dict
-    )  # products that a failure hit and that are sound, with their names
+    compared_fields: tuple[str, ...]
+    rounded_fields: dict[str, tuple[str, ...]]  # FLOATs that lost digits on the way, with the products that it changes
+    remarks: tuple[Unchecked, ...] = ()
+    repair: Repair = field(default_factory=Repair)
+    # Products that a failure hit and that are sound, with their names.
+    healed: dict[str, str] = field(default_factory=dict)
+    unconfirmed: tuple[str, ...] = ()  # pending or undecided, and different in more than the edit time
 
     def keys(self, state: State) -> list[str]:
         return sorted((one.key for one in self.products if one.state == state), key=lambda key: (len(key), key))
 
     @property
     def damaged(self) -> tuple[Product, ...]:
-        return tuple(one for one in self.products if one.state != "pending")
+        return tuple(product for product in self.products if product.state not in ("pending", "undecided"))
 
     @property
     def found_something(self) -> bool:
-        return bool(self.damaged or self.mapping_differences)
+        return bool(self.damaged or self.mapping_differences or self.rounded_fields)
+
+    @property
+    def unchecked(self) -> tuple[Unchecked, ...]:
+        undecided = self.keys("undecided")
+        counts = (
+            Unchecked("undecided", amount=len(undecided)),
+            Unchecked("pending", amount=len(set(self.unconfirmed) - set(undecided))),
+        )
+        return *(count for count in counts if count.amount), *map(Unchecked, self.cannot_know), *self.remarks
+
+    @property
+    def status(self) -> Status:
+        return status_of(self.found_something, self.unchecked)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from idlegap.model.findings.status import Status, Unchecked, status_of
 from idlegap.model.observations import Input
 
 
@@ -21,6 +22,14 @@ class AtWatermark:
     old_rows: int
     new_rows: int
     identical: bool
+
+
+@dataclass(frozen=True)
+class OtherReading:
+    """An option under which some of the differences are none."""
+
+    option: Literal["--numbers", "--text", "--ignore", "--null", "--skip-totals"]
+    value: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,3 +55,9 @@ class Comparison:
     last_value: str | None = None
     asked_for_watermarks: bool = False
     watermarks: tuple[AtWatermark, ...] = ()
+    other_readings: tuple[OtherReading, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+
+    @property
+    def status(self) -> Status:
+        return status_of(not self.identical, self.unchecked)

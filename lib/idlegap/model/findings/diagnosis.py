@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
 
-from idlegap.model.observations import Input
+from idlegap.model.findings.status import Status, Unchecked, status_of
+from idlegap.model.observations import Input, LogMark
 from idlegap.model.period import Period
 from idlegap.model.timers import KnownTimer
 
@@ -33,6 +34,29 @@ class Hit:
 
     time: datetime
     key: str | None
+    parameter: str | None = None  # the name under which the key was logged; None for an event's own key
+
+
+@dataclass(frozen=True)
+class Stall:
+    """A span in which a pipeline's polls failed."""
+
+    start: datetime
+    end: datetime | None  # None if it lasts
+    reason: str
+    last_failed: datetime
+    polls: int
+    pipeline: str
+
+    @property
+    def span(self) -> Period:
+        return Period(self.start, self.end or self.last_failed)
+
+
+@dataclass(frozen=True)
+class LogRead:
+    mark: LogMark
+    covers: Period
 
 
 @dataclass(frozen=True)
@@ -97,6 +121,7 @@ class Connection:
     gaps: tuple[GapBin, ...] = ()
     days: tuple[Day, ...] = ()
     covered: tuple[Period, ...] = ()
+    edits_doubt: Unchecked | None = None
 
 
 @dataclass(frozen=True)
@@ -131,6 +156,9 @@ class Diagnosis:
     failed_lookups: tuple[Hit, ...]  # for other reasons than a dead connection
     unrecognised_errors: int
     unexplained_errors_by_day: dict[date, int]
+    failed_connects_by_day: dict[date, int]  # of an application: refused connects, and queries that timed out
+    stalls: tuple[Stall, ...]
+    logs_read: tuple[LogRead, ...]
     logs_cover: Period | None
     empty_files: tuple[str, ...]
     incidents: tuple[Incident, ...]
@@ -138,7 +166,18 @@ class Diagnosis:
     early_in_the_day: Cluster | None
     after_weekends: Cluster | None
     inputs: tuple[Input, ...]
-    unreadable: tuple[str, ...]  # only in a report, which shows the rest and exits 2
+    unchecked: tuple[Unchecked, ...]
+
+    @property
+    def status(self) -> Status:
+        """Failures that are shown to have stopped are no open problem."""
+        go_on = any(connection.failures and not connection.stopped_after for connection in self.connections)
+        return status_of(go_on or bool(self.failed_lookups or self.stalls), self.unchecked)
+
+    @property
+    def unreadable(self) -> list[str]:
+        """Only where the work went on without a source, as in a report, which shows the rest and exits 2."""
+        return [item.detail for item in self.unchecked if item.what == "unreadable"]
 
     @property
     def lead(self) -> Connection:
@@ -146,5 +185,5 @@ class Diagnosis:
 
     @property
     def hits(self) -> list[Hit]:
-        dead = (Hit(one.time, one.key) for one in self.failures if not one.in_poller)
+        dead = (Hit(failure.time, failure.key, failure.parameter) for failure in self.failures if not failure.in_poller)
         return sorted((*dead, *self.failed_lookups), key=lambda one: one.time)

@@ -4,10 +4,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from idlegap.model.findings.status import Status, Unchecked, status_of
+
 Arrival = Literal["complete", "broken", "absent"]
 Ending = Literal["survived", "reset", "closed", "silence"]
 Outcome = Literal["failed", "passed", "void"]
-ProofGap = Literal["no_drill", "still_fails", "no_failure_before", "other_timeout", "shorter_idle"]
+ProofGap = Literal[
+    "no_drill", "still_fails", "no_failure_before", "other_timeout", "shorter_idle", "not_witnessed", "fails_elsewhere"
+]
+VoidBecause = Literal["other_edits", "timeout_changed", "nothing_arrived", "copier_restarted"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,14 @@ class Lab:
     before_fix: tuple[Step, ...]
     after_fix: tuple[Step, ...]
 
+    @property
+    def unchecked(self) -> tuple[Unchecked, ...]:
+        return ()
+
+    @property
+    def status(self) -> Status:
+        return status_of(not all(scenario.reproduced for scenario in self.scenarios), self.unchecked)
+
 
 @dataclass(frozen=True)
 class Sleeper:
@@ -52,6 +65,14 @@ class Probe:
     sleepers: tuple[Sleeper, ...]
     unfinished: int
 
+    @property
+    def unchecked(self) -> tuple[Unchecked, ...]:
+        return () if self.cut_by else (Unchecked("longer_idle", amount=self.cutoff_seconds[0] or 0),)
+
+    @property
+    def status(self) -> Status:
+        return status_of(self.cut_by is not None, self.unchecked)
+
 
 @dataclass(frozen=True)
 class Drill:
@@ -64,9 +85,28 @@ class Drill:
     first_edit: Arrival
     second_edit: Arrival
     outcome: Outcome
-    void_because: Literal["other_edits", "timeout_changed", "nothing_arrived"] | None
+    void_because: VoidBecause | None
     server_closed_a_connection: bool
     steps: tuple[Step, ...]
+    # What the drill saw of the copier. One that 0.1.0 saved saw none of it.
+    lookup_ran: bool = False
+    kept_running: bool = False
+    reconnected: bool = False
+
+    @property
+    def unchecked(self) -> tuple[Unchecked, ...]:
+        if self.outcome != "passed":
+            return (Unchecked("void_trial"),) if self.outcome == "void" else ()
+        doubts = {
+            Unchecked("reconnected"): self.reconnected,
+            Unchecked("lookup_not_seen"): not self.lookup_ran,
+            Unchecked("restart_not_seen"): not self.kept_running,
+        }
+        return tuple(doubt for doubt, holds in doubts.items() if holds)
+
+    @property
+    def status(self) -> Status:
+        return status_of(self.outcome == "failed" or "broken" in (self.first_edit, self.second_edit), self.unchecked)
 
 
 @dataclass(frozen=True)
@@ -83,3 +123,13 @@ class Proof:
     before: Drill | None
     after: Drill | None
     gap: ProofGap | None  # None when the fix is proved
+
+    @property
+    def unchecked(self) -> tuple[Unchecked, ...]:
+        return self.after.unchecked if self.after else ()
+
+    @property
+    def status(self) -> Status:
+        if self.gap in ("still_fails", "fails_elsewhere"):
+            return "findings"
+        return "not_proved" if self.gap else "clear"

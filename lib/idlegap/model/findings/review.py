@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from idlegap.model.findings.status import Status, Unchecked, status_of
 from idlegap.model.observations import Input
 
 Rule = Literal[
@@ -58,12 +59,29 @@ class Review:
     cutoff_from: CutoffSource
     timers: tuple[Timer, ...]
     lookups: int
+    slowest_guard_seconds: float  # how long the least guarded connection may idle before it is checked or renewed
     inputs: tuple[Input, ...]
     measured_seconds: tuple[float, float] | None = None
+    unchecked: tuple[Unchecked, ...] = ()
+
+    @property
+    def status(self) -> Status:
+        return status_of(bool(self.findings), self.unchecked)
+
+    @property
+    def keeps_old_document(self) -> bool | None:
+        """When a lookup fails. None if there is no lookup, or that could not be followed."""
+        if any(finding.rule == "no_guard" for finding in self.findings):
+            return False
+        is_known = self.lookups and not any(item.rule in ("no_guard", "all") for item in self.not_checked)
+        return True if is_known else None
 
     @property
     def found_something(self) -> bool:
-        return bool(self.findings or self.not_checked)
+        """A rule fails, or could not be checked. Holding the rules against a default cut-off is neither."""
+        return bool(self.findings) or any(
+            item.could_hide_damage and item.what != "cutoff_assumed" for item in self.unchecked
+        )
 
 
 @dataclass(frozen=True)
@@ -97,6 +115,11 @@ class WatermarkStudy:
     faults: tuple[WatermarkFault, ...]
     inputs: tuple[Input, ...]
     by_clock: bool = False
+    unchecked: tuple[Unchecked, ...] = ()
+
+    @property
+    def status(self) -> Status:
+        return status_of(bool(self.faults) or self.loses_changes, self.unchecked)
 
     @property
     def in_use(self) -> Margin | None:

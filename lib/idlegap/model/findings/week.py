@@ -2,15 +2,28 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
+from typing import Literal, get_args
 
 from idlegap.model.findings.audit import Audit, State
 from idlegap.model.findings.comparison import Comparison
 from idlegap.model.findings.diagnosis import Connection, Diagnosis, Hit
 from idlegap.model.findings.experiments import Experiments, Proof
 from idlegap.model.findings.review import Review, WatermarkStudy
+from idlegap.model.findings.status import Status
+from idlegap.model.observations import LogMark
 from idlegap.model.period import Period
 
-UNSEEN_SECONDS = 1800  # a few restarts; with more missing, a period is only partly covered
+# Each finding's name, as its command has it.
+Check = Literal["diagnose", "audit", "review", "watermark", "compare"]
+Fault = Literal[
+    "failures", "stalls", "unexplained_fixes", "damage", "mapping", "rounding", "queries", "settings",
+    "faulty_watermark", "lost_changes", "still_fails",
+]  # fmt: skip
+Gap = Literal[
+    "failed_checks", "unexplained_errors", "failed_connects", "coverage", "unconfirmed", "partly_checked",
+    "no_proof", "unmeasured",
+]  # fmt: skip
+Question = Literal["which_errors", "when", "how_long", "half_a_product", "proved"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +35,7 @@ class Findings:
     review: Review | None = None
     watermark: WatermarkStudy | None = None
     compare: Comparison | None = None
-    failed: tuple[str, ...] = ()
+    failed: tuple[Check, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,11 @@ class LogFigures:
     unexplained_errors: int
     unexplained_fixes: int  # made by hand, with no failure logged before them
     verdict: Connection | None  # on the cause, as it stood, if anything had failed
+    failure_times: tuple[datetime, ...] = ()  # 0.1.0 saved only their number
+    read_from: tuple[LogMark, ...] = ()  # the logs behind these figures; empty where that is not known
+    stalls: tuple[Period, ...] = ()
+    failed_connects: int = 0
+    fixes_by_hand: int = 0
 
     @property
     def products_hit(self) -> int:
@@ -49,7 +67,7 @@ class LogFigures:
 
 @dataclass(frozen=True)
 class Damage:
-    key: str
+    key: str  # this and the name are empty unless they are known to be safe to publish
     name: str
     state: State
     since: datetime | None
@@ -63,6 +81,15 @@ class IndexFigures:
     mapping_differences: int
     is_whole: bool  # it was checked in full, and late enough to vouch for the period
     healed: dict[str, str]
+    rounded_fields: int = 0
+    unconfirmed: tuple[str, ...] = ()  # edited too lately to judge
+    left_by_repair: int | None = None  # damaged products that the plan does not cover; None where that is not known
+    blind_spots: int = 0  # of the catalogue and its variants, how many were not given
+
+    @property
+    def is_clear(self) -> bool:
+        found = self.damaged or self.mapping_differences or self.rounded_fields
+        return self.is_whole and not (found or self.unconfirmed)
 
 
 @dataclass(frozen=True)
@@ -83,6 +110,20 @@ class Accepted:
 
 
 @dataclass(frozen=True)
+class Concern:
+    """Something that stands between the period and an all-clear."""
+
+    what: Fault | Gap
+    count: int = 0
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def is_fault(self) -> bool:
+        """As opposed to a gap in the evidence."""
+        return self.what in get_args(Fault)
+
+
+@dataclass(frozen=True)
 class Week:
     name: str
     environment: str
@@ -99,3 +140,21 @@ class Week:
     proof: Proof
     accepted: tuple[Accepted, ...]
     versions: dict[str, str]
+    # These three are worked out from all the above.
+    measured: tuple[Question, ...] = ()
+    concerns: tuple[Concern, ...] = ()
+    status: Status = "not_proved"
+
+    @property
+    def nothing_failed(self) -> bool:
+        """Whether the logs vouch for the whole period, and leave nothing unexplained."""
+        logs = self.entry.logs
+        if not (logs and logs.is_evidence and self.lead.cause == "none"):
+            return False
+        return not (logs.hits or logs.stalls or logs.unexplained_errors or logs.unexplained_fixes)
+
+    @property
+    def fix_falls_short(self) -> bool:
+        compared, index = self.findings.compare, self.entry.index
+        is_wrong = bool(index and (index.damaged or index.mapping_differences or index.rounded_fields))
+        return self.proof.status == "findings" or is_wrong or bool(compared and not compared.identical)

@@ -2,9 +2,7 @@
 
 import os
 import re
-import ssl
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,10 +10,18 @@ import pymysql
 
 from idlegap.model import secrets
 from idlegap.model.errors import IdlegapError
+from idlegap.sources.database.option_file import OPTION_FILE, client_options, option_name
+from idlegap.sources.database.tls import tls_context
 
 CONNECT_SECONDS = 15
+_HINTS = {
+    1045: f" Set IDLEGAP_DB_PASSWORD, or use {OPTION_FILE}.",
+    2026: f" The URL or {OPTION_FILE} demands TLS, so no login was sent.",
+}
 _SCHEME = r"(?:jdbc:)?(?:mysql|mariadb)(?:[+:]\w+)?://"
 _PLACE = r"(?P<host>\[[^\]]+\]|[\w.-]*)(?::(?P<port>\d{1,5}))?(?:/(?P<database>[^?@]*))?(?:\?(?P<query>.*))?"
+# A URL pasted from XML has "&amp;", and a TLS option is sometimes added after a second "?" or a ";".
+_NEXT_OPTION = r"(?i)&(?:amp;)?|[?;](?=[\w.-]*(?:ssl|tls|cert))"
 _LOGIN = r"(?P<user>[^:/]*)(?::(?P<password>.*))?@"
 
 
@@ -37,8 +43,10 @@ class Address:
                 "the jdbc: form of either, or an SQLite file. From another database, export the rows to files."
             )
         parts = found.groupdict()
-        pairs = (pair.partition("=") for pair in (parts["query"] or "").split("&") if pair)
-        options = {re.sub("[-_]", "", name.lower()): unquote(value) for name, _, value in pairs}
+        pairs = (pair.partition("=") for pair in re.split(_NEXT_OPTION, parts["query"] or "") if pair)
+        options = {option_name(unquote(name)): unquote(value) for name, _, value in pairs}
+        if re.match(r"[\w:]+[+:](?:ssl|tls)://", url.strip()):
+            options.setdefault("ssl", "true")
         password = unquote(parts.get("password") or "") or options.get("password", "")
         secrets.remember(password)
         return cls(
@@ -54,17 +62,23 @@ class Address:
         return f"{self.host or 'localhost'}:{self.port or 3306}/{self.database or ''}"
 
     def settings(self, timeout_seconds: float) -> dict[str, Any]:
-        """Arguments for `pymysql.connect`."""
-        option_file = Path("~/.my.cnf").expanduser()
+        """Arguments for `pymysql.connect`. What the URL leaves out comes from the option file."""
+        file = client_options()
+        secrets.remember(file.get("password"))
+        if not (self.port or file.get("port", "0").isdecimal()):
+            raise IdlegapError(f"{OPTION_FILE}: its port is not a number.")
+        host = self.host or file.get("host")
+        # As for the `mysql` program, the file's socket serves only the host called localhost.
+        file_socket = file.get("socket") if host in (None, "localhost") else None
         return {
-            "host": self.host,
-            "port": self.port,
-            "user": self.user,
-            "password": self.password.encode(),
-            "database": self.database,
-            "unix_socket": self.options.get("socket") or self.options.get("localsocket"),
-            "read_default_file": str(option_file) if option_file.is_file() else None,
-            "ssl": self._tls(),
+            "host": host,
+            "port": self.port or int(file.get("port", 0)),
+            "user": self.user or file.get("user"),
+            "password": (self.password or file.get("password", "")).encode(),
+            "database": self.database or file.get("database"),
+            "unix_socket": self.options.get("socket") or self.options.get("localsocket") or file_socket,
+            "bind_address": file.get("bindaddress"),
+            "ssl": tls_context(self.options, file, OPTION_FILE),
             "charset": "utf8mb4",
             "autocommit": True,
             "connect_timeout": min(CONNECT_SECONDS, timeout_seconds),
@@ -72,26 +86,12 @@ class Address:
             "write_timeout": timeout_seconds,
         }
 
-    def _tls(self) -> ssl.SSLContext | None:
-        mode = self.options.get("sslmode", "").lower().replace("_", "-")
-        authority = self.options.get("sslca") or self.options.get("serversslcert")
-        asked = "true" in (self.options.get(name, "").lower() for name in ("ssl", "usessl", "requiressl"))
-        if mode in ("disable", "disabled", "preferred") or not (mode or authority or asked):
-            return None
-        context = ssl.create_default_context(cafile=authority)
-        context.check_hostname = mode not in ("verify-ca", "trust", "required")
-        if mode in ("trust", "required"):
-            context.verify_mode = ssl.CERT_NONE
-        if "sslcert" in self.options:
-            context.load_cert_chain(self.options["sslcert"], self.options.get("sslkey"))
-        return context
-
     def connect(self, timeout_seconds: float, **extra: Any) -> "pymysql.Connection[Any]":
         try:
             # A server that accepts and then says nothing must not cost a whole query's wait.
             connection = pymysql.connect(**self.settings(min(timeout_seconds, CONNECT_SECONDS)), **extra)
         except (pymysql.MySQLError, OSError) as error:
-            hint = " Set IDLEGAP_DB_PASSWORD, or use ~/.my.cnf." if error.args[:1] == (1045,) else ""
+            hint = _HINTS.get(error.args[0], "")
             raise IdlegapError(f"{self}: cannot connect to the database: {error.args[-1]}.{hint}") from None
         connection._read_timeout = connection._write_timeout = timeout_seconds  # type: ignore[attr-defined]
         return connection

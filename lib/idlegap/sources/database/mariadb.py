@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
@@ -16,7 +17,7 @@ from idlegap.model.packing import ESCAPE, ESCAPES, SEPARATOR, Column, pack
 from idlegap.model.table import ColumnType
 from idlegap.sources.database.address import Address
 from idlegap.sources.database.statement import literal, quoted_name
-from idlegap.sources.tables import text_of, unique_names
+from idlegap.sources.tables.reader import text_of, unique_names
 
 BATCH_ROWS = 100_000
 _BINARY, _DUPLICATE_NAME = 63, 1060
@@ -216,3 +217,17 @@ class MariaSession:
         indexes = self.rows(f"SHOW INDEX FROM {'.'.join(map(quoted_name, table.split('.')))}", table)
         unique = [(row[2], str(text_of(row[4])).lower()) for row in indexes if row[1] == "0"]
         return any([name for index, name in unique if index == one] == [column.lower()] for one, _ in unique)
+
+    def declaration(self, table: str, column: str) -> tuple[str, bool]:
+        """The column's type, and whether the server sets it at each update."""
+        columns = self.rows(f"SHOW COLUMNS FROM {'.'.join(map(quoted_name, table.split('.')))}", table)
+        texts = [[(cell.decode() if isinstance(cell, bytes) else str(cell)).lower() for cell in row] for row in columns]
+        _, declared, *_, extra = next(row for row in texts if row[0] == column.lower())
+        return declared, "on update" in extra
+
+    def offsets(self) -> tuple[timedelta, timedelta | None]:
+        """From UTC, of this session's zone and of the server's own."""
+        since_utc = "TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), {})".format
+        in_server_zone = "CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', @@global.time_zone)"
+        session, server = self.rows(f"SELECT {since_utc('NOW()')}, {since_utc(in_server_zone)}", str(self.address))[0]
+        return timedelta(seconds=int(session)), timedelta(seconds=int(server))

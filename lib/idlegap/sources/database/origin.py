@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import islice
 
 from sqlglot import exp
 
+from idlegap.model.edit_times import EditColumn
 from idlegap.sources.database.queries import Queries, is_statement
 from idlegap.sources.database.statement import literal, quoted_name
+
+NEWEST_ROWS = 500  # enough to hold edits that were copied on several occasions
 
 
 @dataclass(frozen=True)
@@ -15,19 +19,11 @@ class Origin:
     table: str
     key: str
     updated_at: str | None
-    now: str = "NOW(6)"  # SQL for the present, as that column holds it
+    key_is_number: bool = False
 
     @property
     def quoted_table(self) -> str:
         return ".".join(map(quoted_name, self.table.split(".")))
-
-
-def now_as(sample: str | None, dialect: str) -> str:
-    """The present, in the form of a value that the edit-time column has."""
-    if sample and sample.isdecimal():
-        seconds = "UNIX_TIMESTAMP()" if dialect == "mysql" else "CAST(strftime('%s', 'now') AS INTEGER)"
-        return seconds + " * 1000" * (len(sample) > 11)
-    return "NOW(6)" if dialect == "mysql" else "datetime('now', 'localtime')"
 
 
 def find_origin(queries: Queries, some_keys: Sequence[str]) -> Origin | None:
@@ -36,14 +32,25 @@ def find_origin(queries: Queries, some_keys: Sequence[str]) -> Origin | None:
     if origin is None or not queries.session.is_base_table(origin.table):
         return None
     session = queries.session
-    columns = session.as_written(f"SELECT * FROM {origin.quoted_table} LIMIT 0", origin.table)[0]
+    columns = session.as_written(f"SELECT * FROM {origin.quoted_table} LIMIT 1", origin.table)[0]
     origin = replace(origin, updated_at=origin.updated_at if str(origin.updated_at).lower() in columns else None)
     if origin.key.lower() not in columns or not session.is_unique(origin.table, origin.key):
         return None
-    found = still_in_table(queries, origin, some_keys)
-    if len(found) < len(some_keys):
+    if len(still_in_table(queries, origin, some_keys)) < len(set(some_keys)):
         return None
-    return replace(origin, now=now_as(max(filter(None, found.values()), default=None), session.dialect))
+    return replace(origin, key_is_number=columns[origin.key.lower()].type == "number")
+
+
+def edit_column(queries: Queries, origin: Origin) -> EditColumn:
+    session, key, edited = queries.session, quoted_name(origin.key), quoted_name(str(origin.updated_at))
+    newest = (
+        f"SELECT {key}, {edited} FROM {origin.quoted_table} WHERE {edited} IS NOT NULL "
+        f"ORDER BY {edited} DESC LIMIT {NEWEST_ROWS}"
+    )
+    # A zero stands for "never edited".
+    values = {str(key): str(at) for key, at in session.as_written(newest, origin.table)[1] if str(at).strip("0-:. ")}
+    declared, is_stamped = session.declaration(origin.table, str(origin.updated_at))
+    return EditColumn(declared, is_stamped, values, datetime.fromtimestamp(session.now, UTC), *session.offsets())
 
 
 def _named(queries: Queries) -> Origin | None:

@@ -20,7 +20,8 @@ from idlegap.sources.database.mariadb import MariaSession, MisreadError
 from idlegap.sources.database.sqlite import SqliteSession
 from idlegap.sources.database.statement import TRACKED, WATERMARK, Statement, literal, quoted_name
 from idlegap.sources.files import describe, read_text
-from idlegap.sources.tables import read_table
+from idlegap.sources.tables.grid import Keep
+from idlegap.sources.tables.reader import read_table
 
 Session = MariaSession | SqliteSession
 BEGINNING = "1970-01-01 00:00:00"
@@ -56,7 +57,7 @@ class FileRows:
 
     @property
     def columns(self) -> dict[str, Column]:
-        return {name: Column(kind) for name, kind in self.table.types.items()}
+        return {name: Column(kind, numerals=self.table.numerals.get(name)) for name, kind in self.table.types.items()}
 
     @property
     def origin(self) -> Input:
@@ -133,10 +134,10 @@ class Queries(ExitStack):
                     return list(dict.fromkeys(value for each in found for (value,) in each if value))
         return []
 
-    def rows(self, source: str, last_value: str | None = None) -> Rows:
+    def rows(self, source: str, last_value: str | None = None, keep: Keep | None = None) -> Rows:
         path = self.case.path(source)
         if not is_statement(source):
-            return FileRows(read_table(path))
+            return FileRows(read_table(path, self.case.decimal_mark, keep))
         statement = self.statement(source)
         sql = self._bound(statement, last_value or self.beginning(statement))
         return QueryRows(self.session, sql, str(path), self.session.describe(sql, str(path)), describe(path))
@@ -167,7 +168,7 @@ class Queries(ExitStack):
                     name: literal(row[column], products.types[column] == "number", session.dialect)
                     for name, column in fed_by.items()
                 }
-                seen, found = session.as_written(statement.bound(values | session.clock), statement.name)
+                seen, found = self._exact_rows(statement.bound(values | session.clock), statement.name)
                 columns |= {name: one for name, one in seen.items() if name not in columns or one.type != "any"}
                 rows += [[*one, row[key]] for one in found]
                 bar.update()
@@ -175,6 +176,15 @@ class Queries(ExitStack):
         types = {name: one.type for name, one in columns.items()} | {PARENT: products.types[key]}
         table = Table(statement.name, frame, types, describe(self.case.path(lookup.source)))
         return table, lookup.model_copy(update={"key": PARENT, "parent": key})
+
+    def _exact_rows(self, sql: str, name: str) -> tuple[dict[str, Column], list[list[str | None]]]:
+        """As a statement is written, the server gives a FLOAT only six digits. Such rows are asked for again."""
+        columns, rows = self.session.as_written(sql, name)
+        if not rows or all(column.type != "float" for column in columns.values()):
+            return columns, rows
+        columns, names = self.session.describe(sql, name), list(columns)
+        batches = self.session.packed(sql, name, columns, names)
+        return columns, [list(row) for batch in batches for row in unpack(batch, names).iter_rows()]
 
     def _feeding(self, parameter: str, lookup: Lookup, products: Table, statement: Statement) -> str:
         column = lookup.parameters.get(parameter, parameter)

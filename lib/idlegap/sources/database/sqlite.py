@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import polars as pl
 from idlegap.model.errors import IdlegapError
 from idlegap.model.packing import Column, pack
 from idlegap.sources.database.statement import literal, quoted_name
-from idlegap.sources.tables import from_values, unique_names
+from idlegap.sources.tables.reader import from_values, unique_names
 
 
 class SqliteSession:
@@ -77,3 +77,10 @@ class SqliteSession:
     def is_unique(self, table: str, column: str) -> bool:
         sql = f"SELECT COUNT(*) = COUNT(DISTINCT {quoted_name(column)}) FROM {quoted_name(table)}"
         return bool(self.rows(sql, table)[0][0])
+
+    def declaration(self, table: str, column: str) -> tuple[str, bool]:
+        """Any column may hold anything, and none is set by the database."""
+        return "", False
+
+    def offsets(self) -> tuple[timedelta, timedelta | None]:
+        return timedelta(), None

@@ -18,10 +18,12 @@ from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.observations import Input
 from idlegap.model.table import DOCUMENT_SCHEMA, Documents
-from idlegap.sources.files import atomic, describe, naming, unzipped
+from idlegap.sources.compression import decompressed
+from idlegap.sources.files import describe, naming
 from idlegap.sources.index.client import Hit, SearchIndex
 from idlegap.sources.json_text import parse_json
 from idlegap.sources.moments import in_zone
+from idlegap.sources.outputs.gate import creating
 
 SNAPSHOT_FORMAT = 1
 MAX_DOCUMENT_BYTES = 128 << 20
@@ -41,7 +43,9 @@ def is_live(source: str, case: Case) -> bool:
 def read_documents(source: str, case: Case, stop: Event | None = None) -> Documents:
     """Setting `stop` abandons a live read that runs in another thread."""
     documents = _live(source, case, stop) if is_live(source, case) else _saved(case.path(source))
-    return replace(documents, as_of=in_zone(case.index.as_of, case.zone)) if case.index.as_of else documents
+    if case.index.as_of:
+        return replace(documents, as_of=in_zone(case.index.as_of, case.zone), is_dated=True)
+    return documents
 
 
 def _frame(hits: Iterable[Hit]) -> pl.DataFrame:
@@ -72,7 +76,7 @@ def _saved(path: Path) -> Documents:
         return found if found.source else Hit(source=msgspec.Raw(line))
 
     with naming(path), path.open("rb") as file:
-        lines = _lines(unzipped(file), path)
+        lines = _lines(decompressed(file), path)
         first = next(lines, None)
         if first is None:
             raise IdlegapError(f"{path}: the file is empty.")
@@ -84,7 +88,9 @@ def _saved(path: Path) -> Documents:
     frame = pl.concat(frames, rechunk=False)
     if header and header.documents != len(frame):
         raise IdlegapError(f"{path}: the snapshot is cut short: it has {len(frame)} of {header.documents} documents.")
-    return Documents(frame, header.taken_at if header else _newest_timestamp(frame), describe(path))
+    if header and header.taken_at:
+        return Documents(frame, header.taken_at, describe(path))
+    return Documents(frame, _newest_timestamp(frame), describe(path), is_dated=False)
 
 
 def _header(line: bytes, path: Path) -> _Header | None:
@@ -105,10 +111,10 @@ def _newest_timestamp(frame: pl.DataFrame) -> datetime | None:
 
 def save_snapshot(documents: Documents, path: Path) -> None:
     """A header line, then elasticdump's lines. Each `_source` is kept digit for digit."""
-    header = _Header(SNAPSHOT_FORMAT, documents.as_of, len(documents.frame))
+    header = _Header(SNAPSHOT_FORMAT, documents.as_of if documents.is_dated else None, len(documents.frame))
     encode = msgspec.json.encode
     with (
-        atomic(path) as file,
+        creating(path) as file,
         gzip.GzipFile(fileobj=file, mode="wb") if path.suffix == ".gz" else nullcontext(file) as out,
     ):
         out.write(encode(header) + b"\n")

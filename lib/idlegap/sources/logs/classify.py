@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from idlegap.model.observations import Kind, observations
-from idlegap.model.secrets import redacted
+from idlegap.model.secrets import SECRET_NAME, redacted
 from idlegap.sources.logs.routine import pipeline_of, plugin_id_of, unescaped
 from idlegap.sources.logs.signatures import Signature
 
@@ -67,9 +67,15 @@ def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
     # The event's own key is the least indented one, or in JSON one outside every list.
     top_level = pl.when("tagged").then(text).str.replace_all(r"(?s)\[\n.*?\n    \]|\[\{.*?\}\]", "")
     own_key = top_level.str.extract_groups(rf'"{pl.escape_regex(key_column)}" ?(?::|=>) ?{value}')
-    in_lookup = head.str.contains(r"(?i)jdbc_?streaming|:?parameters(?:=>|: )\{[:a-z]") | (
+    table = table.with_columns(
+        parameter=parameter.struct[0],
+        parameter_value=pl.coalesce(parameter.struct[1], parameter.struct[2]),
+        own_key=pl.coalesce(own_key.struct[0], own_key.struct[1]),
+    )
+    in_lookup = head.str.contains(r"(?i)(?:^|[^_])jdbc_?streaming|:?parameters(?:=>|: )\{[:a-z]") | (
         head.str.contains(">worker") & head.str.contains("JDBC query")
     )
+    is_secret = pl.col("parameter").str.contains(f"{SECRET_NAME}$")
     in_input = head.str.contains(r"logstash\.inputs\.jdbc|\|input\||\]<jdbc")
     statement = text.str.extract(r'statement"?(?:=>|: ?)"([^"]*)"').hash().cast(pl.String).str.head(6)
     # A traceback without a time follows some healthy line, and the next line is nearer to it.
@@ -87,12 +93,8 @@ def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
         .then(pl.lit("input"))
         .when(in_lookup)
         .then(pl.coalesce(plugin_id_of(head), pl.lit("lookup ") + statement)),
-        parameter=parameter.struct[0],
-        key=redacted(
-            pl.when(is_event)
-            .then(pl.coalesce(own_key.struct[0], own_key.struct[1]))
-            .otherwise(pl.coalesce(parameter.struct[1], parameter.struct[2]))
-        ),
+        input_id=pl.when(in_input).then(plugin_id_of(head)),
+        key=redacted(pl.when(is_event).then("own_key").when(~is_secret).then("parameter_value")),
         connection_id=pl.coalesce(
             text.str.extract(r"(?:\(conn[=:]|Aborted connection )([0-9]+)"), head.str.extract(r"([0-9]+) \[Note\]")
         ).cast(pl.Int64, strict=False),

@@ -24,6 +24,13 @@ _CONTINUES = (
 _STARTS_UNTIMED = r"^(?:\{$|Internal Server Error: |ERROR: +Exception in ASGI)"
 
 
+NO_TIMESTAMP = "no timestamp was recognised. If this is a log, add its layout to case.toml."
+
+
+class NotALogError(IdlegapError):
+    """Nothing in the file reads as a log."""
+
+
 def chunks(stream: IO[bytes], size: int | None = None) -> Iterator[bytes]:
     """Whole lines. With `size`, exactly that many bytes: a live log grows while it is read."""
     done = 0
@@ -38,7 +45,7 @@ def chunks(stream: IO[bytes], size: int | None = None) -> Iterator[bytes]:
                 MAX_LINE_BYTES + 1 if size is None else min(MAX_LINE_BYTES + 1, size - done - len(block))
             )
             if len(block) - block.rfind(b"\n", 0, -1) > MAX_LINE_BYTES + 1:
-                raise IdlegapError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB. Is this a log?")
+                raise NotALogError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB. Is this a log?")
         done += len(block)
         yield block
 

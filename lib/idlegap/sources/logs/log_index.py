@@ -10,14 +10,14 @@ import xxhash
 
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
-from idlegap.model.observations import Input, LogFile
+from idlegap.model.observations import Input, LogFile, LogMark
 from idlegap.model.period import Period
 from idlegap.model.table import field_of
 from idlegap.sources.index.client import Hit, SearchIndex
 from idlegap.sources.json_text import parse_json
 from idlegap.sources.logs.layouts import Clock
 from idlegap.sources.logs.lines import split
-from idlegap.sources.logs.rotation import labelled
+from idlegap.sources.logs.rotation import client_name
 from idlegap.sources.logs.stream import observe
 
 _ROUTINE = ("INFO", "DEBUG", "TRACE")
@@ -25,7 +25,8 @@ _ROUTINE = ("INFO", "DEBUG", "TRACE")
 _WANTED = (
     *("logstash.inputs.jdbc", "jdbc", "Executing JDBC query", "Starting Logstash", "Pipeline started"),
     *("Start completed", "Server startup", "Booting worker", "Application started", "in seconds", "JVM running"),
-    *("process running", "ready", "Exception", "error", "connection"),
+    *("process running", "ready", "Exception", "error", "connection", "failed", "failure"),
+    *("WARN", "WARNING", "FATAL", "SEVERE", "CRITICAL"),
 )
 _COLUMNS = ("time", "message", "host", "file", "offset")
 
@@ -67,9 +68,12 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
         own = own.sort("time", "offset", maintain_order=True)
         digest.update(own["message"].hash().to_numpy().tobytes())
         try:
-            tables.append(labelled(observe(_chunks(own, clock), clock, case), label))
+            table = observe(_chunks(own, clock), clock, case)
         except IdlegapError as error:
             raise IdlegapError(f"{label}: {error}") from None
+        # Which line comes first depends on the query, so here the name stands for the log.
+        mark = LogMark(xxhash.xxh3_64_hexdigest(label.encode()), len(own))
+        tables.append(LogFile(label, client_name(label), mark, table))
     return tables, Input(index.index, digest.hexdigest())
 
 

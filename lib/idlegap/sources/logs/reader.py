@@ -1,14 +1,10 @@
-"""Reads the logs of a case, each file once, through a Parquet cache."""
+"""Reads the logs of a case into evidence, each file once."""
 
-import shutil
-import sys
-import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from dataclasses import dataclass
+from itertools import islice
 from os import SEEK_END
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 import polars as pl
@@ -17,156 +13,165 @@ import xxhash
 from idlegap.model import secrets
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError, noted_in
-from idlegap.model.observations import Evidence, Input, LogFile
+from idlegap.model.findings.status import Unchecked
+from idlegap.model.observations import Evidence, Input, LogFile, LogMark
 from idlegap.model.period import Period
 from idlegap.model.progress import progress
-from idlegap.sources.files import atomic, expand, fingerprint, naming, unzipped
+from idlegap.sources.compression import decompressed
+from idlegap.sources.files import fingerprint
+from idlegap.sources.logs.cache import LogCache
 from idlegap.sources.logs.layouts import Clock
-from idlegap.sources.logs.lines import chunks
+from idlegap.sources.logs.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, chunks
 from idlegap.sources.logs.log_index import read_log_index
-from idlegap.sources.logs.rotation import labelled
-from idlegap.sources.logs.stream import all_records, observe
+from idlegap.sources.logs.rotation import client_name
+from idlegap.sources.logs.stream import all_records, observe, observe_together, timed_lines
+from idlegap.sources.logs.walk import Walk, sources_of
 
-STDIN = Path("-")
-CACHE_DAYS = 30
-
-
-def has_logs(case: Case) -> bool:
-    return any(source.paths for source in (case.logs, *case.logs.sources))
+OPENING_BYTES = 4096  # two copiers that start together write the same first line, but not the same thirty
 
 
-def _sources(case: Case, problems: list[str] | None = None) -> dict[Path | str, Clock]:
-    """Each file or index with its clock. A file that a source names again takes that source's settings."""
-    found: dict[Path | str, Clock] = {}
-    for source in (case.logs, *case.logs.sources):
-        zone = source.timezone or case.logs.timezone or case.timezone
-        clock = Clock(zone, source.year or case.logs.year, case.date_order, case.logs.layouts)
-        for pattern in source.paths:
-            if "://" in pattern:
-                found[pattern] = clock
-                continue
-            with noted_in(problems):
-                found |= dict.fromkeys([STDIN] if pattern == "-" else expand(pattern, case.folder), clock)
-    return found
+class _Pass:
+    """One pass over a file, which learns its mark and, if that is not known yet, its fingerprint."""
+
+    def __init__(self, label: str, file: IO[bytes], size: int, known_fingerprint: str) -> None:
+        self.label, self.file, self.size, self.known_fingerprint = label, file, size, known_fingerprint
+        self.digest = xxhash.xxh3_128()
+        self.opening, self.unpacked_bytes = b"", 0
+
+    def chunks(self) -> Iterator[bytes]:
+        stream = decompressed(self.file)
+        with progress(self.label, self.size, "B") as bar:
+            for chunk in chunks(stream, self.size if stream is self.file else None):
+                bar.update(min(self.size, self.file.tell()) - bar.n)
+                self.opening = self.opening or chunk[:OPENING_BYTES]
+                self.unpacked_bytes += len(chunk)
+                if not self.known_fingerprint:
+                    self.digest.update(chunk)
+                yield chunk
+
+    @property
+    def fingerprint(self) -> str:
+        return self.known_fingerprint or self.digest.hexdigest()
+
+    @property
+    def mark(self) -> LogMark:
+        opening = xxhash.xxh3_64_hexdigest(self.opening) if len(self.opening) == OPENING_BYTES else ""
+        return LogMark(xxhash.xxh3_64_hexdigest(self.opening.partition(b"\n")[0]), self.unpacked_bytes, opening)
 
 
-def _label(path: Path, case: Case) -> str:
-    return (path.relative_to(case.folder) if path.is_relative_to(case.folder) else path).as_posix()
+@dataclass(frozen=True)
+class _SmallFile:
+    read: _Pass
+    clock: Clock
+    lines: pl.DataFrame
 
 
-def read_logs(case: Case, period: Period | None = None, problems: list[str] | None = None) -> Evidence:
-    """With `problems`, a source that cannot be read is noted there, and the others are read."""
-    sources = _sources(case, problems)
-    before = _identities(sources)
-    tables: dict[str, list[LogFile]] = {}
-    inputs, empty = [], []
-    for source, clock in sources.items():
-        if isinstance(source, str):
-            with noted_in(problems):
-                files, origin = read_log_index(source, clock, case, period)
-                tables[origin.fingerprint] = files
-                inputs.append(origin)
-            continue
-        label = _label(source, case)
-        with noted_in(problems), _opened(source) as file:
-            if not unzipped(file).read(1):
-                empty.append(label)  # a rotation leaves one behind
-                continue
-            table, digest = _observations(file, clock, case, label)
-            if digest not in tables:
-                tables[digest] = [labelled(table, label)]
-                inputs.append(Input(source.name, digest))
-    if _identities(_sources(case, [])) != before:
-        raise IdlegapError("A log was rotated while the logs were being read. Run again.")
-    if empty and not tables:
-        raise IdlegapError(f"{empty[0]}: the file is empty, so it has no timestamp to read.")
-    return Evidence.of([one for files in tables.values() for one in files], inputs, empty)
+class _Reader:
+    """Collects logs by their fingerprints, so that a second copy of one counts for nothing."""
+
+    def __init__(self, case: Case) -> None:
+        self.case, self.cache = case, LogCache(case)
+        self.inputs: dict[str, Input] = {}
+        self.files: dict[str, list[LogFile]] = {}
+        self.small: list[_SmallFile] = []
+
+    def _is_new(self, label: str, digest: str) -> bool:
+        is_new = digest not in self.inputs
+        self.inputs.setdefault(digest, Input(PurePosixPath(label).name, digest))
+        return is_new
+
+    def _add(self, label: str, digest: str, table: pl.DataFrame, mark: LogMark) -> None:
+        self.files[digest] = [LogFile(label, client_name(label), mark, table)]
+
+    def _add_parsed(self, read: _Pass, clock: Clock, table: pl.DataFrame) -> None:
+        self._add(read.label, read.fingerprint, table, read.mark)
+        self.cache.put(read.fingerprint, read.size, clock, table, read.mark)
+
+    def read_file(self, label: str, file: IO[bytes], clock: Clock) -> None:
+        digest, size = "", file.seek(0, SEEK_END)
+        # A plain file of a size that the cache has never seen is hashed as it is parsed, which saves a pass.
+        if decompressed(file) is not file or self.cache.may_hold(size, clock):
+            digest, size = fingerprint(file)
+            if digest in self.inputs:
+                return
+            if cached := self.cache.get(digest, size, clock):
+                self._is_new(label, digest)
+                self._add(label, digest, *cached)
+                return
+        read = _Pass(label, file, size, digest)
+        rest = read.chunks()
+        first = list(islice(rest, 2))
+        lines = timed_lines(first[0], clock) if len(first) == 1 else None
+        if lines is None:
+            table = observe(_taking(first, rest), clock, self.case)
+            if self._is_new(label, read.fingerprint):
+                self._add_parsed(read, clock, table)
+        elif self._is_new(label, read.fingerprint):
+            self.small.append(_SmallFile(read, clock, lines))
+            if sum(small.read.unpacked_bytes for small in self.small) > CHUNK_BYTES:
+                self.finish_small_files()
+
+    def finish_small_files(self) -> None:
+        if self.small:
+            tables = observe_together([small.lines for small in self.small], self.case)
+            for small, table in zip(self.small, tables, strict=True):
+                self._add_parsed(small.read, small.clock, table)
+        self.small = []
+
+    def read_index(self, url: str, clock: Clock, period: Period | None) -> None:
+        files, origin = read_log_index(url, clock, self.case, period)
+        self.inputs[origin.fingerprint], self.files[origin.fingerprint] = origin, files
 
 
-def read_records(case: Case) -> Iterator[pl.DataFrame]:
-    for source, clock in _sources(case).items():
-        if isinstance(source, str):
-            raise IdlegapError("Only log files can be loaded whole; a log index is searched where it is.")
-        with _opened(source) as file:
-            for records in all_records(chunks(unzipped(file)), clock):
-                yield records.with_columns(secrets.redacted(pl.col("text")), file=pl.lit(_label(source, case)))
+def _taking(first: list[bytes], rest: Iterator[bytes]) -> Iterator[bytes]:
+    """Empties the list as it goes, so that those chunks are not held to the end of the file."""
+    while first:
+        yield first.pop(0)
+    yield from rest
 
 
 def _identities(sources: dict[Path | str, Clock]) -> dict[Path, int]:
     return {path: path.stat().st_ino for path in sources if isinstance(path, Path) and path.is_file()}
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    name = "standard input" if path == STDIN else path
-    with naming(name), _seekable(path) as file:
-        try:
-            yield file
-        except IdlegapError as error:
-            raise IdlegapError(f"{name}: {error}") from None
+def read_logs(case: Case, period: Period | None = None, partly: bool = False) -> Evidence:
+    """With `partly`, a source that cannot be read is listed as unchecked, and the others are read."""
+    problems: list[str] | None = [] if partly else None
+    sources, reader = sources_of(case, problems), _Reader(case)
+    before, walk = _identities(sources), Walk(case, reader.read_file, problems)
+    for source, clock in sources.items():
+        if isinstance(source, Path):
+            walk.through(source, clock)
+        else:
+            with noted_in(problems):
+                reader.read_index(source, clock, period)
+    reader.finish_small_files()
+    reader.cache.forget_unused()
+    if _identities(sources_of(case, [])) != before:
+        raise IdlegapError("A log was rotated while the logs were being read. Run again.")
+    if not reader.files:
+        with noted_in(problems):
+            walk.refuse_if_only_others()
+    files = [file for digest in reader.inputs for file in reader.files[digest]]
+    unchecked = [*(Unchecked("unreadable", problem) for problem in problems or ()), *walk.passed_over]
+    return Evidence.of(files, list(reader.inputs.values()), walk.empty, unchecked)
 
 
-@contextmanager
-def _seekable(path: Path) -> Iterator[IO[bytes]]:
-    with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
-        if file.seekable():
-            yield file
-            return
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
-            copy.seek(0)
-            yield copy
+def read_records(case: Case) -> pl.DataFrame:
+    """Every record of every log file."""
+    frames: list[pl.DataFrame] = []
 
+    def read_file(label: str, file: IO[bytes], clock: Clock) -> None:
+        records = pl.concat(all_records(chunks(decompressed(file)), clock))
+        if records["time"].is_null().all():
+            raise NotALogError(NO_TIMESTAMP)
+        frames.append(records.with_columns(secrets.redacted(pl.col("text")), file=pl.lit(label)))
 
-def _observations(file: IO[bytes], clock: Clock, case: Case, label: str) -> tuple[pl.DataFrame, str]:
-    """With the file's fingerprint."""
-    settings = (clock, case.logs.signatures, case.logs.success, case.catalog.key, case.catalog.failure_tags)
-    variant = xxhash.xxh3_64_hexdigest(repr((settings, secrets.known(), _reader_version())).encode())
-    folder, size = case.folder / ".idlegap" / "cache", file.seek(0, SEEK_END)
-
-    def entry_for(digest: str) -> Path:
-        return folder / f"{digest}-{size}-{variant}.parquet"
-
-    file.seek(0)
-    is_plain = unzipped(file) is file
-    file.seek(0)
-    # A file of a size that the cache has never seen is hashed as it is parsed, which saves a pass over the disk.
-    digest, hashed = "", xxhash.xxh3_128()
-    if not is_plain or (case.file and any(folder.glob(entry_for("*").name))):
-        digest, size = fingerprint(file)
-    if digest and case.file:
-        entry = entry_for(digest)
-        with suppress(OSError, pl.exceptions.PolarsError), entry.open("rb") as saved:
-            table = pl.read_parquet(saved)
-            entry.touch()
-            return table, digest
-    with progress(label, size, "B") as bar:
-
-        def counted() -> Iterator[bytes]:
-            for chunk in chunks(unzipped(file), size if is_plain else None):
-                bar.update(min(size, file.tell()) - bar.n)
-                hashed.update(b"" if digest else chunk)
-                yield chunk
-
-        table = observe(counted(), clock, case)
-    digest = digest or hashed.hexdigest()
-    if case.file:
-        _store(table, entry_for(digest))
-    return table, digest
-
-
-def _store(table: pl.DataFrame, entry: Path) -> None:
-    # A full or read-only disk costs speed, not the answer.
-    with suppress(IdlegapError, OSError, pl.exceptions.PolarsError):
-        with atomic(entry) as file:
-            table.write_parquet(file, compression="lz4", statistics=False, row_group_size=2000)
-        for old in entry.parent.iterdir():
-            if old.stat().st_mtime < time.time() - CACHE_DAYS * 86400:
-                old.unlink()
-
-
-@cache
-def _reader_version() -> str:
-    """Any change to the reader, or to how Polars hashes, makes earlier entries stale."""
-    code = [*sorted(Path(__file__).parent.glob("*.py")), Path(secrets.__file__)]
-    return pl.__version__ + xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in code))
+    walk = Walk(case, read_file)
+    for source, clock in sources_of(case).items():
+        if isinstance(source, str):
+            raise IdlegapError("Only log files can be loaded whole; a log index is searched where it is.")
+        walk.through(source, clock)
+    if not frames:
+        walk.refuse_if_only_others()
+    return pl.concat(frames)

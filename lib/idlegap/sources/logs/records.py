@@ -9,6 +9,7 @@ import polars as pl
 
 from idlegap.model.errors import IdlegapError
 from idlegap.sources.logs.layouts import NO_YEAR, Clock, to_utc
+from idlegap.sources.logs.lines import NotALogError
 
 MAX_RECORD_BYTES = 32 << 20
 
@@ -93,7 +94,8 @@ def whole_records(chunks: Iterable[tuple[pl.DataFrame, int]], clock: Clock) -> I
             done = int(lines["starts"].arg_true().last() or 0)  # type: ignore[arg-type]
         held = lines.slice(done)
         if held["text"].str.len_bytes().sum() + len(held) > MAX_RECORD_BYTES:
-            raise IdlegapError(
+            has_times = held["time"].is_not_null().any() or held["line"][0] > 1
+            raise (IdlegapError if has_times else NotALogError)(
                 f"no timestamp was recognised in the {MAX_RECORD_BYTES >> 20} MB after line {held['line'][0]}, "
                 "which is the limit for one record."
             )

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from idlegap.model.observations import Kind, observations
+from idlegap.model.observations import LOOKUP_LINE, Kind, observations
 from idlegap.model.secrets import redacted
 from idlegap.sources.logs.layouts import LOGSTASH_WIDTH, Clock, find_times
+from idlegap.sources.logs.signatures import FAILED_OUTCOME
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?"
 _ESCAPES = {r"\n": "\n", r"\r": "", r"\t": "\t", r"\"": '"', r"\/": "/", r"\u003e": ">", r"\u003c": "<", r"\u003d": "="}
@@ -152,15 +153,18 @@ def take_lookups(
     tagged = pl.col("is_event") & text.str.contains_any([f'"{tag}"' for tag in failure_tags])
     # An event with a message is some other log line on its way through, not a product.
     product = pl.col("is_event") & ~tagged & ~text.str.contains(r'"message" ?(?::|=>)')
+    product &= ~text.str.contains(rf"\A[^\n]*(?:{FAILED_OUTCOME})")
     debug = text.str.contains(r"(?i)\A[^\n]*jdbc_?streaming[^\n]*Executing JDBC query") & ~text.str.contains(
         "Exception when"
     )
     own = text.str.contains(success) if success else pl.lit(False)
     records = records.with_columns(tagged=tagged, ran=(product | debug | own) & pl.col("time").is_not_null())
     named = pl.when(debug).then(text)
+    # Only the lookup's own line shows that it reached the database, and was not answered by the cache.
+    signature = pl.when(debug).then(pl.lit(LOOKUP_LINE))
     lookups = (
         records.filter("ran")
-        .group_by("source", pipeline=pipeline_of(named), plugin=plugin_id_of(named))
+        .group_by("source", pipeline=pipeline_of(named), plugin=plugin_id_of(named), signature=signature)
         .agg(times="time")
     )
     others = records.filter(~(pl.col("ran") & (product | debug))).drop("is_event", "ran")

@@ -30,6 +30,14 @@ _ELSEWHERE = (
     r"(?i)outputs\.(?:elastic|open)search|inputs\.(?:beats|tcp|http)|logstash\.beats|ClientAbort|Manticore|redis|kombu"
 )
 _SERVER_LINE = r"\[(?:Note|Warning|System|ERROR)\]"
+# A field that gives the outcome of a request, with a value that is no success.
+FAILED_OUTCOME = _any(
+    r'(?i:\b(?:outcome|status|result|state)"? ?[:=] ?"?(?:fail|error|timeout|timed.out))',
+    r'(?i:\b(?:failed|error)"? ?[:=] ?"?true|\b(?:success|succeeded|ok)"? ?[:=] ?"?false)',
+    r'(?i:(?:\b|_)status_?(?:code)?"? ?[:=] ?"?5[0-9]{2}\b)',
+    r'"(?:error|exception)" ?: ?(?:"[^"]|\{ ?")|"_[a-z]+(?:failure|exception)"',
+)
+_NONE_FAILED = r'\A[^\n]*(?i:\b(?:0|no) (?:\w+ )?fail|\bfail(?:ed|ure)"? ?(?:=>|[:=]) ?"?(?:0\b|false|null))'
 _NODE_CLOSE = r"PROTOCOL_CONNECTION_LOST|Connection lost: The server closed|read ECONNRESET|because of inactivity"
 
 SIGNATURES = (
@@ -130,6 +138,11 @@ SIGNATURES = (
         "DataAccess[A-Za-z]*Exception"), unless="kombu|redis"),
     Signature("unrecognised", Kind.UNRECOGNISED,
               r'\A[^\n]*(?:\b(?:ERROR|FATAL|SEVERE|CRITICAL)\b|"level" ?: ?"error")'),
+    Signature("failed outcome", Kind.UNRECOGNISED, rf"\A[^\n]*(?:{FAILED_OUTCOME})"),
+    Signature("says that it failed", Kind.UNRECOGNISED, _any(
+        r"\A[^\n]*(?i:\b(?:failed|failure)\b|\[(?:error|crit|alert|emerg)\]|\blevel=(?:error|fatal))",
+        r"\A[^\n]*(?:Could not index event|HTTP/[0-9.]+\\?\" 5[0-9]{2}\b)"),
+              unless=_any(_SERVER_LINE, _NONE_FAILED)),
 )  # fmt: skip
 
 _USER_KINDS = {

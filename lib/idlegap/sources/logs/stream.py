@@ -1,7 +1,7 @@
 """The steps from bytes to observations, over chunks on several cores."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
@@ -9,11 +9,10 @@ from typing import TypeVar
 import polars as pl
 
 from idlegap.model.case import Case
-from idlegap.model.errors import IdlegapError
 from idlegap.model.observations import Kind, observations
 from idlegap.sources.logs.classify import classify, worth_reading
 from idlegap.sources.logs.layouts import Clock
-from idlegap.sources.logs.lines import split
+from idlegap.sources.logs.lines import NO_TIMESTAMP, NotALogError, split
 from idlegap.sources.logs.records import join_lines, whole_records
 from idlegap.sources.logs.routine import poll_observations, take_lookups, take_polls
 from idlegap.sources.logs.signatures import signatures
@@ -75,6 +74,12 @@ def _observe(batch: list[pl.DataFrame], case: Case) -> pl.DataFrame:
     )
 
 
+def _finished(table: pl.DataFrame) -> pl.DataFrame:
+    # A record that ends the file without a time is no earlier than the last one that had a time.
+    latest = pl.max_horizontal(pl.col("time").max(), pl.col("times").list.max().max())
+    return table.with_columns(time=pl.when(pl.col("times").is_null()).then(pl.col("time").fill_null(latest)))
+
+
 def observe(chunks: Iterable[bytes], clock: Clock, case: Case) -> pl.DataFrame:
     with ThreadPoolExecutor(WORKERS) as pool:
         lines = whole_records(_ahead(pool, partial(split, clock=clock), chunks), clock)
@@ -82,10 +87,29 @@ def observe(chunks: Iterable[bytes], clock: Clock, case: Case) -> pl.DataFrame:
         parts = list(_ahead(pool, partial(_observe, case=case), batches))
     table = pl.concat(parts, rechunk=False) if parts else observations(pl.DataFrame())
     if table["time"].null_count() == table["times"].null_count() == len(table):
-        raise IdlegapError("no timestamp was recognised. If this is a log, add its layout to case.toml.")
-    # A record that ends the file without a time is no earlier than the last one that had a time.
-    latest = pl.max_horizontal(pl.col("time").max(), pl.col("times").list.max().max())
-    return table.with_columns(time=pl.when(pl.col("times").is_null()).then(pl.col("time").fill_null(latest)))
+        raise NotALogError(NO_TIMESTAMP)
+    return _finished(table)
+
+
+def timed_lines(content: bytes, clock: Clock) -> pl.DataFrame | None:
+    """The lines of a small file, for `observe_together`. None if they have no times, which only `observe` can judge."""
+    lines = pl.concat(whole_records([split(content, clock)], clock))
+    return lines.select(sorted(lines.columns)) if lines["time"].is_not_null().any() else None
+
+
+def observe_together(files: Sequence[pl.DataFrame], case: Case) -> list[pl.DataFrame]:
+    """The observations of each of many small files, for the cost of compiling the patterns once."""
+    # Every later step keeps sources apart, so each file's number travels in front of its source.
+    source = pl.col("source")
+    numbered = pl.concat(
+        lines.with_columns(source=pl.lit(f"{number} ") + source.fill_null("")) for number, lines in enumerate(files)
+    )
+    table = _observe(list(_sift(numbered.rechunk())), case)
+    number, own_source = (source.str.splitn(" ", 2).struct[part] for part in (0, 1))
+    table = table.with_columns(number=number.cast(pl.Int64), source=own_source.replace("", None))
+    tables = table.partition_by("number", as_dict=True, include_key=False)
+    nothing = observations(pl.DataFrame())
+    return [_finished(tables.get((number,), nothing)) for number in range(len(files))]
 
 
 def all_records(chunks: Iterable[bytes], clock: Clock) -> Iterator[pl.DataFrame]:

@@ -1,9 +1,7 @@
-"""The lab's experiment on the user's own pipeline. This is the only code that writes to a user's database."""
+"""Edits, waits, and edits again."""
 
-import re
 import time
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,78 +10,23 @@ import pymysql
 import xxhash
 
 from idlegap.analysis.audit.judge import Judge
+from idlegap.analysis.witness import KEPT_SECONDS, USE_SLACK_SECONDS, witnessed
+from idlegap.experiments.drill.plan import Plan
+from idlegap.experiments.drill.watch import ConnectionWatch
 from idlegap.experiments.probe import server_state
-from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
-from idlegap.model.findings.experiments import Arrival, Drill, Outcome, Step
-from idlegap.model.pipeline import plugins
+from idlegap.model.findings.experiments import Arrival, Drill, Outcome, Step, VoidBecause
+from idlegap.model.observations import Evidence
 from idlegap.model.progress import progress
-from idlegap.model.table import EXACT_JSON, NUMBER, field_of
-from idlegap.sources.database.address import Address
+from idlegap.model.sightings import Edit, LogReadings, Sightings
+from idlegap.model.table import EXACT_JSON, field_of
 from idlegap.sources.database.queries import Queries, is_statement
-from idlegap.sources.database.statement import tokens_of
-from idlegap.sources.files import read_text
 from idlegap.sources.index.client import SearchIndex
 from idlegap.sources.index.documents import is_live, read_documents
-from idlegap.sources.pipelines.assembly import read_settings
+from idlegap.sources.logs.reader import read_logs
 
-DEFAULT_CACHE_SECONDS = 5
 NOT_ROLLED_BACK = 1196
 LOOK_EVERY = 0.25
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a drill will do, to be shown before it does it."""
-
-    case: Case
-    address: Address
-    index: str
-    index_name: str
-    statement: str
-    key: str
-    wait_timeout: int
-    idle_seconds: float
-    wait_seconds: float
-    cache_seconds: float
-
-    @property
-    def quiet_seconds(self) -> float:
-        return max(self.idle_seconds, self.cache_seconds)
-
-
-def _cache_seconds(case: Case) -> float:
-    """jdbc_streaming repeats a result, good or bad, for this long. Until then an edit never reaches the connection."""
-    pipelines = read_settings(case.pipeline.paths, case.folder).pipelines if case.pipeline.paths else ()
-    lookups = [one for pipeline in pipelines for one in plugins(pipeline.filters, "jdbc_streaming")]
-    given = [str(one.get("cache_expiration", DEFAULT_CACHE_SECONDS)) for one in lookups]
-    if unknown := [one for one in given if not re.fullmatch(NUMBER, one)]:
-        raise IdlegapError(f"The drill must outwait the lookup's cache, but cache_expiration is {unknown[0]}. Set it.")
-    return max([DEFAULT_CACHE_SECONDS, *map(float, given)]) + 0.5
-
-
-def plan_drill(case: Case) -> Plan:
-    settings = case.drill
-    url, index = settings.url or case.database.url, settings.index or case.index.source
-    if not (url and index and settings.statement and settings.key):
-        raise IdlegapError(
-            "A drill needs --statement and --key, a database and an index: as options, or under [drill]."
-        )
-    statement = read_text(case.path(settings.statement)) if is_statement(settings.statement) else settings.statement
-    tokens = tokens_of(statement, "the drill's statement", "mysql")
-    if tokens[0].text.upper() not in ("UPDATE", "CALL") or any(one.token_type.name == "SEMICOLON" for one in tokens):
-        raise IdlegapError("The drill's statement must be one UPDATE or CALL that edits one product.")
-    address, name = Address.parse(url), index
-    if is_live(index, case):
-        with closing(SearchIndex(index, case)) as client:
-            name = client.name
-    limit = server_state(address)["wait_timeout"]
-    idle, wait = settings.idle_seconds or round(limit * 1.1 + 2), settings.wait_seconds or case.catalog.lag_seconds
-    # The case's label is its own database's, which the drill may not be using.
-    environment = settings.environment or (case.environment if case.database.url in (None, url) else "")
-    staged = case.changed(database={"url": url}).model_copy(update={"environment": environment})
-    statement = statement[: tokens[-1].end + 1]
-    return Plan(staged, address, index, name, statement, settings.key, limit, idle, wait, _cache_seconds(case))
 
 
 class _Run:
@@ -92,6 +35,7 @@ class _Run:
         self.judge = Judge(self.case.catalog, self.case.database_zone, None, datetime.now(UTC))
         self.started = time.monotonic()
         self.steps: list[Step] = []
+        self.edits: list[Edit] = []
         self.fields = [one.field for one in self.case.catalog.all_lookups] or [self.case.catalog.field]
 
     def document(self) -> Any:
@@ -128,7 +72,8 @@ class _Run:
         self.steps.append(Step(round(time.monotonic() - self.started, 2), what))
 
     def edit(self) -> Arrival:
-        before = self.document()
+        before = after = self.document()
+        written = time.monotonic()
         self._write()
         self._note("edit")
         arrival: Arrival = "absent"
@@ -139,11 +84,17 @@ class _Run:
             if (after := self.document()) != before:
                 arrival = "complete" if self._is_whole(after, before) else "broken"
         self._note(arrival)
+        is_fresh = all(field_of(after, field) != field_of(before, field) for field in self.fields)
+        self.edits.append(Edit(written, time.monotonic(), changed_every_lookup=is_fresh))
         return arrival
 
-    def edit_after(self, last: Arrival) -> Arrival:
-        time.sleep(self.plan.cache_seconds if last == "broken" else 1)  # a whole-second column needs a new second
+    def edit_again(self) -> Arrival:
+        """Once the cache has forgotten the last lookup, good or bad."""
+        time.sleep(self.plan.cache_seconds)
         return self.edit()
+
+    def read_log(self) -> Evidence | None:
+        return read_logs(self.plan.log_case) if self.plan.log_case else None
 
     def _is_whole(self, after: Any, before: Any) -> bool:
         newly_tagged = self.judge.has_failure_tag(after) and not self.judge.has_failure_tag(before)
@@ -168,37 +119,65 @@ class _Run:
 
     def warm_up(self) -> None:
         """Only a connection that is known to be open can be left idle. The first edit may meet an old, dead one."""
-        if (first := self.edit()) != "complete" and self.edit_after(first) != "complete":
+        if self.edit() != "complete" and self.edit_again() != "complete":
             raise IdlegapError(
                 f"Two edits of product {self.plan.key} did not arrive complete, even with no idle time. Is the "
                 f"copier running, and has the product {' and '.join(self.fields)}?"
             )
 
 
-def run_drill(plan: Plan) -> Drill:
-    run, started = _Run(plan), datetime.now(UTC)
-    run.warm_up()
-    quiet_until = time.monotonic() + plan.quiet_seconds
-    state, own, others = server_state(plan.address), run.document(), run.everything_else()
-    with progress("idle", round(plan.quiet_seconds), "s", delay=0) as bar:
-        while (left := quiet_until - time.monotonic()) > 0:
+def _wait_until(deadline: float, total_seconds: float) -> None:
+    with progress("idle", round(total_seconds), "s", delay=0) as bar:
+        while (left := deadline - time.monotonic()) > 0:
             time.sleep(min(left, 1))
             bar.update()
-    woken, later = run.document() != own, server_state(plan.address)
-    first = run.edit()
-    woken |= run.everything_else() != others
-    second = run.edit_after(first)
 
-    faults: dict[Any, bool] = {
+
+def run_drill(plan: Plan) -> Drill:
+    run, started = _Run(plan), datetime.now(UTC)
+    with ConnectionWatch(plan.address) as watch:
+        run.warm_up()
+        quiet_until = time.monotonic() + plan.quiet_seconds
+        log_before_wait = run.read_log()
+        state, own, others = server_state(plan.address), run.document(), run.everything_else()
+        _wait_until(quiet_until, plan.quiet_seconds)
+        woken, later = run.document() != own, server_state(plan.address)
+        log_after_wait = run.read_log()
+        first = run.edit()
+        log_after_edit = run.read_log()
+        woken |= run.everything_else() != others
+        second = run.edit_again()
+        time.sleep(KEPT_SECONDS + USE_SLACK_SECONDS)  # to see which connection stays open
+    log = None
+    if log_before_wait and log_after_wait and log_after_edit:
+        log = LogReadings(log_before_wait, log_after_wait, log_after_edit)
+    warm_up, first_edit, second_edit = run.edits[-3:]
+    knows_start_lines = any(signature.kind == "restart" for signature in plan.case.logs.signatures)
+    seen = witnessed(
+        Sightings(plan.lookups, warm_up, first_edit, second_edit, watch.connections, log, knows_start_lines)
+    )
+    faults: dict[VoidBecause, bool] = {
+        "copier_restarted": seen.restarted,
         "other_edits": woken,
         "timeout_changed": later["wait_timeout"] != plan.wait_timeout,
         "nothing_arrived": first == second == "absent",
     }
     void = next((name for name, holds in faults.items() if holds), None)
     outcome: Outcome = "void" if void else "passed" if first == second == "complete" else "failed"
-    target = xxhash.xxh3_64_hexdigest(f"{plan.address} {plan.index_name}".encode())
-    closed = later["aborted_clients"] > state["aborted_clients"]
     return Drill(
-        started, plan.case.environment, target, plan.key, plan.wait_timeout, plan.idle_seconds,
-        first, second, outcome, void, closed, tuple(run.steps),
-    )  # fmt: skip
+        time=started,
+        environment=plan.case.environment,
+        target=xxhash.xxh3_64_hexdigest(f"{plan.address} {plan.index_name}".encode()),
+        key=plan.key,
+        wait_timeout=plan.wait_timeout,
+        idle_seconds=plan.idle_seconds,
+        first_edit=first,
+        second_edit=second,
+        outcome=outcome,
+        void_because=void,
+        server_closed_a_connection=later["aborted_clients"] > state["aborted_clients"],
+        steps=tuple(run.steps),
+        lookup_ran=seen.lookup_ran,
+        kept_running=seen.kept_running,
+        reconnected=seen.reconnected,
+    )

@@ -1,0 +1,94 @@
+"""The fields in which a document differs from its row, and its variants from theirs, whatever their order."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from idlegap.analysis.audit.catalogue import Children, Field
+from idlegap.analysis.audit.values import is_rounded, rough_key, same
+from idlegap.model.table import field_of
+
+Row = Mapping[str, str | None]
+MOST_TRIED = 50  # rows for one item, among those that look alike; without a limit, the work grows as a square
+
+
+@dataclass(frozen=True)
+class Differences:
+    fields: list[str]
+    rounded: list[str]  # FLOATs that differ only by the digits that they lost
+
+
+def differences(row: Row, document: Any, fields: Sequence[Field], zone: ZoneInfo) -> Differences:
+    found = Differences([], [])
+    for field in fields:
+        text, value = row[field.column], field_of(document, field.path)
+        if not same(text, field, value, zone):
+            (found.rounded if is_rounded(text, field, value) else found.fields).append(field.label)
+    return found
+
+
+class _Pairing:
+    """Takes rows and items off in pairs, and keeps what differs within each pair."""
+
+    def __init__(self, rows: Sequence[Row], items: Sequence[Any], fields: Sequence[Field], zone: ZoneInfo) -> None:
+        self.fields, self.zone = fields, zone
+        self.rows = [(row, [rough_key(row[f.column], f, zone, in_document=False) for f in fields]) for row in rows]
+        self.items = [
+            (item, [rough_key(field_of(item, f.path), f, zone, in_document=True) for f in fields]) for item in items
+        ]
+        self.found: list[Differences] = []
+
+    def shared_positions(self) -> list[int]:
+        """The fields, such as a SKU, in which most items still look like some row."""
+        positions = []
+        for position in range(len(self.fields)):
+            in_rows = {keys[position] for _, keys in self.rows}
+            if 2 * sum(keys[position] in in_rows for _, keys in self.items) >= len(self.items):
+                positions.append(position)
+        return positions
+
+    def _nearest(self, item: Any, alike: list[tuple[Row, list[Hashable]]]) -> tuple[int, Differences]:
+        tried = []
+        for place in range(len(alike) - 1, max(len(alike) - 1 - MOST_TRIED, -1), -1):
+            found = differences(alike[place][0], item, self.fields, self.zone)
+            if not (found.fields or found.rounded):
+                return place, found
+            tried.append((place, found))
+        return min(tried, key=lambda pair: (len(pair[1].fields), len(pair[1].rounded)))
+
+    def pair(self, positions: Sequence[int], only_twins: bool) -> None:
+        """Each item with the nearest of the rows that look like it in these fields."""
+        rows_by_look = defaultdict(list)
+        for row, keys in self.rows:
+            rows_by_look[tuple(keys[position] for position in positions)].append((row, keys))
+        unpaired = []
+        for item, keys in self.items:
+            alike = rows_by_look[tuple(keys[position] for position in positions)]
+            place, found = self._nearest(item, alike) if alike else (0, None)
+            if found is None or (only_twins and found.fields):
+                unpaired.append((item, keys))
+            else:
+                del alike[place]
+                self.found.append(found)
+        self.items, self.rows = unpaired, [row for alike in rows_by_look.values() for row in alike]
+
+
+def differences_of_children(rows: Sequence[Row], items: list[Any], lookup: Children, zone: ZoneInfo) -> Differences:
+    fields = lookup.fields
+    if len(fields) == 1:  # a list of plain values
+        items = [item if isinstance(item, dict) else {fields[0].path: item} for item in items]
+    # A row of NULLs and a placeholder look alike.
+    rows = [row for row in rows if any(row[field.column] is not None for field in fields)]
+    pairing = _Pairing(rows, items, fields, zone)
+    pairing.pair(range(len(fields)), only_twins=True)
+    # Twins go first at each step, so that a changed item cannot take the row of a sound one.
+    for positions in (pairing.shared_positions(), []):
+        for only_twins in (True, False):
+            if pairing.items and pairing.rows:
+                pairing.pair(positions, only_twins)
+    labels = [lookup.path] if len(rows) != len(items) else []
+    labels += [label for found in pairing.found for label in found.fields]
+    rounded = [label for found in pairing.found for label in found.rounded]
+    return Differences(list(dict.fromkeys(labels)), list(dict.fromkeys(rounded)))

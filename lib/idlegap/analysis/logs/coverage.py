@@ -1,0 +1,52 @@
+"""Which times the logs of an application cover. With no polls to count, only a missing rotation can show."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from idlegap.model.observations import Times
+
+DAY = 86400
+BUSY_USES = 10  # so many in the same hours of a like day make a silence no coincidence
+SATURDAY = 5
+
+
+def _holds_a_working_day(start: float, end: float, zone: ZoneInfo) -> bool:
+    first, last = (datetime.fromtimestamp(moment, zone).date() for moment in (start, end))
+    between = (first + timedelta(days) for days in range(1, min((last - first).days, 8)))
+    return any(day.weekday() < SATURDAY for day in between)
+
+
+def _is_busy_on_like_days(start: float, end: float, uses: Times, zone: ZoneInfo) -> bool:
+    def is_working_day(moment: float) -> bool:
+        return datetime.fromtimestamp(moment, zone).weekday() < SATURDAY
+
+    # Only its middle half, since staff come and go at different times each day.
+    low, high = start + (end - start) / 4, end - (end - start) / 4
+    shifts = [-7 * DAY, 7 * DAY]
+    for shift in (-DAY, DAY):
+        if all(map(is_working_day, (low, high, low + shift, high + shift))):
+            shifts.append(shift)
+    counts = [np.searchsorted(uses, high + shift) - np.searchsorted(uses, low + shift) for shift in shifts]
+    return bool(max(counts) >= BUSY_USES)
+
+
+def covered_by_files(rows: pl.DataFrame, uses: Times, until: float, zone: ZoneInfo) -> Times:
+    """Rows of (start, end). The silence between two files is a hole if the client would have been at work."""
+    extents = rows.group_by("file").agg(pl.col("time").min(), pl.col("last").max()).drop_nulls().sort("time")
+    spans: list[list[float]] = []
+    for _, first, last in extents.iter_rows():
+        if not spans:
+            spans.append([first, last])
+            continue
+        silent_since = spans[-1][1]
+        is_hole = first > silent_since and (
+            _holds_a_working_day(silent_since, first, zone) or _is_busy_on_like_days(silent_since, first, uses, zone)
+        )
+        if is_hole:
+            spans.append([first, last])
+        else:
+            spans[-1][1] = max(silent_since, last)
+    return np.array(spans).reshape(-1, 2).clip(max=until)

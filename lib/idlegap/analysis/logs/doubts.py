@@ -1,0 +1,38 @@
+"""What a diagnosis could not check."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from idlegap.model.findings.diagnosis import Connection, Diagnosis
+from idlegap.model.findings.status import Unchecked
+from idlegap.model.period import UNSEEN_SECONDS, Period
+
+
+def _hole_seconds(connection: Connection) -> float:
+    """Holes before the last failure cannot hide that the failures go on."""
+    since = connection.stopped_after.timestamp() if connection.stopped_after else 0
+    holes = ((before.end.timestamp(), after.start.timestamp()) for before, after in pairwise(connection.covered))
+    return sum(end - start for start, end in holes if end > since)
+
+
+def doubts_of(found: Diagnosis, period: Period | None) -> Iterator[Unchecked]:
+    if not found.connections:
+        yield Unchecked("no_client_log")
+        return
+    watched = [connection for connection in found.connections if connection.successes]
+    if not watched:
+        yield Unchecked("no_successes")
+    if errors := sum(found.unexplained_errors_by_day.values()):
+        yield Unchecked("unexplained_errors", amount=errors)
+    if connects := sum(found.failed_connects_by_day.values()):
+        yield Unchecked("failed_connects", amount=connects)
+    for connection in watched:
+        if (seconds := _hole_seconds(connection)) > UNSEEN_SECONDS:
+            yield Unchecked("holes", connection.name, round(seconds))
+    if period:
+        covered = max(period.seconds_within(connection.covered) for connection in found.connections)
+        if period.seconds - covered > UNSEEN_SECONDS:
+            yield Unchecked("period_not_covered", period.name, round(period.seconds - covered))
+    if any(connection.clocks_disagree for connection in found.connections):
+        yield Unchecked("server_zone")
+    yield from dict.fromkeys(connection.edits_doubt for connection in found.connections if connection.edits_doubt)

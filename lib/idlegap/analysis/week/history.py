@@ -1,0 +1,125 @@
+"""Joins what this run measured with what an earlier one saved. Less evidence never replaces more."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from idlegap.analysis.week.figures import SAME_CHECK
+from idlegap.model.findings.diagnosis import Hit
+from idlegap.model.findings.week import Entry, IndexFigures, LogFigures
+from idlegap.model.period import Period
+
+
+def _reads_everything_again(saved: LogFigures, fresh: LogFigures) -> bool:
+    """Then this run may correct the saved one, as after a zone or a signature was mended."""
+    is_read = (any(mark.grew_from(earlier) for mark in fresh.read_from) for earlier in saved.read_from)
+    return bool(saved.read_from) and all(is_read)
+
+
+def _only_saved(saved: Sequence[datetime], fresh: Sequence[datetime]) -> list[int]:
+    """The positions of the saved moments that this run lacks. Two may share an instant."""
+    unclaimed = Counter(moment.timestamp() for moment in fresh)
+    positions = []
+    for position, moment in enumerate(saved):
+        if unclaimed[moment.timestamp()]:
+            unclaimed[moment.timestamp()] -= 1
+        else:
+            positions.append(position)
+    return positions
+
+
+def _both_hits(saved: LogFigures, fresh: LogFigures) -> tuple[Hit, ...]:
+    lacking = _only_saved([hit.time for hit in saved.hits], [hit.time for hit in fresh.hits])
+    hits = [*fresh.hits, *(saved.hits[position] for position in lacking)]
+    return tuple(sorted(hits, key=lambda hit: hit.time.timestamp()))
+
+
+def _both_failures(saved: LogFigures, fresh: LogFigures) -> tuple[int, tuple[datetime, ...]]:
+    if len(saved.failure_times) == saved.failures:
+        lacking = [saved.failure_times[position] for position in _only_saved(saved.failure_times, fresh.failure_times)]
+        times = tuple(sorted([*fresh.failure_times, *lacking], key=datetime.timestamp))
+        return len(times), times
+    # 0.1.0 saved the times of hits alone. A failure at any other time is new, unless it may be one of the poller's.
+    new = len(_only_saved(fresh.failure_times, [hit.time for hit in saved.hits]))
+    new -= min(new, max(saved.failures - len(saved.hits), 0))
+    return max(saved.failures + new, fresh.failures), fresh.failure_times
+
+
+def _both_stalls(saved: LogFigures, fresh: LogFigures) -> tuple[Period, ...]:
+    spans: list[Period] = []
+    for span in sorted([*saved.stalls, *fresh.stalls], key=lambda span: span.start):
+        if spans and span.start <= spans[-1].end:
+            spans[-1] = Period(spans[-1].start, max(spans[-1].end, span.end))
+        else:
+            spans.append(span)
+    return tuple(spans)
+
+
+def _both_logs(saved: LogFigures, fresh: LogFigures) -> LogFigures:
+    """Some log behind the saved figures is gone, so whatever either run saw stands."""
+    failures, failure_times = _both_failures(saved, fresh)
+    hits = _both_hits(saved, fresh)
+    # With its failure gone from the logs, a fix by hand only looks unexplained.
+    new_fixes = max(fresh.fixes_by_hand - saved.fixes_by_hand, 0)
+    both = LogFigures(
+        failures=failures,
+        hits=hits,
+        lookups=max(saved.lookups, fresh.lookups),
+        risky_gaps=max(saved.risky_gaps, fresh.risky_gaps),
+        # One copier's whole week does not make up for the part of another's that was never seen.
+        covered_seconds=saved.covered_seconds if saved.read_from else max(saved.covered_seconds, fresh.covered_seconds),
+        is_whole=saved.is_whole or (fresh.is_whole and not saved.read_from),
+        unexplained_errors=max(saved.unexplained_errors, fresh.unexplained_errors),
+        unexplained_fixes=saved.unexplained_fixes
+        + min(new_fixes, max(fresh.unexplained_fixes - saved.unexplained_fixes, 0)),
+        verdict=fresh.verdict if failures == fresh.failures and fresh.verdict else saved.verdict or fresh.verdict,
+        failure_times=failure_times,
+        read_from=fresh.read_from,
+        stalls=_both_stalls(saved, fresh),
+        failed_connects=max(saved.failed_connects, fresh.failed_connects),
+        fixes_by_hand=max(saved.fixes_by_hand, fresh.fixes_by_hand),
+    )
+    if both == fresh:
+        return fresh
+    return replace(
+        both, read_from=tuple(dict.fromkeys([*saved.read_from, *fresh.read_from])) if saved.read_from else ()
+    )
+
+
+def _merged_logs(saved: LogFigures | None, fresh: LogFigures | None) -> LogFigures | None:
+    if not (saved and fresh):
+        return saved or fresh
+    if not _reads_everything_again(saved, fresh):
+        return _both_logs(saved, fresh)
+    if fresh.fixes_by_hand >= saved.fixes_by_hand:
+        return fresh
+    # Staff have cleared their list.
+    unexplained = max(saved.unexplained_fixes, fresh.unexplained_fixes)
+    return replace(fresh, fixes_by_hand=saved.fixes_by_hand, unexplained_fixes=unexplained)
+
+
+def _merged_index(saved: IndexFigures | None, fresh: IndexFigures | None, period: Period) -> IndexFigures | None:
+    if not (saved and fresh):
+        return saved or fresh
+    is_older = bool(saved.as_of and fresh.as_of and fresh.as_of < saved.as_of)
+    is_too_late = bool(saved.as_of and fresh.as_of and fresh.as_of > max(saved.as_of, period.end) + SAME_CHECK)
+    if saved.is_whole and (is_too_late or (is_older and not fresh.is_whole)):
+        return saved  # the check nearest to the period's end is the period's
+    if (saved.is_whole and not fresh.is_whole) or fresh.blind_spots > saved.blind_spots:
+        known = {damage.key for damage in saved.damaged}
+        new = [damage for damage in fresh.damaged if damage.key not in known]
+        return replace(saved, damaged=(*saved.damaged, *new), left_by_repair=None) if new else saved
+    # A product that was wrong, and has since been edited, is not right until its copy is seen.
+    waiting = [damage for damage in saved.damaged if damage.key and damage.key in fresh.unconfirmed]
+    if not waiting:
+        return fresh
+    still_open = tuple(key for key in fresh.unconfirmed if key not in {damage.key for damage in waiting})
+    return replace(fresh, damaged=(*fresh.damaged, *waiting), unconfirmed=still_open, left_by_repair=None)
+
+
+def merged(saved: Entry | None, fresh: Entry) -> Entry:
+    if saved is None:
+        return fresh
+    period = fresh.period
+    return Entry(period, _merged_logs(saved.logs, fresh.logs), _merged_index(saved.index, fresh.index, period))

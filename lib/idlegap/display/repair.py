@@ -1,0 +1,83 @@
+"""What a repair plan does, and what it leaves."""
+
+from collections.abc import Iterator
+
+from idlegap.display.language import _
+from idlegap.model.edit_times import EditClock
+from idlegap.model.findings.audit import Audit, Repair, WhyLeft
+
+KEYS_NAMED = 10
+
+
+def _no_plan_text(repair: Repair) -> str:
+    match repair.no_plan:
+        case "no_database":
+            return _("without the database (--db), the edit time's type and clock cannot be told")
+        case "unknown_type":
+            return _("the edit time is in no form that idlegap can write")
+        case "unknown_zone":
+            return _(
+                "the edit time's zone cannot be told, or the documents contradict it; give --db-tz, or timezone under "
+                "[database]"
+            )
+        case "ahead":
+            return _("some row is dated ahead of the clock, so the watermark may be too; mend that first")
+        case "error":
+            return _("the table could not be read ({problem})", problem=repair.problem)
+    return _(
+        "no table was found in which each product is one row with an edit time; set table, key and updated_at under "
+        "[catalog]"
+    )
+
+
+def _left_texts(repair: Repair) -> Iterator[str]:
+    reasons: dict[WhyLeft, str] = {
+        "no_plan": _no_plan_text(repair),
+        "duplicated": _("they have several documents, and a person must choose which stays"),
+        "filtered_out": _("they are still in the table, and the statement leaves them out"),
+        "foreign": _("their documents are not shown to be this catalogue's"),
+        "not_confirmed": _("the table could not confirm that they are gone, or their index is not known"),
+    }
+    for why, reason in reasons.items():
+        if keys := [key for key, its_reason in repair.left.items() if its_reason == why]:
+            named = ", ".join(keys[:KEYS_NAMED]) + ("…" if len(keys) > KEYS_NAMED else "")
+            yield _("Left out ({n}: {keys}): {reason}.", n=len(keys), keys=named, reason=reason)
+
+
+def repair_sentences(found: Audit) -> list[str]:
+    repair, said = found.repair, []
+    if found.damaged:
+        said.append(
+            _(
+                "The plan covers {n} of the {all} damaged: repair.sql has {copied} copied again, and "
+                "repair-deletes.ndjson deletes {deleted}.",
+                n=len(repair.copied_again) + len(repair.deleted),
+                all=len(found.damaged),
+                copied=len(repair.copied_again),
+                deleted=len(repair.deleted),
+            )
+        )
+    said += _left_texts(repair)
+    if found.mapping_differences:
+        said.append(
+            _("A field differs almost everywhere. If that is no difference of mapping, reload the whole index.")
+        )
+    if found.rounded_fields:
+        said.append(_("Copying again would not bring back the digits that a FLOAT lost."))
+    return said or [_("No product is known to need a repair.")]
+
+
+def clock_text(clock: EditClock) -> list[str]:
+    said = [
+        _(
+            "idlegap has not run this. Moving the edit time makes the poller copy each product again; saving unchanged "
+            "values would not move it. Fix the cause first, or the first of these may fail again."
+        )
+    ]
+    if clock.kind in ("zone", "server_zone"):
+        said.append(_("The column is taken to be in this zone: {zone}.", zone=clock.zone or _("the server's own")))
+    if clock.holds_until:
+        said.append(
+            _("From {time}, when the clocks change, this does nothing. Audit again then.", time=clock.holds_until)
+        )
+    return said

@@ -1,0 +1,139 @@
+"""What a finding could not check, in words. These follow the verdict in every view of it."""
+
+from collections.abc import Sequence
+
+from idlegap.display.blocks import Block, Note
+from idlegap.display.language import _, duration, ngettext
+from idlegap.model.findings.status import Unchecked
+
+MOST_OF_A_KIND = 5  # a support bundle may hold hundreds of files that are no logs
+
+
+def unchecked_text(item: Unchecked) -> str:
+    name, count, time = item.detail, int(item.amount), duration(abs(item.amount))
+    match item.what:
+        case "unreadable":
+            return _("Could not be read: {problem}", problem=name)
+        case "unknown_file":
+            return _("{name} was passed over: it could not be read as a log, and may hold errors.", name=name)
+        case "not_a_log":
+            return _("{name} was passed over: it is not a log.", name=name)
+        case "no_client_log":
+            return _("No log of the copier or the application was read.")
+        case "no_successes":
+            return _("The logs show no request that succeeded.")
+        case "unexplained_errors":
+            return _("Errors in the logs that are not understood, and may be failures: {n}.", n=count)
+        case "failed_connects":
+            return _("Requests that could not connect, or timed out: {n}.", n=count)
+        case "holes":
+            return _("The logs of {name} have holes, of {time} in all.", name=name, time=time)
+        case "period_not_covered":
+            return _("The logs do not cover {time} of the period {name}.", name=name, time=time)
+        case "server_zone":
+            return _("The server's log may be in another time zone. Give its zone under [[logs.sources]] in case.toml.")
+        case "edits_zone":
+            return _(
+                "The edits fit the failures only when moved by {time}, so they are in another time zone than the log, "
+                "and were not used. Give their zone with --db-tz, or timezone under [database].",
+                time=time,
+            )
+        case "edits_unmatched":
+            return _(
+                "Most failures follow none of the edits, so the edits were not used. Check their time zone (--db-tz), "
+                "and that they hold every edit, not just each row's last."
+            )
+        case "last_edits_only":
+            return _("Some failures follow none of the edits. With edits missing, the cut-off has no lower bound.")
+        case "no_catalogue":
+            return _(
+                "Without a catalogue, stale, missing and orphaned products cannot be seen, nor whether a hollow one "
+                "truly has no variants."
+            )
+        case "no_variants":
+            return _("No variants were given, so they were not compared.")
+        case "no_edit_times":
+            return _("The catalogue has no edit times, so a product that was just edited counts as stale or missing.")
+        case "no_read_time":
+            return _("The dump does not say when it was taken. Give --as-of.")
+        case "pending":
+            return ngettext(
+                "{n} product differs from its row, and was edited too lately to judge. Audit again after the lag.",
+                "{n} products differ from their rows, and were edited too lately to judge. Audit again after the lag.",
+                count,
+            )
+        case "undecided":
+            return _(
+                "Products edited after the dump's newest document: {n}. Either the copier has stopped, or the dump is "
+                "older than the catalogue. Give --as-of to tell which.",
+                n=count,
+            )
+        case "ignored_fields":
+            return _("Ignored, as asked: {names}.", names=name)
+        case "reasons_unknown":
+            return _(
+                "Some reasons for damage may be missing, since a source could not be read: {problem}", problem=name
+            )
+        case "rules":
+            return _("Rules that could not be checked: {n}.", n=count)
+        case "cutoff_assumed":
+            return _(
+                "The connection is guarded only after {time}, and many networks cut sooner. Measure the cut-off with "
+                "`idlegap probe`, or give --cutoff.",
+                time=time,
+            )
+        case "cutoff_unmeasured":
+            return _(
+                "The logs show failures, but not after how long idle, so the cut-off may be far lower. Measure it with "
+                "`idlegap probe`, or give --cutoff."
+            )
+        case "cutoff_contradicted":
+            return _("The cut-off that was given is above the measured one, which is at most {time}.", time=time)
+        case "no_watermark_found":
+            return _(
+                "No watermark could be taken from the data, so a changed boundary would not show. Try --last-value."
+            )
+        case "one_watermark":
+            return _("Only the watermark {value} was tried, which can hide a changed boundary.", value=name)
+        case "rows_passed_over":
+            return _("Rows of {name} that were taken for titles, headings or padding: {n}.", name=name, n=count)
+        case "no_changes":
+            return _("Lost changes were not measured. Give the binary log or a table of changes under [watermark].")
+        case "lag_is_a_floor":
+            return _("Lag from the binary log is a lower bound: a slow statement outside a transaction shows none.")
+        case "poller_unknown":
+            return _("The statement at {place} could not be followed, so its watermark was not studied.", place=name)
+        case "longer_idle":
+            return _("Longer idle times than {time} were not tried.", time=time)
+        case "void_trial":
+            return _("The trial is void, and says nothing of the fix.")
+        case "lookup_not_seen":
+            return _(
+                "The drill did not see the lookup run after the wait, so a cache may have answered. Give it an account "
+                "with the PROCESS privilege and the pipeline's files ([pipeline] paths), or the copier's log (--log) "
+                "with the lookup logging at DEBUG."
+            )
+        case "restart_not_seen":
+            return _(
+                "The drill could not rule out a restart of the copier, which would have opened a fresh connection. "
+                "Give the log that the copier is writing (--log), at INFO level, and drill again."
+            )
+        case "reconnected":
+            return _(
+                "The copier opened a new connection once during the wait, so it was not idle for all of it. Drill "
+                "again. If your fix renews connections, give an --idle in which it does so twice."
+            )
+
+
+def unchecked_blocks(unchecked: Sequence[Unchecked]) -> list[Block]:
+    """Those that could hide damage come first."""
+    blocks: list[Block] = []
+    ordered = sorted(unchecked, key=lambda item: not item.could_hide_damage)
+    for what in dict.fromkeys(item.what for item in ordered):
+        items = [item for item in ordered if item.what == what]
+        sentences = [unchecked_text(item) for item in items[:MOST_OF_A_KIND]]
+        if len(items) > MOST_OF_A_KIND:
+            sentences.append(_("More of the same kind, which --json lists: {n}.", n=len(items) - MOST_OF_A_KIND))
+        text = " ".join(sentences)
+        blocks.append(text if items[0].could_hide_damage else Note(text))
+    return blocks

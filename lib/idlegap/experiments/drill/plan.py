@@ -1,0 +1,138 @@
+"""What a drill will do. Nothing here writes."""
+
+import re
+from contextlib import closing
+from dataclasses import dataclass
+
+from sqlglot import exp, parse_one
+from sqlglot.errors import SqlglotError
+
+from idlegap.experiments.probe import server_state
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.pipeline import Plugin, plugins
+from idlegap.model.table import NUMBER
+from idlegap.sources.database.address import Address
+from idlegap.sources.database.queries import Queries, is_statement
+from idlegap.sources.database.statement import literal, tokens_of
+from idlegap.sources.files import read_text
+from idlegap.sources.index.client import SearchIndex
+from idlegap.sources.index.documents import is_live
+from idlegap.sources.logs.reader import read_logs
+from idlegap.sources.logs.walk import has_logs
+from idlegap.sources.pipelines.assembly import read_settings
+
+DEFAULT_CACHE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a drill will do, to be shown before it does it."""
+
+    case: Case
+    address: Address
+    index: str
+    index_name: str
+    statement: str
+    key: str
+    wait_timeout: int
+    idle_seconds: float
+    wait_seconds: float
+    cache_seconds: float
+    lookups: int
+    log_case: Case | None  # whose logs are the copier's own, if it has any
+
+    @property
+    def quiet_seconds(self) -> float:
+        return max(self.idle_seconds, self.cache_seconds)
+
+
+def _log_case(case: Case, is_own_database: bool) -> Case | None:
+    """The case's own logs serve only where the drill is on the case's own database."""
+    logs = case.logs.model_copy(update={"paths": case.drill.log, "sources": ()}) if case.drill.log else case.logs
+    found = case.model_copy(update={"logs": logs})
+    # A log index or a pipe runs behind the copier, so a restart could be missing from it.
+    are_files = not any("://" in path or path == "-" for source in (logs, *logs.sources) for path in source.paths)
+    if case.drill.log and not are_files:
+        raise IdlegapError("The drill's --log must be the file that the copier is writing, not an index or a pipe.")
+    if not (case.drill.log or (is_own_database and are_files and has_logs(case))):
+        return None
+    read_logs(found)  # a log that cannot be read must stop the drill before it writes
+    return found
+
+
+def _refuse_what_cannot_be_undone(statement: str, case: Case) -> None:
+    """A table without transactions keeps whatever a statement changed, so there its rows are counted first."""
+    try:
+        update = parse_one(statement, read="mysql")
+    except SqlglotError:
+        return  # the server will say what is wrong with it
+    if not isinstance(update, exp.Update):
+        return
+    names = ", ".join(literal(table.name, is_number=False) for table in update.this.find_all(exp.Table))
+    schemas = ", ".join(
+        literal(table.db, False) if table.db else "DATABASE()" for table in update.this.find_all(exp.Table)
+    )
+    without_transactions = (
+        "SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine) "
+        f"WHERE transactions <> 'YES' AND table_schema IN ({schemas}) AND table_name IN ({names})"
+    )
+    clauses = (update.this, update.args.get("where"), update.args.get("limit"))
+    matching = "SELECT 1 FROM " + " ".join(clause.sql("mysql") for clause in clauses if clause)
+    with Queries(case) as queries:
+        if queries.session.rows(without_transactions, "the drill's statement"):
+            count = int(queries.session.rows(f"SELECT COUNT(*) FROM ({matching}) AS q", "the drill's statement")[0][0])
+            if count != 1:
+                raise IdlegapError(
+                    f"The drill's statement matches {count} rows, and its table cannot roll that back, so it was not "
+                    "run. It must change one."
+                )
+
+
+def _cache_seconds(lookups: list[Plugin]) -> float:
+    """jdbc_streaming repeats a result, good or bad, for this long. Until then an edit never reaches the connection."""
+    given = [str(one.get("cache_expiration", DEFAULT_CACHE_SECONDS)) for one in lookups]
+    if unknown := [one for one in given if not re.fullmatch(NUMBER, one)]:
+        raise IdlegapError(f"The drill must outwait the lookup's cache, but cache_expiration is {unknown[0]}. Set it.")
+    return max([DEFAULT_CACHE_SECONDS, *map(float, given)]) + 0.5
+
+
+def plan_drill(case: Case) -> Plan:
+    settings = case.drill
+    url, index = settings.url or case.database.url, settings.index or case.index.source
+    if not (url and index and settings.statement and settings.key):
+        raise IdlegapError(
+            "A drill needs --statement and --key, a database and an index: as options, or under [drill]."
+        )
+    statement = read_text(case.path(settings.statement)) if is_statement(settings.statement) else settings.statement
+    tokens = tokens_of(statement, "the drill's statement", "mysql")
+    if tokens[0].text.upper() not in ("UPDATE", "CALL") or any(one.token_type.name == "SEMICOLON" for one in tokens):
+        raise IdlegapError("The drill's statement must be one UPDATE or CALL that edits one product.")
+    address, name = Address.parse(url), index
+    if is_live(index, case):
+        with closing(SearchIndex(index, case)) as client:
+            name = client.name
+    limit = server_state(address)["wait_timeout"]
+    idle, wait = settings.idle_seconds or round(limit * 1.1 + 2), settings.wait_seconds or case.catalog.lag_seconds
+    # The case's label is its own database's, which the drill may not be using.
+    is_own_database = case.database.url in (None, url)
+    environment = settings.environment or (case.environment if is_own_database else "")
+    staged = case.changed(database={"url": url}).model_copy(update={"environment": environment})
+    statement = statement[: tokens[-1].end + 1]
+    _refuse_what_cannot_be_undone(statement, staged)
+    pipelines = read_settings(case.pipeline.paths, case.folder).pipelines if case.pipeline.paths else ()
+    lookups = [lookup for pipeline in pipelines for lookup in plugins(pipeline.filters, "jdbc_streaming")]
+    return Plan(
+        case=staged,
+        address=address,
+        index=index,
+        index_name=name,
+        statement=statement,
+        key=settings.key,
+        wait_timeout=limit,
+        idle_seconds=idle,
+        wait_seconds=wait,
+        cache_seconds=_cache_seconds(lookups),
+        lookups=max(len(case.catalog.all_lookups), 1),
+        log_case=_log_case(case, is_own_database),
+    )

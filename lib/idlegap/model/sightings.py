@@ -1,0 +1,40 @@
+"""What a drill saw of the copier. Times are seconds on the drill's own steady clock, except those within logs."""
+
+from dataclasses import dataclass
+
+from idlegap.model.observations import Evidence
+
+
+@dataclass
+class SeenConnection:
+    user: str
+    first_seen: float
+    last_seen: float
+    uses: list[float]
+
+
+@dataclass(frozen=True)
+class Edit:
+    written: float
+    arrived: float  # or when the drill gave up
+    changed_every_lookup: bool  # the document came with other variants than it had, which no cache could give
+
+
+@dataclass(frozen=True)
+class LogReadings:
+    """The copier's log, as it stood at three moments."""
+
+    before_wait: Evidence
+    after_wait: Evidence
+    after_edit: Evidence
+
+
+@dataclass(frozen=True)
+class Sightings:
+    lookups: int  # that the pipeline makes for each product
+    warm_up: Edit
+    first: Edit
+    second: Edit
+    connections: list[SeenConnection]
+    log: LogReadings | None
+    knows_start_lines: bool  # the case says how this copier's log shows a start

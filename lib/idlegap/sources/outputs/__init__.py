@@ -1,0 +1,1 @@
+"""Everything that idlegap writes to a user's disk."""

@@ -1,0 +1,151 @@
+"""Tables as people save them: delimited text, Excel, JSON Lines and Parquet, read without changing a value."""
+
+import datetime as dt
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from idlegap.model.errors import IdlegapError
+from idlegap.model.numerals import DecimalMark, find_numerals
+from idlegap.model.table import ColumnType, Table, column_name
+from idlegap.sources.files import describe, naming, read_text
+from idlegap.sources.json_text import parse_json
+from idlegap.sources.tables.delimited import read_delimited
+from idlegap.sources.tables.grid import HEADER_WITHIN, Grid, Keep, data_rows, header_row, headings
+
+MAX_UNZIPPED_BYTES = 1 << 30
+_NESTED = msgspec.json.Encoder(enc_hook=str, decimal_format="number", order="sorted")
+
+
+def read_table(path: Path, decimal_mark: DecimalMark | None = None, keep: Keep | None = None) -> Table:
+    origin, keep = describe(path), keep or Keep()
+    suffix = Path(re.sub(r"\.(?:gz|bz2|xz|zst)$", "", path.name.lower())).suffix
+    if suffix == ".parquet":
+        return Table(str(path), *_parquet(path), origin)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return Table(str(path), *_json_lines(path), origin)
+    is_sheet = suffix in (".xlsx", ".xlsm", ".xls", ".ods")
+    grid, cell_types = _spreadsheet(path) if is_sheet else (read_delimited(path), {})
+    names = headings(grid, keep, path)
+    frame = data_rows(grid, list(names), keep)
+    frame.columns = unique_names(names.values())
+    kinds = {name: cell_types.get(position) for name, position in zip(frame.columns, names, strict=True)}
+    types: dict[str, ColumnType] = {name: "number" if kind == "number" else "any" for name, kind in kinds.items()}
+    untyped = {name: frame[name] for name in frame.columns if types[name] == "any"}
+    numerals = find_numerals(untyped, decimal_mark, grid.has_semicolons)
+    # A sheet that keeps digits as text does so to keep them as they are.
+    numerals |= {name: replace(numerals[name], is_formatted=False) for name in numerals if kinds[name] == "text"}
+    return Table(str(path), frame, types, origin, numerals, passed_over=grid.titles + len(grid.body) - len(frame))
+
+
+def text_of(value: Any) -> str | None:
+    match value:
+        case None | str():
+            return value
+        case bool():
+            return str(int(value))
+        case float():
+            return repr(value).removesuffix(".0")
+        case bytes():
+            return value.hex().upper()
+        case dt.datetime():
+            return value.isoformat(" ")
+        case dict() | list():
+            return msgspec.json.format(_NESTED.encode(value), indent=0).decode()
+    return str(value)
+
+
+def from_values(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
+    """Python values as text, with the type of each column as its values show it."""
+    columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) or [()] * len(names)
+    types: dict[str, ColumnType] = {}
+    for name, values in zip(names, columns, strict=True):
+        seen = set(map(type, values)) - {type(None)}
+        is_number, is_time = seen <= {int, float, Decimal, bool}, seen <= {dt.datetime, dt.date}
+        types[name] = "any" if not seen else "number" if is_number else "time" if is_time else "text"
+    series = [
+        pl.Series(name, [text_of(one) for one in values], pl.String)
+        for name, values in zip(names, columns, strict=True)
+    ]
+    return pl.DataFrame(series), types
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Lower-cased, as Logstash has them. A second `id` becomes `id (2)`."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        name = column_name(name)
+        seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return unique
+
+
+def _parquet(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
+    try:
+        with naming(path), path.open("rb") as file:
+            frame = pl.read_parquet(file)
+    except pl.exceptions.PolarsError:
+        raise IdlegapError(f"{path}: this is not a whole Parquet file.") from None
+    # Python's own times stop at microseconds.
+    fine = [name for name, kind in frame.schema.items() if isinstance(kind, pl.Datetime) and kind.time_unit == "ns"]
+    fine = [name for name in fine if (frame[name].cast(pl.Int64) % 1000 != 0).any()]
+    frame = frame.with_columns(frame[name].cast(pl.String) for name in fine)
+    return from_values(unique_names(frame.columns), frame.iter_rows())
+
+
+def _json_lines(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        rows = parse_json(text, str(path))
+    else:
+        lines = enumerate(text.split("\n"), 1)
+        rows = [parse_json(line, f"{path}, line {number}") for number, line in lines if line.strip()]
+    if not rows or not all(isinstance(row, dict) for row in rows):
+        raise IdlegapError(f"{path}: the file is empty, or is not one JSON object to a line.")
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    return from_values(unique_names(names), ([row.get(name) for name in names] for row in rows))
+
+
+def _spreadsheet(path: Path) -> tuple[Grid, dict[int, ColumnType]]:
+    """With the type of each column whose cells all have one."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(one.file_size for one in archive.infolist()) > MAX_UNZIPPED_BYTES:
+                raise IdlegapError(f"{path}: it unpacks to more than the limit of 1 GB. Save it as CSV.")
+    try:
+        book = CalamineWorkbook.from_path(path)
+        visible = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in visible}
+    except CalamineError as error:
+        raise IdlegapError(f"{path}: this spreadsheet cannot be read ({error}).") from None
+    # A cover or a sheet of notes is no table.
+    tables = {
+        name: rows for name, rows in sheets.items() if sum(sum(cell != "" for cell in row) > 1 for row in rows) > 1
+    }
+    tables = tables or dict(islice(((name, rows) for name, rows in sheets.items() if rows), 1))
+    if len(tables) != 1:
+        found = f"several sheets hold tables ({', '.join(tables)}). Keep one in the file" if tables else "it is empty"
+        raise IdlegapError(f"{path}: {found}.")
+    cells = next(iter(tables.values()))
+    rows = [[text_of(cell) or None for cell in row] for row in cells]
+    start, positions = header_row(rows[:HEADER_WITHIN]), range(len(rows[0]))
+    body = pl.DataFrame(rows[start + 1 :], schema={str(position): pl.String for position in positions}, orient="row")
+    seen = ({type(row[position]) for row in cells[start + 1 :] if row[position] != ""} for position in positions)
+    cell_types: dict[int, ColumnType] = {
+        position: "text" if types == {str} else "number"
+        for position, types in enumerate(seen)
+        if types == {str} or (types and types <= {int, float})
+    }
+    return Grid(rows[start], body, titles=sum(any(row) for row in rows[:start])), cell_types
