@@ -53,6 +53,42 @@ def test_polls_that_fail_lead_the_verdict(tmp_path, error, end, other_input):
     assert repr(result).startswith("Polls") and "seen to succeed" not in repr(result)
 
 
+@pytest.mark.parametrize("cut", [0, 1])
+def test_a_statement_that_its_own_error_follows_is_no_success(tmp_path, cut):
+    shop, lines = Shop(seconds=2 * DAY), []
+    for time, line in simulate(shop).log:
+        lines.append((time, line))
+        if time >= DAY:
+            lines.append((time, f"{line[:25]}[WARN ][logstash.inputs.jdbc][main][products] {AMBIGUOUS}"))
+    (stall,) = diagnose(write(tmp_path / "a.log", text_of(lines[: len(lines) - cut]))).finding.stalls
+    assert (stall.end, stall.polls) == (None, 1440 - cut)
+
+
+@pytest.mark.parametrize("shop", [{}, {"fixed_at": 2 * DAY}], ids=["one statement", "a statement that was edited"])
+def test_an_input_that_ceases_while_its_log_goes_on_is_not_clear(tmp_path, shop):
+    lines = simulate(Shop(seconds=4 * DAY, other_input=True, **shop)).log
+    assert doubts(diagnose(write(tmp_path / "a.log", text_of(lines)))) == []
+    hung = [(time, line) for time, line in lines if time < 3 * DAY or "[products]" not in line]
+    assert doubts(diagnose(write(tmp_path / "a.log", text_of(hung)))) == ["polls_ceased"]
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ('[DEBUG][logstash.filters.jdbcstreaming] config @tag_on_failure = ["_jdbcstreamingfailure"]', "clear"),
+        ("[INFO ][logstash.outputs.elasticsearch][main] Failed to perform request {:message=>1}", "clear"),
+        ("[WARN ][logstash.outputs.elasticsearch][main] Attempted to resurrect connection to dead ES", "not_proved"),
+        ("[WARN ][logstash.outputs.elasticsearch][main] Could not index event to Elasticsearch.", "not_proved"),
+        ("[WARN ][logstash.filters.json][main] Error parsing json {:exception=>#<ParserError>}", "not_proved"),
+        ("[INFO ][logstash.outputs.elasticsearch][main] Retrying individual bulk actions that failed", "not_proved"),
+        ("[ERROR][logstash.filters.jdbc.readonlydatabase][main] Table 'shop.x' doesn't exist", "not_proved"),
+    ],
+)
+def test_what_else_logstash_logs(tmp_path, line, status):
+    text = f"[2026-11-02T00:00:00,000]{line}\n" + text_of(simulate(Shop(seconds=DAY)).log)
+    assert diagnose(write(tmp_path / "a.log", text)).finding.status == status
+
+
 def test_one_failed_poll_that_the_next_makes_up_for_is_no_stall(tmp_path):
     result = diagnose(write(tmp_path / "a.log", with_failing_polls(Shop(seconds=2 * DAY), DAY, DAY + 60, REFUSED)))
     assert (result.finding.stalls, result.finding.status) == ((), "clear")

@@ -132,3 +132,26 @@ def test_right_after_a_repair_a_product_that_still_differs_is_not_clear(audit, n
 def test_a_log_that_cannot_be_read_is_named(audit, tmp_path):
     found = audit(ROWS.format(name="Desk", edited="2026-01-01 09:00:00"), HELD, "--log", tmp_path / "gone.log")[1]
     assert [item["what"] for item in found["unchecked"] if "gone.log" in item["message"]] == ["reasons_unknown"]
+
+
+@pytest.mark.parametrize(("written", "held"), [("1.10", 1.1), ("1e10", 10000000000), ("no", False)])
+def test_among_words_a_value_is_a_word(audit, written, held):
+    documents = [{"id": 1, "v": held}, {"id": 2, "v": "se"}, {"id": 3, "v": "dk"}]
+    assert audit(f"id,v\n1,{written}\n2,se\n3,dk\n", documents)[1]["stale"] == ["1"]
+
+
+def test_a_number_that_documents_hold_as_text_names_the_option_that_compares_by_value(audit):
+    rows, documents = "id,price\n1,10.50\n2,3.00\n", [{"id": 1, "price": "10.5"}, {"id": 2, "price": "4"}]
+    assert audit(rows, documents)[1]["numbers_held_as_text"] == ["price"]
+    assert audit(rows, documents, "--numbers", "price")[1]["stale"] == ["2"]
+
+
+def test_a_failure_tag_is_damage_though_the_lookup_was_not_given(audit):
+    found = audit("id,name\n1,Lamp\n", [{"id": 1, "name": "Lamp", "offers": [{}], "tags": ["_jdbcstreamingfailure"]}])
+    assert found[1]["broken"] == ["1"]
+
+
+def test_both_versions_of_a_secret_are_masked(audit, tmp_path):
+    audit("id,api_key\n1,hush-1\n", [{"id": 1, "api_key": "hush-2", "note": "password=hush-3"}])
+    settings = case(catalog={"products": str(tmp_path / "p.csv")}, index={"source": str(tmp_path / "i.ndjson")})
+    assert "hush" not in api.audit(settings).versions(1).to_html()

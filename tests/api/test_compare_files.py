@@ -41,6 +41,8 @@ def sheet(path, *rows):
         ("id;p;v\n1;1.277,90;1.200\n", "id;p;v\n1;1.277,90;1200\n", ["--numbers", "v"]),
         ("id,v\n1, 5\n2,6\n", "id,v\n1,5\n2,6\n", ["--numbers", "v"]),
         ("id;p;v\n1;1.277,90;8.471\n", "id,p,v\n1,1277.90,8.471\n", ["--text", "v"]),
+        ("id,v\n1,2026-11-13 09:15:00\n", "id,v\n1,13/11/2026 09:15\n", ["--dates", "v"]),
+        ('id\tv\n1\t"Lamp"\n', "id,v\n1,Lamp\n", ["--quoted-tabs"]),
         (",v\n1,a\n2,b\n", ",v\n5,a\n6,b\n", ["--ignore", "column 1"]),
         (",v\n0,a\n1,b\n", "v\na\nb\n", ["--ignore", "column 1"]),
         ("id,v\n1,NULL\n2,b\n", "id,v\n1,\n2,b\n", ["--null", "NULL"]),
@@ -63,6 +65,9 @@ def test_two_readings_are_a_difference_and_the_named_option_takes_the_other(comp
         ("sku\tprice\nA\t1\nNULL\tNULL\n", "sku\tprice\nA\t1\n"),
         ("id,,v\n1,x,a\n", "id,,v\n1,y,a\n"),
         ("name,price\n3M tape,5\n7UP,2\nTotal Care,9\n", "name,price\n3M tape,5\n7UP,2\nTotal Care,0\n"),
+        ("tags\nred\ngreen\nblue,big\nblue,small\n", "tags\nyellow\nblue,big\nblue,small\n"),
+        ("sku,name,,\nA,Lamp,,\nB,Sofa,red,L\nC,x,y,z\n", "sku,name,,\nZ,Vase,,\nB,Sofa,red,L\nC,x,y,z\n"),
+        ("1,a\n2,b\n", "1,A\n2,b\n"),
         ("name\nname\nLamp\n", "name\nLamp\n"),
         ('id\tname\n1\t"Best"\n', "id\tname\n1\tBest\n"),
         ("id,code\n1,007\n", "id,code\n1,7\n"),
@@ -91,6 +96,11 @@ def test_a_difference_is_never_tidied_away(compare, old, new):
 def test_a_file_as_people_save_it_equals_the_clean_one(compare, saved):
     status, found = compare('id,name,price,stock\n1,"TV 32""",1277.90,1200\n2,Desk,230.50,33\n', saved)
     assert (status, found["status"], found["new_rows"]) == (0, "clear", 2)
+
+
+def test_tabs_from_other_programs_keep_their_paths_and_empty_texts(compare):
+    assert compare('id\tv\n1\t""\n', 'id,v\n1,""\n')[0] == 0
+    assert compare("id\tv\n1\tC:\\temp\n", "id,v\n1,C:\\temp\n")[0] == 0
 
 
 def test_a_spreadsheet_says_which_cells_are_numbers(compare, tmp_path):

@@ -1,6 +1,7 @@
 """A repair that we propose is safe to run. The plans are run, on real servers."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -40,7 +41,8 @@ def audit(tmp_path):
             stamp = {"@timestamp": (moment + timedelta(seconds=20)).isoformat()} if stamped else {}
             source = {"id": key, "name": "old" if key == 3 else "new", **stamp}
             lines.append(json.dumps({"_index": "shop", "_id": str(key), "_source": source}) + "\n")
-        catalog = {"products": write(tmp_path / "p.sql", "SELECT id, name FROM items"), "table": "items"}
+        statement = settings.pop("statement", "SELECT id, name FROM items WHERE updated_at > :sql_last_value")
+        catalog = {"products": write(tmp_path / "p.sql", statement)}
         index = {"source": write(tmp_path / "index.ndjson", "".join(lines)), "as_of": datetime.now(UTC)}
         database = {"url": url, "timezone": settings.pop("db_zone", None)}
         return api.audit(case(database=database, catalog=catalog, index=index, **settings))
@@ -134,6 +136,8 @@ def test_a_column_that_the_server_stamps_is_in_the_servers_zone(audit, mariadb, 
         ("INT", lambda moment: moment.hour + 1, "unknown_type"),
         ("VARCHAR(20)", wall("+00:00", "%d/%m/%Y %H:%M"), "unknown_type"),
         ("INT UNSIGNED", lambda moment: int(moment.timestamp()) + 86400, "ahead"),
+        ("DATETIME", lambda moment: wall("+00:00")(moment - timedelta(hours=6)), "unknown_zone"),
+        ("TIMESTAMP NULL", lambda moment: wall("+00:00")(moment - timedelta(hours=6)), "unknown_zone"),
         ("TIMESTAMP NULL", wall("-03:00"), "unknown_zone"),
     ],
 )
@@ -155,6 +159,44 @@ def test_sqlite_gets_its_own_zone_and_spelling(audit, tmp_path, form):
         after = datetime.now(UTC) + timedelta(seconds=1)
         moved = f"SELECT id, LENGTH(updated_at) FROM items WHERE updated_at BETWEEN {spell(before)} AND {spell(after)}"
         assert shop.execute(moved).fetchall() == [(3, len(spell(before)) - 2)]
+
+
+@pytest.mark.parametrize(
+    ("rest", "column"),
+    [
+        ("FROM items WHERE synced_at > :sql_last_value", "synced_at"),
+        ("FROM items WHERE UNIX_TIMESTAMP(updated_at) > :sql_last_value", "updated_at"),
+        ("FROM items i JOIN other o USING (id) WHERE GREATEST(o.at, i.updated_at) > :sql_last_value", "updated_at"),
+        ("FROM items i JOIN other o USING (id) WHERE o.at > :sql_last_value", None),
+        ("FROM items WHERE id > :sql_last_value", None),
+        ("FROM items WHERE computed > :sql_last_value", None),
+    ],
+)
+def test_the_plan_moves_the_column_that_the_poller_watches(audit, mariadb, database, rest, column):
+    edited = edit_times()
+    make_items(mariadb, database, "DATETIME", wall("+00:00"), edited)
+    mariadb.run(
+        "ALTER TABLE items ADD synced_at DATETIME, ADD computed DATETIME AS (updated_at)",
+        "UPDATE items SET synced_at = updated_at",
+        "CREATE TABLE other SELECT id, updated_at at FROM items",
+        database=database,
+    )
+    key = "i.id" if "JOIN" in rest else "id"
+    plan = audit(mariadb.url(database), edited, statement=f"SELECT {key}, name {rest}").repair_sql
+    assert re.findall(r"SET `(\w+)`", plan) == ([column] if column else [])
+
+
+def test_a_delete_follows_its_documents_routing(tmp_path, search, index, mariadb, database):
+    mariadb.run("CREATE TABLE items (id INT PRIMARY KEY) SELECT seq id, seq price FROM seq_1_to_9", database=database)
+    fill(index, [], shards=5)
+    for key in range(1, 14):
+        request("PUT", f"{index}/_doc/{key}?routing=br&refresh=true", {"id": key, "price": key})
+    catalog = {"products": write(tmp_path / "p.sql", "SELECT * FROM items")}
+    live = case(database={"url": mariadb.url(database)}, catalog=catalog, index={"source": index})
+    api.snapshot(live, tmp_path / "saved")
+    saved = api.audit(live.changed(index={"source": str(tmp_path / "saved")}))
+    request("POST", f"{search}/_bulk?refresh=true", saved.files()["repair-deletes.ndjson"])
+    assert api.audit(live).finding.status == "clear"
 
 
 def test_a_plan_does_nothing_once_the_clocks_have_changed(mariadb):
@@ -186,8 +228,11 @@ def product(key):
         ({501: product(501)}, False, {}),
         ({501: {"id": 501, "name": "Lamps"}, 502: product(502) | {"body": "Text"}}, True, {}),
         ({501: product(501) | {"type": "category"}}, True, {"type": "product"}),
+        ({501: product(501) | {"tags": ["category"]}}, True, {"tags": ["product"]}),
+        ({501: product(501) | {"shop": {"code": "ar"}}}, True, {"shop": {"code": "br"}}),
+        ({key: product(key) for key in range(501, 600)}, True, {}),
     ],
-    ids=["other fields", "ids that overlap", "the same fields", "one index", "one index with types"],
+    ids=["other fields", "ids that overlap", "the same fields", "one index", "types", "tags", "shops", "too many"],
 )
 def test_only_this_catalogues_documents_are_deleted(
     tmp_path, search, mariadb, database, articles, shares_the_index, extra
@@ -212,8 +257,8 @@ def test_only_this_catalogues_documents_are_deleted(
         gone = held - request("GET", f"{alias}/_count")["count"]
     finally:
         request("DELETE", f"{search}/{','.join(names)}")
-    overlaps = min(articles) < 30  # then too few products are sound to show what the index holds
-    assert (result.finding.repair.deleted, gone) == (((), 0) if overlaps else (("99",), 1))
+    is_in_doubt = len(articles) > 30  # then the sound products are too few to show what the index holds
+    assert (result.finding.repair.deleted, gone) == (((), 0) if is_in_doubt else (("99",), 1))
     assert {result.finding.repair.left[str(key)] for key in articles if key > 30} == {"foreign"}
 
 

@@ -82,6 +82,22 @@ def test_the_same_logs_read_better_correct_the_entry_though_they_grew_and_were_p
     assert [hit.time - timedelta(hours=3) for hit in again.entry.logs.hits] == [hit.time for hit in first.hits]
 
 
+def test_a_mended_zone_doubles_nothing_though_a_log_is_gone(tmp_path, report):
+    log(tmp_path, "a.log", FAILING)
+    other = log(tmp_path, "b.log", WEEK)
+    report(logs={"timezone": "UTC"})
+    other.unlink()
+    assert report().finding.entry.logs.failures == 5
+
+
+def test_a_later_log_that_covers_more_counts_for_more(tmp_path, report):
+    lines = simulate(WEEK).log
+    write(tmp_path / "logs/a.log", text_of([line for line in lines if line[0] < 2 * DAY]))
+    report()
+    write(tmp_path / "logs/a.log", text_of([line for line in lines if line[0] > DAY]))
+    assert "cover only 86%" in page(report())
+
+
 def test_an_entry_of_the_first_release_stands_against_less_and_gives_way_to_as_much(tmp_path):
     init(tmp_path, example=True)
     shutil.copytree(CASES / "stored" / "history", tmp_path / "history")
@@ -110,6 +126,10 @@ def test_a_lesser_check_of_search_does_not_replace_a_whole_one(tmp_path, report)
     index = index_of(tmp_path, "1,Lamp,2026-11-01 09:00:00\n", OLD)
     assert "1 product is wrong" in page(report(index + CATALOG))
     assert "1 product is wrong" in page(report(index))  # with no catalogue
+    write(tmp_path / "ids.csv", "id\n1\n")
+    assert "1 product is wrong" in page(report(index + 'catalog.products = "ids.csv"'))  # with fewer columns
+    index = index_of(tmp_path, "1,Old lamp,2026-11-01 09:00:00\n", OLD, "2026-11-08T03:00:00")
+    assert "1 product is wrong" in page(report(index + CATALOG))  # from before the damage
     index = index_of(tmp_path, "1,Lamp,2026-11-09 07:59:50\n", OLD, "2026-11-09T08:00:00")
     assert "1 product is wrong" in page(report(index + CATALOG))  # just repaired, and not yet copied
     copied = {"1": {"id": 1, "name": "Lamp", "updated_at": "2026-11-09T10:59:50Z"}}
@@ -138,18 +158,19 @@ def test_only_what_is_known_to_be_safe_reaches_the_page_and_the_history(tmp_path
     result = report(index + CATALOG + 'incidents.path = "canary.csv"\ntimers = [{ name = "canary", seconds = 28800 }]')
     published = result.show()._repr_html_() + history_file(result.case, "2026-W45").read_text()
     assert "canary" not in published.lower()
-    assert "5 products were hit" in page(result) and "5 products are wrong" in page(result)
+    assert "1 product was hit" in page(result) and "5 products are wrong" in page(result)
     assert "Lamp 2.5 L (red) (1)" in page(result)
 
 
-def test_an_address_that_the_first_release_saved_is_not_published(tmp_path, report):
+@pytest.mark.parametrize("key", ["canary@example.test", "5511987654317"])
+def test_a_private_key_that_the_first_release_saved_is_not_published(tmp_path, report, key):
     log(tmp_path, "a.log", WEEK)
     stored = json.loads((CASES / "stored/history/case/2026-W46.json").read_text())
-    stored["result"]["logs"]["hits"][0]["key"] = "canary@example.test"
+    stored["result"]["logs"]["hits"][0]["key"] = key
     write(tmp_path / "history/case/2026-W46.json", json.dumps(stored))
     result = report(week="2026-W46")
     assert "3 products were hit" in page(result)
-    assert "canary" not in page(result) + history_file(result.case, "2026-W46").read_text()
+    assert key not in page(result) + history_file(result.case, "2026-W46").read_text()
 
 
 @pytest.mark.parametrize("failed", ["diagnose", "audit", "review", "watermark", "compare"])

@@ -135,10 +135,19 @@ def test_a_restart_during_the_wait_proves_nothing(staging, drill_with, log, expe
         assert drill_with(lambda: copier.send_signal(signal.SIGUSR2), 4, log=log) == expected
 
 
-@pytest.mark.parametrize("fix", [{"keep_alive_every": 1}, {"renew_after": 1.5}])
+@pytest.mark.parametrize("fix", [{"keep_alive_every": 1}, {"renew_after": 1.2}])
 def test_a_fix_that_keeps_the_connection_busy_is_proved_by_the_lookups_own_lines(staging, drill_with, fix):
     with staging(logs_lookups=True, cache_seconds=1, **fix):
-        assert drill_with(log="copier.log") == ("passed", None, [], None)
+        assert drill_with(log="copier.log", idle_seconds=7) == ("passed", None, [], None)
+
+
+def test_an_account_that_cannot_see_the_copiers_connections_proves_nothing(staging, server, drill_with):
+    with staging(logs_lookups=True, cache_seconds=1) as copier:
+        account = f"{copier.database}@'127.0.0.1'"
+        server.run(f"CREATE USER {account}", f"GRANT SELECT, UPDATE ON {copier.database}.* TO {account}")
+        url = f"mysql://{copier.database}@127.0.0.1:{server.port}/{copier.database}"
+        found = drill_with(lambda: copier.send_signal(signal.SIGUSR1), 3.6, log="copier.log", url=url)
+    assert found == ("passed", None, ["connections_not_seen"], "not_witnessed")
 
 
 def test_a_pass_that_the_first_release_saved_is_no_proof():
@@ -147,7 +156,7 @@ def test_a_pass_that_the_first_release_saved_is_no_proof():
 
 def test_a_fix_on_one_system_does_not_vouch_for_another_that_still_fails():
     before, after = load_experiments(CASES / "stored").drills
-    after = replace(after, lookup_ran=True, kept_running=True)
+    after = replace(after, lookup_ran=True, kept_running=True, saw_connections=True)
     assert prove([replace(before, target="production"), before, after]).gap == "fails_elsewhere"
 
 
@@ -186,7 +195,7 @@ def test_nothing_is_written_without_consent_or_to_several_rows(tmp_path, staging
 )
 def test_what_counts_as_proof(change, gap):
     before, after = load_experiments(CASES / "stored").drills
-    after = replace(after, lookup_ran=True, kept_running=True)
+    after = replace(after, lookup_ran=True, kept_running=True, saw_connections=True)
     assert prove([before, replace(after, **change)]).gap == gap
     for outcome in ("failed", "void"):
         again = replace(before, time=after.time + timedelta(days=1), outcome=outcome)

@@ -157,7 +157,7 @@ def test_an_edited_file_of_a_report_stays_as_it_is(workspace, tmp_path, name):
     write(out / name, "mine")
     done = process("report", workspace, "--out", out)
     assert (done.returncode, name in done.stderr, (out / name).read_text()) == (2, True, "mine")
-    assert "Last week" not in page(out)
+    assert name == "report.html" or page(out) == "Last week's all-clear"  # a refusal changes nothing
 
 
 def test_files_that_the_user_adds_to_a_report_outlive_its_reruns(workspace, tmp_path):

@@ -116,7 +116,7 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, content):
         (b"7z\xbc\xaf\x27\x1c" + RECORDED, "7-Zip"),
         (zipped({"a": zipped({"b": zipped({"c": zipped({"d": zipped({"e.log": RECORDED})})})})}), "nested deeper"),
         (zipped({f"{number}.log": b"" for number in range(11)}), "more than the limit"),
-        (zipped({"a.log": RECORDED, "app.log": b"no times here\n"}), "/app.log: no timestamp"),
+        (zipped({"a.log": RECORDED, "app.log": b"an error with no time\n"}), "/app.log: no timestamp"),
     ],
     ids=range(4),
 )
@@ -132,6 +132,10 @@ def test_what_cannot_be_read_whole_is_refused(tmp_path, monkeypatch, content, wo
         ("README.txt", b"2026-11-20 08:00 ERROR is what we saw\n", "not_a_log", "clear"),
         ("hostname", b"sync-1\n", "not_a_log", "clear"),
         ("pasted.txt", b"Communications link failure\n", "unknown_file", "not_proved"),
+        ("app2.txt", b"Lost connection to MySQL server\n", "unknown_file", "not_proved"),
+        (".old/app2.txt", b"Lost connection to MySQL server\n", "unknown_file", "not_proved"),
+        ("nohup.out", b"Using bundled JDK\n", "not_a_log", "clear"),
+        ("gc.log.0", b"[0.012s][info][gc] Using G1\n", "not_a_log", "clear"),
         ("export.xlsx", zipped({"sheet.xml": b"<a/>"}), "unknown_file", "not_proved"),
     ],
 )

@@ -75,7 +75,7 @@ def test_the_binary_log_is_read_under_the_same_demand(mariadb, home):
 
 @pytest.mark.parametrize("options", ["", "?ssl=false", "?sslMode=PREFERRED", "?useSSL=false&socketTimeout=5"])
 def test_without_a_demand_a_plain_server_serves(mariadb, home, options):
-    write(home / ".my.cnf", "[mysqld]\nssl-cert=server.pem\n[client]\nskip-ssl\n")
+    write(home / ".my.cnf", "[mysqld]\nssl-cert=server.pem\n[client]\nssl\nskip-ssl\n!include absent.cnf\n")
     assert cipher(mariadb.url("mysql") + options) == ""
 
 

@@ -1,6 +1,5 @@
 """How the values of two results are read before they are compared. Where two readings are possible, the stricter."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -17,6 +16,7 @@ from idlegap.model.table import TOTALS, column_name
 # "digits" sets aside only the marks between them, so 1.277,90 is 1277.90 and is not 1277.9. "value" sets aside both.
 Reading = Literal["as_written", "digits", "value"]
 _NUMERIC = ("number", "float")
+_LIKE_A_DATE = r"[0-9]+[-/.][0-9]+[-/.][0-9]+|[A-Za-z]{3}.* [0-9]{4}|^[3-6][0-9]{4}(?:[.,][0-9]+)?$"
 LOOKED_AT_ROWS = 10_000  # of those that differ, to find another reading
 
 
@@ -115,11 +115,23 @@ def _by_value(values: pl.Series, column: Column, pair: Pair) -> pl.Series:
     return plain_numbers(with_points(values, "plain" if notation == "unclear" else notation, pair.name))
 
 
+def _without_quoting(values: pl.Series) -> pl.Series:
+    return values.str.replace(r'^"(.*)"$', "${1}").str.replace_many({"\t": "\\t", "\n": "\\n"})
+
+
+def _are_dates_spelled_apart(old: pl.Series, new: pl.Series) -> bool:
+    sides = [side.drop_nulls() for side in (old, new)]
+    if not all(len(side) and side.str.contains(_LIKE_A_DATE).all() for side in sides):
+        return False
+    old_forms, new_forms = (set(side.str.replace_all("[0-9]", "0")) for side in sides)
+    return not old_forms & new_forms and any(side.str.contains("[-/: ]|[.].*[.]").all() for side in sides)
+
+
 def _column_readings(old: pl.Series, new: pl.Series, pair: Pair) -> Iterator[OtherReading]:
     alike = _alike(old, new)
     if alike == max(len(old), len(new)):
         return
-    if re.fullmatch(r"column \d+", pair.name):
+    if pair.name == "column 1":
         yield OtherReading("--ignore", pair.name)
     if "any" not in (pair.old.type, pair.new.type):
         return
@@ -127,6 +139,12 @@ def _column_readings(old: pl.Series, new: pl.Series, pair: Pair) -> Iterator[Oth
         if _alike(old.replace(word, None), new.replace(word, None)) > alike:
             yield OtherReading("--null", word)
             return
+    if _alike(*map(_without_quoting, (old, new))) > alike:
+        yield OtherReading("--quoted-tabs")
+        return
+    if _are_dates_spelled_apart(old, new):
+        yield OtherReading("--dates", pair.name)
+        return
     is_unclear = any(side.numerals and side.numerals.notation == "unclear" for side in (pair.old, pair.new))
     digits = (side.str.replace_all(r"[.,]", "") for side in (old, new))
     only_marks_differ = _alike(*digits) > alike
@@ -139,7 +157,7 @@ def _column_readings(old: pl.Series, new: pl.Series, pair: Pair) -> Iterator[Oth
 
 def other_readings(old: pl.Series, new: pl.Series, pairs: list[Pair], unshared: list[str]) -> list[OtherReading]:
     """For the rows that have no twin, and the columns that only one side has."""
-    found = [OtherReading("--ignore", name) for name in unshared if re.fullmatch(r"column \d+", name)]
+    found = [OtherReading("--ignore", name) for name in unshared if name == "column 1"]
     olds, news = (unpack(rows.head(LOOKED_AT_ROWS), [pair.name for pair in pairs]) for rows in (old, new))
     for pair, old_values, new_values in zip(pairs, olds, news, strict=True):
         found += _column_readings(old_values, new_values, pair)

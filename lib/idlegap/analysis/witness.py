@@ -1,6 +1,7 @@
 """Whether a drill that passed tested anything: the lookup must have run, on a copier that slept through the wait."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from idlegap.model.sightings import Edit, LogReadings, SeenConnection, Sightings
 
 USE_SLACK_SECONDS = 1.25  # the server counts idle time in whole seconds, and is sampled four times a second
 KEPT_SECONDS = 1.5  # a poller's connection is gone sooner than this after its last use
-RENEWALS_THAT_SHOW_A_RULE = 2
+RENEWALS_THAT_SHOW_A_RULE = 3
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Witnessed:
     kept_running: bool
     restarted: bool
     reconnected: bool
+    saw_connections: bool
 
 
 def _serves(use: float, edit: Edit) -> bool:
@@ -43,14 +45,27 @@ def _woken_by(edit: Edit, seen: Sightings) -> list[SeenConnection]:
     ]
 
 
-def _opened_in_the_wait(seen: Sightings) -> int:
-    users = {connection.user for connection in _kept_after(seen.first, seen)}
-    return sum(
-        connection.user in users
+def _opened_in_the_wait(seen: Sightings) -> list[float]:
+    """When the copier's accounts opened connections that they then kept."""
+    serving = (
+        connection for connection in seen.connections if any(_serves(use, seen.first) for use in connection.uses)
+    )
+    users = {connection.user for connection in serving}
+    return sorted(
+        connection.first_seen
+        for connection in seen.connections
+        if connection.user in users
         and seen.warm_up.arrived + USE_SLACK_SECONDS / 2 < connection.first_seen < seen.first.written
         and connection.last_seen - connection.first_seen >= KEPT_SECONDS / 2
-        for connection in seen.connections
     )
+
+
+def _is_a_rule(opened: list[float]) -> bool:
+    """A fix that renews connections does so again and again, at one pace. A pool's connections go together."""
+    pauses = [later - earlier for earlier, later in pairwise(opened) if later - earlier > KEPT_SECONDS / 2]
+    if len(pauses) + 1 < RENEWALS_THAT_SHOW_A_RULE:
+        return False
+    return max(pauses) - min(pauses) <= max(USE_SLACK_SECONDS, max(pauses) / 4)
 
 
 def _added(earlier: Evidence, later: Evidence) -> pl.DataFrame:
@@ -85,5 +100,6 @@ def witnessed(seen: Sightings) -> Witnessed:
         lookup_ran=on_the_server or seen.first.changed_every_lookup or logged_lookups >= seen.lookups,
         kept_running=not restarted and (slept_through or log_vouches),
         restarted=restarted,
-        reconnected=0 < opened < RENEWALS_THAT_SHOW_A_RULE * seen.lookups,
+        reconnected=bool(opened) and not _is_a_rule(opened),
+        saw_connections=seen.sees_every_connection or bool(_kept_after(seen.first, seen)),
     )

@@ -26,6 +26,7 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import Audit, Product
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Input
+from idlegap.model.secrets import MASK, is_secret_name, redact
 from idlegap.model.table import EXACT_JSON, Table, field_of
 from idlegap.sources.database.queries import Queries
 from idlegap.sources.index.documents import read_documents
@@ -56,6 +57,7 @@ class AuditResult(Result[Audit]):
         rows = list(self._side_by_side(wanted)) if wanted else []
         if key is not None and not rows:
             raise IdlegapError(f"Neither the catalogue nor the index has the key '{key}'.")
+        rows = [(name, _masked(name, ours), _masked(name, theirs)) for name, ours, theirs in rows]
         return pd.DataFrame(rows, columns=["field", "catalogue", "index"], dtype=object).set_index("field")
 
     def _side_by_side(self, key: str) -> Iterator[tuple[str, Any, Any]]:
@@ -89,6 +91,12 @@ class AuditResult(Result[Audit]):
             "repair.sql": self.repair_sql,
             "repair-deletes.ndjson": delete_requests(self.finding, self._documents),
         }
+
+
+def _masked(name: str, value: Any) -> Any:
+    if value is not None and is_secret_name(name):
+        return MASK
+    return redact(value) if isinstance(value, str) else value
 
 
 def _children_side_by_side(lookup: Children, key: str, held: Any) -> Iterator[tuple[str, Any, Any]]:

@@ -21,7 +21,8 @@ from idlegap.model.table import column_name
 from idlegap.sources.database.queries import FileRows, Queries, is_statement
 from idlegap.sources.database.statement import WATERMARK
 from idlegap.sources.spool import Spool
-from idlegap.sources.tables.grid import Keep
+from idlegap.sources.tables.grid import Manner
+from idlegap.sources.timed_tables import with_dates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -125,10 +126,21 @@ def _only_the_newest(queries: Queries, sources: tuple[str, str], last_value: str
     return sum(map(len, rest.packed(list(rest.columns)[:1]))) >= found.only_old
 
 
+def _side(queries: Queries, source: str, last_value: str | None) -> Rows:
+    settings = queries.case.comparison
+    manner = Manner(is_result=True, skips_totals=settings.skip_totals, has_quoted_tabs=settings.quoted_tabs)
+    rows = queries.rows(source, last_value, manner)
+    if not isinstance(rows, FileRows):
+        return rows
+    table = rows.table
+    for name in settings.dates:
+        table = with_dates(table, queries.case.date_order, table.column(name, "--dates"))
+    return FileRows(table)
+
+
 def _compare_at(queries: Queries, sources: tuple[str, str], last_value: str | None) -> Compared:
     def run() -> Compared:
-        keep = Keep(empty_rows=True, row_numbers=True, totals=not queries.case.comparison.skip_totals)
-        old, new = (queries.rows(source, last_value, keep) for source in sources)
+        old, new = (_side(queries, source, last_value) for source in sources)
         return _compare_rows(old, new, queries.case)
 
     found, differences = run()

@@ -37,7 +37,7 @@ def index_documents(case: Case, source: str | None = None) -> "pd.DataFrame":
     """One row for each document: `_index`, `_id`, and a column for each top-level field."""
     import pandas as pd
 
-    rows = _documents(case, source).frame.iter_rows()
+    rows = _documents(case, source).frame["index", "id", "source"].iter_rows()
     return pd.DataFrame([{"_index": index, "_id": key, **json.loads(text)} for index, key, text in rows])
 
 
@@ -46,7 +46,8 @@ def snapshot_changes(case: Case, before: str, after: str) -> "pd.DataFrame":
     import pandas as pd
 
     def by_key(source: str) -> dict[str, Any]:
-        documents = [(key, EXACT_JSON.decode(text)) for _, key, text in _documents(case, source).frame.iter_rows()]
+        rows = _documents(case, source).frame["id", "source"].iter_rows()
+        documents = [(key, EXACT_JSON.decode(text)) for key, text in rows]
         keyed = {key or str(field_of(one, case.catalog.key)): one for key, one in documents}
         if len(keyed) < len(documents):
             raise IdlegapError(f"{source}: several documents share one key, so they cannot be paired.")

@@ -88,7 +88,7 @@ def with_repair(
         found, update = _ask_the_table(found, documents, catalogues, queries, judge)
     except IdlegapError as error:  # the damage stands without a plan
         update, problem = "error", str(error)
-    deletable = set(documents.filter(pl.col(KEY).is_in(found.keys("orphaned"))).drop_nulls()[KEY])
+    deletable = set(documents.filter(pl.col(KEY).is_in(found.keys("orphaned"))).drop_nulls(["index", "id"])[KEY])
     repair = plan_repair(found, deletable, update if isinstance(update, str) else None, problem)
     return replace(found, repair=repair), None if isinstance(update, str) else update
 
@@ -118,5 +118,9 @@ def touch_statements(found: Audit, update: Update | None) -> str:
 
 def delete_requests(found: Audit, documents: pl.DataFrame) -> str:
     """A body for _bulk."""
-    rows = documents.filter(pl.col(KEY).is_in(found.repair.deleted)).select("index", "id").sort("id").iter_rows()
-    return "".join(json.dumps({"delete": {"_index": index, "_id": key}}) + "\n" for index, key in rows)
+    gone = documents.filter(pl.col(KEY).is_in(found.repair.deleted)).sort("id")
+    lines = []
+    for index, key, routing in gone["index", "id", "routing"].iter_rows():
+        place = {"_index": index, "_id": key} | ({"routing": routing} if routing else {})
+        lines.append(json.dumps({"delete": place}) + "\n")
+    return "".join(lines)

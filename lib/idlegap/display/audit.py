@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable
 
 from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Verdict, grid, inputs_grid
+from idlegap.display.comparison import other_reading
 from idlegap.display.language import _, ngettext
 from idlegap.display.repair import repair_sentences
 from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.audit import STATES, Audit, Reason, State
+from idlegap.model.findings.comparison import OtherReading
 
 
 def state_name(state: State) -> str:
@@ -95,6 +97,7 @@ def summary(found: Audit) -> list[Block]:
         *grid((_("State"), _("Products"), _("Meaning")), rows),
         *mapping,
         *rounded,
+        *(other_reading(OtherReading("--numbers", field)) for field in found.numbers_held_as_text),
         *unchecked_blocks(found.unchecked),
     ]
 

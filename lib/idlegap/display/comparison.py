@@ -28,7 +28,7 @@ def headline(found: Comparison) -> str:
     return _("The old and the new query agree on a full load, but not when they resume part of the way through.")
 
 
-def _other_reading(reading: OtherReading) -> str:
+def other_reading(reading: OtherReading) -> str:
     option = f"{reading.option} {shlex.quote(reading.value)}"
     match reading.option:
         case "--numbers":
@@ -49,13 +49,24 @@ def _other_reading(reading: OtherReading) -> str:
             )
         case "--null":
             return _("If the text “{text}” stands for no value, give {option}.", text=reading.value, option=option)
+        case "--dates":
+            return _(
+                "{column} may hold the same dates, spelled in two ways. To read them as dates, give {option}.",
+                column=reading.value,
+                option=option,
+            )
+        case "--quoted-tabs":
+            return _(
+                "Tabs were read as `mariadb -B` writes them. If quotes enclose values, as in CSV, give {option}.",
+                option=reading.option,
+            )
         case "--skip-totals":
             return _("If the last row only sums up the others, give {option}.", option=reading.option)
 
 
 def summary(found: Comparison) -> list[Block]:
     blocks: list[Block] = [Verdict(headline(found), found.status), *unchecked_blocks(found.unchecked)]
-    blocks += map(_other_reading, found.other_readings)
+    blocks += map(other_reading, found.other_readings)
     if found.held_back:
         blocks.append(_("Rows that the new query holds back now, and returns a little later: {n}.", n=found.held_back))
     if found.tolerance:

@@ -7,6 +7,8 @@ from idlegap.display.experiments import proof_text
 from idlegap.display.language import _, duration, listed, ngettext, percent
 from idlegap.model.findings.week import Check, Concern, Week
 
+SHORTEST_STALL_SECONDS = 60  # one failed poll has no length of its own
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -80,7 +82,8 @@ def decision(concern: Concern, week: Week) -> Decision:
     find_the_cause = _("Find the cause; the analysts' notes name the next test.")
     match concern.what:
         case "stalls":
-            finding = _("The copier could not read the catalogue for {time}, and copied nothing.", time=duration(count))
+            time = duration(max(count, SHORTEST_STALL_SECONDS))
+            finding = _("The copier could not read the catalogue for {time}, and copied nothing.", time=time)
             return Decision(finding, _("Mend the error that the analysts' notes name."), engineering)
         case "failures":
             finding = ngettext("{n} failure in this period.", "{n} failures in this period.", count)

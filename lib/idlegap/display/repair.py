@@ -25,7 +25,8 @@ def _no_plan_text(repair: Repair) -> str:
         case "error":
             return _("the table could not be read ({problem})", problem=repair.problem)
     return _(
-        "no table was found in which each product is one row with an edit time; set table, key and updated_at under "
+        "no table was found in which each product is one row with the watched edit time; give one "
+        "product statement, and set table, key and updated_at under "
         "[catalog]"
     )
 

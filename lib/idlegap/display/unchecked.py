@@ -28,6 +28,8 @@ def unchecked_text(item: Unchecked) -> str:
             return _("Requests that could not connect, or timed out: {n}.", n=count)
         case "holes":
             return _("The logs of {name} have holes, of {time} in all.", name=name, time=time)
+        case "polls_ceased":
+            return _("{name} has not polled in the last {time} of its log. It may hang.", name=name, time=time)
         case "period_not_covered":
             return _("The logs do not cover {time} of the period {name}.", name=name, time=time)
         case "server_zone":
@@ -109,9 +111,8 @@ def unchecked_text(item: Unchecked) -> str:
             return _("The trial is void, and says nothing of the fix.")
         case "lookup_not_seen":
             return _(
-                "The drill did not see the lookup run after the wait, so a cache may have answered. Give it an account "
-                "with the PROCESS privilege and the pipeline's files ([pipeline] paths), or the copier's log (--log) "
-                "with the lookup logging at DEBUG."
+                "The drill did not see the lookup run after the wait, so a cache may have answered. Give the "
+                "pipeline's files ([pipeline] paths), or the copier's log (--log) with the lookup logging at DEBUG."
             )
         case "restart_not_seen":
             return _(
@@ -120,8 +121,13 @@ def unchecked_text(item: Unchecked) -> str:
             )
         case "reconnected":
             return _(
-                "The copier opened a new connection once during the wait, so it was not idle for all of it. Drill "
-                "again. If your fix renews connections, give an --idle in which it does so twice."
+                "The copier opened a new connection during the wait, so it was not idle for all of it. Drill again. "
+                "If your fix renews connections, give an --idle in which it does so three times."
+            )
+        case "connections_not_seen":
+            return _(
+                "The drill could not see the copier's connections, so one may have been opened during the wait. Give "
+                "its account the PROCESS privilege, and drill again."
             )
 
 

@@ -135,6 +135,7 @@ class Catalog(Section):
     table: str | None = None
     rename: dict[str, str] = {}
     ignore: Names = ()
+    numbers: Names = ()
     important: Names = ("price", "stock")
     failure_tags: Names = ("_jdbcstreamingfailure",)
     default_hash: dict[str, Any] = {}
@@ -162,10 +163,12 @@ class Comparison(Section):
     last_value: Annotated[str, BeforeValidator(str)] | None = None
     tolerance: Seconds = 0
     numbers: Names = ()
+    dates: Names = ()
     text: Names = ()
     ignore: Names = ()
     null: Names = ()
     skip_totals: bool = False
+    quoted_tabs: bool = False
 
 
 class Pipeline(Section):

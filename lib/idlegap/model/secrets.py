@@ -14,12 +14,13 @@ SHORTEST_MASKED = 4  # masking every "a" or "12" would shred the evidence; the p
 _LONG_WORDS = (
     "password|passwd|passphrase|passwort|senha|contrase[nñ]a|secret|token|credentials?|requirepass|masterauth"
     "|(?:api|access|account|private|secret|signing|encryption|license|master|shared|auth|client)[_. -]?key"
-    "|cloud[_.]?auth|basic[_.]?auth|http[_.]?auth|amz-signature|session[_-]?id"
+    "|cloud[_.]?auth|basic[_.]?auth|http[_.]?auth|amz-signature|session[_-]?id|creds|(?:store|key)pass"
 )
 _SHORT_WORDS = "pass|pwd|pw|psk|auth|clave|sig"  # these also end other words, such as "bypass" and "oauth"
 _ENDING = r"(?:[_.-]?(?:key|base|hash|value|plain|text|string|id|prod|dev|test|old|new|confirmation|[0-9]+))*"
 SECRET_NAME = (
-    rf"(?:(?i:{_LONG_WORDS})|(?:\b|_)(?i:{_SHORT_WORDS})|[a-z](?:Pass|Pwd|Auth)"
+    rf"(?:(?i:{_LONG_WORDS})(?:_[A-Za-z0-9]+)*|(?:\b|_)(?i:{_SHORT_WORDS})|[a-z](?:Pass|Pwd|Auth)"
+    r"|[A-Z]_(?:KEY|PASS|PWD)(?:_[A-Z0-9]+)*"
     rf"|(?i:(?:db|pg|sql|ssh|user)(?:pass|pwd)))(?i:{_ENDING})"
 )
 
@@ -30,7 +31,7 @@ _QUOTED = (
 )
 _BRACKETED = r"\{[^}\n]*\}|\([^)\n]*\)|\[[^\]\n]*\]"
 # An unquoted value runs to a space, or to the next pair of a URL or a connection string.
-_BARE = r"""["']?[^\s&;"']+(?:[&;"'][^\s&;"'=,}]+(?:[\s,]|$))?"""
+_BARE = r"""["']?[^\s&;"']+(?:(?:[&;"'][^\s&;"'=,}]+)+(?:[\s,]|$))?"""
 _WORD = rf"""{_QUOTED}|["']?[^\s"']+"""
 _ASSIGN = r"(?:=>|=&gt;|:=|->|=|:|%3[DA])"
 _NEXT_ARGUMENT = rf"(?:{_QUOTE}, *|[ \t]+)"  # in a shell line, or in a list of arguments
@@ -44,7 +45,7 @@ _SPELLINGS = (
     (r"\b", r"(?:gh[opsur]_|github_pat_|glpat-|xox[abpr]-|[sr]k_(?:live|test)_)[\w-]{10,}", ""),
     (r"hooks\.slack\.com/services/|/api/webhooks/", r"[\w/-]+", ""),
     # In an address
-    (r"://[^\s/:@]*:", r"[^\s@]*[^\s@\d/][^\s\"',]*|[^\s/]*", "@"),
+    (r"://[^\s/:]*:", r"[^\s@]*[^\s@\d/][^\s\"',]*|[^\s/]*", "@"),
     (r"https?://", r"[\w.~-]{16,}", "@"),
     (r"\b\w+:", r"[^\s@]+", r"@(?:tcp|unix)\("),
     (r"(?:^|[\s=\"'])[\w.-]+:", r"[^\s@/:]+", r"@[\w.-]+[:/]"),
@@ -56,7 +57,7 @@ _SPELLINGS = (
     (rf"(?i)\bcookie{_QUOTE}?[ \t]*{_ASSIGN}[ \t]*", rf"{_QUOTED}|[^\n]+", ""),
     # In a command
     (rf"{_FLAG}--?[\w.-]*{SECRET_NAME}{_NEXT_ARGUMENT}", rf"""{_QUOTED}|[^\s"'=:-][^\s"']*""", ""),
-    (rf"{_FLAG}(?:-u|-U|--user|--proxy-user)(?:=|{_NEXT_ARGUMENT})?{_QUOTE}?[^\s:\"']*:", _WORD, ""),
+    (rf"{_FLAG}(?:-[a-zA-Z]{{0,4}}[uU]|--user|--proxy-user)(?:=|{_NEXT_ARGUMENT})?{_QUOTE}?[^\s:\"']*:", _WORD, ""),
     (rf"(?:\b(?:mysql|mariadb|mydumper)[\w-]*|{_FLAG}-u)[^\n]{{0,200}}?{_FLAG}-p", _WORD, ""),
     (rf"{_FLAG}-p", rf"""{_QUOTED}|[^\s"']*[A-Z0-9!@#$%^*_+][^\s"']*""", ""),
     (rf"\b(?:sshpass|login|mongo\w*|mydumper|cqlsh)\b[^\n]{{0,200}}?{_FLAG}-p{_NEXT_ARGUMENT}", _WORD, ""),
@@ -65,6 +66,12 @@ _SPELLINGS = (
     (r"(?:\b(?:requirepass|masterauth)|\blogin \S+ password)[ \t]+", _WORD, ""),
     (r"\bAUTH ", r"\S+(?: \S+)?", ""),
     # By its name
+    (r"[?&]key=", r"[^\s&\"']+", ""),
+    (r"(?i)\bset password for [^=\n]{1,100}= *(?:password ?\()?", _WORD, ""),
+    (r"(?i)\b(?:password|pwd)=", r"[^;=\n\"'{&]{1,100}", ";"),  # in a connection string it may hold spaces
+    (rf"\b(?:ENV|ARG|setenv) \w*{SECRET_NAME} ", _WORD, ""),
+    (rf"(?i:Auth|Credentials?)\((?:{_QUOTED}), *", _QUOTED, ""),
+    (r"(?i)\bpassword ", _BRACKETED, ""),
     (r"(?i)\bidentified (?:(?:with|via) \S+ )?(?:by|using|as) (?:password ?\(?)?", _WORD, ""),
     (rf"<[\w:.-]*{SECRET_NAME}>", r"[^<\n]+", "<"),
     (rf"{SECRET_NAME}{_QUOTE}?,?\s+{_QUOTE}?value{_QUOTE}?[ \t]*{_ASSIGN}[ \t]*", _WORD, ""),
@@ -76,8 +83,8 @@ _SPELLINGS = (
 _PATTERNS = tuple(f"({before})(?:{secret})({after})" for before, secret, after in _SPELLINGS)
 # Most text holds none of these, and is spared the cost of compiling and running all the patterns.
 _CLUE = (
-    r"(?i)pass|pw|psk|secret|token|key|auth|senha|contrase|credential|clave|sig|session|cookie|bearer|identified"
-    r"|@|(?:^|[\s\"';])-[-upa]|eyJ|AKIA|ASIA|AIza|gh[opsur]_|_pat_|glpat|xox|k_live|k_test|hooks"
+    r"(?i)pass|pw|psk|secret|token|key|auth|senha|contrase|credential|clave|sig|creds|session|cookie|bearer|identified"
+    r"|@|(?:^|[\s\"';])-[-a-z]|eyJ|AKIA|ASIA|AIza|gh[opsur]_|_pat_|glpat|xox|k_live|k_test|hooks"
     r"|sqlplus|expdp|impdp|rman|oracle|:(?:\d{4,5}|\*):"
 )
 _seen: set[str] = set()

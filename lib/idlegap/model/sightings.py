@@ -36,5 +36,6 @@ class Sightings:
     first: Edit
     second: Edit
     connections: list[SeenConnection]
+    sees_every_connection: bool
     log: LogReadings | None
     knows_start_lines: bool  # the case says how this copier's log shows a start

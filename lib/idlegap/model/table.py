@@ -53,7 +53,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Documents:
-    """An index as it was at one moment: `index`, `id` (null in a source-only dump) and the JSON text of `source`."""
+    """An index as it was at one moment: `index`, `id` (null in a source-only dump), `source` and `routing`."""
 
     frame: pl.DataFrame
     as_of: datetime | None
@@ -61,7 +61,7 @@ class Documents:
     is_dated: bool = True  # if not, `as_of` is only the time of the newest document, and the read may be far later
 
 
-DOCUMENT_SCHEMA = {"index": pl.String, "id": pl.String, "source": pl.String}
+DOCUMENT_SCHEMA = {"index": pl.String, "id": pl.String, "source": pl.String, "routing": pl.String}
 
 
 @cache

@@ -64,8 +64,8 @@ def claimed(out: Path, case: Case) -> Iterator[None]:
         except Timeout:
             raise IdlegapError(f"{out}: another report is being written there. Let it finish.") from None
     with lock:
+        _make_room(out)
         try:
-            _make_room(out)
             _mark_unfinished(out, case, failed=False)
             yield
         except IdlegapError:

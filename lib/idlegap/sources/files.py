@@ -3,6 +3,7 @@
 import glob
 import gzip
 import lzma
+import re
 import tarfile
 import tomllib
 import zipfile
@@ -20,6 +21,8 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.observations import Input
 from idlegap.sources.compression import decompressed
 
+_OF_A_TOOL = re.compile(r"(?:^|/)\.(?:idlegap|git|hg|svn|venv|ipynb_checkpoints|DS_Store)|\.sw[op]$")
+
 
 @contextmanager
 def naming(source: object) -> Iterator[None]:
@@ -35,14 +38,14 @@ def naming(source: object) -> Iterator[None]:
 
 
 def expand(pattern: str, folder: Path) -> list[Path]:
-    """The files that a name, a folder or a glob stands for."""
+    """The files that a name, a folder or a glob stands for, less those that tools keep in a folder for themselves."""
     literal = folder / Path(pattern).expanduser()
     names = glob.iglob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
     found: list[Path] = []
     for path in [literal] if literal.exists() else sorted(folder / name for name in names):
         if path.is_dir():
-            visible = (one for one in path.rglob("*") if "/." not in f"/{one.relative_to(path).as_posix()}")
-            found += sorted(one for one in visible if one.is_file())
+            inside = (file for file in path.rglob("*") if file.is_file())
+            found += sorted(file for file in inside if not _OF_A_TOOL.search(file.relative_to(path).as_posix()))
         else:
             found.append(path)
     if not found:

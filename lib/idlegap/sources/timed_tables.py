@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from zoneinfo import ZoneInfo
@@ -11,6 +12,7 @@ import polars as pl
 from idlegap.model.case import Case, DateOrder
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.diagnosis import Incident
+from idlegap.model.numerals import without_null_words
 from idlegap.model.secrets import redact
 from idlegap.model.table import Table
 from idlegap.sources.moments import day_comes_first, in_zone, parse_moment, plain
@@ -33,6 +35,9 @@ _ACTION = (
     "solucion",
 )
 _WHAT = ("what", "problem", "description", "issue", "que", "problema", "descricao", "descripcion", "ocorrencia", "erro")
+_STARTS_LIKE_A_DATE = (
+    r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
+)
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?$"
 
 
@@ -125,33 +130,29 @@ def read_changes(table: Table, case: Case) -> pl.DataFrame:
     return pl.DataFrame({"key": keys, **times}).with_columns(deleted=False)
 
 
+def with_dates(table: Table, order: DateOrder | None, name: str) -> Table:
+    """One column of a file as ISO text, however its dates are spelled."""
+    column = table.with_plain_numbers().frame[name] if name in table.numerals else table.frame[name]
+    column = without_null_words(column)
+    others = column.filter(~column.str.contains(_ISO)).unique(maintain_order=True).to_list()
+    day_first = day_comes_first(others, order, table.name)
+    parsed = {text: parse_moment(text, day_first, table.name)[0].isoformat(" ") for text in others}
+    frame = table.frame.with_columns(column.replace(parsed).str.replace("T", " "))
+    numerals = {other: found for other, found in table.numerals.items() if other != name}
+    return replace(table, frame=frame, types=table.types | {name: "time"}, numerals=numerals)
+
+
 def with_iso_times(table: Table, order: DateOrder | None, edit_time: str) -> Table:
-    """Columns of dates in a file, however they are spelled, as ISO text."""
-    frame, types, numerals = table.frame, dict(table.types), dict(table.numerals)
-    if edit_time in numerals:
-        frame = frame.with_columns(table.with_plain_numbers().frame[edit_time])
-    looks_like_date = (
-        r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
-    )
+    """Every column of dates in a file, as ISO text."""
     for name, kind in table.types.items():
-        values = (
-            frame[name].filter(~frame[name].is_in(["", "NULL", "\\N"]))
-            if kind != "number" or name == edit_time
-            else None
-        )
-        if values is None or values.is_empty() or kind == "time":
+        values = without_null_words(table.frame[name]).drop_nulls()
+        if kind == "time" or values.is_empty():
             continue
         # The edit time is a time however it is spelled, but seconds since 1970 stay a number.
         is_edit_time = name == edit_time and not values.str.contains(r"^\d{9}").any()
-        if not (is_edit_time or values.str.contains(looks_like_date).all()):
-            continue
-        others = values.filter(~values.str.contains(_ISO)).unique(maintain_order=True).to_list()
-        day_first = day_comes_first(others, order, table.name)
-        try:
-            parsed = {text: parse_moment(text, day_first, table.name)[0].isoformat(" ") for text in others}
-        except IdlegapError:
-            continue  # text that only starts like a date
-        frame = frame.with_columns(pl.col(name).replace({**parsed, "": None, "NULL": None, "\\N": None}))
-        types[name] = "time"
-        numerals.pop(name, None)
-    return replace(table, frame=frame, types=types, numerals=numerals)
+        if is_edit_time or (kind != "number" and values.str.contains(_STARTS_LIKE_A_DATE).all()):
+            spelled = values.filter(~values.str.contains(_ISO)).unique(maintain_order=True).to_list()
+            day_comes_first(spelled, order, table.name)  # an order that cannot be told is an error
+            with suppress(IdlegapError):  # text that only starts like a date stays text
+                table = with_dates(table, order, name)
+    return table

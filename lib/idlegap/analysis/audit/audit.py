@@ -11,7 +11,7 @@ import polars as pl
 from idlegap.analysis.audit.catalogue import KEY, PLACEHOLDER, Catalogue
 from idlegap.analysis.audit.judge import Judge
 from idlegap.analysis.audit.pairing import Row
-from idlegap.analysis.audit.screen import proven_sound
+from idlegap.analysis.audit.screen import is_held_as_text, proven_sound
 from idlegap.model.case import Case, Catalog
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import STATES, Audit, Blindness, Product
@@ -96,6 +96,7 @@ def audit(
     found = [one for product in found if (one := _less(product, mapping))]
     ranked = sorted((_placed(one, case) for one in found), key=_rank)
     checked = sum(len(one.frame) for one in catalogues) if catalogues else frame[KEY].n_unique()
+    differing = (label for product in found if product.state == "stale" for label in product.fields)
     as_of = documents.as_of and documents.as_of.astimezone(case.zone)
     return Audit(
         timezone=case.timezone,
@@ -106,9 +107,17 @@ def audit(
         cannot_know=_blindness(catalogues, documents, case),
         inputs=tuple(inputs),
         compared_fields=tuple(compared),
+        numbers_held_as_text=_numbers_held_as_text({*mapping, *differing}, catalogues, frame),
         rounded_fields={label: tuple(sorted(keys)) for label, keys in rounded.items()},
         remarks=(Unchecked("ignored_fields", ", ".join(case.catalog.ignore)),) if case.catalog.ignore else (),
     )
+
+
+def _numbers_held_as_text(differing: set[str], catalogues: Sequence[Catalogue], frame: pl.DataFrame) -> tuple[str, ...]:
+    fields = [field for catalogue in catalogues for field in catalogue.fields]
+    fields += [field for catalogue in catalogues for lookup in catalogue.lookups for field in lookup.fields]
+    untyped = (field for field in fields if field.label in differing and field.numerals and field.type == "any")
+    return tuple(dict.fromkeys(field.label for field in untyped if is_held_as_text(field, frame["source"])))
 
 
 def with_unconfirmed(found: Audit, judge: Judge) -> Audit:
@@ -161,7 +170,7 @@ def _against(
     for lookup in catalogue.lookups:
         with_rows = len(documents.join(lookup.frame, on=KEY, how="semi"))
         compared.update(dict.fromkeys((lookup.path, *(one.label for one in lookup.fields)), with_rows))
-    sound = proven_sound(catalogue, documents, judge.zone).to_frame()
+    sound = proven_sound(catalogue, documents, judge.zone, judge.settings.failure_tags).to_frame()
     doubtful = catalogue.frame.join(sound, on=KEY, how="anti")
     sources = dict(documents.join(doubtful, on=KEY, how="semi")[KEY, "source"].iter_rows())
     children: list[dict[str | None, list[Row]]] = [defaultdict(list) for _ in catalogue.lookups]

@@ -3,16 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import polars as pl
 
 from idlegap.model.case import Catalog, Lookup
 from idlegap.model.errors import IdlegapError
-from idlegap.model.numerals import Numerals, with_points
+from idlegap.model.numerals import NUMERAL, Numerals, with_points, without_null_words
 from idlegap.model.packing import plain_numbers
 from idlegap.model.table import ColumnType, Table, steps_of
 
 KEY = "idlegap key"
+SAMPLED_VALUES = 1000
+TRUTHS = {"1": True, "true": True, "t": True, "verdadeiro": True, "verdadero": True, "yes": True}
+TRUTHS |= {"0": False, "false": False, "f": False, "falso": False, "no": False}
+OTHER_TRUTHS = ("2", "-1")  # seen in TINYINT(1), which a driver reads as true
 PLACEHOLDER = re.compile(r"%\{\[?([^{}\[\]]+)\]?\}")
 
 
@@ -23,6 +28,7 @@ class Field:
     path: str
     label: str
     numerals: Numerals | None = None  # in a file without types; the document then tells whether they are numbers
+    mostly: Literal["numbers", "truths", "words"] = "words"  # of text, which a pipeline may convert
 
 
 @dataclass(frozen=True)
@@ -43,14 +49,26 @@ class Catalogue:
     lookups: tuple[Children, ...]
 
 
+def _mostly(column: pl.Series) -> Literal["numbers", "truths", "words"]:
+    """Among words, 1.10 is a version and "no" is Norway."""
+    values = without_null_words(column.gather_every(len(column) // SAMPLED_VALUES + 1)).drop_nulls()
+    if 2 * values.str.to_lowercase().is_in([*TRUTHS, *OTHER_TRUTHS]).sum() > len(values):
+        return "truths"
+    return "numbers" if 2 * values.str.contains(NUMERAL).sum() > len(values) else "words"
+
+
 def _fields(table: Table, settings: Catalog, within: str = "", without: str = "") -> tuple[Field, ...]:
     renamed = {name.lower(): path for name, path in settings.rename.items()}
     ignored = {name.lower() for name in settings.ignore}
+    numbers = {name.lower() for name in settings.numbers}
     fields = []
     for column, kind in table.types.items():
         label = f"{within}.{column}" if within else column
         if column != without and label.lower() not in ignored:
-            fields.append(Field(column, kind, renamed.get(label.lower(), column), label, table.numerals.get(column)))
+            numerals, mostly = table.numerals.get(column), _mostly(table.frame[column])
+            if label.lower() in numbers:
+                kind = "number"
+            fields.append(Field(column, kind, renamed.get(label.lower(), column), label, numerals, mostly))
     return tuple(fields)
 
 

@@ -14,6 +14,7 @@ from idlegap.model.findings.audit import NoPlan
 CLOCK_SKEW = timedelta(minutes=2)  # between the machines that edit, copy and audit
 SHORTEST_LAG = timedelta(minutes=5)
 OCCASIONS_THAT_SHOW = 3  # one prompt copy may be chance, or an earlier repair in the wrong clock
+OCCASIONS_THAT_WARN = 2  # less is needed to withhold a plan than to write one
 EPOCH_FROM = 1_000_000_000  # 2001; a smaller number is a counter, not a time
 _TIME = re.compile(
     r"\d{4}-\d\d-\d\d(?P<separator>[ T])\d\d:\d\d:\d\d(?:\.(?P<fraction>\d{1,9}))?(?P<suffix>Z|\+00:00)?"
@@ -43,18 +44,31 @@ def _reading(zone: tzinfo, copies: list[Copy], now: datetime, lag: timedelta) ->
     return _Reading(zone, now.astimezone(zone).utcoffset() or timedelta(), occasions, is_refuted)
 
 
+def _lag(case: Case) -> timedelta:
+    return max(timedelta(seconds=case.catalog.lag_seconds), SHORTEST_LAG)
+
+
 def _readings(first: tzinfo, column: EditColumn, copies: list[Copy], case: Case) -> list[_Reading]:
     """Of this zone, and then of each other that the column could be in."""
-    lag = max(timedelta(seconds=case.catalog.lag_seconds), SHORTEST_LAG)
     zones: list[tzinfo] = [first, case.database_zone, case.zone, ZoneInfo("UTC")]
     if column.server_offset is not None:
         zones.append(timezone(column.server_offset))
-    return [_reading(zone, copies, column.now, lag) for zone in zones]
+    return [_reading(zone, copies, column.now, _lag(case)) for zone in zones]
+
+
+def _fits_only_another_zone(readings: list[_Reading], copies: list[Copy], now: datetime, lag: timedelta) -> bool:
+    """The program that edits may keep a clock that neither the case nor the server knows."""
+    if any(reading.prompt_occasions and not reading.is_refuted for reading in readings):
+        return False
+    others = (_reading(timezone(timedelta(minutes=minutes)), copies, now, lag) for minutes in range(-720, 841, 15))
+    return any(other.prompt_occasions >= OCCASIONS_THAT_WARN and not other.is_refuted for other in others)
 
 
 def _is_belied(declared: tzinfo, column: EditColumn, copies: list[Copy], case: Case) -> bool:
     """A program may write its own wall-clock time into a column whose type or spelling claims an instant."""
     said, *others = _readings(declared, column, copies, case)
+    if _fits_only_another_zone([said, *others], copies, column.now, _lag(case)):
+        return True
     shown = {reading.offset_now for reading in others if reading.prompt_occasions >= OCCASIONS_THAT_SHOW}
     return said.prompt_occasions < OCCASIONS_THAT_SHOW and bool(shown - {said.offset_now})
 
@@ -68,7 +82,7 @@ def _zone_of(column: EditColumn, copies: list[Copy], case: Case) -> tzinfo | Non
         has_one_clock = len({reading.offset_now for reading in shown}) == 1 and not shown[0].is_refuted
         is_as_stated = case.database.timezone and shown[0] is said and not said.is_refuted
         return shown[0].zone if has_one_clock or is_as_stated else None
-    if said.is_refuted:
+    if said.is_refuted or _fits_only_another_zone(readings, copies, column.now, _lag(case)):
         return None
     if said.prompt_occasions or not rivals:
         return said.zone
@@ -143,7 +157,7 @@ def _wall_clock(column: EditColumn, written: Mapping[str, datetime], case: Case)
 
 def clock_of(column: EditColumn, written: Mapping[str, datetime], case: Case) -> EditClock | NoPlan:
     """`written` has the @timestamp, in UTC, of each of the newest rows' documents that is sound."""
-    if not column.newest:
+    if not column.newest or column.declared == "generated":
         return "unknown_type"
     holds_numbers = _NUMBER_TYPE.match(column.declared) or (
         not column.declared and not any(":" in value for value in column.newest.values())

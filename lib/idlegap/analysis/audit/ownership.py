@@ -1,7 +1,7 @@
 """Which documents without a row are this catalogue's. An alias, or even one index, may hold other things too."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,39 +13,54 @@ from idlegap.model.findings.audit import Audit
 from idlegap.model.table import EXACT_JSON, steps_of
 
 WITNESSES = 1000  # sound documents of each index, spread over all of it, that show what a product looks like
-_PASSING_FIELDS = ("tags", "@timestamp", "@version")  # these say nothing of what a document is
-_KIND_OF_THING = re.compile("type|kind|entity|class|tenant")
+WITNESSES_PER_VALUE = 4  # a field with so few values sorts things into kinds, as `type` or `shop.code` does
+_KIND_OF_THING = re.compile("type|kind|entity|class|tenant|^tags$")
 
 
 @dataclass(frozen=True)
 class _Likeness:
     always: set[str]
     sometimes: set[str]
-    constants: dict[str, Any]  # such as type: "product"
+    kinds: dict[str, set[Hashable]]  # the values that products have in each field that sorts things
 
     def fits(self, document: Any) -> bool:
         fields = _fields(document)
-        has_constants = all(fields.get(name) == value for name, value in self.constants.items())
-        return self.always <= set(fields) <= self.sometimes and has_constants
+        is_of_a_kind = all(fields[name] in values for name, values in self.kinds.items() if name in fields)
+        return self.always <= set(fields) <= self.sometimes and is_of_a_kind
 
 
-def _fields(document: Any) -> dict[str, Any]:
-    pairs = document.items() if isinstance(document, dict) else ()
-    return {name.lower(): value for name, value in pairs if name not in _PASSING_FIELDS}
+def _flattened(value: Any, path: str) -> Iterator[tuple[str, Hashable]]:
+    """Each field with its value, or None where the value cannot name a kind."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _flattened(inner, f"{path}.{name.lower()}".lstrip("."))
+    elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+        yield path, frozenset(value)
+    else:
+        yield path, value if type(value) in (str, int) else None
+
+
+def _fields(document: Any) -> dict[str, Hashable]:
+    fields = {name: value for name, value in _flattened(document, "") if not name.startswith("@")}
+    # Logstash's own tags start with an underscore, and tell what befell an event, not what it is.
+    tags = fields.get("tags")
+    names = tags if isinstance(tags, frozenset) else [tags] * isinstance(tags, str)
+    return fields | {"tags": frozenset(tag for tag in names if not str(tag).startswith("_"))}
 
 
 def _likeness(witnesses: pl.Series, columns: set[str], settings: Catalog) -> _Likeness:
     sample = [_fields(EXACT_JSON.decode(text)) for text in witnesses.gather_every(len(witnesses) // WITNESSES + 1)]
-    always = set.intersection(*map(set, sample))
-    varying = {settings.rename.get(name, name).lower() for name in (settings.key, settings.updated_at)}
-    if len(sample) == 1:  # one product cannot show which of its own values every product has
-        varying |= {name for name in columns if not _KIND_OF_THING.search(name)}
-    constants = {
-        name: value
-        for name, value in sample[0].items()
-        if name in always - varying and type(value) in (str, int) and all(fields[name] == value for fields in sample)
-    }
-    return _Likeness(always, set.union(*map(set, sample)), constants)
+    sometimes = set.union(*map(set, sample))
+    own_values = {settings.rename.get(name, name).lower() for name in (settings.key, settings.updated_at)}
+    own_values |= {lookup.field.lower() for lookup in settings.all_lookups}
+    kinds = {}
+    for name in sometimes - own_values:
+        values = {fields[name] for fields in sample if name in fields}
+        # One product cannot show which of its own values every product has.
+        is_constant = len(values) == 1 and (len(sample) > 1 or name not in columns)
+        if is_constant or len(values) * WITNESSES_PER_VALUE <= len(sample) or _KIND_OF_THING.search(name):
+            kinds[name] = values
+    return _Likeness(set.intersection(*map(set, sample)), sometimes, kinds)
 
 
 def with_foreign(found: Audit, documents: pl.DataFrame, catalogues: Sequence[Catalogue], settings: Catalog) -> Audit:
@@ -64,9 +79,9 @@ def with_foreign(found: Audit, documents: pl.DataFrame, catalogues: Sequence[Cat
         witnesses = in_index.filter(is_sound)["source"]
         if is_shown and 2 * len(witnesses) >= min(len(in_index), found.checked):
             likeness = _likeness(witnesses, columns, settings)
-            own |= {
-                key for key, text in its_orphans[KEY, "source"].iter_rows() if likeness.fits(EXACT_JSON.decode(text))
-            }
+            alike = {key for key, text in its_orphans[KEY, "source"].rows() if likeness.fits(EXACT_JSON.decode(text))}
+            # More look-alikes than products is another shop's catalogue, or the wrong database.
+            own |= alike if len(alike) <= len(witnesses) else set()
     products = (
         replace(product, reason="foreign") if product.state == "orphaned" and product.key not in own else product
         for product in found.products

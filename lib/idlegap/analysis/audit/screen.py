@@ -1,6 +1,5 @@
 """Proves in bulk that most documents are sound. Whatever it cannot prove goes to `judge`, which alone finds damage."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -43,23 +42,30 @@ def _packed(columns: Sequence[pl.Series], fields: Sequence[Field], zone: ZoneInf
     return pl.select(pack(values)).to_series().alias("content")
 
 
+def is_held_as_text(field: Field, sources: pl.Series) -> bool:
+    name = pl.escape_regex(steps_of(field.path)[-1])
+    return bool(sources.str.contains(rf'(?i)"{name}"\s*:\s*"').any())
+
+
 def _as_documents_hold(fields: Sequence[Field], sources: pl.Series) -> tuple[Field, ...]:
     """Polars reads "1.1" and 1.1 alike. So a file's numerals pass as numbers only if no document has them as text."""
 
     def is_number(field: Field) -> bool:
-        if not field.numerals or field.numerals.notation == "unclear" or not re.fullmatch(r"(?a)\w+", field.path):
+        if not field.numerals or field.numerals.notation == "unclear" or not field.path.isascii():
             return False
-        return not sources.str.contains(rf'(?i)"{field.path}"\s*:\s*"').any()
+        return not is_held_as_text(field, sources)
 
-    return tuple(field if is_number(field) else replace(field, numerals=None) for field in fields)
+    as_text = (replace(field, numerals=None, type="any") if field.numerals else field for field in fields)
+    return tuple(field if is_number(field) else text for field, text in zip(fields, as_text, strict=True))
 
 
-def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo) -> pl.Series:
-    """The keys of documents that equal their rows. `documents` has one for each key."""
+def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo, tags: Sequence[str]) -> pl.Series:
+    """The keys of documents that have no failure tag, and equal their rows. `documents` has one for each key."""
     nothing = pl.Series(KEY, [], pl.String)
     groups = [catalogue.fields, *(one.fields for one in catalogue.lookups)]
     paths = [*(field.path for fields in groups for field in fields), *(one.path for one in catalogue.lookups)]
-    documents = documents.filter(~pl.col("source").str.contains(_WIDE_NUMBER))
+    has_tag = pl.col("source").str.contains_any([f'"{tag}"' for tag in tags]) if tags else pl.lit(False)
+    documents = documents.filter(~pl.col("source").str.contains(_WIDE_NUMBER) & ~has_tag)
     if documents.is_empty() or not all(groups) or any(len(steps_of(path)) > 1 for path in paths):
         return nothing
     catalogue = Catalogue(

@@ -11,14 +11,11 @@ from zoneinfo import ZoneInfo
 import msgspec
 import numpy as np
 
-from idlegap.analysis.audit.catalogue import Field
+from idlegap.analysis.audit.catalogue import OTHER_TRUTHS, TRUTHS, Field
 from idlegap.model.numerals import NULL_WORDS, NUMERAL, with_point
 from idlegap.model.table import EXACT_JSON, NUMBER, ColumnType
 
 _NUMERIC = ("number", "float")
-_TRUTHS = {"1": True, "true": True, "t": True, "verdadeiro": True, "verdadero": True, "yes": True}
-_TRUTHS |= {"0": False, "false": False, "f": False, "falso": False, "no": False}
-_OTHER_TRUTHS = ("2", "-1")  # seen in TINYINT(1), which a driver reads as true
 _UNEXPANDED = re.compile(r"%\{[^{}]+\}")
 _NUMBER, _NUMERAL = re.compile(NUMBER), re.compile(NUMERAL)
 
@@ -43,7 +40,7 @@ def moment_of(value: Any, zone: ZoneInfo) -> datetime | None:
 def same(text: str | None, field: Field, value: Any, zone: ZoneInfo) -> bool:
     kind = field.type
     if text is None or value is None:
-        if kind == "any":
+        if kind == "any" or field.numerals:
             return (text is None or text in NULL_WORDS) and value in (None, "")
         return value is None and (text is None or (kind == "time" and text.startswith("0000-00-00")))
     if isinstance(value, dict | list):
@@ -51,21 +48,23 @@ def same(text: str | None, field: Field, value: Any, zone: ZoneInfo) -> bool:
     if text == value:
         return True
     if isinstance(value, bool):
-        return _TRUTHS.get(text.strip().lower()) is value or (value and text in _OTHER_TRUTHS)
+        is_truth = kind in _NUMERIC or field.mostly != "words" or text.lower() in ("true", "false")
+        return is_truth and (TRUTHS.get(text.strip().lower()) is value or (value and text in OTHER_TRUTHS))
     if kind == "time":
         return _same_instant(text, value, zone)
     if kind == "binary":
         return str(value).encode().hex().upper() == text
-    if isinstance(value, str):
-        if field.numerals:  # the document keeps it as text, so only the marks between its digits may differ
-            return field.numerals.is_sure and _with_point(text, field) == value
-        return kind in _NUMERIC and bool(_NUMBER.fullmatch(value)) and _same_number(text, kind, Decimal(value))
+    if kind in _NUMERIC:
+        text = _with_point(text, field)
+        return all(_NUMBER.fullmatch(str(side)) for side in (text, value)) and _same_number(text, kind, Decimal(value))
+    if isinstance(value, str):  # the document keeps it as text, so only the marks between its digits may differ
+        return field.numerals is not None and field.numerals.is_sure and _with_point(text, field) == value
     if text.lower() in ("true", "false"):
-        return bool(value == _TRUTHS[text.lower()])
+        return bool(value == TRUTHS[text.lower()])
+    if field.mostly == "words" and not field.numerals:
+        return text == str(value)
     text = _with_point(text, field)
-    return bool((_NUMBER if kind in _NUMERIC else _NUMERAL).fullmatch(text)) and _same_number(
-        text, kind, Decimal(value)
-    )
+    return bool(_NUMERAL.fullmatch(text)) and Decimal(text) == value
 
 
 def _with_point(text: str, field: Field) -> str:
@@ -102,7 +101,7 @@ def rough_key(value: Any, field: Field, zone: ZoneInfo, in_document: bool) -> Ha
         text = _with_point(text, field)
     if _NUMBER.fullmatch(text):
         return f"{float(text):.6g}" if field.type == "float" else Decimal(text)
-    return _TRUTHS.get(text.lower(), text)
+    return TRUTHS.get(text.lower(), text)
 
 
 @lru_cache(maxsize=1024)

@@ -17,7 +17,7 @@ from idlegap.analysis.logs.doubts import doubts_of
 from idlegap.analysis.logs.edits import doubt_about
 from idlegap.analysis.logs.episodes import Episode, find_episodes, without_copies
 from idlegap.analysis.logs.server import ServerLog
-from idlegap.analysis.logs.stalls import find_stalls
+from idlegap.analysis.logs.stalls import find_silences, find_stalls, pipeline_label
 from idlegap.analysis.logs.trials import Trials, accounts_for, as_pool, build_trials, pool_size
 from idlegap.analysis.logs.verdict import ServerWord, weigh
 from idlegap.model.case import Case
@@ -92,7 +92,8 @@ def diagnose(
         inputs=evidence.inputs,
         unchecked=evidence.unchecked,
     )
-    return replace(found, unchecked=(*found.unchecked, *doubts_of(found, period)))
+    silences = dict.fromkeys(find_silences(evidence, table, period))
+    return replace(found, unchecked=(*found.unchecked, *doubts_of(found, period), *silences))
 
 
 def _logs_read(evidence: Evidence, case: Case) -> Iterator[LogRead]:
@@ -128,7 +129,11 @@ def _doubts(rows: pl.DataFrame, episodes: list[Episode]) -> Times:
     unknown = rows.filter(pl.col("kind") == Kind.UNRECOGNISED)["time"].to_numpy()
     known = np.array([one.time for one in episodes])
     unknown = unknown[~overlaps(unknown, unknown, np.column_stack([known - 2, known + 2]))]
-    return np.sort(np.append(unknown, [one.time for one in episodes if one.kind == Kind.VAGUE and not one.plugin]))
+    unplaced = [episode for episode in episodes if not episode.plugin]
+    vague = [episode.time for episode in unplaced if episode.kind == Kind.VAGUE]
+    # Inside a pipeline, whatever used the database and failed may have spoiled an event.
+    in_pipeline = [episode.time for episode in unplaced if episode.kind == Kind.ERROR and episode.pipeline]
+    return np.sort(np.concatenate([unknown, vague, in_pipeline]))
 
 
 def _with_stalls(covered: Times, stalls: Sequence[Stall], period_seconds: float) -> Times:
@@ -174,7 +179,7 @@ def _lines(
             restarts = starts.filter(pl.col("pipeline").is_null() | (pl.col("pipeline") == pl.lit(pipeline)))["time"]
             seen = Activity(evidence, activity.get((pipeline,), routine.clear()), restarts.sort().to_numpy(), until)
             if seen.period:
-                label = " / ".join(filter(None, (str(client), pipeline)))
+                label = pipeline_label(client, pipeline)
                 own_stalls = [stall for stall in stalls if stall.pipeline == label]
                 covered = _with_stalls(seen.covered, own_stalls, seen.period) if own_stalls else seen.covered
             else:

@@ -15,6 +15,18 @@ def _hole_seconds(connection: Connection) -> float:
     return sum(end - start for start, end in holes if end > since)
 
 
+def active_in(found: Diagnosis, period: Period) -> list[Connection]:
+    """A pipeline that ran in the period before and is silent now is a gap in the evidence."""
+    lately = Period(period.before().start, period.end)
+    return [connection for connection in found.connections if lately.seconds_within(connection.covered)]
+
+
+def least_covered_seconds(found: Diagnosis, period: Period) -> float:
+    active = active_in(found, period)
+    watched = [connection for connection in active if connection.failures or connection.successes]
+    return min((period.seconds_within(connection.covered) for connection in watched or active), default=0)
+
+
 def doubts_of(found: Diagnosis, period: Period | None) -> Iterator[Unchecked]:
     if not found.connections:
         yield Unchecked("no_client_log")
@@ -30,7 +42,7 @@ def doubts_of(found: Diagnosis, period: Period | None) -> Iterator[Unchecked]:
         if (seconds := _hole_seconds(connection)) > UNSEEN_SECONDS:
             yield Unchecked("holes", connection.name, round(seconds))
     if period:
-        covered = max(period.seconds_within(connection.covered) for connection in found.connections)
+        covered = least_covered_seconds(found, period)
         if period.seconds - covered > UNSEEN_SECONDS:
             yield Unchecked("period_not_covered", period.name, round(period.seconds - covered))
     if any(connection.clocks_disagree for connection in found.connections):

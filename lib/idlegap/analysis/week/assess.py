@@ -61,7 +61,7 @@ def assess_week(
 ) -> Week:
     def measured(span: Period, audit: Audit | None) -> Entry:
         logs = log_figures(findings.diagnose, span, case.catalog)
-        return public_entry(Entry(span, logs, index_figures(audit, span)))
+        return public_entry(Entry(span, logs, index_figures(audit, span, case.catalog)))
 
     def with_history(fresh: Entry) -> Entry:
         saved = history.get(fresh.period.name)

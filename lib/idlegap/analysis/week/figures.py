@@ -3,7 +3,8 @@
 from dataclasses import replace
 from datetime import date, timedelta
 
-from idlegap.analysis.week.public import names_a_product
+from idlegap.analysis.logs.doubts import active_in, least_covered_seconds
+from idlegap.analysis.week.public import names_a_product, public_hits
 from idlegap.model.case import Catalog
 from idlegap.model.findings.audit import Audit
 from idlegap.model.findings.diagnosis import Diagnosis, Hit
@@ -15,8 +16,8 @@ LONGEST_DELAY = timedelta(days=7)
 
 
 def _hits(diagnosis: Diagnosis, period: Period, settings: Catalog) -> tuple[Hit, ...]:
-    hits = (hit for hit in diagnosis.hits if hit.time in period)
-    return tuple(Hit(hit.time, hit.key if names_a_product(hit.parameter, settings) else None) for hit in hits)
+    hits = [hit for hit in diagnosis.hits if hit.time in period]
+    return public_hits(hits, lambda hit: names_a_product(hit.parameter, settings))
 
 
 def log_figures(diagnosis: Diagnosis | None, period: Period, settings: Catalog) -> LogFigures | None:
@@ -30,11 +31,7 @@ def log_figures(diagnosis: Diagnosis | None, period: Period, settings: Catalog) 
         return span.start < period.end and span.end >= period.start
 
     failure_times = tuple(failure.time for failure in diagnosis.failures if failure.time in period)
-    # A pipeline that ran in the period before and is silent now is a gap in the evidence.
-    lately = Period(period.before().start, period.end)
-    active = [connection for connection in diagnosis.connections if lately.seconds_within(connection.covered)]
-    watched = [connection for connection in active if connection.failures or connection.successes]
-    covered = min((period.seconds_within(connection.covered) for connection in watched or active), default=0)
+    active, covered = active_in(diagnosis, period), least_covered_seconds(diagnosis, period)
     days = [day for connection in active for day in connection.days if period.holds_day(day.day)]
     # Lookups seen on a healthy connection say nothing of the one that used to fail.
     is_blind = any(connection.failures and not connection.successes for connection in active)
@@ -55,10 +52,12 @@ def log_figures(diagnosis: Diagnosis | None, period: Period, settings: Catalog) 
         stalls=tuple(stall.span for stall in diagnosis.stalls if touches(stall.span)),
         failed_connects=within(diagnosis.failed_connects_by_day),
         fixes_by_hand=len(fixes),
+        connections=len(active),
+        has_public_keys=True,
     )
 
 
-def index_figures(audit: Audit | None, period: Period) -> IndexFigures | None:
+def index_figures(audit: Audit | None, period: Period, settings: Catalog) -> IndexFigures | None:
     """An index counts for a period only if it was read during it, or before the next one ended."""
     if audit is None:
         return None
@@ -85,4 +84,5 @@ def index_figures(audit: Audit | None, period: Period) -> IndexFigures | None:
         unconfirmed=tuple(dict.fromkeys([*audit.unconfirmed, *audit.keys("undecided")])),
         left_by_repair=len(audit.repair.left),
         blind_spots=blind_spots,
+        fields=len(audit.compared_fields) + len(settings.ignore),
     )

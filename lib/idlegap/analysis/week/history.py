@@ -1,10 +1,11 @@
 """Joins what this run measured with what an earlier one saved. Less evidence never replaces more."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from idlegap.analysis.logs.edits import FURTHEST_ZONE_SECONDS, ZONE_STEP_SECONDS
 from idlegap.analysis.week.figures import SAME_CHECK
 from idlegap.model.findings.diagnosis import Hit
 from idlegap.model.findings.week import Entry, IndexFigures, LogFigures
@@ -27,6 +28,30 @@ def _only_saved(saved: Sequence[datetime], fresh: Sequence[datetime]) -> list[in
         else:
             positions.append(position)
     return positions
+
+
+def _in_todays_zone(saved: LogFigures, fresh: LogFigures) -> LogFigures:
+    """If the logs' zone was mended since, the saved failures are the same ones, whole quarter hours away."""
+    fresh_by_place = defaultdict(set)
+    for time in {*fresh.failure_times, *(hit.time for hit in fresh.hits)}:
+        fresh_by_place[round(time.timestamp() % ZONE_STEP_SECONDS, 3)].add(time.timestamp())
+    saved_times = {time.timestamp() for time in (*saved.failure_times, *(hit.time for hit in saved.hits))}
+    shifts = Counter(
+        round(now - then)
+        for then in saved_times
+        for now in fresh_by_place[round(then % ZONE_STEP_SECONDS, 3)]
+        if abs(now - then) <= FURTHEST_ZONE_SECONDS
+    )
+    seconds, matches = max(shifts.items(), key=lambda item: (item[1], item[0] == 0), default=(0, 0))
+    # Half of the smaller side must line up, so that one coincidence moves nothing.
+    if not seconds or 2 * matches <= min(len(saved_times), sum(map(len, fresh_by_place.values()))):
+        return saved
+    shift = timedelta(seconds=seconds)
+    return replace(
+        saved,
+        failure_times=tuple(time + shift for time in saved.failure_times),
+        hits=tuple(replace(hit, time=hit.time + shift) for hit in saved.hits),
+    )
 
 
 def _both_hits(saved: LogFigures, fresh: LogFigures) -> tuple[Hit, ...]:
@@ -58,18 +83,20 @@ def _both_stalls(saved: LogFigures, fresh: LogFigures) -> tuple[Period, ...]:
 
 def _both_logs(saved: LogFigures, fresh: LogFigures) -> LogFigures:
     """Some log behind the saved figures is gone, so whatever either run saw stands."""
+    saved = _in_todays_zone(saved, fresh)
     failures, failure_times = _both_failures(saved, fresh)
     hits = _both_hits(saved, fresh)
     # With its failure gone from the logs, a fix by hand only looks unexplained.
     new_fixes = max(fresh.fixes_by_hand - saved.fixes_by_hand, 0)
+    # One copier's whole week does not make up for the part of another's that was never seen.
+    sees_as_many = fresh.connections >= saved.connections
     both = LogFigures(
         failures=failures,
         hits=hits,
         lookups=max(saved.lookups, fresh.lookups),
         risky_gaps=max(saved.risky_gaps, fresh.risky_gaps),
-        # One copier's whole week does not make up for the part of another's that was never seen.
-        covered_seconds=saved.covered_seconds if saved.read_from else max(saved.covered_seconds, fresh.covered_seconds),
-        is_whole=saved.is_whole or (fresh.is_whole and not saved.read_from),
+        covered_seconds=max(saved.covered_seconds, fresh.covered_seconds * sees_as_many),
+        is_whole=saved.is_whole or (fresh.is_whole and sees_as_many),
         unexplained_errors=max(saved.unexplained_errors, fresh.unexplained_errors),
         unexplained_fixes=saved.unexplained_fixes
         + min(new_fixes, max(fresh.unexplained_fixes - saved.unexplained_fixes, 0)),
@@ -79,6 +106,8 @@ def _both_logs(saved: LogFigures, fresh: LogFigures) -> LogFigures:
         stalls=_both_stalls(saved, fresh),
         failed_connects=max(saved.failed_connects, fresh.failed_connects),
         fixes_by_hand=max(saved.fixes_by_hand, fresh.fixes_by_hand),
+        connections=max(saved.connections, fresh.connections),
+        has_public_keys=True,
     )
     if both == fresh:
         return fresh
@@ -104,9 +133,10 @@ def _merged_index(saved: IndexFigures | None, fresh: IndexFigures | None, period
         return saved or fresh
     is_older = bool(saved.as_of and fresh.as_of and fresh.as_of < saved.as_of)
     is_too_late = bool(saved.as_of and fresh.as_of and fresh.as_of > max(saved.as_of, period.end) + SAME_CHECK)
-    if saved.is_whole and (is_too_late or (is_older and not fresh.is_whole)):
+    is_too_early = is_older and bool(fresh.as_of and fresh.as_of < period.end)
+    if saved.is_whole and (is_too_late or is_too_early):
         return saved  # the check nearest to the period's end is the period's
-    if (saved.is_whole and not fresh.is_whole) or fresh.blind_spots > saved.blind_spots:
+    if (saved.is_whole and not fresh.is_whole) or fresh.blind_spots > saved.blind_spots or fresh.fields < saved.fields:
         known = {damage.key for damage in saved.damaged}
         new = [damage for damage in fresh.damaged if damage.key not in known]
         return replace(saved, damaged=(*saved.damaged, *new), left_by_repair=None) if new else saved

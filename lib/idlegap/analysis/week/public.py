@@ -1,6 +1,7 @@
 """What the leadership page and the history may hold of users' own text. Whatever is not known to be safe stays out."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from idlegap.model.case import Catalog
@@ -11,7 +12,7 @@ from idlegap.model.findings.week import Entry
 _KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 # Words, figures and the marks of a shop's shelf: no @ or \, and no point, colon or slash that joins words.
 _NAME = re.compile(r"(?:[^\W_]|[ ,'’\"“”()&+%#°×®™!–—-]|[.:](?= |$)|/|(?<=\d)\.(?=\d+(?![\d.])))+")
-LONGEST_NAME = 200
+_SHORT_NUMBER = re.compile(r"[0-9]{1,7}")  # too short for a telephone or an identity card
 _PRODUCT_KEYS = ("id", "sku", "productid", "itemid", "articleid", "variantid", "ean", "gtin")
 
 
@@ -33,14 +34,27 @@ def public_key(key: str | None) -> str:
 
 
 def public_name(name: str) -> str:
-    return name if _NAME.fullmatch(name[:LONGEST_NAME]) else ""
+    return name if _NAME.fullmatch(name) else ""
+
+
+def public_hits(hits: Sequence[Hit], is_of_a_product: Callable[[Hit], bool]) -> tuple[Hit, ...]:
+    public, withheld = [], set()
+    for hit in hits:
+        if hit.key is None or (public_key(hit.key) and is_of_a_product(hit)):
+            public.append(replace(hit, parameter=None))
+        else:
+            public.append(Hit(hit.time, None, is_repeat=hit.key in withheld))
+            withheld.add(hit.key)
+    return tuple(public)
 
 
 def public_entry(entry: Entry) -> Entry:
     """Every text in it held to those forms. An entry that 0.1.0 saved passes through here too."""
     logs, index = entry.logs, entry.index
-    if logs:
-        logs = replace(logs, hits=tuple(Hit(hit.time, public_key(hit.key) or None) for hit in logs.hits))
+    if logs and not logs.has_public_keys:
+        audited = {*index.healed, *(damage.key for damage in index.damaged)} if index else set()
+        hits = public_hits(logs.hits, lambda hit: hit.key in audited or bool(_SHORT_NUMBER.fullmatch(str(hit.key))))
+        logs = replace(logs, hits=hits, has_public_keys=True)
     if index:
         damaged = (
             replace(damage, key=key, name=public_name(damage.name) if key else "")

@@ -153,9 +153,10 @@ def run_drill(plan: Plan) -> Drill:
         log = LogReadings(log_before_wait, log_after_wait, log_after_edit)
     warm_up, first_edit, second_edit = run.edits[-3:]
     knows_start_lines = any(signature.kind == "restart" for signature in plan.case.logs.signatures)
-    seen = witnessed(
-        Sightings(plan.lookups, warm_up, first_edit, second_edit, watch.connections, log, knows_start_lines)
+    sightings = Sightings(
+        plan.lookups, warm_up, first_edit, second_edit, watch.connections, watch.sees_all, log, knows_start_lines
     )
+    seen = witnessed(sightings)
     faults: dict[VoidBecause, bool] = {
         "copier_restarted": seen.restarted,
         "other_edits": woken,
@@ -180,4 +181,5 @@ def run_drill(plan: Plan) -> Drill:
         lookup_ran=seen.lookup_ran,
         kept_running=seen.kept_running,
         reconnected=seen.reconnected,
+        saw_connections=seen.saw_connections,
     )

@@ -1,5 +1,6 @@
 """Watches the copier's connections from the server's side while a drill runs."""
 
+import re
 import threading
 import time
 from contextlib import suppress
@@ -22,7 +23,7 @@ class ConnectionWatch:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.seen: dict[int, SeenConnection] = {}
-        self.is_unbroken = False
+        self.is_unbroken = self.sees_all = False
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
@@ -41,12 +42,15 @@ class ConnectionWatch:
             self.address.connect(ANSWER_SECONDS) as connection,
             connection.cursor() as cursor,
         ):
+            cursor.execute("SHOW GRANTS")
+            grants = " ".join(grant for (grant,) in cursor.fetchall())
             while not self._stop.wait(SAMPLE_SECONDS):
                 cursor.execute(_CONNECTIONS)
                 now = time.monotonic()
                 for number, user, command, seconds in cursor.fetchall():
                     self._note(number, user, now, idle_seconds=seconds if command == "Sleep" else 0)
             self.is_unbroken = True
+            self.sees_all = bool(re.search(r"GRANT (?:ALL PRIVILEGES|[A-Z_, ]*\bPROCESS\b[A-Z_, ]*) ON \*\.\*", grants))
 
     def _note(self, number: int, user: str, now: float, idle_seconds: int) -> None:
         seen = self.seen.setdefault(number, SeenConnection(user, now, now, []))

@@ -55,6 +55,7 @@ class Audit:
     inputs: tuple[Input, ...]
     compared_fields: tuple[str, ...]
     rounded_fields: dict[str, tuple[str, ...]]  # FLOATs that lost digits on the way, with the products that it changes
+    numbers_held_as_text: tuple[str, ...]  # fields that differ as text, and might not by value
     remarks: tuple[Unchecked, ...] = ()
     repair: Repair = field(default_factory=Repair)
     # Products that a failure hit and that are sound, with their names.

@@ -28,7 +28,7 @@ class AtWatermark:
 class OtherReading:
     """An option under which some of the differences are none."""
 
-    option: Literal["--numbers", "--text", "--ignore", "--null", "--skip-totals"]
+    option: Literal["--numbers", "--dates", "--quoted-tabs", "--text", "--ignore", "--null", "--skip-totals"]
     value: str = ""
 
 

@@ -35,6 +35,7 @@ class Hit:
     time: datetime
     key: str | None
     parameter: str | None = None  # the name under which the key was logged; None for an event's own key
+    is_repeat: bool = False  # in place of a key that is withheld: its product was hit before
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,7 @@ class Drill:
     lookup_ran: bool = False
     kept_running: bool = False
     reconnected: bool = False
+    saw_connections: bool = False
 
     @property
     def unchecked(self) -> tuple[Unchecked, ...]:
@@ -99,6 +100,7 @@ class Drill:
             return (Unchecked("void_trial"),) if self.outcome == "void" else ()
         doubts = {
             Unchecked("reconnected"): self.reconnected,
+            Unchecked("connections_not_seen"): not self.saw_connections,
             Unchecked("lookup_not_seen"): not self.lookup_ran,
             Unchecked("restart_not_seen"): not self.kept_running,
         }

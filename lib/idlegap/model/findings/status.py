@@ -16,6 +16,7 @@ Doubt = Literal[
     "unexplained_errors",
     "failed_connects",
     "holes",
+    "polls_ceased",
     "period_not_covered",
     "server_zone",
     "edits_zone",
@@ -43,6 +44,7 @@ Doubt = Literal[
     "lookup_not_seen",
     "restart_not_seen",
     "reconnected",
+    "connections_not_seen",
 ]
 # These are told too, but can only make a finding less exact, or more wary.
 Remark = Literal[

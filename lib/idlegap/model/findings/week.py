@@ -54,10 +54,13 @@ class LogFigures:
     stalls: tuple[Period, ...] = ()
     failed_connects: int = 0
     fixes_by_hand: int = 0
+    connections: int = 0
+    has_public_keys: bool = False  # 0.1.0 saved the key of any lookup, be it a telephone number
 
     @property
     def products_hit(self) -> int:
-        return len({one.key for one in self.hits if one.key}) + sum(one.key is None for one in self.hits)
+        unnamed = sum(hit.key is None and not hit.is_repeat for hit in self.hits)
+        return len({hit.key for hit in self.hits if hit.key}) + unnamed
 
     @property
     def is_evidence(self) -> bool:
@@ -85,6 +88,7 @@ class IndexFigures:
     unconfirmed: tuple[str, ...] = ()  # edited too lately to judge
     left_by_repair: int | None = None  # damaged products that the plan does not cover; None where that is not known
     blind_spots: int = 0  # of the catalogue and its variants, how many were not given
+    fields: int = 0  # that were compared, or ignored on purpose
 
     @property
     def is_clear(self) -> bool:

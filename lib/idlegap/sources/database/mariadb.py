@@ -219,11 +219,12 @@ class MariaSession:
         return any([name for index, name in unique if index == one] == [column.lower()] for one, _ in unique)
 
     def declaration(self, table: str, column: str) -> tuple[str, bool]:
-        """The column's type, and whether the server sets it at each update."""
+        """The column's type, or "generated" if it cannot be set, and whether the server sets it at each update."""
         columns = self.rows(f"SHOW COLUMNS FROM {'.'.join(map(quoted_name, table.split('.')))}", table)
         texts = [[(cell.decode() if isinstance(cell, bytes) else str(cell)).lower() for cell in row] for row in columns]
         _, declared, *_, extra = next(row for row in texts if row[0] == column.lower())
-        return declared, "on update" in extra
+        is_computed = re.search(r"(?<!_)generated|persistent", extra)
+        return "generated" if is_computed else declared, "on update" in extra
 
     def offsets(self) -> tuple[timedelta, timedelta | None]:
         """From UTC, of this session's zone and of the server's own."""

@@ -29,13 +29,17 @@ def _options(path: Path, depth: int) -> Iterator[tuple[str, str]]:
     for line in map(str.strip, read_text(path).splitlines()):
         if include := re.fullmatch(r"!include(dir)?\s+(.+)", line):
             named = path.parent / include[2]
-            for included in sorted(named.glob("*.cnf")) if include[1] else [named]:
+            files = sorted(named.glob("*.cnf")) if include[1] else [named]
+            for included in filter(Path.exists, files):
                 yield from _options(included, depth + 1)
         elif heading := re.match(r"\[(.*?)\]", line):
             group = heading[1].strip().lower()
         elif line and not line.startswith(("#", ";")) and group in _GROUPS:
             name, _, written = line.partition("=")
-            yield option_name(name.partition("#")[0]).removeprefix("loose"), _value(written.strip())
+            name = option_name(name.partition("#")[0]).removeprefix("loose")
+            # `skip-ssl` is `ssl=0`, so that the later of the two holds.
+            negated = re.fullmatch("(?:skip|disable)(ssl.*)", name)
+            yield (negated[1], "0") if negated else (name, _value(written.strip()))
 
 
 def client_options() -> dict[str, str]:

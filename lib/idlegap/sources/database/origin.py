@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from idlegap.model.edit_times import EditColumn
 from idlegap.sources.database.queries import Queries, is_statement
-from idlegap.sources.database.statement import literal, quoted_name
+from idlegap.sources.database.statement import WATERMARK, literal, quoted_name
 
 NEWEST_ROWS = 500  # enough to hold edits that were copied on several occasions
 
@@ -55,28 +55,49 @@ def edit_column(queries: Queries, origin: Origin) -> EditColumn:
 
 def _named(queries: Queries) -> Origin | None:
     catalog = queries.case.catalog
-    if catalog.table:
-        return Origin(catalog.table, catalog.key, catalog.updated_at)
     query = queries.statement(catalog.products[0]).tree() if is_statement(catalog.products[0]) else None
-    if not isinstance(query, exp.Select) or query.ctes:
+    select = query if isinstance(query, exp.Select) and not query.ctes else None
+    key = (catalog.table, catalog.key) if catalog.table else select and _source_of(select, catalog.key)
+    if not key:
         return None
-    key, edited = _source_of(query, catalog.key), _source_of(query, catalog.updated_at)
-    return key and Origin(*key, edited[1] if edited and edited[0] == key[0] else None)
+    # Only the column that is held against the watermark makes the poller read a row again.
+    if select and (watched := _watched(select)):
+        # In a join, a bare name is unambiguous, so it is this table's if this table has it.
+        own = (column for table, column in watched if table in ("", key[0]) and column.lower() != key[1].lower())
+        return Origin(*key, next(own, None))
+    edited = (catalog.table, catalog.updated_at) if catalog.table else select and _source_of(select, catalog.updated_at)
+    return Origin(*key, edited[1] if edited and edited[0] == key[0] else None)
+
+
+def _watched(query: exp.Select) -> list[tuple[str, str]]:
+    """The table and name of each column that is held against the watermark; the table is empty if it is not known."""
+    slots = (slot for slot in query.find_all(exp.Placeholder) if slot.name == WATERMARK)
+    tests = (slot.find_ancestor(exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between) for slot in slots)
+    found = []
+    for column in (column for test in tests if test for column in test.find_all(exp.Column)):
+        is_alias = not column.table and any(selected.alias == column.name for selected in query.selects)
+        select = column.find_ancestor(exp.Select) or query
+        source = _source_of(query, column.name) if is_alias else _table_of(select, column.table, column.name)
+        found.append(source or ("", column.name))
+    return found
+
+
+def _table_of(query: exp.Select, owner: str, column: str) -> tuple[str, str] | None:
+    clauses = [clause.this for clause in query.iter_expressions() if isinstance(clause, exp.From | exp.Join)]
+    tables = [table for table in clauses if not owner or table.alias_or_name == owner]
+    if len(tables) != 1 or not isinstance(tables[0], exp.Table):
+        return None
+    return ".".join(filter(None, (tables[0].db, tables[0].name))), column
 
 
 def _source_of(query: exp.Select, name: str) -> tuple[str, str] | None:
-    clauses = [one.this for one in query.iter_expressions() if isinstance(one, exp.From | exp.Join)]
     named = [one.unalias() for one in query.selects if one.alias_or_name.lower() == name.lower()]
     column = next(iter(named or [one for one in query.selects if one.is_star]), None)
     if column is not None and "UNIX_TIMESTAMP(" in column.sql("mysql") and len(list(column.find_all(exp.Column))) == 1:
         column = column.find(exp.Column)
     if not isinstance(column, exp.Column | exp.Star):
         return None
-    owner = column.text("table")
-    tables = [one for one in clauses if not owner or one.alias_or_name == owner]
-    if len(tables) != 1 or not isinstance(tables[0], exp.Table):
-        return None
-    return ".".join(filter(None, (tables[0].db, tables[0].name))), column.name if named else name
+    return _table_of(query, column.text("table"), column.name if named else name)
 
 
 def still_in_table(queries: Queries, origin: Origin, keys: Sequence[str]) -> dict[str, str | None]:

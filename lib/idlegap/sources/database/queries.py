@@ -20,7 +20,7 @@ from idlegap.sources.database.mariadb import MariaSession, MisreadError
 from idlegap.sources.database.sqlite import SqliteSession
 from idlegap.sources.database.statement import TRACKED, WATERMARK, Statement, literal, quoted_name
 from idlegap.sources.files import describe, read_text
-from idlegap.sources.tables.grid import Keep
+from idlegap.sources.tables.grid import Manner
 from idlegap.sources.tables.reader import read_table
 
 Session = MariaSession | SqliteSession
@@ -134,10 +134,10 @@ class Queries(ExitStack):
                     return list(dict.fromkeys(value for each in found for (value,) in each if value))
         return []
 
-    def rows(self, source: str, last_value: str | None = None, keep: Keep | None = None) -> Rows:
+    def rows(self, source: str, last_value: str | None = None, manner: Manner | None = None) -> Rows:
         path = self.case.path(source)
         if not is_statement(source):
-            return FileRows(read_table(path, self.case.decimal_mark, keep))
+            return FileRows(read_table(path, self.case.decimal_mark, manner))
         statement = self.statement(source)
         sql = self._bound(statement, last_value or self.beginning(statement))
         return QueryRows(self.session, sql, str(path), self.session.describe(sql, str(path)), describe(path))

@@ -34,7 +34,7 @@ _AUTHORITY, _AUTHORITIES = ("sslca", "serversslcert", "sslrootcert"), ("sslcapat
 _CERTIFICATE, _KEY, _KEY_PASSWORD = ("sslcert",), ("sslkey",), ("sslkeypassword", "sslpassword")
 _CIPHERS, _REVOKED = ("sslcipher",), ("sslcrl",)
 _VERSIONS = ("tlsversion", "tlsversions", "enabledtlsprotocols", "enabledsslprotocolsuites")
-_OFF = ("skipssl", "disablessl", "ssldisabled", "skipsslverifyservercert", "disablesslverifyservercert")
+_OFF = ("ssldisabled",)
 _KNOWN = {
     *(*_SWITCHES, *_VERIFY, *_CHECK_HOST, *_TRUST, *_ANY_HOST, *_AUTHORITY, *_AUTHORITIES, *_CERTIFICATE, *_KEY),
     *(*_KEY_PASSWORD, *_CIPHERS, *_REVOKED, *_VERSIONS, *_OFF),

@@ -26,10 +26,11 @@ _URL = r"(?P<scheme>https?)://(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?P<ho
 Batch = TypeVar("Batch")
 
 
-class Hit(msgspec.Struct):
+class Hit(msgspec.Struct, omit_defaults=True):
     index: str | None = msgspec.field(name="_index", default=None)
     id: str | int | None = msgspec.field(name="_id", default=None)
     source: msgspec.Raw = msgspec.field(name="_source", default=msgspec.Raw())
+    routing: str | None = msgspec.field(name="_routing", default=None)
 
 
 class _Total(msgspec.Struct):

@@ -49,7 +49,10 @@ def read_documents(source: str, case: Case, stop: Event | None = None) -> Docume
 
 
 def _frame(hits: Iterable[Hit]) -> pl.DataFrame:
-    rows = [(hit.index, hit.id if hit.id is None else str(hit.id), str(hit.source, "utf-8", "replace")) for hit in hits]
+    rows = [
+        (hit.index, hit.id if hit.id is None else str(hit.id), str(hit.source, "utf-8", "replace"), hit.routing)
+        for hit in hits
+    ]
     return pl.DataFrame(list(zip(*rows, strict=True)) or None, schema=DOCUMENT_SCHEMA, orient="col")
 
 
@@ -120,4 +123,5 @@ def save_snapshot(documents: Documents, path: Path) -> None:
         out.write(encode(header) + b"\n")
         for frame in documents.frame.iter_slices(5000):
             rows = frame.with_columns(pl.col("source").str.replace_all(r"[\r\n]", " ")).iter_rows()
-            out.write(b"".join(encode(Hit(index, key, msgspec.Raw(source))) + b"\n" for index, key, source in rows))
+            hits = (Hit(index, key, msgspec.Raw(source), routing) for index, key, source, routing in rows)
+            out.write(b"".join(encode(hit) + b"\n" for hit in hits))

@@ -25,7 +25,7 @@ _ROUTINE = ("INFO", "DEBUG", "TRACE")
 _WANTED = (
     *("logstash.inputs.jdbc", "jdbc", "Executing JDBC query", "Starting Logstash", "Pipeline started"),
     *("Start completed", "Server startup", "Booting worker", "Application started", "in seconds", "JVM running"),
-    *("process running", "ready", "Exception", "error", "connection", "failed", "failure"),
+    *("process running", "ready", "Exception", "error", "connection", "failed", "failure", "Retrying"),
     *("WARN", "WARNING", "FATAL", "SEVERE", "CRITICAL"),
 )
 _COLUMNS = ("time", "message", "host", "file", "offset")

@@ -37,6 +37,8 @@ FAILED_OUTCOME = _any(
     r'(?i:(?:\b|_)status_?(?:code)?"? ?[:=] ?"?5[0-9]{2}\b)',
     r'"(?:error|exception)" ?: ?(?:"[^"]|\{ ?")|"_[a-z]+(?:failure|exception)"',
 )
+# Logstash logs trouble at WARN or above. Below that it quotes settings, and says that it waits for a server.
+_LOGSTASH_ROUTINE = r'\A[^\n]{0,40}\[(?:TRACE|DEBUG|INFO) *\] ?\[|"level" ?: ?"(?:TRACE|DEBUG|INFO)", ?"loggerName"'
 _NONE_FAILED = r'\A[^\n]*(?i:\b(?:0|no) (?:\w+ )?fail|\bfail(?:ed|ure)"? ?(?:=>|[:=]) ?"?(?:0\b|false|null))'
 _NODE_CLOSE = r"PROTOCOL_CONNECTION_LOST|Connection lost: The server closed|read ECONNRESET|because of inactivity"
 
@@ -138,11 +140,14 @@ SIGNATURES = (
         "DataAccess[A-Za-z]*Exception"), unless="kombu|redis"),
     Signature("unrecognised", Kind.UNRECOGNISED,
               r'\A[^\n]*(?:\b(?:ERROR|FATAL|SEVERE|CRITICAL)\b|"level" ?: ?"error")'),
-    Signature("failed outcome", Kind.UNRECOGNISED, rf"\A[^\n]*(?:{FAILED_OUTCOME})"),
+    Signature("trouble in a pipeline", Kind.UNRECOGNISED, _any(
+        r"\A[^\n]*(?:Could not index event|resurrect connection|Marking url as dead|Retrying individual bulk actions)",
+        r'\A[^\n]*WARN[^\n]*logstash\.(?:filters|codecs|outputs)\.[^\n]*(?::exception=>|"exception":)')),
+    Signature("failed outcome", Kind.UNRECOGNISED, rf"\A[^\n]*(?:{FAILED_OUTCOME})", unless=_LOGSTASH_ROUTINE),
     Signature("says that it failed", Kind.UNRECOGNISED, _any(
         r"\A[^\n]*(?i:\b(?:failed|failure)\b|\[(?:error|crit|alert|emerg)\]|\blevel=(?:error|fatal))",
-        r"\A[^\n]*(?:Could not index event|HTTP/[0-9.]+\\?\" 5[0-9]{2}\b)"),
-              unless=_any(_SERVER_LINE, _NONE_FAILED)),
+        r'\A[^\n]*HTTP/[0-9.]+\\?" 5[0-9]{2}\b'),
+              unless=_any(_SERVER_LINE, _NONE_FAILED, _LOGSTASH_ROUTINE)),
 )  # fmt: skip
 
 _USER_KINDS = {

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+import polars as pl
+
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError, noted_in
 from idlegap.model.findings.status import Unchecked
@@ -15,17 +17,20 @@ from idlegap.sources.files import expand, naming
 from idlegap.sources.logs.bundles import MAX_DEPTH, members_of, seekable_copy
 from idlegap.sources.logs.layouts import Clock
 from idlegap.sources.logs.lines import NotALogError
+from idlegap.sources.logs.signatures import SIGNATURES
 
 STDIN = Path("-")
 _LOG_NAME = re.compile(r"(?i)(?<![a-z])(?:logs?|out|err|stdout|stderr|syslog|messages|journal)(?![a-z])|^-$")
 _NEVER_A_LOG = re.compile(
     r"(?i)^(?:read_?me|leia-?me|l[eé]eme|licen[cs]e|notice|changelog)(?:\.[a-z]+)?(?<!\.log)$|^\._|^\.DS_Store$"
+    r"|^gc\.log|^(?:failures|incidents|damage|differences)\.csv$"  # the JVM's collector, and our own output
     r"|\.(?:md|rst|png|jpe?g|gif|svg|conf|cnf|ini|toml|ya?ml|properties|options|sql|sh|py|rb|jar|pid|lock|pem|crt)$"
 )
 # These may hold pasted log lines, which we cannot read.
 _DOCUMENT = re.compile(r"(?i)\.(?:xlsx?|ods|docx?|odt|pptx?|pdf)$")
-_TROUBLE = re.compile(rb"(?i)error|exception|fail|fatal|warn|timed? ?out|\b5[0-9]{2}\b|\0")
+_TROUBLE = r"(?i:error|exception|fail|fatal|warn|timed? ?out)|\b5[0-9]{2}\b|\x00"
 LOOKED_AT_BYTES = 1 << 20
+BANNER_BYTES = 4096  # a file named like a log with no more than this may hold just a program's greeting
 
 Visit = Callable[[str, IO[bytes], Clock], None]
 
@@ -70,6 +75,11 @@ def _blaming(label: str) -> Iterator[None]:
             raise error if is_named else IdlegapError(f"{name}: {error}") from None
 
 
+def _is_harmless(text: bytes) -> bool:
+    anything = "|".join(f"(?:{pattern})" for pattern in (_TROUBLE, *(known.pattern for known in SIGNATURES)))
+    return not pl.Series([text.decode(errors="replace")]).str.contains(anything).item()
+
+
 class Walk:
     """Hands each log to `visit`, and keeps a list of every file that it did not."""
 
@@ -112,11 +122,14 @@ class Walk:
         try:
             self.visit(label, file, clock)
         except NotALogError as error:
-            if _LOG_NAME.search(PurePosixPath(label).name):
+            has_logs_name = _LOG_NAME.search(PurePosixPath(label).name)
+            most = BANNER_BYTES if has_logs_name else LOOKED_AT_BYTES
+            text = decompressed(file).read(most + 1)
+            is_harmless = len(text) <= most and _is_harmless(text)
+            may_have_times = re.search(rb"[0-9]:[0-9][0-9]|[0-9]{6}", text)
+            if has_logs_name and (may_have_times or not is_harmless):
                 raise
             self._first_refusal = self._first_refusal or f"{label}: {error}"
-            text = decompressed(file).read(LOOKED_AT_BYTES + 1)
-            is_harmless = len(text) <= LOOKED_AT_BYTES and not _TROUBLE.search(text)
             self.passed_over.append(Unchecked("not_a_log" if is_harmless else "unknown_file", label))
 
     def refuse_if_only_others(self) -> None:

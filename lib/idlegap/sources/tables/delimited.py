@@ -12,7 +12,7 @@ import polars as pl
 
 from idlegap.model.errors import IdlegapError
 from idlegap.sources.files import read_text
-from idlegap.sources.tables.grid import HEADER_WITHIN, Grid, header_row
+from idlegap.sources.tables.grid import HEADER_WITHIN, Grid, Manner, header_row
 
 _QUOTED = r'"(?:[^"]++|"")*+"'
 _BLANK = "\0"  # marks a blank line, which Polars cannot tell from a row of empty values; no text holds it
@@ -35,10 +35,14 @@ def _delimiter(text: str) -> str:
     return "\t" if best not in first_line and "\t" in first_line and evenness("\t")[0] > 1 else best
 
 
+def _is_one_quoted_column(text: str) -> bool:
+    return all(len(row) <= 1 for row in _rows(text, ","))
+
+
 def _is_batch_output(text: str) -> bool:
     """As `mariadb -B` and PostgreSQL's COPY write it: a quote is only a character, and no line ends with a return."""
     first_line = text.partition("\n")[0]
-    if first_line.endswith("\r") or first_line.startswith('"'):
+    if first_line.endswith("\r") or first_line.startswith('"') or re.search(r'(?m)(?:^|\t)""(?:\t|$)', text):
         return False
     # Any other program quotes a value that holds a tab, a new line or a quote, and then does so for every one.
     needs_quotes = re.search(r'(?m)(?:^|\t)"[^"]*?(?:""|[\t\n])(?:[^"]++|"")*+"(?:\t|$)', text)
@@ -88,20 +92,23 @@ def _cells(text: str, delimiter: str, quoting: bool, skipped_lines: int, width: 
 
 def _unescaped(body: pl.DataFrame, text: str) -> pl.DataFrame:
     """Only if every backslash is one of the program's escapes, which a Windows path would not be."""
-    if "\\" not in text or "\\" in re.sub(r"\\[\\nt0N]", "", text):
+    if "\\" not in text or "\\" in re.sub(r"\\[\\nt0N]", "", text) or re.search(r"\b[A-Z]:\\[^\\]", text):
         return body
     return body.select(pl.all().str.replace_many(_BATCH_ESCAPES))
 
 
-def read_delimited(path: Path) -> Grid:
+def read_delimited(path: Path, manner: Manner) -> Grid:
     text = read_text(path)
     if not text.strip():
         raise IdlegapError(f"{path}: the file is empty.")
     text = text if "\n" in text else text.replace("\r", "\n")
     try:
         delimiter = _delimiter(text)
-        is_batch = delimiter == "\t" and _is_batch_output(text)
-        start = header_row(list(islice(_rows(text, delimiter, not is_batch), HEADER_WITHIN)))
+        start = header_row(list(islice(_rows(text, delimiter), HEADER_WITHIN)), manner)
+        if len(next(islice(_rows(text, delimiter), start, None))) == 1 and "\t" not in text and "," in text:
+            # Under one heading, a comma outside quotes is part of the value.
+            delimiter = "," if _is_one_quoted_column(text) else "\t"
+        is_batch = delimiter == "\t" and not manner.has_quoted_tabs and _is_batch_output(text)
         header = next(islice(_rows(text, delimiter, not is_batch), start, None))
         if len(header) > 1 and all(name.startswith(" ") for name in header[1:]):
             text, is_batch = _without_spaces_after(delimiter, text), False

@@ -20,23 +20,32 @@ from idlegap.model.table import ColumnType, Table, column_name
 from idlegap.sources.files import describe, naming, read_text
 from idlegap.sources.json_text import parse_json
 from idlegap.sources.tables.delimited import read_delimited
-from idlegap.sources.tables.grid import HEADER_WITHIN, Grid, Keep, data_rows, header_row, headings
+from idlegap.sources.tables.grid import (
+    HEADER_WITHIN,
+    Grid,
+    Manner,
+    data_rows,
+    header_row,
+    headings,
+    with_first_row_as_data,
+)
 
 MAX_UNZIPPED_BYTES = 1 << 30
 _NESTED = msgspec.json.Encoder(enc_hook=str, decimal_format="number", order="sorted")
 
 
-def read_table(path: Path, decimal_mark: DecimalMark | None = None, keep: Keep | None = None) -> Table:
-    origin, keep = describe(path), keep or Keep()
+def read_table(path: Path, decimal_mark: DecimalMark | None = None, manner: Manner | None = None) -> Table:
+    origin, manner = describe(path), manner or Manner()
     suffix = Path(re.sub(r"\.(?:gz|bz2|xz|zst)$", "", path.name.lower())).suffix
     if suffix == ".parquet":
         return Table(str(path), *_parquet(path), origin)
     if suffix in (".jsonl", ".ndjson", ".json"):
         return Table(str(path), *_json_lines(path), origin)
     is_sheet = suffix in (".xlsx", ".xlsm", ".xls", ".ods")
-    grid, cell_types = _spreadsheet(path) if is_sheet else (read_delimited(path), {})
-    names = headings(grid, keep, path)
-    frame = data_rows(grid, list(names), keep)
+    grid, cell_types = _spreadsheet(path, manner) if is_sheet else (read_delimited(path, manner), {})
+    grid = with_first_row_as_data(grid) if manner.is_result else grid
+    names = headings(grid, manner, path)
+    frame = data_rows(grid, list(names), manner)
     frame.columns = unique_names(names.values())
     kinds = {name: cell_types.get(position) for name, position in zip(frame.columns, names, strict=True)}
     types: dict[str, ColumnType] = {name: "number" if kind == "number" else "any" for name, kind in kinds.items()}
@@ -116,7 +125,7 @@ def _json_lines(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
     return from_values(unique_names(names), ([row.get(name) for name in names] for row in rows))
 
 
-def _spreadsheet(path: Path) -> tuple[Grid, dict[int, ColumnType]]:
+def _spreadsheet(path: Path, manner: Manner) -> tuple[Grid, dict[int, ColumnType]]:
     """With the type of each column whose cells all have one."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -136,11 +145,11 @@ def _spreadsheet(path: Path) -> tuple[Grid, dict[int, ColumnType]]:
     }
     tables = tables or dict(islice(((name, rows) for name, rows in sheets.items() if rows), 1))
     if len(tables) != 1:
-        found = f"several sheets hold tables ({', '.join(tables)}). Keep one in the file" if tables else "it is empty"
+        found = f"several sheets hold tables ({', '.join(tables)}). Manner one in the file" if tables else "it is empty"
         raise IdlegapError(f"{path}: {found}.")
     cells = next(iter(tables.values()))
     rows = [[text_of(cell) or None for cell in row] for row in cells]
-    start, positions = header_row(rows[:HEADER_WITHIN]), range(len(rows[0]))
+    start, positions = header_row(rows[:HEADER_WITHIN], manner), range(len(rows[0]))
     body = pl.DataFrame(rows[start + 1 :], schema={str(position): pl.String for position in positions}, orient="row")
     seen = ({type(row[position]) for row in cells[start + 1 :] if row[position] != ""} for position in positions)
     cell_types: dict[int, ColumnType] = {
