@@ -154,6 +154,13 @@ def diagnose(
         list[str] | None,
         Argument(metavar="[LOG]...", help="Files, globs, folders, a log index's URL, or - for standard input."),
     ] = None,
+    attempts: Annotated[str | None, _text("One row for each attempt, with its time and outcome.", "TABLE")] = None,
+    time_column: Annotated[str | None, _text("Of the attempts, where the headings leave a doubt.", "NAME")] = None,
+    failed_column: Annotated[str | None, _text("The attempts' outcome.", "NAME")] = None,
+    client_column: Annotated[str | None, _text("The worker or host that made each attempt.", "NAME")] = None,
+    error_column: Annotated[str | None, _text("The words of each attempt's error.", "NAME")] = None,
+    success: Annotated[str | None, _text("Log lines that show a success.", "PATTERN")] = None,
+    failure: Annotated[str | None, _text("Log lines that show a failure.", "PATTERN")] = None,
     edits: Annotated[str | None, _text("Times of edits, where the log shows no lookups.", "TABLE")] = None,
     incidents: Annotated[str | None, _text("What staff fixed by hand.", "TABLE")] = None,
     tz: Zone = None,
@@ -169,18 +176,22 @@ def diagnose(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Find the failures in logs, and weigh their causes."""
+    """Find the failures in logs or a table, and weigh their causes."""
     from idlegap import api
 
-    piped = not (logs or incidents or case or Path("case.toml").is_file() or sys.stdin is None or sys.stdin.isatty())
+    given = logs or attempts or incidents
+    columns = {"time": time_column, "failed": failed_column, "client": client_column, "error": error_column}
+    patterns = {"success": success, "failure": failure}
+    piped = not (given or case or Path("case.toml").is_file() or sys.stdin is None or sys.stdin.isatty())
     settings = _case(
         case,
-        logs or incidents,
+        given,
         timezone=tz,
         language=lang,
         date_order=date_order,
         report={"since": since, "until": until, "earlier_logs": False if since else None},
-        logs={"paths": ["-"] if piped else _here(logs, case), "edits": _here(edits, case), "year": year},
+        logs={"paths": ["-"] if piped else _here(logs, case), "edits": _here(edits, case), "year": year} | patterns,
+        attempts={"source": _here(attempts, case), **columns},
         incidents={"path": _here(incidents, case)},
         database={"url": _here(db, case), "timezone": db_tz},
         index={"ca_file": _here(ca_file, case)},

@@ -25,6 +25,15 @@ def diagnose(path):
     print((frame["kind"] == "failure").sum())
 
 
+def access(path):
+    request = re.compile(r'\S+ \S+ \S+ \[([^\]]+)\] "[^"]*" (\d{3}) ')
+    with open(path, errors="replace") as file:  # noqa: PTH123
+        rows = [found.groups() for line in file if (found := request.match(line))]
+    frame = pd.DataFrame(rows, columns=["time", "status"])
+    frame["time"] = pd.to_datetime(frame["time"], format="%d/%b/%Y:%H:%M:%S %z", utc=True)
+    print((frame["status"] >= "500").sum())
+
+
 def _connect(url):
     import pymysql
 
@@ -55,4 +64,4 @@ def audit(url, index):
 
 
 if __name__ == "__main__":
-    {"diagnose": diagnose, "compare": compare, "audit": audit}[sys.argv[1]](*sys.argv[2:])
+    {"diagnose": diagnose, "access": access, "compare": compare, "audit": audit}[sys.argv[1]](*sys.argv[2:])

@@ -47,6 +47,32 @@ def write_log(path, size, clock_mode=False):
     return failures
 
 
+def write_access_log(path, lines):
+    """Four workers serve busy spells, and fail after 350 s unused. A health check comes every 10 s."""
+    chance, failures = random.Random(1), 0
+    now, checked, used = 1_767_571_200.0, 0, [1_767_571_200.0] * 4
+    pages = ("/products/", "/orders/", "/api/v1/stock/", "/search?q=", "/static/app.js?v=")
+    browser = "Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/128.0"
+    second, stamp = 0, ""
+    with path.open("w") as file:
+        for _ in range(lines):
+            page, agent, status = f"{chance.choice(pages)}{chance.randrange(99999)}", browser, 200
+            if now - checked > 10:
+                checked = checked + 10 if checked else now
+                moment, page, agent = checked, "/healthz", "kube-probe/1.30"
+            else:
+                moment, worker = now, chance.randrange(4)
+                if not page.startswith("/static"):
+                    status, used[worker] = 500 if now - used[worker] > 350 else 200, now
+                now += chance.uniform(30, 900) if chance.random() < 0.0002 else chance.expovariate(4)
+            if int(moment) != second:
+                second, stamp = int(moment), f"{datetime.fromtimestamp(int(moment), UTC):%d/%b/%Y:%T %z}"
+            failures += status == 500
+            visitor, size = f"192.0.2.{chance.randrange(255)}", chance.randrange(9999)
+            file.write(f'{visitor} - - [{stamp}] "GET {page} HTTP/1.1" {status} {size} "-" "{agent}"\n')
+    return failures
+
+
 def load_rows(server, rows):
     columns = "id, name, sku, price, stock, weight, active, note, created_at, updated_at"
     server.run(

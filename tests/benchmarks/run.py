@@ -58,6 +58,20 @@ def diagnose(folder, scale, with_baseline):
     log.unlink()
 
 
+def access(folder, scale, with_baseline):
+    def failures(text):
+        found = json.loads(text)
+        low, high = found["cutoff_seconds"]
+        assert low <= 350 <= high, f"the cut-off is not between {low} and {high}"
+        return len(found["failures"])
+
+    log = folder / "access.log"
+    planted = inputs.write_access_log(log, int(scale * 5e6))
+    base = with_baseline and measure("access log: baseline, cold", [*BASELINE, "access", evicted(log)], int, planted)
+    ours = [IDLEGAP, "diagnose", evicted(log), "--tz", "UTC", "--json"]
+    measure("access log: idlegap, cold", ours, failures, planted, base)
+
+
 def _statements(folder, **tables):
     for name, table in tables.items():
         (folder / f"{name}.sql").write_text(f"SELECT * FROM {table}")
@@ -102,10 +116,12 @@ def report(folder, scale, with_baseline):
 
 
 def main():
-    jobs = {job.__name__: job for job in (diagnose, compare, audit, report)}
+    jobs = {job.__name__: job for job in (diagnose, access, compare, audit, report)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=jobs, default=jobs)
-    parser.add_argument("--scale", type=float, default=1, help="1 is 1 GB of log, 1M rows and 200,000 products")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="1 is 1 GB of log, 5M requests, 1M rows and 200,000 products"
+    )
     options = parser.parse_args()
     for name in options.only:
         with tempfile.TemporaryDirectory(prefix="idlegap-bench-") as folder:

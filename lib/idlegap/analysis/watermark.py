@@ -7,12 +7,12 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from idlegap.analysis.logs.activity import Statement, statements
-from idlegap.analysis.logs.causes import local_seconds
 from idlegap.model.case import Case
 from idlegap.model.findings.review import Margin, WatermarkFault, WatermarkStudy
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Evidence, Input, Kind
+from idlegap.model.polls import Statement, statements
+from idlegap.model.times import local_seconds
 
 AHEAD_SECONDS = 120
 STUCK_POLLS, STUCK_SECONDS = 10, 5 * 86400  # longer than a long weekend

@@ -1,30 +1,27 @@
 """When does it fail, after how long idle, and why?"""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from idlegap.analysis.logs import diagnose as analysis
-from idlegap.analysis.logs.activity import NO_TIMES
+from idlegap.analysis.logs.frame import attempts_frame
 from idlegap.api.cases import pinned_period
+from idlegap.api.material import Material, has_evidence, read_material
 from idlegap.api.result import Record, Result, View, csv_of, frame_of
 from idlegap.display import diagnosis as display
+from idlegap.display import diagnosis_charts as charts
 from idlegap.display.as_json import plain
 from idlegap.display.blocks import Block, Code
 from idlegap.model.case import Case, Incidents
-from idlegap.model.errors import IdlegapError, noted_in
-from idlegap.model.findings.diagnosis import Diagnosis, Failure, Fit, Incident
-from idlegap.model.findings.status import Unchecked
-from idlegap.model.observations import Evidence, Kind, Times
-from idlegap.model.table import Table
-from idlegap.sources.logs.reader import read_logs, read_records
+from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.diagnosis import Diagnosis, ErrorKind, Failure, Fit, Incident
+from idlegap.model.observations import Kind
+from idlegap.sources.logs.reader import read_records
 from idlegap.sources.logs.walk import has_logs
 from idlegap.sources.saved import load
-from idlegap.sources.tables.reader import read_table
-from idlegap.sources.timed_tables import read_edits, read_incidents
+from idlegap.sources.tables.frames import table_of_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,36 +30,27 @@ if TYPE_CHECKING:
 
 def _with_moments(frame: pl.DataFrame, case: Case) -> "pd.DataFrame":
     moment = (pl.col("time") * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-    return frame.sort("time").with_columns(moment.dt.convert_time_zone(case.timezone)).to_pandas()
-
-
-@dataclass(frozen=True)
-class _Material:
-    """Everything that was read, inside the period and out of it."""
-
-    evidence: Evidence
-    edits: Times
-    incidents: list[Incident]
+    in_order = frame.sort("time", maintain_order=True)
+    return in_order.with_columns(moment.dt.convert_time_zone(case.timezone)).to_pandas()
 
 
 class DiagnosisResult(Result[Diagnosis]):
-    def __init__(self, case: Case, material: _Material) -> None:
-        period, evidence, incidents = pinned_period(case), material.evidence, material.incidents
-        if period and not case.report.earlier_logs:
-            evidence = evidence.since(period.start.timestamp())
-            incidents = [incident for incident in incidents if incident.time in period]
-        finding = analysis.diagnose(evidence, case, material.edits, incidents, period)
-        super().__init__("diagnose", finding, case, display.SECTIONS)
-        self._material, self._evidence = material, evidence
-        self._until = period.end.timestamp() if period else np.inf
+    def __init__(self, case: Case, material: Material) -> None:
+        self._material, self._period = material, pinned_period(case)
+        self._in_period = (
+            material.since(self._period.start) if self._period and not case.report.earlier_logs else material
+        )
+        seen = self._in_period.seen(case, self._period)
+        self._diagnosed = analysis.diagnose(seen, case, self._in_period.incidents, self._period)
+        super().__init__("diagnose", self._diagnosed.finding, case, display.SECTIONS)
 
     @cached_property
     def context(self) -> Diagnosis:
         """What audit and review draw on. They speak of today, so no period limits it."""
-        evidence = self._material.evidence
-        if evidence is self._evidence and not (evidence.table["last"] >= self._until).any():
+        goes_on = self._period and self._material.reaches(self._period.end)
+        if self._in_period is self._material and not goes_on:
             return self.finding
-        return analysis.diagnose(evidence, self.case, self._material.edits, (), None)
+        return analysis.diagnose(self._material.seen(self.case, None), self.case, (), None).finding
 
     def record(self) -> Record:
         return Record({**super().record().verdict, "context": plain(self.context)})
@@ -80,22 +68,22 @@ class DiagnosisResult(Result[Diagnosis]):
         return frame_of(self.finding.lead.fits, Fit)
 
     @property
+    def errors(self) -> "pd.DataFrame":
+        return frame_of(self.finding.errors, ErrorKind)
+
+    @property
+    def attempts(self) -> "pd.DataFrame":
+        """What the verdicts were drawn from: each attempt, its idle gap, and whether it `counts` towards a cause."""
+        return _with_moments(attempts_frame(self._diagnosed.services), self.case)
+
+    @property
     def lookups(self) -> "pd.DataFrame":
-        """Every use of each connection, with its idle gap and whether it `counts` towards the cause."""
-        columns = {
-            "time": pl.Float64,
-            "failed": pl.Boolean,
-            "idle_seconds": pl.Float64,
-            "counts": pl.Boolean,
-            "connection": pl.String,
-        }
-        frames = analysis.lookups(self._evidence, self.case.timezone, self._material.edits, self._until)
-        return _with_moments(pl.concat([pl.DataFrame(schema=columns), *frames]), self.case)
+        return self.attempts
 
     @property
     def observations(self) -> "pd.DataFrame":
         """The records that are not routine, with the kind that each was given."""
-        rare = self._evidence.table.filter(pl.col("run").is_null())
+        rare = self._in_period.evidence.table.filter(pl.col("run").is_null())
         return _with_moments(
             rare.select("time", "kind", "signature", "client", "pipeline", "key", "file", "line", "text"), self.case
         )
@@ -106,7 +94,7 @@ class DiagnosisResult(Result[Diagnosis]):
             return View(self.case, list)
         if not -len(self.finding.failures) <= number < len(self.finding.failures):
             raise IdlegapError(f"There is no failure {number}; they run from 0 to {len(self.finding.failures) - 1}.")
-        failure, table = self.finding.failures[number], self._evidence.table
+        failure, table = self.finding.failures[number], self._in_period.evidence.table
         moment, time = failure.time.timestamp(), pl.col("time")
         own = table.filter((pl.col("file") == failure.file) & (pl.col("line") == failure.line))
         closed = pl.col("connection_id").is_in(own["connection_id"].implode()) & (
@@ -119,19 +107,22 @@ class DiagnosisResult(Result[Diagnosis]):
         )
         rows = near.sort("time", "line").select("file", "line", "text").iter_rows()
         blocks: list[Block] = [block for file, line, text in rows for block in (f"{file}:{line}", Code(text))]
-        return View(self.case, lambda: blocks)
+        return View(self.case, lambda: blocks or [f"{failure.file}:{failure.line}", Code(failure.error)])
 
     def plot_by_hour(self, ax: "Axes | None" = None) -> "Axes":
-        return self._plot(display.hour_chart, ax)
+        return self._plot(charts.hour_chart, ax)
 
     def plot_by_weekday(self, ax: "Axes | None" = None) -> "Axes":
-        return self._plot(display.weekday_chart, ax)
+        return self._plot(charts.weekday_chart, ax)
 
     def plot_rate_by_gap(self, ax: "Axes | None" = None) -> "Axes":
-        return self._plot(display.gap_chart, ax)
+        return self._plot(charts.gap_chart, ax)
 
     def plot_causes(self, ax: "Axes | None" = None) -> "Axes":
-        return self._plot(display.causes_chart, ax)
+        return self._plot(charts.causes_chart, ax)
+
+    def plot_attempts(self, ax: "Axes | None" = None) -> "Axes":
+        return self._plot(charts.attempts_chart, ax)
 
     def files(self) -> dict[str, str]:
         return {
@@ -140,53 +131,45 @@ class DiagnosisResult(Result[Diagnosis]):
         }
 
 
-def _read(case: Case, partly: bool) -> _Material:
-    period = pinned_period(case)
-    # An index is audited after the period ends, so a log index is read through the next one.
-    evidence = read_logs(case, period and replace(period, end=period.before(-1).end), partly)
-    problems: list[str] | None = [] if partly else None
-    edits, incidents, inputs = NO_TIMES, [], list(evidence.inputs)
-    with noted_in(problems):
-        if case.logs.edits:
-            table = _edits_table(case.logs.edits, case)
-            edits = read_edits(table, case).to_numpy()
-            inputs.append(table.origin)
-    with noted_in(problems):
-        if case.incidents.path:
-            table = read_table(case.path(case.incidents.path), case.decimal_mark)
-            incidents = read_incidents(table, case)
-            inputs.append(table.origin)
-    unchecked = (*evidence.unchecked, *(Unchecked("unreadable", problem) for problem in problems or ()))
-    return _Material(replace(evidence, inputs=tuple(inputs), unchecked=unchecked), edits, incidents)
+def diagnose(
+    case: "Case | pd.DataFrame | pl.DataFrame",
+    partly: bool = False,
+    *,
+    time: str | None = None,
+    failed: str | None = None,
+    client: str | None = None,
+    error: str | None = None,
+    timezone: str | None = None,
+) -> DiagnosisResult:
+    """Reads a case's logs and attempts up to the end of its period, if it has one; or takes a DataFrame of attempts.
 
-
-def diagnose(case: Case, partly: bool = False) -> DiagnosisResult:
-    """Reads the logs up to the end of the case's period, if it has one.
-
+    `time`, `failed`, `client` and `error` name the columns of the attempts, where their headings leave a doubt.
     With `partly`, and in a report, a source that cannot be read is named in the result instead of ending the work.
     """
-    if not (has_logs(case) or case.incidents.path):
-        raise IdlegapError("There is nothing to diagnose. Give logs or --incidents, or [logs] in case.toml.")
-    return DiagnosisResult(case, _read(case, partly or case.report.output_folder is not None))
-
-
-def _edits_table(source: str, case: Case) -> Table:
-    from idlegap.sources.database.queries import Queries  # loads the SQL parser and the driver
-
-    with Queries(case) as queries:
-        return queries.table(source)
+    columns = {"time": time, "failed": failed, "client": client, "error": error}
+    if not isinstance(case, Case):
+        table, own_zone = table_of_frame(case)
+        settings = Case().changed(timezone=timezone or own_zone, attempts=columns)
+        return DiagnosisResult(settings, read_material(settings, partly=False, attempts=table))
+    if timezone or any(columns.values()):
+        case = case.changed(timezone=timezone, attempts=columns)
+    if not (has_evidence(case) or case.incidents.path):
+        raise IdlegapError(
+            "There is nothing to diagnose. Give logs, --attempts or --incidents, or [logs] in case.toml."
+        )
+    return DiagnosisResult(case, read_material(case, partly or case.report.output_folder is not None))
 
 
 def context_from_logs(case: Case, handed_on: DiagnosisResult | None) -> Diagnosis | None:
     """The diagnosis that explains another result: the one handed on, or else a new one. None if there are no logs."""
     if handed_on:
         return handed_on.context
-    if not has_logs(case):
+    if not has_evidence(case):
         return None
     if case.report.diagnosis_file:
         return load(case.report.diagnosis_file, Diagnosis)
-    material = _read(case.model_copy(update={"incidents": Incidents()}), partly=True)
-    return analysis.diagnose(material.evidence, case, material.edits, (), None)
+    material = read_material(case.model_copy(update={"incidents": Incidents()}), partly=True)
+    return analysis.diagnose(material.seen(case, None), case, (), None).finding
 
 
 def log_records(case: Case) -> "pd.DataFrame":

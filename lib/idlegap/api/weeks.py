@@ -11,6 +11,7 @@ from idlegap.api.audits import audit
 from idlegap.api.cases import period_of, with_changes
 from idlegap.api.comparisons import compare
 from idlegap.api.diagnoses import diagnose
+from idlegap.api.material import has_evidence
 from idlegap.api.result import Record, Result
 from idlegap.api.reviews import review, watermark
 from idlegap.display import weekly as display
@@ -40,7 +41,7 @@ class WeekResult(Result[Week]):
 def commands_for(case: Case) -> list[Check]:
     """Those whose inputs the case gives."""
     given: dict[Check, object] = {
-        "diagnose": has_logs(case) or case.incidents.path,
+        "diagnose": has_evidence(case) or case.incidents.path,
         "audit": case.index.source,
         "review": case.pipeline.paths,
         "watermark": case.watermark.changes or case.watermark.binlog_table or has_logs(case),

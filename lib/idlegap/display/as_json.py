@@ -11,7 +11,7 @@ from idlegap.model.findings.diagnosis import Diagnosis
 from idlegap.model.findings.review import Review
 from idlegap.model.findings.status import HasStatus
 
-_VERDICT = ("cause", "also_possible", "cutoff_seconds", "suspects", "stopped_after")
+_VERDICT = ("cause", "probabilities", "also_possible", "dead_connection", "cutoff_seconds", "suspects", "stopped_after")
 
 
 def plain(finding: object) -> Any:
@@ -29,6 +29,7 @@ def as_json(finding: object) -> dict[str, Any]:
     match finding:
         case Diagnosis():
             lead = plain(finding.lead)
+            del fields["points"]  # they are for the chart
             return {name: lead[name] for name in _VERDICT} | fields | {"unreadable": finding.unreadable}
         case Audit():
             return {state: finding.keys(state) for state in STATES} | fields

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from idlegap.display.language import _, duration, percent, shown, weekdays
-from idlegap.model.findings.diagnosis import GapBin
+from idlegap.model.findings.diagnosis import GapBin, Points
 from idlegap.model.findings.experiments import Step
 
 if TYPE_CHECKING:
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 BAD, GOOD, PALE, INK = "#b34700", "#9ecae8", "#d9d9d9", "#333333"
 _PLATE = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-MARKED_TIMERS = (350, 3600, 28800)
+SHORTEST_GAP_SECONDS = 0.5  # a log scale has no zero
+BRIEF_LOG_HOURS = 2
 
 
 def _counts_on(axis: Any) -> None:
@@ -60,47 +61,83 @@ def by_weekday_and_hour(ax: "Axes", counts: Sequence[Sequence[int]]) -> None:
     ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
 
 
+def _gap_axis(axis: Any, low: float, high: float) -> None:
+    steps = (1, 2, 5, 10, 20, 30, 60, 120) if high < 200 else (1, 10, 60, 600, 3600, 28800, 259200)
+    ticks = [step for step in steps if low <= step <= high]
+    axis.set_ticks(ticks, [duration(tick) for tick in ticks])
+    axis.set_ticks([], minor=True)
+
+
+def _cutoff_band(span: Any, line: Any, cutoff: tuple[float, float], shortest: float) -> None:
+    """A narrow interval would vanish as a band alone."""
+    low, high = max(cutoff[0], shortest), max(cutoff[1], shortest)
+    span(low, high, color=PALE, linewidth=0, label=_("Cut-off"), zorder=0)
+    for edge in (low, high):
+        line(edge, color="#777777", linewidth=0.7, linestyle="--", zorder=1)
+
+
 def rate_by_gap(ax: "Axes", gaps: Sequence[GapBin], cutoff: tuple[float, float] | None) -> None:
-    """One bar for each range of gaps. Known timers are edges of ranges, so each falls between two bars."""
-    positions = np.arange(len(gaps))
-    rates = np.array([one.rate for one in gaps])
-    ax.barh(positions, rates, 0.78, color=BAD, label=_("Failed"))
-    ax.barh(positions, 1 - rates, 0.78, left=rates, color=GOOD, label=_("Succeeded"))
-    for position, one in enumerate(gaps):
-        ax.text(
-            1.02,
-            position,
-            _("{failed} of {all}", failed=one.failed, all=one.failed + one.succeeded),
-            va="center",
-            size=8.5,
-        )
-    marks: dict[float, list[str]] = {}
-    for timer in MARKED_TIMERS:
-        marks.setdefault(sum(one.high_seconds <= timer for one in gaps) - 0.5, []).append(duration(timer))
-    for number, (height, names) in enumerate(marks.items()):
-        ax.axhline(height, color=INK, linestyle="--", linewidth=0.8, label=None if number else _("Common limits"))
-        ax.text(1.5, height, " · ".join(names), ha="right", va="center", size=8, style="italic", bbox=_PLATE)
-    labels = [
-        f"{duration(one.low_seconds)} – {duration(one.high_seconds)}"
-        if one.low_seconds < 172800
-        else f"> {duration(one.low_seconds)}"
-        for one in gaps
-    ]
-    ax.set_yticks(positions, labels, size=8.5)
-    for label, one in zip(ax.get_yticklabels(), gaps, strict=True):
-        label.set_fontweight("bold" if cutoff and one.high_seconds > cutoff[1] else "normal")
-    ax.set_xticks((0, 0.5, 1), [percent(one) for one in (0, 0.5, 1)])
-    ax.set(xlim=(0, 1.5), ylim=(len(gaps) - 0.1, -0.9), ylabel=_("Quiet time before"))
-    ax.spines["bottom"].set_bounds(0, 1)
-    ax.legend(
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=3,
-        borderaxespad=0.1,
-        handlelength=1.2,
-        columnspacing=1,
-        fontsize=9,
+    """One point for each range of gaps, with the 95% interval of its rate."""
+    lows = np.maximum([gap.low_seconds for gap in gaps], SHORTEST_GAP_SECONDS)
+    highs = np.array([gap.high_seconds for gap in gaps])
+    middles, rates = np.sqrt(lows * highs), np.array([gap.rate for gap in gaps])
+    ax.set_xscale("log")
+    ax.hlines(rates, lows, highs, color=BAD, linewidth=2)
+    ax.vlines(
+        middles,
+        *zip(*(gap.rate_interval for gap in gaps), strict=True),
+        color=INK,
+        linewidth=0.9,
+        label=_("95% interval"),
     )
+    ax.plot(middles, rates, "o", color=BAD, markersize=4.5, label=_("Share that failed"))
+    for middle, gap in zip(middles, gaps, strict=True):
+        counts = f"{shown(gap.failed)}/{shown(gap.failed + gap.succeeded)}"
+        ax.annotate(
+            counts,
+            (middle, gap.rate_interval[1]),
+            (0, 3),
+            textcoords="offset points",
+            ha="center",
+            va="bottom",
+            size=7.5,
+            rotation=90,
+        )
+    if cutoff:
+        _cutoff_band(ax.axvspan, ax.axvline, cutoff, lows[0])
+    ax.set(xlim=(lows[0] / 1.2, highs[-1] * 1.2), ylim=(-0.04, 1.3), xlabel=_("Quiet time before"))
+    _gap_axis(ax.xaxis, lows[0] / 1.2, highs[-1] * 1.2)
+    ax.set_yticks((0, 0.5, 1), [percent(share) for share in (0, 0.5, 1)])
+    ax.spines["left"].set_bounds(0, 1)
+    _legend(ax, 3)
+
+
+def attempts(ax: "Axes", points: Points, cutoff: tuple[float, float] | None) -> None:
+    """An idle timeout fills the top, a window a column, and a daily cut a wedge that rises from its hour."""
+    hours, failed = np.array(points.hours), np.array(points.failed)
+    gaps = np.maximum(points.gaps_seconds, SHORTEST_GAP_SECONDS)
+    ax.set_yscale("log")
+    ax.plot(hours[~failed], gaps[~failed], ".", color="#5b9fd0", markersize=3, alpha=0.6, label=_("Succeeded"))
+    ax.plot(hours[failed], gaps[failed], "x", color=BAD, markersize=4.5, label=_("Failed"))
+    if cutoff:
+        _cutoff_band(ax.axhspan, ax.axhline, cutoff, gaps.min())
+    ax.set(xlim=(0, 24), xlabel=_("Hour of the day"), ylabel=_("Quiet time before"))
+    if np.ptp(hours) < BRIEF_LOG_HOURS:
+        ax.set_xlim(hours.min() - 0.01, hours.max() + 0.01)
+        ax.xaxis.set_major_formatter(lambda hour, _position: f"{int(hour):02}:{int(hour * 60) % 60:02}")
+    else:
+        ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
+    _gap_axis(ax.yaxis, *ax.get_ylim())
+    _legend(ax, 3)
+
+
+def probabilities(ax: "Axes", labels: Sequence[str], shares: Sequence[float], texts: Sequence[str]) -> None:
+    bars = ax.barh(range(len(labels)), shares, 0.65, color=BAD)
+    ax.bar_label(bars, list(texts), padding=4, size=8.5)
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_xticks((0, 0.5, 1), [percent(share) for share in (0, 0.5, 1)])
+    ax.set(ylim=(len(labels) - 0.5, -0.5), xlim=(0, 1.3), xlabel=_("Probability"))
+    ax.spines["bottom"].set_bounds(0, 1)
 
 
 def stacked(ax: "Axes", labels: Sequence[str], series: dict[str, Sequence[int]]) -> None:

@@ -1,15 +1,15 @@
 """The sections of a diagnosis."""
 
-from collections import Counter
 from collections.abc import Callable
-from datetime import datetime
 
-from idlegap.display import charts
-from idlegap.display.blocks import Block, Chart, Verdict, grid, inputs_grid
+from idlegap.display.blocks import Block, Verdict, grid, inputs_grid
 from idlegap.display.causes import (
-    busiest_hours,
+    age_words,
     cause_name,
     certainty,
+    chance_words,
+    connection_words,
+    cutoff_words,
     has_it_stopped,
     how_sure,
     next_experiment,
@@ -17,9 +17,12 @@ from idlegap.display.causes import (
     time_words,
     why,
 )
-from idlegap.display.language import _, duration, listed, ngettext, odds, percent, weekdays
+from idlegap.display.diagnosis_charts import attempts_chart, causes_chart, gap_chart, hour_chart, weekday_chart
+from idlegap.display.language import _, duration, listed, ngettext, odds, percent
 from idlegap.display.unchecked import unchecked_blocks
-from idlegap.model.findings.diagnosis import Diagnosis, Fit, Stall
+from idlegap.model.findings.diagnosis import Connection, Diagnosis, ErrorKind, Fit, Stall
+
+MOST_ERRORS_SHOWN = 10
 
 
 def stall_text(stall: Stall) -> str:
@@ -28,14 +31,53 @@ def stall_text(stall: Stall) -> str:
     return _("Polls have failed since {start}, so nothing is being copied.", start=stall.start)
 
 
+def _failure_counts(found: Diagnosis) -> list[str]:
+    total, dead = len(found.failures), sum(bool(failure.dead_connection) for failure in found.failures)
+    if dead == total:
+        said = [
+            ngettext("{n} operation failed on a dead connection.", "{n} operations failed on a dead connection.", dead)
+        ]
+    elif dead:
+        said = [_("{n} attempts failed, {dead} of them on a dead connection.", n=total, dead=dead)]
+    else:
+        said = [ngettext("{n} attempt failed.", "{n} attempts failed.", total)]
+    if found.lead.failures < total:
+        said.append(_("This verdict is on {n} of them, in {name}.", n=found.lead.failures, name=found.lead.name))
+    return said
+
+
+def _error_name(kind: ErrorKind) -> str:
+    if kind.dead_connection:
+        return _("Dead: {connection}", connection=connection_words(kind.backend))
+    return kind.template or _("No error logged")
+
+
+def _verdict_on(kind: ErrorKind) -> str:
+    probability = kind.probabilities.get(kind.cause)
+    return f"{cause_name(kind.cause)} ({chance_words(probability)})" if probability else cause_name(kind.cause)
+
+
+def _example(kind: ErrorKind) -> str:
+    return f"{kind.example} ({kind.file}:{kind.line})"
+
+
+def _errors(found: Diagnosis) -> list[Block]:
+    if not any(kind.template or kind.dead_connection for kind in found.errors):
+        return []
+    answers = {True: _("Yes"), False: _("No")}
+    rows = (
+        (_error_name(kind), kind.count, answers[kind.is_failure], _verdict_on(kind), _example(kind))
+        for kind in found.errors
+    )
+    return grid((_("Error"), _("Count"), _("A failure"), _("Cause"), _("Example")), rows, most=MOST_ERRORS_SHOWN)
+
+
 def _headline(found: Diagnosis) -> str:
     lead, said = found.lead, []
     if found.stalls:
         said.append(stall_text(max(found.stalls, key=lambda stall: (stall.end is None, stall.span.seconds))))
-    if count := len(found.failures):
-        said.append(
-            ngettext("{n} operation failed on a dead connection.", "{n} operations failed on a dead connection.", count)
-        )
+    if found.failures:
+        said += _failure_counts(found)
     if found.failed_lookups:
         said.append(
             _(
@@ -62,20 +104,12 @@ def summary(found: Diagnosis) -> list[Block]:
         *grid((_("Pipeline"), _("Failing from"), _("Until"), _("Polls"), _("Why")), stalls),
         " ".join([*how_sure(lead), *stopped]),
     ]
-    if lead.cutoff_seconds:
-        low, high = lead.cutoff_seconds
-        timers = "; ".join(f"{duration(one.seconds)} ({one.name})" for one in lead.suspects)
-        blocks.append(
-            _(
-                "The cut-off lies between {low} s and {high} s. Known timers there: {timers}.",
-                low=low,
-                high=high,
-                timers=timers or _("none"),
-            )
-        )
+    if lead.cutoff_seconds and lead.dead_connection is not False:
+        timers = "; ".join(f"{duration(timer.seconds)} ({timer.name})" for timer in lead.suspects)
+        blocks.append(_("Known timers that fit this cut-off: {timers}.", timers=timers or _("none")))
     if repeats := sum(one.cached_repeats for one in found.failures):
         blocks.append(_("Further events that got the same failure from the lookup's cache: {n}.", n=repeats))
-    if found.logs_cover:
+    if found.server_idle_closes or found.recovered or found.other_errors:
         blocks.append(
             _(
                 "Not counted as failures: idle closes by the server ({closes}), dead connections that a pool caught in "
@@ -85,87 +119,16 @@ def summary(found: Diagnosis) -> list[Block]:
                 others=found.other_errors,
             )
         )
-    if len(found.connections) > 1:
-        rows = (
-            (one.name, one.failures, one.successes, cause_name(one.cause), certainty(one)) for one in found.connections
+    if len({connection.name for connection in found.connections}) > 1:
+        blocks += grid(
+            (_("Connection"), _("Failed"), _("Succeeded"), _("Cause"), _("How sure")), map(_row, found.connections)
         )
-        blocks += grid((_("Connection"), _("Failed"), _("Succeeded"), _("Cause"), _("How sure")), rows)
     return blocks
 
 
-def _moments(found: Diagnosis) -> dict[str, list[datetime]]:
-    noted = [one.time for one in found.incidents if one.has_time_of_day]
-    series = {_("Failures"): [one.time for one in found.failures], _("Fixed by hand"): noted}
-    return {name: times for name, times in series.items() if times}
-
-
-def hour_chart(found: Diagnosis) -> Chart | None:
-    series = _moments(found)
-    if not series:
-        return None
-    name, times = next(iter(series.items()))
-    when, count = busiest_hours(times)
-    title = _("{what}: {n} of {all} came {when}", what=name, n=count, all=len(times), when=when)
-    counts = {name: [sum(one.hour == hour for one in times) for hour in range(24)] for name, times in series.items()}
-    text = "; ".join(f"{hour:02}:00 {count}" for hour, count in enumerate(counts[name]) if count)
-    return Chart(title, f"{title}. {text}", lambda ax: charts.by_hour(ax, dict(counts)))
-
-
-def weekday_chart(found: Diagnosis) -> Chart | None:
-    series = _moments(found)
-    if not series:
-        return None
-    name, times = next(iter(series.items()))
-    cells, days = Counter((one.weekday(), one.hour) for one in times), Counter(one.weekday() for one in times)
-    title = _("{what} by weekday: {n} of {all} came on a Monday", what=name, n=days[0], all=len(times))
-    text = "; ".join(f"{weekdays('wide')[day]} {days[day]}" for day in range(7))
-    counts = [[cells[day, hour] for hour in range(24)] for day in range(7)]
-    return Chart(title, f"{title}. {text}", lambda ax: charts.by_weekday_and_hour(ax, counts))
-
-
-def gap_chart(found: Diagnosis) -> Chart | None:
-    lead = found.lead
-    if not any(one.succeeded for one in lead.gaps):
-        return None
-    fit = next((one for one in lead.fits if one.cause == "idle_timeout"), None)
-    if lead.cause == "idle_timeout" and fit:
-        title = _(
-            "{n} of {all} failures came after {time} or more of quiet",
-            n=fit.explained,
-            all=lead.failures,
-            time=duration(fit.seconds),
-        )
-    elif lead.failures:
-        title = _("Quiet time alone is not shown to cause the failures")
-    else:
-        title = _("Nothing failed, whatever the quiet time before")
-    title = _("{title} (before they stopped)", title=title) if lead.stopped_after else title
-    text = "; ".join(
-        f"{duration(one.low_seconds)} – {duration(one.high_seconds)}: {percent(one.rate)}" for one in lead.gaps
-    )
-    return Chart(
-        title,
-        f"{title}. {text}",
-        lambda ax: charts.rate_by_gap(ax, lead.gaps, lead.cutoff_seconds),
-        1.1 + 0.2 * len(lead.gaps),
-    )
-
-
-def causes_chart(found: Diagnosis) -> Chart | None:
-    fits = [one for one in found.lead.fits if one.cause != "unrelated"]
-    if not fits:
-        return None
-    series = {
-        _("Failures that it explains"): [one.explained for one in fits],
-        _("Failures that it leaves unexplained"): [one.unexplained for one in fits],
-        _("Successes that it says should have failed"): [one.contradicted for one in fits],
-    }
-    title = _("Best explanation: {cause}", cause=cause_name(found.lead.cause))
-    labels = [sentence_case(cause_name(one.cause)) for one in fits]
-    text = "; ".join(
-        f"{label}: {one.explained}/{one.explained + one.unexplained}" for label, one in zip(labels, fits, strict=True)
-    )
-    return Chart(title, f"{title}. {text}", lambda ax: charts.stacked(ax, labels, dict(series)), 2.3)
+def _row(connection: Connection) -> tuple[object, ...]:
+    name = f"{connection.name}: {connection.error}" if connection.error else connection.name
+    return name, connection.failures, connection.successes, cause_name(connection.cause), certainty(connection)
 
 
 def when(found: Diagnosis) -> list[Block]:
@@ -173,31 +136,39 @@ def when(found: Diagnosis) -> list[Block]:
 
 
 def idle_gaps(found: Diagnosis) -> list[Block]:
-    if chart := gap_chart(found):
-        return [chart]
-    return [_("No successful lookups were seen, so these are counts, not rates.")] if found.failures else []
+    if drawn := [chart for chart in (gap_chart(found), attempts_chart(found)) if chart]:
+        return [*drawn]
+    return [_("No successes were seen, so these are counts, not rates.")] if found.failures else []
 
 
-def _setting(fit: Fit) -> str:
-    return time_words(fit) if fit.cause == "fixed_time" else duration(fit.seconds)
+def _setting(fit: Fit, lead: Connection) -> str:
+    if fit.log_likelihood is None:
+        return _("none fits")
+    if fit.cause == "idle_timeout":
+        return cutoff_words(lead.cutoff_seconds) if lead.cutoff_seconds else duration(fit.seconds)
+    if fit.cause == "unrelated":
+        names = {"outages": _("outages"), "load": _("load"), "random_cuts": _("events at random times")}
+        return names.get(fit.form or "", _("chance"))
+    return age_words(fit) if fit.cause == "connection_age" else time_words(fit)
 
 
 def causes(found: Diagnosis) -> list[Block]:
     lead, chart = found.lead, causes_chart(found)
-    best = max((one.log_likelihood for one in lead.fits), default=0)
-    rows = (
-        (
-            sentence_case(cause_name(one.cause)),
-            _setting(one),
-            one.explained,
-            one.unexplained,
-            one.contradicted,
-            round(one.log_likelihood - best, 1),
-        )
-        for one in lead.fits
-    )
-    headers = (_("Cause"), _("Best setting"), _("Explains"), _("Leaves"), _("Contradicted by"), _("Fit (0 is best)"))
-    return [*grid(headers, rows), chart] if chart else []
+    if not chart:
+        return _errors(found)
+    server_spoke = any(fit.probability != fit.probability_without_server for fit in lead.fits)
+    headers = [_("Cause"), _("Probability"), _("Best setting"), _("Explains"), _("Leaves"), _("Contradicted by")]
+    rows = []
+    for fit in lead.fits:
+        counts = (None,) * 3 if fit.cause == "unrelated" else (fit.explained, fit.unexplained, fit.contradicted)
+        is_second = fit.cause == lead.second_cause
+        probability = _("second cause") if is_second else chance_words(fit.probability or 0)
+        rows.append([sentence_case(cause_name(fit.cause)), probability, _setting(fit, lead), *counts])
+        if server_spoke:
+            rows[-1].insert(2, chance_words(fit.probability_without_server or 0))
+    if server_spoke:
+        headers.insert(2, _("Without the server's log"))
+    return [*grid(headers, rows), chart, *_errors(found)]
 
 
 def failures(found: Diagnosis) -> list[Block]:
@@ -284,15 +255,15 @@ def limits(found: Diagnosis) -> list[Block]:
         "lines": _("log lines or events"),
         "edits": _("the table of edits"),
         "polls": _("the polls themselves"),
+        "requests": _("the access log, less health checks and files"),
+        "table": _("the table of attempts"),
     }
     if lead.successes:
         said.append(
             _("Successes are known from {sources}.", sources=listed(sources[one] for one in lead.successes_from))
         )
     if lead.pool_size > 1:
-        said.append(
-            _("Failures come in runs, as from a pool of {n} connections, which widens the interval.", n=lead.pool_size)
-        )
+        said.append(_("Up to {n} attempts in a row are at risk, as with several workers or a pool.", n=lead.pool_size))
     if found.unrecognised_errors:
         said.append(_("Error records that match no known signature: {n}.", n=found.unrecognised_errors))
     if found.empty_files:

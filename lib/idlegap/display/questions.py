@@ -3,7 +3,8 @@
 from idlegap.display.blocks import Answer
 from idlegap.display.causes import busiest_hours, cutoff_words
 from idlegap.display.comparison import headline
-from idlegap.display.diagnosis import clustering, gap_chart, noticed
+from idlegap.display.diagnosis import clustering, noticed
+from idlegap.display.diagnosis_charts import gap_chart
 from idlegap.display.experiments import proof_text, who_cuts
 from idlegap.display.language import _, duration, ngettext
 from idlegap.model.findings.week import Check, Question, Week

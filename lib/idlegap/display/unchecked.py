@@ -34,6 +34,13 @@ def unchecked_text(item: Unchecked) -> str:
             return _("The logs do not cover {time} of the period {name}.", name=name, time=time)
         case "server_zone":
             return _("The server's log may be in another time zone. Give its zone under [[logs.sources]] in case.toml.")
+        case "log_moved":
+            return _(
+                "The errors in {name} line up with the failed requests when moved by {time}, so it was read in that "
+                "other time zone.",
+                name=name,
+                time=time,
+            )
         case "edits_zone":
             return _(
                 "The edits fit the failures only when moved by {time}, so they are in another time zone than the log, "

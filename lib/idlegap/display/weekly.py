@@ -11,7 +11,7 @@ from idlegap.display.audit import damage_chart, state_meaning
 from idlegap.display.blocks import Block, Chart, Heading, Note, Tiles, Title, Verdict, grid
 from idlegap.display.causes import cause_name, certainty, has_it_stopped, how_sure, why
 from idlegap.display.decisions import coverage_text, decision, source_name
-from idlegap.display.diagnosis import gap_chart, hour_chart, weekday_chart
+from idlegap.display.diagnosis_charts import gap_chart, hour_chart, weekday_chart
 from idlegap.display.language import _, duration, listed, ngettext, short_date, shown
 from idlegap.display.questions import answers
 from idlegap.model.findings.diagnosis import Connection

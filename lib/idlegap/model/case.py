@@ -69,6 +69,7 @@ class LogSource(Section):
     paths: Names = Field(default=(), repr=False)
     timezone: Zone | None = None
     year: int | None = Field(default=None, ge=1970, le=2200)
+    service: str | None = None
 
 
 class UserSignature(Section):
@@ -90,10 +91,22 @@ class Logs(LogSource):
     sources: tuple[LogSource, ...] = ()
     edits: str | None = None
     success: Pattern | None = None
+    failure: Pattern | None = None
     signatures: tuple[UserSignature, ...] = ()
     layouts: tuple[Pattern, ...] = ()
     fields: LogFields = Field(default_factory=LogFields)
     look_back_days: int = Field(default=28, ge=0)
+
+
+class AttemptsTable(Section):
+    """Columns are found by their headings and values, unless they are named here."""
+
+    source: str | None = None
+    timezone: Zone | None = None
+    time: str | None = None
+    failed: str | None = None
+    client: str | None = None
+    error: str | None = None
 
 
 class Timer(Section):
@@ -213,6 +226,7 @@ class Case(Section):
     decimal_mark: DecimalMark | None = None
     report: Report = Field(default_factory=Report)
     logs: Logs = Field(default_factory=Logs)
+    attempts: AttemptsTable = Field(default_factory=AttemptsTable)
     timers: tuple[Timer, ...] = ()
     incidents: Incidents = Field(default_factory=Incidents)
     database: Database = Field(default_factory=Database)

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from idlegap.model.findings.status import Unchecked
+from idlegap.model.times import Times
 
 
 class Kind(StrEnum):
     DEAD = "dead"  # an operation met a dead connection
+    FAILED = "failed"  # an operation failed, by the user's pattern, in other words than a dead connection's
+    FAILED_REQUEST = "failed_request"
     TAGGED = "tagged"  # a Logstash event carries the lookup's failure tag
     CLOSE_NOTICE = "close_notice"  # the client saw its connection close while unused
     RECOVERED = "recovered"
@@ -27,12 +29,16 @@ class Kind(StrEnum):
     SERVER_RESTART = "server_restart"
     SERVER_ERROR = "server_error"
     IGNORED = "ignored"
-    # These three are plentiful, so one row holds many, in `times`.
+    # These are plentiful, so one row holds many, in `times`.
     POLLS = "polls"
     LOOKUPS = "lookups"
+    REQUESTS = "requests"
     SPAN = "span"
 
 
+RUNS = (Kind.POLLS, Kind.LOOKUPS, Kind.REQUESTS, Kind.SPAN)
+PROBES = "health checks and files"  # the signature of a request is its route, or this
+WORKER_START = "worker start"  # the signature of a start that leaves the other workers as they were
 LOOKUP_LINE = "the lookup's own line"  # the signature of lookups that were logged as they ran
 
 # Times are seconds since 1970, UTC.
@@ -48,13 +54,21 @@ SCHEMA: dict[str, Any] = {
     "key": pl.String,
     "parameter": pl.String,
     "connection_id": pl.Int64,
-    "thread": pl.String,
+    "thread": pl.String,  # of a request, the worker that served it
+    "lasted": pl.Float64,  # seconds from a request's `time` to its line
+    "error": pl.String,  # the line that names it
+    "backend": pl.String,
+    "subject": pl.String,
     "stated_idle": pl.Float64,
     "wording": pl.UInt64,  # a hash of the first line without its digits
     "text": pl.String,  # of polls, the statement without its values
     "times": pl.List(pl.Float64),
     "watermarks": pl.List(pl.Float64),
+    "lines": pl.List(pl.UInt32),
 }
+
+
+_LISTS = ("times", "watermarks", "lines")
 
 
 def observations(frame: pl.DataFrame) -> pl.DataFrame:
@@ -65,15 +79,15 @@ def observations(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+NO_OBSERVATIONS = pl.DataFrame(schema=SCHEMA)
+
+
 @dataclass(frozen=True)
 class Input:
     """What a finding was drawn from."""
 
     name: str
     fingerprint: str
-
-
-Times = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -94,6 +108,7 @@ class LogFile:
     client: str
     mark: LogMark
     observations: pl.DataFrame
+    service: str | None = None  # where the case names it
 
 
 def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
@@ -104,10 +119,10 @@ def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Observations, with `file` and `client` added.
+    """Observations, with `file`, `client` and `service` added.
 
-    The lists of times and watermarks are moved to `runs`, so that filtering the table never copies them. Such a row
-    has its place there in `run`, its first time in `time`, and its last in `last`.
+    The lists of times, with their watermarks or else their lines, are moved to `runs`, so that filtering the table
+    never copies them. Such a row has its place there in `run`, its first time in `time`, and its last in `last`.
     """
 
     table: pl.DataFrame
@@ -127,14 +142,14 @@ class Evidence:
     ) -> "Evidence":
         runs: list[tuple[Times, Times]] = []
         tables = []
-        for file in files or [LogFile("", "", LogMark("", 0), observations(pl.DataFrame()))]:
+        for file in files or [LogFile("", "", LogMark("", 0), NO_OBSERVATIONS)]:
             table = file.observations
             own = [
-                (times.to_numpy(), np.empty(0) if marks is None else marks.to_numpy())
-                for times, marks in zip(_items(table["times"]), _items(table["watermarks"]), strict=True)
+                (times.to_numpy(), next((item.to_numpy() for item in beside if item is not None), np.empty(0)))
+                for times, *beside in zip(*(_items(table[name]) for name in _LISTS), strict=True)
                 if times is not None
             ]
-            is_run = pl.col("kind").is_in([Kind.POLLS, Kind.LOOKUPS, Kind.SPAN])
+            is_run = pl.col("kind").is_in(RUNS)
             place = pl.when(is_run).then(is_run.cum_sum().cast(pl.Int64) - 1)
             firsts, lasts = (
                 pl.lit(pl.Series([end(times) for times, _ in own], dtype=pl.Float64)) for end in (np.min, np.max)
@@ -145,6 +160,7 @@ class Evidence:
                     last=pl.coalesce("time", lasts.gather(place)),
                     run=place + len(runs),
                     file=pl.lit(file.name),
+                    service=pl.lit(file.service, pl.String),
                     client=pl.concat_str(pl.lit(file.client), "source", separator=" ", ignore_nulls=True),
                 )
             )
@@ -153,9 +169,12 @@ class Evidence:
         return cls(pl.concat(tables), tuple(runs), tuple(inputs), marks, tuple(empty_files), tuple(unchecked))
 
     def series(self, rows: pl.DataFrame) -> tuple[Times, Times]:
-        """The times and the watermarks of these rows, end to end."""
+        """The times, and the watermarks or lines, of these rows, end to end."""
         runs = [(np.empty(0), np.empty(0)), *(self.runs[run] for run in rows["run"])]
         return np.concatenate([times for times, _ in runs]), np.concatenate([marks for _, marks in runs])
+
+    def lengths(self, rows: pl.DataFrame) -> list[int]:
+        return [len(self.runs[run][0]) for run in rows["run"]]
 
     def since(self, start: float) -> "Evidence":
         runs = tuple(

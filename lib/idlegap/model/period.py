@@ -11,12 +11,20 @@ from idlegap.model.errors import IdlegapError
 UNSEEN_SECONDS = 1800  # a few restarts; with more missing, a period is only partly covered
 
 
+def moment_of(seconds: float, zone: ZoneInfo) -> datetime:
+    return datetime.fromtimestamp(round(seconds, 3), zone)
+
+
 @dataclass(frozen=True)
 class Period:
     """From `start` up to, but without, `end`."""
 
     start: datetime
     end: datetime
+
+    @classmethod
+    def of_seconds(cls, start: float, end: float, zone: ZoneInfo) -> "Period":
+        return cls(moment_of(start, zone), moment_of(end, zone))
 
     def __contains__(self, moment: datetime) -> bool:
         return self.start.timestamp() <= moment.timestamp() < self.end.timestamp()

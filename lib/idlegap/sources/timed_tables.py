@@ -38,6 +38,8 @@ _WHAT = ("what", "problem", "description", "issue", "que", "problema", "descrica
 _STARTS_LIKE_A_DATE = (
     r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
 )
+_DAY_AND_CLOCK = r"^([^:]{6,}?),? (?:@ )?([0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?)$"
+_NUMERIC_DAY = r"^[^:]*[0-9][-/.][0-9]+[-/.][0-9]+"
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?$"
 
 
@@ -46,7 +48,7 @@ def _heading(columns: Iterable[str], words: Iterable[str]) -> str | None:
     return next((name for word in words for name, parts in split.items() if word in parts), None)
 
 
-def _stamps(table: Table, preferred: tuple[str, ...] = ()) -> tuple[pl.Series, list[str]]:
+def stamps_of(table: Table, preferred: tuple[str, ...] = (), option: str = "") -> tuple[pl.Series, list[str]]:
     """Each row's date and time as one text, and the other columns."""
     table = table.with_plain_numbers()
     columns = [name for name in table.types if not re.search("week|semana|^has_", name)]
@@ -54,7 +56,7 @@ def _stamps(table: Table, preferred: tuple[str, ...] = ()) -> tuple[pl.Series, l
     if date is None:
         raise IdlegapError(
             f"{table.name}: no heading names a date or time (found: {', '.join(table.types)[:200]}). "
-            "Call that column 'when'."
+            + (f"Name that column with {option}." if option else "Call that column 'when'.")
         )
     time = _heading((name for name in columns if name != date), _TIME)
     days = table.frame[date].str.strip_chars().fill_null("")
@@ -77,7 +79,7 @@ def _clock_text(text: str) -> str:
 
 
 def read_incidents(table: Table, case: Case) -> list[Incident]:
-    stamps, others = _stamps(table)
+    stamps, others = stamps_of(table)
     action = _heading(others, _ACTION)
     others = [name for name in others if name != action]
     what = _heading(others, _WHAT) or next(iter(others), None)
@@ -91,20 +93,50 @@ def read_incidents(table: Table, case: Case) -> list[Incident]:
     return incidents
 
 
+def _with_iso_days(texts: pl.Series, order: DateOrder | None, place: str) -> pl.Series:
+    """Few days serve many times, so only the days are parsed one by one. Any other text is left as it is."""
+    day, clock = texts.str.extract_groups(_DAY_AND_CLOCK).struct.unnest()
+    days = day.drop_nulls().unique(maintain_order=True).to_list()
+    day_first = day_comes_first([*days, *texts.filter(day.is_null()).drop_nulls().unique()], order, place)
+    iso_days = {}
+    for text in days:
+        with suppress(IdlegapError):  # the whole text is then tried, and named in the message
+            iso_days[text] = parse_moment(text, day_first, place)[0].date().isoformat()
+    respelled = day.replace_strict(iso_days, default=None, return_dtype=pl.String) + " " + clock.str.replace(",", ".")
+    return respelled.fill_null(texts)
+
+
+def _seconds_in_bulk(texts: pl.Series, zone: ZoneInfo) -> pl.Series:
+    """ISO times, with an offset or without, and counts of seconds to nanoseconds since 1970."""
+    texts = texts.str.replace(" ?(?:Z|UTC)$", "+00:00").str.replace("T", " ", literal=True)
+    wall = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    seconds = wall.dt.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null").cast(pl.Int64) / 1e6
+    if seconds.has_nulls():
+        exact = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)
+        whole_digits = (
+            texts.str.extract(r"^(1[0-9]{9}(?:[0-9]{3}){0,3})(?:\.[0-9]+)?$").str.len_bytes().cast(pl.Float64)
+        )
+        counted = texts.cast(pl.Float64, strict=False) / 10 ** (whole_digits - 10)
+        seconds = seconds.fill_null(exact.cast(pl.Int64) / 1e6).fill_null(counted)
+    return seconds
+
+
 def seconds_of(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: str) -> pl.Series:
-    """Seconds since 1970 of each text. Plain ISO times, which a database exports, are read in bulk."""
+    """Seconds since 1970 of each text."""
     texts = texts.str.strip_chars()
-    wall = texts.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
-    placed = wall.dt.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null")
-    seconds = placed.cast(pl.Int64) / 1e6
-    others = texts.filter(seconds.is_null() & (texts != "")).unique(maintain_order=True).to_list()
-    day_first = day_comes_first(others, order, place)
+    seconds = _seconds_in_bulk(texts, zone)
+    if not seconds.has_nulls():
+        return seconds
+    left = texts.set(seconds.is_not_null() | (texts == ""), None)
+    seconds = seconds.fill_null(_seconds_in_bulk(_with_iso_days(left, order, place), zone))
+    day_first = day_comes_first(left.str.extract(_NUMERIC_DAY, 0).drop_nulls().unique().to_list(), order, place)
+    others = left.filter(seconds.is_null()).drop_nulls().unique(maintain_order=True)
     parsed = {text: in_zone(parse_moment(text, day_first, place)[0], zone).timestamp() for text in others}
     return seconds.fill_null(texts.replace_strict(parsed, default=None, return_dtype=pl.Float64)) if parsed else seconds
 
 
 def read_edits(table: Table, case: Case) -> pl.Series:
-    stamps, _ = _stamps(
+    stamps, _ = stamps_of(
         table, (case.catalog.updated_at.lower(), "updated_at", "edited_at", "changed_at", "modified_at")
     )
     seconds = seconds_of(stamps, case.database_zone, case.date_order, table.name).drop_nulls().sort()

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-
-from scipy.special import bdtrc
+from math import exp, lgamma, log
 
 from idlegap.model.findings.diagnosis import Cluster, Failure, Incident
 
@@ -27,8 +26,19 @@ def link(incidents: Sequence[Incident], failures: Sequence[Failure]) -> tuple[In
     return tuple(linked)
 
 
+def _chance_of_at_least(observed: int, out_of: int, share: float) -> float:
+    if not 0 < share < 1:
+        return float(share >= 1 or observed == 0)
+
+    def exactly(count: int) -> float:
+        ways = lgamma(out_of + 1) - lgamma(count + 1) - lgamma(out_of - count + 1)
+        return exp(ways + count * log(share) + (out_of - count) * log(1 - share))
+
+    return min(sum(map(exactly, range(observed, out_of + 1))), 1.0)
+
+
 def _cluster(observed: int, out_of: int, share: float) -> Cluster | None:
-    return Cluster(observed, out_of, share, float(bdtrc(observed - 1, out_of, share))) if out_of else None
+    return Cluster(observed, out_of, share, _chance_of_at_least(observed, out_of, share)) if out_of else None
 
 
 def early_in_the_day(incidents: Sequence[Incident], working_hours: tuple[int, int]) -> Cluster | None:

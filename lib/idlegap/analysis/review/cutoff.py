@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from idlegap.analysis.review import rules
-from idlegap.model.findings.diagnosis import Diagnosis
+from idlegap.model.findings.diagnosis import Connection, Diagnosis
 from idlegap.model.findings.experiments import Probe
 from idlegap.model.findings.review import CutoffSource, Review, Timer
 from idlegap.model.findings.status import Unchecked
@@ -23,9 +23,14 @@ class CutoffEvidence:
     wait_timeout: int | None  # the server's own
 
 
+def _to_the_database(known: CutoffEvidence) -> list[Connection]:
+    connections = known.diagnosis.connections if known.diagnosis else ()
+    return [connection for connection in connections if connection.may_be_the_database]
+
+
 def _measured(known: CutoffEvidence) -> tuple[float, float] | None:
     """From the logs and the probe. If they differ, the lower counts, and a low end that is unknown is 0."""
-    connections = known.diagnosis.connections if known.diagnosis else ()
+    connections = _to_the_database(known)
     intervals = [connection.cutoff_seconds for connection in connections if connection.cutoff_seconds]
     if probe := known.probe:
         low, high = probe.cutoff_seconds
@@ -60,7 +65,7 @@ def _doubts(found: Review, known: CutoffEvidence) -> Iterator[Unchecked]:
         yield from (item for item in known.diagnosis.unchecked if item.what in _ABOUT_THE_LOGS)
     if not guard:  # every use is validated, or nothing is, whatever the cut-off
         return
-    connections = known.diagnosis.connections if known.diagnosis else ()
+    connections = _to_the_database(known)
     unmeasured = any(
         connection.failures and connection.cause != "unrelated" and not connection.cutoff_seconds
         for connection in connections

@@ -36,7 +36,7 @@ def log_figures(diagnosis: Diagnosis | None, period: Period, settings: Catalog) 
     # Lookups seen on a healthy connection say nothing of the one that used to fail.
     is_blind = any(connection.failures and not connection.successes for connection in active)
     fixes = [incident for incident in diagnosis.incidents if incident.time in period]
-    lead = replace(diagnosis.lead, name="", gaps=(), days=(), covered=(), suspects=())
+    lead = replace(diagnosis.lead, name="", error="", gaps=(), days=(), covered=(), suspects=())
     return LogFigures(
         failures=len(failure_times),
         hits=_hits(diagnosis, period, settings),

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from idlegap.analysis.logs.edits import FURTHEST_ZONE_SECONDS, ZONE_STEP_SECONDS
 from idlegap.analysis.week.figures import SAME_CHECK
 from idlegap.model.findings.diagnosis import Hit
 from idlegap.model.findings.week import Entry, IndexFigures, LogFigures
 from idlegap.model.period import Period
+from idlegap.model.times import FURTHEST_ZONE_SECONDS, ZONE_STEP_SECONDS
 
 
 def _reads_everything_again(saved: LogFigures, fresh: LogFigures) -> bool:

@@ -1,17 +1,19 @@
 """What the logs and the fixed-by-hand list say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal
 
+from idlegap.model.attempts import DATABASE, ServiceKind, Subject, SuccessSource
 from idlegap.model.findings.status import Status, Unchecked, status_of
 from idlegap.model.observations import Input, LogMark
 from idlegap.model.period import Period
 from idlegap.model.timers import KnownTimer
 
-Cause = Literal["idle_timeout", "fixed_time", "connection_age", "unrelated", "undetermined", "none"]
+Cause = Literal["idle_timeout", "fixed_time", "connection_age", "time_window", "unrelated", "undetermined", "none"]
+TIMERS: tuple[Cause, ...] = ("idle_timeout", "fixed_time", "connection_age", "time_window")
+Form = Literal["idle", "cut", "age", "window", "chance", "random_cuts", "outages", "load"]
 ClosedBy = Literal["idle_timeout", "restart"]
-SuccessSource = Literal["watermark", "reload", "lines", "edits", "polls"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,8 @@ class Failure:
     cached_repeats: int
     file: str
     line: int
+    error: str = ""
+    dead_connection: bool | None = True
 
 
 @dataclass(frozen=True)
@@ -61,17 +65,34 @@ class LogRead:
 
 
 @dataclass(frozen=True)
+class Setting:
+    """The likeliest form of a cause."""
+
+    form: Form
+    seconds: float | None = None  # a limit, or how far into its period a time lies
+    period_seconds: float | None = None
+    window_seconds: float = 0  # how long a window lasts, or how long after `seconds` a cut may lie
+    interval: tuple[float, float] | None = None  # of a limit
+    reach: int = 1  # how many attempts after a pause or a cut may still fail
+
+
+@dataclass(frozen=True)
 class Fit:
-    """How one cause fares against the lookups."""
+    """How one cause fares against the attempts. The history stores it: add fields only with defaults."""
 
     cause: Cause
     explained: int  # failures that it predicts
     unexplained: int
-    contradicted: int  # lookups that it says should have failed, and did not
-    log_likelihood: float
-    seconds: float | None = None  # the limit; for a fixed time, seconds into the day or week
+    contradicted: int  # attempts that it says should have failed, and did not
+    log_likelihood: float | None  # averaged over its settings; None if no setting explains enough
+    seconds: float | None = None  # these five are as in Setting
     weekly: bool = False
-    window_seconds: float = 0  # how long after `seconds` a fixed time may lie
+    window_seconds: float = 0
+    form: Form | None = None
+    period_seconds: float | None = None
+    interval_seconds: tuple[float, float] | None = None  # of an age
+    probability: float | None = None
+    probability_without_server: float | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +105,24 @@ class GapBin:
     @property
     def rate(self) -> float:
         return self.failed / (self.failed + self.succeeded)
+
+    @property
+    def rate_interval(self) -> tuple[float, float]:
+        """Wilson's, at 95%."""
+        total, z_squared = self.failed + self.succeeded, 1.96**2
+        middle = (self.failed + z_squared / 2) / (total + z_squared)
+        half = (z_squared * (self.failed * self.succeeded / total + z_squared / 4)) ** 0.5 / (total + z_squared)
+        return max(middle - half, 0), min(middle + half, 1)
+
+
+@dataclass(frozen=True)
+class Points:
+    """The attempts behind the leading verdict, or a sample of them."""
+
+    hours: tuple[float, ...]
+    gaps_seconds: tuple[float, ...]
+    failed: tuple[bool, ...]
+    out_of: int
 
 
 @dataclass(frozen=True)
@@ -101,7 +140,7 @@ class SinceLastFailure:
 
 @dataclass(frozen=True)
 class Connection:
-    """The verdict on one connection: one lookup of one pipeline of one client."""
+    """The verdict on one kind of error in one service. The history stores it: add fields only with defaults."""
 
     name: str = ""
     failures: int = 0
@@ -117,12 +156,41 @@ class Connection:
     suspects: tuple[KnownTimer, ...] = ()
     stopped_after: datetime | None = None
     since_last_failure: SinceLastFailure | None = None
-    pool_size: int = 1
+    pool_size: int = 1  # how many attempts after a pause or a cut may still fail
     fits: tuple[Fit, ...] = ()
     gaps: tuple[GapBin, ...] = ()
     days: tuple[Day, ...] = ()
     covered: tuple[Period, ...] = ()
     edits_doubt: Unchecked | None = None
+    probabilities: dict[Cause, float] = field(default_factory=dict)  # empty where there are no rates to weigh
+    started_at: datetime | None = None  # where the fault was not there from the start
+    kind: ServiceKind = "lookup"
+    error: str = ""  # its template, unless it is a dead connection
+    dead_connection: bool | None = True  # None if no error was logged
+    subject: Subject | None = "connection"
+    backend: str = DATABASE
+
+    @property
+    def may_be_the_database(self) -> bool:
+        """What limits a cache, a token or a connection to Redis says nothing of the database's cut-off."""
+        return self.backend in (DATABASE, "") and self.subject in ("connection", None)
+
+
+@dataclass(frozen=True)
+class ErrorKind:
+    template: str  # empty for a dead connection, and where no error was logged
+    count: int
+    example: str
+    file: str
+    line: int
+    connection: str
+    is_failure: bool
+    dead_connection: bool | None
+    subject: Subject | None
+    backend: str
+    cause: Cause
+    probabilities: dict[Cause, float]
+    cutoff_seconds: tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -150,7 +218,9 @@ class Cluster:
 class Diagnosis:
     timezone: str
     failures: tuple[Failure, ...]
-    connections: tuple[Connection, ...]  # the one with the most failures comes first
+    connections: tuple[Connection, ...]  # dead connections and timers first, and of those the one that fails most
+    errors: tuple[ErrorKind, ...]
+    points: Points | None
     server_idle_closes: int
     recovered: int
     other_errors: int
@@ -182,7 +252,7 @@ class Diagnosis:
 
     @property
     def lead(self) -> Connection:
-        return self.connections[0] if self.connections else Connection()
+        return self.connections[0] if self.connections else Connection(dead_connection=None, subject=None, backend="")
 
     @property
     def hits(self) -> list[Hit]:

@@ -50,6 +50,7 @@ Doubt = Literal[
 Remark = Literal[
     "not_a_log",
     "last_edits_only",
+    "log_moved",
     "no_edit_times",
     "no_read_time",
     "ignored_fields",

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 import xxhash
 
-from idlegap.model import secrets
+from idlegap.model import routes, secrets
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.observations import LogMark
@@ -27,7 +27,7 @@ def _is_entry(path: Path) -> bool:
 @cache
 def _reader_version() -> str:
     """Any change to the reader, or to how Polars hashes, makes earlier entries stale."""
-    code = [*sorted(Path(__file__).parent.glob("*.py")), Path(secrets.__file__)]
+    code = [*sorted(Path(__file__).parent.glob("*.py")), Path(secrets.__file__), Path(routes.__file__)]
     return pl.__version__ + xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in code))
 
 
@@ -44,7 +44,7 @@ class LogCache:
 
     def _ending(self, size: int, clock: Clock) -> str:
         logs, catalog = self.case.logs, self.case.catalog
-        settings = (clock, logs.signatures, logs.success, catalog.key, catalog.failure_tags)
+        settings = (clock, logs.signatures, logs.success, logs.failure, catalog.key, catalog.failure_tags)
         variant = xxhash.xxh3_64_hexdigest(repr((settings, secrets.known(), _reader_version())).encode())
         return f"-{size}-{variant}.parquet"
 

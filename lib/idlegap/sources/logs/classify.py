@@ -4,39 +4,76 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from idlegap.model.case import Logs
 from idlegap.model.observations import Kind, observations
 from idlegap.model.secrets import SECRET_NAME, redacted
 from idlegap.sources.logs.routine import pipeline_of, plugin_id_of, unescaped
-from idlegap.sources.logs.signatures import Signature
+from idlegap.sources.logs.signatures import Signature, signatures
+from idlegap.sources.logs.wordings import BACKENDS, ERROR_CHARACTERS, SUBJECTS, error_line, first_that_matches
 
 KEPT_CHARACTERS = 2000
 LONGEST_SOCKET_TIMEOUT = 305
 
 
-def worth_reading(records: pl.DataFrame, signatures: Sequence[Signature]) -> pl.DataFrame:
-    anything = "|".join(f"(?:{one.pattern})" for one in signatures)
-    return records.filter(pl.col("tagged") | pl.col("text").str.contains(anything))
+def worth_reading(records: pl.DataFrame, signatures: Sequence[Signature], failure: str | None) -> pl.DataFrame:
+    """With `is_failure` added, which says that the user's pattern matches."""
+    anything = "|".join(f"(?:{signature.pattern})" for signature in signatures)
+    text = pl.col("text")
+    records = records.with_columns(is_failure=text.str.contains(failure) & ~pl.col("is_request") if failure else False)
+    return records.filter(pl.col("tagged") | pl.col("is_failure") | text.str.contains(anything))
+
+
+def _by_signature(records: pl.DataFrame, signatures: Sequence[Signature]) -> pl.DataFrame:
+    def named(rows: pl.DataFrame, signature: Signature) -> pl.DataFrame:
+        backend = pl.lit(signature.backend, pl.String)
+        return rows.with_columns(kind=pl.lit(signature.kind), signature=pl.lit(signature.name), backend=backend)
+
+    found = [named(records.filter("tagged"), Signature("failure tag", Kind.TAGGED, ""))]
+    rest = records.filter(~pl.col("tagged"))
+    for signature in signatures:
+        matches = rest["text"].str.contains(signature.pattern)
+        if not matches.any():
+            continue
+        if signature.needs:
+            matches &= rest["text"].str.contains(signature.needs)
+        if signature.unless and matches.any():
+            matches &= ~rest["text"].str.contains(signature.unless)
+        found.append(named(rest.filter(matches), signature))
+        rest = rest.filter(~matches)
+    return pl.concat([*found, named(rest.filter("is_failure"), Signature("failure pattern", Kind.FAILED, ""))])
 
 
 def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column: str) -> pl.DataFrame:
-    text = pl.col("text")
-    rest = records.with_columns(unescaped(text))
-    found = [rest.filter("tagged").with_columns(kind=pl.lit(Kind.TAGGED), signature=pl.lit("failure tag"))]
-    rest = rest.filter(~pl.col("tagged"))
-    for one in signatures:
-        matches = rest["text"].str.contains(one.pattern)
-        if not matches.any():
-            continue
-        if one.needs:
-            matches &= rest["text"].str.contains(one.needs)
-        if one.unless:
-            matches &= ~rest["text"].str.contains(one.unless)
-        found.append(rest.filter(matches).with_columns(kind=pl.lit(one.kind), signature=pl.lit(one.name)))
-        rest = rest.filter(~matches)
-    table = pl.concat(found).filter(pl.col("kind") != Kind.IGNORED)
-    # Java's stack frames are most of the text, and hold no detail.
+    text, kind = pl.col("text"), pl.col("kind")
+    table = _by_signature(records.with_columns(unescaped(text)), signatures).filter(kind != Kind.IGNORED)
+    is_unknown = kind.is_in([Kind.VAGUE, Kind.UNRECOGNISED])
+    # A request's own line is known already, whatever words its path holds.
+    table = table.filter(~(pl.col("is_request") & is_unknown) | text.str.contains(r"\n\S|[a-z](?:Error|Exception)\b"))
+    table = table.with_columns(
+        kind=pl.when(pl.col("is_failure") & is_unknown).then(pl.lit(Kind.FAILED)).otherwise(kind)
+    )
+    table = _with_wordings(table)
+    # Java's stack frames are most of the text, and hold no further detail.
     table = table.with_columns(text.str.replace_all(r"(?:\n\t(?:at |\.\.\. )[^\n]*)+", "\n\t..."))
     return observations(_details(_judge_stated_times(table), key_column))
+
+
+def classify_texts(texts: pl.Series, logs: Logs) -> pl.DataFrame:
+    """Texts that are each known to be of a failure. `line` is the place of each."""
+    nothing = pl.lit(None, pl.Float64)
+    records = texts.to_frame("text").with_row_index("line")
+    records = records.with_columns(time=nothing, next_time=nothing, tagged=False, is_request=False, is_failure=True)
+    return classify(records, signatures(logs), key_column="id")
+
+
+def _with_wordings(table: pl.DataFrame) -> pl.DataFrame:
+    text, error, backend = pl.col("text"), pl.col("error"), pl.col("backend")
+    table = table.with_columns(error=redacted(error_line(text)).str.head(ERROR_CHARACTERS) + "")
+    is_dead = pl.col("kind") == Kind.DEAD
+    if table.select((is_dead & backend.is_null()).any()).item():
+        told = (first_that_matches(BACKENDS, words) for words in (error, text))
+        table = table.with_columns(backend=pl.coalesce(backend, *told))
+    return table.with_columns(subject=first_that_matches(SUBJECTS, error))
 
 
 def _stated_seconds(verb: str) -> pl.Expr:
@@ -96,7 +133,9 @@ def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
         input_id=pl.when(in_input).then(plugin_id_of(head)),
         key=redacted(pl.when(is_event).then("own_key").when(~is_secret).then("parameter_value")),
         connection_id=pl.coalesce(
-            text.str.extract(r"(?:\(conn[=:]|Aborted connection )([0-9]+)"), head.str.extract(r"([0-9]+) \[Note\]")
+            text.str.extract(r"(?:\(conn[=:]|Aborted connection )([0-9]+)"),
+            head.str.extract(r"([0-9]+) \[Note\]"),
+            head.str.extract(r" C-0x[0-9a-f]+: \S+:([0-9]+) "),  # PgBouncer knows a client by its port
         ).cast(pl.Int64, strict=False),
         thread=head.str.head(200).str.extract(r"[\[(/ ]([\w.-]*(?:exec|[Tt]hread|Worker|scheduling|task)-[0-9]+)[\])]"),
         wording=head.str.replace_all(r"[0-9a-fA-F-]*[0-9][0-9a-fA-F-]*|\b[tj]id=\S+", "").hash(),

@@ -1,7 +1,7 @@
 """Finds the time of each line, from a table of layouts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from zoneinfo import available_timezones
 
 import polars as pl
@@ -25,7 +25,11 @@ _LEVEL = r"(?i:trace|debug|dbug|info|notice|warn|warning|error|fail|severe|fatal
 # What may stand before the time: levels, threads and the like, but no SQL or prose.
 _LEAD = rf"^(?:\[[^\]]{{0,60}}\] *(?:[0-9]+ +- )?|{_LEVEL}[ :|-]+|[DIWEF], |(?:level|lvl)=[a-zA-Z]+ |[\w.-]+\|){{0,3}}"
 _OPEN = rf'{_LEAD}(?:[\[(<]|(?:time|ts|t|timestamp)="?)?(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?'
-_JSON_KEY = r'"(?:@timestamp|timestamp|Timestamp|time|timeMillis|epochSecond|ts|@t|asctime|datetime|date)" ?: ?'
+_JSON_KEY = (
+    r'"(?:@timestamp|timestamp|Timestamp|time|timeMillis|epochSecond|ts|@t|asctime|datetime|date'
+    r'|time_iso8601|time_local|start_time|StartUTC|msec)" ?: ?'
+)
+_COMMON_LOG = rf"{_DAY}/{_MONTH}/{_YEAR}[ :]{_CLOCK}{_ZONE}"
 _EPOCH = r"(?P<epoch>1[0-9]{9})\.?(?P<fraction>[0-9]{0,9})\b"
 
 LAYOUTS = (
@@ -33,19 +37,31 @@ LAYOUTS = (
     rf'^\{{.*?"@timestamp" ?: ?"{_ISO}',
     rf'^\{{.*?{_JSON_KEY}(?:"{_ISO}|"?(?P<epoch>1[0-9]{{9}})\.?(?P<subsecond>[0-9]{{0,9}})\b)',
     rf"{_OPEN}{_DAY}[-/ ]{_MONTH}[-/ ]{_YEAR}[ :]{_CLOCK}{_ZONE}",  # Tomcat, PHP, Django
-    rf"{_OPEN}{_MONTH} {_DAY},? {_YEAR},? {_CLOCK}{_ZONE}",  # java.util.logging
+    rf"{_OPEN}{_MONTH} {_DAY}(?:st|nd|rd|th)?,? {_YEAR},? (?:@ )?{_CLOCK}{_ZONE}",  # java.util.logging, Kibana
     rf"{_OPEN}{_MONTH} +{_DAY} {_CLOCK}(?: {_YEAR}\b)?",  # syslog, Apache
     rf"{_OPEN}(?P<left>[0-9]{{1,2}})[-/.](?P<right>[0-9]{{1,2}})[-/.]{_YEAR},? {_CLOCK}{_ZONE}",
-    rf"^\S+ \S+ \S+ \[{_DAY}/{_MONTH}/{_YEAR}[ :]{_CLOCK}{_ZONE}",  # access logs
+    rf"^(?:\S+ ){{1,8}}\[{_COMMON_LOG}",  # access logs
+    rf'^\{{.*?{_JSON_KEY}"\[?{_COMMON_LOG}',
+    rf"^(?:https?|h2|wss?|grpcs) {_ISO}",  # AWS Application Load Balancer
     rf"^(?:\[[^\]]*\] )*Started [A-Z]+ .* at {_ISO}",  # Rails
     rf"^(?P<year>[0-9]{{2}})(?P<month>[01][0-9])(?P<day>[0-3][0-9]) +{_CLOCK}",  # MySQL 5.5
     rf"^[IWEF](?P<month>[01][0-9])(?P<day>[0-3][0-9]) {_CLOCK}",  # klog
     rf"^{_EPOCH}$",
 )
+# For a file in which no layout fits any line: whatever stands before a time that a level follows.
+_AFTER_ANY_PREFIX = rf"^\S.{{0,120}}?{_ISO}.{{0,60}}?\b(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|SEVERE)\b"
 _GROUPS = (
     *("year", "month", "day", "left", "right", "hour", "minute", "second"),
     *("fraction", "subsecond", "half", "zone", "epoch"),
 )
+
+
+class DateOrderNeededError(IdlegapError):
+    """The order must be settled for the whole file. `shown` is what one part of it shows."""
+
+    def __init__(self, shown: DateOrder | None) -> None:
+        super().__init__("no date tells the day from the month. Give --date-order dmy or mdy.")
+        self.shown = shown
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,7 @@ class Clock:
     year: int | None = None
     date_order: DateOrder | None = None
     layouts: Sequence[str] = ()
+    service: str | None = field(default=None, repr=False)  # only carried along, so it is no part of the cache's key
 
 
 def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
@@ -65,8 +82,8 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     rest = text.to_frame("text").with_row_index().filter(~fixed_width)
     if not clock.layouts:
         rest = rest.filter(pl.col("text").str.contains(r"^\S.*(?:[0-9]:[0-9][0-9]|[0-9]{9})"))
-    for layout in (*clock.layouts, *LAYOUTS):
-        if rest.is_empty():
+    for layout in (*clock.layouts, *LAYOUTS, _AFTER_ANY_PREFIX):
+        if rest.is_empty() or (layout is _AFTER_ANY_PREFIX and stamp.is_not_null().any()):
             break
         matches = rest["text"].str.contains(layout)
         if matches.any():
@@ -106,10 +123,10 @@ def _assemble(parts: pl.DataFrame, clock: Clock) -> pl.DataFrame:
 
 
 def _name_day_and_month(parts: pl.DataFrame, order: DateOrder | None) -> pl.DataFrame:
-    day_first, month_first = ((parts[side].cast(pl.Int64) > 12).any() for side in ("left", "right"))
-    if order is None and day_first == month_first:
-        raise IdlegapError("no date tells the day from the month. Give --date-order dmy or mdy.")
-    day, month = ("left", "right") if order == "dmy" or (order is None and day_first) else ("right", "left")
+    if order is None:
+        day_first, month_first = ((parts[side].cast(pl.Int64) > 12).any() for side in ("left", "right"))
+        raise DateOrderNeededError(None if day_first == month_first else "dmy" if day_first else "mdy")
+    day, month = ("left", "right") if order == "dmy" else ("right", "left")
     return parts.rename({day: "day", month: "month"})
 
 

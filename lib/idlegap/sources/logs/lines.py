@@ -1,13 +1,16 @@
 """Cuts a stream into chunks of lines, and marks the lines that start a record."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import IO
 
 import polars as pl
 
 from idlegap.model.errors import IdlegapError
-from idlegap.sources.logs.layouts import Clock, find_times
+from idlegap.model.observations import NO_OBSERVATIONS
+from idlegap.sources.logs.layouts import Clock, DateOrderNeededError, find_times
+from idlegap.sources.logs.requests import take_plain_successes
 from idlegap.sources.logs.wrappers import unwrap
 
 CHUNK_BYTES = 12 << 20
@@ -17,7 +20,8 @@ _TRACE = r"(?:\t|  )at [\w$<]|\s\.\.\. \d+ (?:more|common)|(?:^|\s)(?:Caused by:
 # Lines that go on from the one before, though a wrapper gave each a time of its own.
 _CONTINUES = (
     r"^(?:\s|$|[}\])\"#]|\[(?:SQL|parameters|stacktrace|previous)|\(Background|Traceback|During handling|The above"
-    r"|Stack trace|(?:[\w$]+\.)+[\w$]*(?:Exception|Error)\b|[A-Z]\w+Error: |(?:SEVERE|WARNING|INFO): [A-Z]"
+    r"|Stack trace|(?:[\w$]+\.)+[\w$]*(?:Exception|Error)\b|[A-Z]\w+Error: "
+    r"|! (?:at |\.\.\. |Caus)|(?:SEVERE|WARNING|INFO): [A-Z]"
     r"|(?i:from|where|and|or|order|group|having|limit|left|inner|join|on|union|select)\b)|"
 ) + _TRACE
 # Django prints a failure before the line that gives its time, and rubydebug gives the time inside the event.
@@ -50,8 +54,14 @@ def chunks(stream: IO[bytes], size: int | None = None) -> Iterator[bytes]:
         yield block
 
 
-def split(chunk: bytes, clock: Clock) -> tuple[pl.DataFrame, int]:
-    """The lines of a chunk, with `line`, `text`, `source`, `stamp`, `is_utc` and `starts`, and how many it had."""
+@dataclass(frozen=True)
+class Split:
+    lines: pl.DataFrame  # with `line`, `text`, `source`, `stamp`, `is_utc` and `starts`
+    count: int  # of the lines that the chunk had
+    requests: pl.DataFrame  # observations of those that were taken in bulk
+
+
+def split(chunk: bytes, clock: Clock, in_bulk: bool = False) -> Split:
     if re.match(rb'\{\s*"(?:events|results)":', chunk):  # a CloudWatch reply: each event needs a line and plain keys
         chunk = re.sub(rb'\}, ?\{"', b'}\n{"', re.sub(rb'"field": ?("@\w{1,20}"),\s{0,40}"value":', rb"\1:", chunk))
     if any(stray in chunk for stray in b"\r\0\x1b"):
@@ -73,13 +83,25 @@ def split(chunk: bytes, clock: Clock) -> tuple[pl.DataFrame, int]:
         .rechunk()
     )
     lines = unwrap(column.with_row_index("line", offset=1))
-    lines = lines.hstack(find_times(lines["text"], clock))
     if "source" not in lines.columns:
         lines = lines.with_columns(source=pl.lit(None, pl.String))
+    requests, lines = take_plain_successes(lines) if in_bulk else (NO_OBSERVATIONS, lines)
+    lines = lines.hstack(find_times(lines["text"], clock))
     lines = lines.with_columns(starts=_starts(lines))
     if "time" in lines.columns:
         lines = _use_wrapper_times(lines, clock)
-    return lines.cast({"line": pl.Int64}), len(column)
+    return Split(lines.cast({"line": pl.Int64}), len(column), requests)
+
+
+def with_date_order(chunks: Iterable[bytes], clock: Clock) -> Clock:
+    """For a file with dates such as 03/11/2026: one day above the 12th, anywhere in it, settles them all."""
+    for chunk in chunks:
+        try:
+            split(chunk, clock)
+        except DateOrderNeededError as error:
+            if error.shown:
+                return replace(clock, date_order=error.shown)
+    raise DateOrderNeededError(None)
 
 
 def _starts(lines: pl.DataFrame) -> pl.Series:

@@ -15,8 +15,8 @@ from idlegap.model.period import Period
 from idlegap.model.table import field_of
 from idlegap.sources.index.client import Hit, SearchIndex
 from idlegap.sources.json_text import parse_json
-from idlegap.sources.logs.layouts import Clock
-from idlegap.sources.logs.lines import split
+from idlegap.sources.logs.layouts import Clock, DateOrderNeededError
+from idlegap.sources.logs.lines import split, with_date_order
 from idlegap.sources.logs.rotation import client_name
 from idlegap.sources.logs.stream import observe
 
@@ -26,7 +26,8 @@ _WANTED = (
     *("logstash.inputs.jdbc", "jdbc", "Executing JDBC query", "Starting Logstash", "Pipeline started"),
     *("Start completed", "Server startup", "Booting worker", "Application started", "in seconds", "JVM running"),
     *("process running", "ready", "Exception", "error", "connection", "failed", "failure", "Retrying"),
-    *("WARN", "WARNING", "FATAL", "SEVERE", "CRITICAL"),
+    *("WARN", "WARNING", "FATAL", "SEVERE", "CRITICAL", "Starting gunicorn", "Started server process"),
+    *("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"),
 )
 _COLUMNS = ("time", "message", "host", "file", "offset")
 
@@ -39,7 +40,7 @@ def _search(case: Case, period: Period | None) -> dict[str, Any]:
         span = {"gte": start.isoformat(), "lt": period.end.isoformat(), "format": "strict_date_optional_time"}
         filters.append({"range": {fields.time: span}})
     # The user's own patterns cannot be put to the cluster, and may match any line.
-    if not (case.logs.success or case.logs.signatures):
+    if not (case.logs.success or case.logs.failure or case.logs.signatures):
         routine, wanted = ([{"match_phrase": {fields.message: one}} for one in words] for words in (_ROUTINE, _WANTED))
         filters.append({"bool": {"should": [*wanted, {"bool": {"must_not": routine}}], "minimum_should_match": 1}})
     return {"query": {"bool": {"filter": filters}}, "_source": [getattr(fields, name) for name in _COLUMNS]}
@@ -68,18 +69,27 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
         own = own.sort("time", "offset", maintain_order=True)
         digest.update(own["message"].hash().to_numpy().tobytes())
         try:
-            table = observe(_chunks(own, clock), clock, case)
+            table = _observe(own, clock, case)
         except IdlegapError as error:
             raise IdlegapError(f"{label}: {error}") from None
         # Which line comes first depends on the query, so here the name stands for the log.
         mark = LogMark(xxhash.xxh3_64_hexdigest(label.encode()), len(own))
-        tables.append(LogFile(label, client_name(label), mark, table))
+        tables.append(LogFile(label, client_name(label), mark, table, clock.service))
     return tables, Input(index.index, digest.hexdigest())
+
+
+def _observe(lines: pl.DataFrame, clock: Clock, case: Case) -> pl.DataFrame:
+    try:
+        return observe(_chunks(lines, clock), clock, case)
+    except DateOrderNeededError:
+        texts = (("\n".join(part) + "\n").encode() for (part,) in lines.select("message").iter_slices(30_000))
+        clock = with_date_order(texts, clock)
+        return observe(_chunks(lines, clock), clock, case)
 
 
 def _chunks(lines: pl.DataFrame, clock: Clock) -> Iterator[bytes]:
     """A document's time is often when it was shipped, so it serves only where the lines have none of their own."""
-    sample, _ = split("\n".join(lines["message"].head(2000)).encode() + b"\n", clock)
+    sample = split("\n".join(lines["message"].head(2000)).encode() + b"\n", clock).lines
     has_stamps = sample["stamp"].count() * 20 > len(sample)
     as_docker = pl.struct(log="message", time="time").struct.json_encode()
     for part in lines.iter_slices(30_000):

@@ -21,7 +21,7 @@ from idlegap.sources.compression import decompressed
 from idlegap.sources.files import fingerprint
 from idlegap.sources.logs.cache import LogCache
 from idlegap.sources.logs.layouts import Clock
-from idlegap.sources.logs.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, chunks
+from idlegap.sources.logs.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, Split, chunks
 from idlegap.sources.logs.log_index import read_log_index
 from idlegap.sources.logs.rotation import client_name
 from idlegap.sources.logs.stream import all_records, observe, observe_together, timed_lines
@@ -63,7 +63,7 @@ class _Pass:
 class _SmallFile:
     read: _Pass
     clock: Clock
-    lines: pl.DataFrame
+    lines: Split
 
 
 class _Reader:
@@ -80,11 +80,11 @@ class _Reader:
         self.inputs.setdefault(digest, Input(PurePosixPath(label).name, digest))
         return is_new
 
-    def _add(self, label: str, digest: str, table: pl.DataFrame, mark: LogMark) -> None:
-        self.files[digest] = [LogFile(label, client_name(label), mark, table)]
+    def _add(self, label: str, digest: str, clock: Clock, table: pl.DataFrame, mark: LogMark) -> None:
+        self.files[digest] = [LogFile(label, client_name(label), mark, table, clock.service)]
 
     def _add_parsed(self, read: _Pass, clock: Clock, table: pl.DataFrame) -> None:
-        self._add(read.label, read.fingerprint, table, read.mark)
+        self._add(read.label, read.fingerprint, clock, table, read.mark)
         self.cache.put(read.fingerprint, read.size, clock, table, read.mark)
 
     def read_file(self, label: str, file: IO[bytes], clock: Clock) -> None:
@@ -96,12 +96,12 @@ class _Reader:
                 return
             if cached := self.cache.get(digest, size, clock):
                 self._is_new(label, digest)
-                self._add(label, digest, *cached)
+                self._add(label, digest, clock, *cached)
                 return
         read = _Pass(label, file, size, digest)
         rest = read.chunks()
         first = list(islice(rest, 2))
-        lines = timed_lines(first[0], clock) if len(first) == 1 else None
+        lines = timed_lines(first[0], clock, self.case) if len(first) == 1 else None
         if lines is None:
             table = observe(_taking(first, rest), clock, self.case)
             if self._is_new(label, read.fingerprint):

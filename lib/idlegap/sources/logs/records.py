@@ -9,7 +9,7 @@ import polars as pl
 
 from idlegap.model.errors import IdlegapError
 from idlegap.sources.logs.layouts import NO_YEAR, Clock, to_utc
-from idlegap.sources.logs.lines import NotALogError
+from idlegap.sources.logs.lines import NotALogError, Split
 
 MAX_RECORD_BYTES = 32 << 20
 
@@ -77,14 +77,14 @@ class Timeline:
         return lines.with_columns(stamp=pl.when(yearless).then(moved).otherwise(stamp)).drop("year", "month")
 
 
-def whole_records(chunks: Iterable[tuple[pl.DataFrame, int]], clock: Clock) -> Iterator[pl.DataFrame]:
+def whole_records(chunks: Iterable[Split], clock: Clock) -> Iterator[pl.DataFrame]:
     """Chunks of timed lines, cut anew so that no record is split, each source's lines together."""
     timeline, seen = Timeline(clock), 0
     held = pl.DataFrame()
-    for lines, count in chunks:
-        lines = timeline.place(lines).with_columns(pl.col("line") + seen)
+    for chunk in chunks:
+        lines = timeline.place(chunk.lines).with_columns(pl.col("line") + seen)
         lines = pl.concat([held, lines]) if len(held) else lines
-        seen += count
+        seen += chunk.count
         if lines["source"].null_count() < len(lines):
             lines = lines.with_columns(pl.col("source").forward_fill()).sort("source", "line")
             is_open = (pl.col("starts").cum_sum() == pl.col("starts").sum()).over("source")

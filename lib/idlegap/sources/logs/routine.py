@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from idlegap.model.case import Logs
 from idlegap.model.observations import LOOKUP_LINE, Kind, observations
 from idlegap.model.secrets import redacted
 from idlegap.sources.logs.layouts import LOGSTASH_WIDTH, Clock, find_times
@@ -135,9 +136,7 @@ def _bounds(statements: pl.Series) -> tuple[pl.Series, pl.Series]:
     return _seconds(dates.str.replace("T", " ", literal=True).str.replace(r"^(.{10})$", "${1} 00:00:00")), numbers
 
 
-def take_lookups(
-    records: pl.DataFrame, failure_tags: Sequence[str], success: str | None
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+def take_lookups(records: pl.DataFrame, failure_tags: Sequence[str], logs: Logs) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Observations of lookups that ran, and the other records, with events that failed marked as `tagged`."""
     text = pl.col("text")
     is_event = (
@@ -157,7 +156,9 @@ def take_lookups(
     debug = text.str.contains(r"(?i)\A[^\n]*jdbc_?streaming[^\n]*Executing JDBC query") & ~text.str.contains(
         "Exception when"
     )
-    own = text.str.contains(success) if success else pl.lit(False)
+    own = text.str.contains(logs.success) & ~pl.col("is_request") if logs.success else pl.lit(False)
+    if logs.failure:
+        own, product = (ran & ~text.str.contains(logs.failure) for ran in (own, product))
     records = records.with_columns(tagged=tagged, ran=(product | debug | own) & pl.col("time").is_not_null())
     named = pl.when(debug).then(text)
     # Only the lookup's own line shows that it reached the database, and was not answered by the cache.
@@ -165,7 +166,7 @@ def take_lookups(
     lookups = (
         records.filter("ran")
         .group_by("source", pipeline=pipeline_of(named), plugin=plugin_id_of(named), signature=signature)
-        .agg(times="time")
+        .agg(times="time", lines="line")
     )
     others = records.filter(~(pl.col("ran") & (product | debug))).drop("is_event", "ran")
     return observations(lookups.with_columns(kind=pl.lit(Kind.LOOKUPS))), others

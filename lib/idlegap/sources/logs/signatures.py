@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from idlegap.model.attempts import DATABASE
 from idlegap.model.case import Logs
-from idlegap.model.observations import Kind
+from idlegap.model.observations import WORKER_START, Kind
+from idlegap.sources.logs.wordings import ANY_BACKEND, BACKENDS
 
 
 @dataclass(frozen=True)
@@ -13,23 +15,33 @@ class Signature:
     pattern: str
     needs: str | None = None  # must match too, anywhere in the record
     unless: str | None = None
+    backend: str | None = DATABASE  # None where the words around it must tell
 
 
 def _any(*patterns: str) -> str:
     return "|".join(patterns)
 
 
-# A reset socket says nothing of what was at its other end.
-_DATABASE = (
-    r"java\.sql\.|JDBC|SQL[A-Za-z]*Exception|Sequel::|com\.mysql|org\.mariadb|org\.postgresql|oracle\.(?:jdbc|net)"
-    r"|sqlalchemy|pymysql|MySQLdb|psycopg|asyncpg|django\.db|Npgsql|SqlClient|MySql|Mysql2|Trilogy|PG::|PDO|\bpq: |pgx"
-    r'|node_modules/(?:mysql|mariadb|pg|knex|tedious|typeorm|sequelize)|QueryFailedError|fatal"?: ?true'
-    r"|:(?:3306|5432|1433|1521)\b|\A[^\n]*(?i:[ \[(](?:mysql|mariadb|postgres(?:ql)?|database|db)[ :\])])"
-)
-_ELSEWHERE = (
-    r"(?i)outputs\.(?:elastic|open)search|inputs\.(?:beats|tcp|http)|logstash\.beats|ClientAbort|Manticore|redis|kombu"
+# These resets are a caller's, or Logstash's, which retries its outputs without end.
+_NOT_OUR_CALL = (
+    r"(?i)outputs\.(?:elastic|open)search|inputs\.(?:beats|tcp|http)|logstash\.beats|ClientAbort|Manticore"
+    r"|UnreadablePost|while sending (?:response )?to client"
 )
 _SERVER_LINE = r"\[(?:Note|Warning|System|ERROR)\]"
+# PostgreSQL as plain text, CSV or JSON, and PgBouncer. A client that quotes the server has an error's name before it.
+POSTGRES_LINE = _any(
+    r"\A(?:[0-9-]{10} [0-9:.]{8,12} (?:UTC|MSK|[A-Z]{2,4}T|[+-][0-9]{2,4})|\[[0-9-]+\])"
+    r"(?:[ :-]*(?:\[[^\]\n]*\]|[\w.@(),=:\[\]/-]*[0-9@=][\w.@(),=:\[\]/-]*"
+    r"|[a-z_]+))*?[ :-]*(?:LOG|FATAL|PANIC|ERROR|WARNING|DETAIL|HINT|STATEMENT|CONTEXT):  ",
+    r"\A[^\n]*,(?:LOG|FATAL|PANIC|ERROR),[0-9A-Z]{5},",
+    r'\A\{.*"error_severity" ?:',
+    r"\A[^\n]{0,60}\b(?:LOG|WARNING|ERROR) [CS]-0x[0-9a-f]+: ",
+)
+_QUOTED_BY_A_CLIENT = r"\A[^\n]*(?:[a-z]Error|Exception|PG::|SQLSTATE\[|\bpq: )[^\n]*(?:FATAL|ERROR):  "
+_RESET = (
+    r"[Cc]onnection reset|ECONNRESET|EPIPE|[Bb]roken pipe|read ETIMEDOUT|forcibly closed|read: connection timed out"
+    r"|timed out \(Read failed\)|\[Errno 110\]"
+)
 # A field that gives the outcome of a request, with a value that is no success.
 FAILED_OUTCOME = _any(
     r'(?i:\b(?:outcome|status|result|state)"? ?[:=] ?"?(?:fail|error|timeout|timed.out))',
@@ -43,6 +55,15 @@ _NONE_FAILED = r'\A[^\n]*(?i:\b(?:0|no) (?:\w+ )?fail|\bfail(?:ed|ure)"? ?(?:=>|
 _NODE_CLOSE = r"PROTOCOL_CONNECTION_LOST|Connection lost: The server closed|read ECONNRESET|because of inactivity"
 
 SIGNATURES = (
+    *(Signature(name, kind, pattern, needs=POSTGRES_LINE, unless=_QUOTED_BY_A_CLIENT) for name, kind, pattern in (
+        ("server idle close", Kind.SERVER_IDLE_CLOSE, r"idle-session timeout|\b57P05\b|client_idle_timeout"),
+        ("server restart", Kind.SERVER_RESTART,
+         r"database system is (?:ready to accept|shut down)|received \w+ shutdown request"),
+        ("server abort", Kind.SERVER_ERROR, _any(
+            r"\b(?:FATAL|PANIC|ERROR)[:,\" ]", "could not (?:receive data from|send data to) client",
+            "unexpected EOF on client", "pooler error")),
+        ("server's routine", Kind.IGNORED, POSTGRES_LINE),
+    )),
     Signature("oversized packet", Kind.OVERSIZED, _any(
         "packet bigger than", "PacketTooBig", "Packet for query is too large", "ER_NET_PACKET_TOO_LARGE",
         "(?:greater|larger) than (?:the )?'?max_allowed_packet", "packet for query is too large")),
@@ -58,13 +79,17 @@ SIGNATURES = (
         "starting as process"), needs=_SERVER_LINE, unless="X Plugin"),
     Signature("client start", Kind.CLIENT_START, _any(
         "Starting Logstash", r"Pipeline (?:\S+ )?started", " - Start completed", r"Started \w+ in [\d.]+ seconds",
-        "Server startup in", "Booting worker with pid", r"celery@\S+ ready", "Application started. Press")),
+        "Server startup in", "Starting gunicorn", r"celery@\S+ ready", "Application started. Press")),
+    Signature(WORKER_START, Kind.CLIENT_START, r"Booting worker with pid|Started server process \["),
     Signature("pool housekeeping", Kind.IGNORED, r" - Closing connection \S+: \("),
     Signature("an earlier error, quoted", Kind.IGNORED, r'"job" ?: ?\{.*"error_message"'),
     Signature("pool invalidated", Kind.RECOVERED, "Disconnection detected on checkout|IJ000621"),
     Signature("caught by the pool", Kind.RECOVERED, _any(
         "Failed to validate connection", "closing bad idle connection", "[Pp]ool pre-ping on connection .* failed",
         "discard long time none received connection", "IJ030027", "failed Connection test")),
+    Signature("output retried", Kind.RECOVERED, _any(_RESET, "failed to respond"),
+              needs=r"\A[^\n]*outputs\.(?:elastic|open)search[^\n]*(?:Marking url as dead|to be unreachable)"),
+    Signature("broker reconnected", Kind.RECOVERED, "Connection to broker lost. Trying to re-establish"),
     Signature("failed connect", Kind.LOOK_ALIKE, _any(
         "has not received any packets", "Could not connect to", "Can't connect to",
         r"Unable to connect to (?:any|data)", "Could not create connection to database", "Socket fail to connect",
@@ -81,7 +106,9 @@ SIGNATURES = (
         "Timeout acquiring a connection", "mysql2/client.rb.* .connect'")),
     Signature("refused connect", Kind.LOOK_ALIKE, _any(
         "[Cc]onnection refused", "ECONNREFUSED", "connect ETIMEDOUT", "[Cc]onnect timed out", "UnknownHostException",
-        "SSLHandshakeException", "no such host"), needs=_DATABASE),
+        "SSLHandshakeException", "no such host", "Could not get a resource from the pool", "MongoSocketOpenException",
+        "ServerSelectionTimeout", "MongoServerSelectionError", "NewConnectionError", "Unable to connect to Redis",
+        r"Error -?\d+ connecting to"), needs=ANY_BACKEND, unless=_NOT_OUR_CALL),
     Signature("query timed out", Kind.LOOK_ALIKE, _any(
         r"during query \((?:The read operation )?timed out", "Timeout waiting for a response from the last query",
         "Command Timeout expired", "Execution Timeout Expired", "Statement cancelled due to timeout",
@@ -90,11 +117,11 @@ SIGNATURES = (
         "Deadlock found", "deadlock detected", "deadlock victim", "Lock wait timeout", "error in your SQL syntax",
         "SQLSyntaxError", "Query execution was interrupted", "Duplicate entry", "Unknown column",
         "syntax error at or near", "Table '[^']*' doesn't exist", "canceling statement due to",
-        "Data too long for column")),
+        "Data too long for column", "tracking_column not found in dataset")),
     Signature("closed while unused", Kind.CLOSE_NOTICE, _NODE_CLOSE,
               needs=r"(?s)at (?:TCP|Socket|TLSWrap|TLSSocket|Protocol|Packet)\b.*fatal: true",
               unless=r"\.(?:query|execute)\b|\bsql: "),
-    Signature("socket timeout", Kind.VAGUE, "Read timed out|SocketTimeoutException", needs=_DATABASE,
+    Signature("socket timeout", Kind.VAGUE, "Read timed out|SocketTimeoutException", needs=BACKENDS[DATABASE],
               unless="last packet successfully received"),
     Signature("closed state", Kind.DEAD, "connection is in closed state|Cannot enqueue \\w+ after fatal error"),
     Signature("bad connection", Kind.DEAD, "driver: bad connection"),
@@ -123,15 +150,25 @@ SIGNATURES = (
         "InterfaceError: connection already closed", "could not receive data from server",
         r"(?:Operational|Interface|DoesNotExist)Error[^\n]{0,99}connection (?:is|was) (?:closed|lost)",
         "can't get socket descriptor",
-        "PG::UnableToSend")),
+        "PG::UnableToSend", "Database connection failed when", "client_idle_timeout")),
     Signature("Oracle", Kind.DEAD, _any(
-        "ORA-(?:02396|03113|03114|03135|01012|00028|17002|17008|17410)", "No more data to read from socket",
-        "SQLRecoverableException: (?:Closed Connection|I/?O (?:Error|Exception))", "DPY-4011", "DPI-1080")),
+        "ORA-(?:02396|03113|03114|03135|01012|00028|17002|17008|17009|17410)", "No more data to read from socket",
+        "SQLException: Closed (?:Connection|Statement)", "DPY-4011", "DPI-1080")),
     Signature("SQL Server", Kind.DEAD, "SQLServerException: The connection is (?:closed|broken)"),
-    Signature("reset socket", Kind.DEAD,
-              "[Cc]onnection reset|ECONNRESET|EPIPE|[Bb]roken pipe|read ETIMEDOUT|forcibly closed|"
-              r"read: connection timed out|timed out \(Read failed\)",
-              needs=_DATABASE, unless=_ELSEWHERE),
+    # Classes and codes are the same in every language and every release.
+    Signature("class or code", Kind.DEAD, _any(
+        "SQLRecoverableException", r"(?i:SQL ?STATE)\W{1,4}(?:08S01|0800[367]|57P0[125])\b",
+        r"errors\.(?:AdminShutdown|IdleSessionTimeout)", "ConnectionDoesNotExistError")),
+    Signature("closed by the other end", Kind.DEAD, _any(
+        "JedisConnectionException", r"redis\.exceptions\.ConnectionError", "Redis(?:Client)?::ConnectionError",
+        "SocketClosedUnexpectedly", "RedisConnectionException", "RedisException: (?:read error|Connection lost)",
+        "MongoSocket(?:Read|Write|Closed)Exception", "AutoReconnect", "MongoNetworkError",
+        "NoHttpResponseException", "RemoteDisconnected", "ServerDisconnectedError", "RemoteProtocolError",
+        "PrematureCloseException", "ConnectionClosedException", "socket hang up", "UND_ERR_SOCKET",
+        "header parser received no bytes", "response ended prematurely", "server closed idle connection",
+        r'(?:Get|Post|Put) \\?"https?://[^"]*": EOF', "upstream prematurely closed", "StreamLostError"),
+              unless=_NOT_OUR_CALL, backend=None),
+    Signature("reset socket", Kind.DEAD, _RESET, needs=ANY_BACKEND, unless=_NOT_OUR_CALL, backend=None),
     Signature("database error", Kind.VAGUE, _any(
         "Exception when executing JDBC query", "Unable to execute statement", "Failed executing DbCommand",
         r"SQL Error: -?\d+, SQLState", r"SQLSTATE\[", r"ORA-\d{5}", r"SQL[A-Za-z]*Exception", r"Sequel::[A-Z]",
@@ -140,6 +177,7 @@ SIGNATURES = (
         "DataAccess[A-Za-z]*Exception"), unless="kombu|redis"),
     Signature("unrecognised", Kind.UNRECOGNISED,
               r'\A[^\n]*(?:\b(?:ERROR|FATAL|SEVERE|CRITICAL)\b|"level" ?: ?"error")'),
+    Signature("traceback", Kind.UNRECOGNISED, r"(?m)^Traceback \(most recent call last\)"),
     Signature("trouble in a pipeline", Kind.UNRECOGNISED, _any(
         r"\A[^\n]*(?:Could not index event|resurrect connection|Marking url as dead|Retrying individual bulk actions)",
         r'\A[^\n]*WARN[^\n]*logstash\.(?:filters|codecs|outputs)\.[^\n]*(?::exception=>|"exception":)')),
@@ -161,4 +199,5 @@ _USER_KINDS = {
 
 def signatures(logs: Logs) -> tuple[Signature, ...]:
     """The user's own come first, so that they can overrule ours."""
-    return (*(Signature("case.toml", _USER_KINDS[one.kind], one.pattern) for one in logs.signatures), *SIGNATURES)
+    own = (Signature("case.toml", _USER_KINDS[given.kind], given.pattern, backend=None) for given in logs.signatures)
+    return (*own, *SIGNATURES)

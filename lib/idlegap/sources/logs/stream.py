@@ -3,24 +3,26 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 import polars as pl
 
 from idlegap.model.case import Case
-from idlegap.model.observations import Kind, observations
+from idlegap.model.observations import NO_OBSERVATIONS, SCHEMA, Kind, observations
 from idlegap.sources.logs.classify import classify, worth_reading
 from idlegap.sources.logs.layouts import Clock
-from idlegap.sources.logs.lines import NO_TIMESTAMP, NotALogError, split
+from idlegap.sources.logs.lines import NO_TIMESTAMP, NotALogError, Split, split
 from idlegap.sources.logs.records import join_lines, whole_records
+from idlegap.sources.logs.requests import take_requests
 from idlegap.sources.logs.routine import poll_observations, take_lookups, take_polls
-from idlegap.sources.logs.signatures import signatures
+from idlegap.sources.logs.signatures import POSTGRES_LINE, signatures
 
 WORKERS, AHEAD = 3, 1  # three steps, each one chunk ahead of the next
 # Compiling the patterns costs more than a few records do, so these are gathered over many chunks.
 BATCH_BYTES = 8 << 20
-_SERVER_LINE = r"[0-9] \[(?:Note|Warning|System)\] |^[0-9]+ \[(?:Note|Warning|System)\] "
+_SERVER_LINE = rf"[0-9] \[(?:Note|Warning|System)\] |^[0-9]+ \[(?:Note|Warning|System)\] |{POSTGRES_LINE}"
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -59,18 +61,19 @@ def _sift(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 def _observe(batch: list[pl.DataFrame], case: Case) -> pl.DataFrame:
     polls, others = batch
     known = signatures(case.logs)
-    lookups, rest = take_lookups(others, case.catalog.failure_tags, case.logs.success)
+    requests, rest = take_requests(others, case.logs)
+    lookups, rest = take_lookups(rest, case.catalog.failure_tags, case.logs)
     spans = (
         others.drop_nulls("time")
         .group_by("source")
         .agg(
             times=pl.concat_list(pl.col("time").min(), pl.col("time").max()).first(),
-            signature=pl.when(pl.col("text").str.head(80).str.contains(_SERVER_LINE).any()).then(pl.lit("server")),
+            signature=pl.when(pl.col("text").str.head(160).str.contains(_SERVER_LINE).any()).then(pl.lit("server")),
         )
     )
-    rare = classify(worth_reading(rest, known), known, case.catalog.key)
+    rare = classify(worth_reading(rest, known, case.logs.failure), known, case.catalog.key)
     return pl.concat(
-        [poll_observations(polls), lookups, observations(spans.with_columns(kind=pl.lit(Kind.SPAN))), rare]
+        [poll_observations(polls), requests, lookups, observations(spans.with_columns(kind=pl.lit(Kind.SPAN))), rare]
     )
 
 
@@ -80,36 +83,52 @@ def _finished(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(time=pl.when(pl.col("times").is_null()).then(pl.col("time").fill_null(latest)))
 
 
+def _splitter(clock: Clock, case: Case) -> Callable[[bytes], Split]:
+    """The user's own patterns must see every line, so then none is taken in bulk."""
+    return partial(split, clock=clock, in_bulk=not (case.logs.success or case.logs.failure or case.logs.signatures))
+
+
+def _keeping_requests(chunks: Iterable[Split], kept: list[pl.DataFrame]) -> Iterator[Split]:
+    lines_before = 0
+    for chunk in chunks:
+        if len(chunk.requests):
+            kept.append(chunk.requests.with_columns((pl.col("lines") + lines_before).cast(SCHEMA["lines"])))
+        lines_before += chunk.count
+        yield chunk
+
+
 def observe(chunks: Iterable[bytes], clock: Clock, case: Case) -> pl.DataFrame:
+    requests: list[pl.DataFrame] = []
     with ThreadPoolExecutor(WORKERS) as pool:
-        lines = whole_records(_ahead(pool, partial(split, clock=clock), chunks), clock)
+        lines = whole_records(_keeping_requests(_ahead(pool, _splitter(clock, case), chunks), requests), clock)
         batches = _batches(_ahead(pool, _sift, lines))
         parts = list(_ahead(pool, partial(_observe, case=case), batches))
-    table = pl.concat(parts, rechunk=False) if parts else observations(pl.DataFrame())
+    table = pl.concat([NO_OBSERVATIONS, *parts, *requests], rechunk=False)
     if table["time"].null_count() == table["times"].null_count() == len(table):
         raise NotALogError(NO_TIMESTAMP)
     return _finished(table)
 
 
-def timed_lines(content: bytes, clock: Clock) -> pl.DataFrame | None:
+def timed_lines(content: bytes, clock: Clock, case: Case) -> Split | None:
     """The lines of a small file, for `observe_together`. None if they have no times, which only `observe` can judge."""
-    lines = pl.concat(whole_records([split(content, clock)], clock))
-    return lines.select(sorted(lines.columns)) if lines["time"].is_not_null().any() else None
+    chunk = _splitter(clock, case)(content)
+    lines = pl.concat(whole_records([chunk], clock))
+    return replace(chunk, lines=lines.select(sorted(lines.columns))) if lines["time"].is_not_null().any() else None
 
 
-def observe_together(files: Sequence[pl.DataFrame], case: Case) -> list[pl.DataFrame]:
+def observe_together(files: Sequence[Split], case: Case) -> list[pl.DataFrame]:
     """The observations of each of many small files, for the cost of compiling the patterns once."""
     # Every later step keeps sources apart, so each file's number travels in front of its source.
     source = pl.col("source")
     numbered = pl.concat(
-        lines.with_columns(source=pl.lit(f"{number} ") + source.fill_null("")) for number, lines in enumerate(files)
+        file.lines.with_columns(source=pl.lit(f"{number} ") + source.fill_null("")) for number, file in enumerate(files)
     )
     table = _observe(list(_sift(numbered.rechunk())), case)
     number, own_source = (source.str.splitn(" ", 2).struct[part] for part in (0, 1))
     table = table.with_columns(number=number.cast(pl.Int64), source=own_source.replace("", None))
     tables = table.partition_by("number", as_dict=True, include_key=False)
-    nothing = observations(pl.DataFrame())
-    return [_finished(tables.get((number,), nothing)) for number in range(len(files))]
+    own = (tables.get((number,), NO_OBSERVATIONS) for number in range(len(files)))
+    return [_finished(pl.concat([table, file.requests])) for table, file in zip(own, files, strict=True)]
 
 
 def all_records(chunks: Iterable[bytes], clock: Clock) -> Iterator[pl.DataFrame]:

@@ -12,11 +12,13 @@ import polars as pl
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError, noted_in
 from idlegap.model.findings.status import Unchecked
+from idlegap.model.observations import Kind
 from idlegap.sources.compression import decompressed
 from idlegap.sources.files import expand, naming
 from idlegap.sources.logs.bundles import MAX_DEPTH, members_of, seekable_copy
-from idlegap.sources.logs.layouts import Clock
-from idlegap.sources.logs.lines import NotALogError
+from idlegap.sources.logs.classify import classify_texts
+from idlegap.sources.logs.layouts import Clock, DateOrderNeededError
+from idlegap.sources.logs.lines import NotALogError, chunks, with_date_order
 from idlegap.sources.logs.signatures import SIGNATURES
 
 STDIN = Path("-")
@@ -44,7 +46,7 @@ def sources_of(case: Case, problems: list[str] | None = None) -> dict[Path | str
     found: dict[Path | str, Clock] = {}
     for source in (case.logs, *case.logs.sources):
         zone = source.timezone or case.logs.timezone or case.timezone
-        clock = Clock(zone, source.year or case.logs.year, case.date_order, case.logs.layouts)
+        clock = Clock(zone, source.year or case.logs.year, case.date_order, case.logs.layouts, source.service)
         for pattern in source.paths:
             if "://" in pattern:
                 found[pattern] = clock
@@ -78,6 +80,19 @@ def _blaming(label: str) -> Iterator[None]:
 def _is_harmless(text: bytes) -> bool:
     anything = "|".join(f"(?:{pattern})" for pattern in (_TROUBLE, *(known.pattern for known in SIGNATURES)))
     return not pl.Series([text.decode(errors="replace")]).str.contains(anything).item()
+
+
+def _what_it_holds(text: bytes, case: Case) -> str:
+    """For the refusal of a paste that has no dates."""
+    paste = text.decode(errors="replace")
+    found = classify_texts(pl.Series([paste]), case.logs)
+    if Kind.DEAD in found["kind"]:
+        idle = found["stated_idle"][0]
+        stated = f", which the driver says was idle for {idle:,.0f} s" if idle else ""
+        return f" It holds the error of a dead connection{stated}. To find the cause, give the log with its dates."
+    if re.search(r'HTTP/[0-9.]+" [1-5][0-9]{2}', paste):
+        return " It holds requests. Log them with their times, as `docker logs --timestamps` and journald do."
+    return ""
 
 
 class Walk:
@@ -118,18 +133,25 @@ class Walk:
         with seekable_copy(stream) as copy, noted_in(self.problems), _blaming(label):
             self._take(label, copy, clock, depth)
 
-    def _take_log(self, label: str, file: IO[bytes], clock: Clock) -> None:
+    def _visit_with_date_order(self, label: str, file: IO[bytes], clock: Clock) -> None:
         try:
             self.visit(label, file, clock)
+        except DateOrderNeededError:
+            self.visit(label, file, with_date_order(chunks(decompressed(file)), clock))
+
+    def _take_log(self, label: str, file: IO[bytes], clock: Clock) -> None:
+        try:
+            self._visit_with_date_order(label, file, clock)
         except NotALogError as error:
             has_logs_name = _LOG_NAME.search(PurePosixPath(label).name)
             most = BANNER_BYTES if has_logs_name else LOOKED_AT_BYTES
             text = decompressed(file).read(most + 1)
             is_harmless = len(text) <= most and _is_harmless(text)
             may_have_times = re.search(rb"[0-9]:[0-9][0-9]|[0-9]{6}", text)
+            refusal = f"{error}{_what_it_holds(decompressed(file).read(LOOKED_AT_BYTES), self.case)}"
             if has_logs_name and (may_have_times or not is_harmless):
-                raise
-            self._first_refusal = self._first_refusal or f"{label}: {error}"
+                raise NotALogError(refusal) from None
+            self._first_refusal = self._first_refusal or f"{label}: {refusal}"
             self.passed_over.append(Unchecked("not_a_log" if is_harmless else "unknown_file", label))
 
     def refuse_if_only_others(self) -> None:

@@ -80,6 +80,8 @@ WRAPPERS = (
     Prefix(r"(?P<source>[A-Za-z][\w.-]{0,99}) +\|(?: |$)", guard=r"(?![A-Z]+ )"),
     Prefix(r"(?P<source>\d+\|[\w.-]{1,99}) *\| ?"),  # pm2, and then its time
     Prefix(r"(?P<time>\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?(?:Z|[+-]\d\d:\d\d))?): "),
+    Prefix(r"(?P<time>[A-Z][a-z]{2,8} \d\d?(?:(?:st|nd|rd|th) \d{4},|, \d{4} @) \d\d:\d\d:\d\d\.\d{3})\s"),  # Kibana
+    Prefix(rf"(?P<time>{_ISO}) (?P<source>(?:app|heroku)\[[\w.-]+\]): ?"),
     Prefix(r"EVENTS\t(?P<time>1\d{12})\t", time_at_end=r"\t(1\d{12})$"),
     Prefix(rf"(?P<time>{_ISO}) std(?:out|err) (?:(?P<partial>P)|F) ?"),
     Prefix(rf"(?:<\d+>)?1 (?P<time>{_ISO}) (?P<source>\S+ \S+) \S+ \S+ (?:-|\[[^\]]*\]) ?"),

@@ -3,10 +3,8 @@
 import numpy as np
 
 from idlegap.model.findings.status import Unchecked
-from idlegap.model.observations import Times
+from idlegap.model.times import FURTHEST_ZONE_SECONDS, ZONE_SHIFTS, Times
 
-ZONE_STEP_SECONDS = 900  # every zone is a whole number of quarter hours from every other
-FURTHEST_ZONE_SECONDS = 14 * 3600
 FEWEST_FOR_A_ZONE = 3  # fewer failures line up under some shift by chance
 USABLE_SHARE, COMPLETE_SHARE = 0.5, 0.9  # of failures that follow an edit
 PAUSES_PER_FAILURE = 3  # some long pauses end well, as after a restart
@@ -19,11 +17,10 @@ def _following(failures: Times, edits: Times, reach_seconds: float) -> int:
 
 
 def _better_shift(failures: Times, edits: Times, reach_seconds: float) -> float | None:
-    shifts = np.arange(-FURTHEST_ZONE_SECONDS, FURTHEST_ZONE_SECONDS + 1, ZONE_STEP_SECONDS)
-    counts = np.array([_following(failures - shift, edits, reach_seconds) for shift in shifts])
+    counts = np.array([_following(failures - shift, edits, reach_seconds) for shift in ZONE_SHIFTS])
     gained = counts.max() - _following(failures, edits, reach_seconds)
     is_clear = counts.max() >= USABLE_SHARE * len(failures) and gained >= max(FEWEST_FOR_A_ZONE, len(failures) / 4)
-    return float(shifts[counts.argmax()]) if is_clear else None
+    return float(ZONE_SHIFTS[counts.argmax()]) if is_clear else None
 
 
 def doubt_about(edits: Times, failures: Times, reach_seconds: float) -> Unchecked | None:

@@ -1,31 +1,18 @@
 """When a pipeline's lookups ran, and when its logs cannot tell."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from idlegap.model.findings.diagnosis import SuccessSource
-from idlegap.model.observations import Evidence, Kind, Times
+from idlegap.model.attempts import SuccessSource
+from idlegap.model.observations import Evidence, Kind
+from idlegap.model.polls import Statement, statements
+from idlegap.model.times import ALWAYS, NO_SPANS, NO_TIMES, Flags, Times, overlaps, thinned, typical_step
 
-Flags = NDArray[np.bool_]
-NO_TIMES: Times = np.empty(0)
-NO_SPANS: Times = np.empty((0, 2))
-ALWAYS: Times = np.array([[-np.inf, np.inf]])
 HOLE_PERIODS = 2.5
 CLOCK_RUN = 8  # polls in a row whose watermark follows the clock
-
-
-@dataclass(frozen=True)
-class Statement:
-    """The polls of one statement, in time order. A watermark is NaN where it has none."""
-
-    text: str
-    times: Times
-    watermarks: Times
 
 
 @dataclass(frozen=True)
@@ -35,45 +22,13 @@ class Uses:
     sources: tuple[SuccessSource, ...]
 
 
-def statements(evidence: Evidence, rows: pl.DataFrame, until: float) -> Iterator[Statement]:
-    for (_, text), group in rows.filter(pl.col("kind") == Kind.POLLS).group_by("plugin", "text", maintain_order=True):
-        times, marks = evidence.series(group)
-        order = np.argsort(times, kind="stable")[: np.count_nonzero(times < until)]
-        times, marks = times[order], marks[order]
-        if len(times):
-            # The count and the first page of one poll come close together, with one watermark.
-            page = np.diff(times) <= (typical(times) or 0) / 4
-            same = (np.diff(marks) == 0) | np.isnan(marks[1:])
-            keep = np.append(True, ~(page & same))
-            yield Statement(str(text), times[keep], marks[keep])
-
-
-def typical(times: Times) -> float | None:
-    steps = np.diff(times)[:: len(times) // 1000 | 1]
-    return float(np.sort(steps)[(len(steps) - 1) * 3 // 4]) if len(steps) else None
-
-
-def thinned(times: Times, seconds: float) -> Times:
-    """In order, without those that closely follow another."""
-    times = np.sort(times, kind="stable")
-    return times[np.diff(times, prepend=-np.inf) > seconds]
-
-
-def overlaps(starts: Times, ends: Times, spans: Times) -> Flags:
-    if not len(spans):
-        return np.zeros(len(starts), dtype=bool)
-    spans = spans[np.argsort(spans[:, 0])]
-    reach = np.append(-np.inf, np.maximum.accumulate(spans[:, 1]))
-    return np.asarray(reach[np.searchsorted(spans[:, 0], ends, side="left")] > starts)
-
-
 class Activity:
-    """One pipeline of one client. An application is a pipeline with no polls."""
+    """One pipeline of one client."""
 
     def __init__(self, evidence: Evidence, rows: pl.DataFrame, restarts: Times, until: float) -> None:
         self.statements = list(statements(evidence, rows, until))
         self.evidence = evidence
-        periods = [period for one in self.statements if (period := typical(one.times))]
+        periods = [period for statement in self.statements if (period := typical_step(statement.times))]
         self.period = min(periods, default=0.0)
         self.same_moment = min(1.0, self.period / 4) if self.period else 1.0
         self.polls = thinned(np.concatenate([NO_TIMES, *(one.times for one in self.statements)]), self.same_moment)
@@ -157,7 +112,10 @@ class Activity:
             if len(seen):
                 times, sources = np.append(times, seen), (*sources, "edits")
                 blind = _outside(blind, seen[0], seen[-1] + self.period + 1)
-        return Uses(thinned(times, self.same_moment), np.concatenate([blind, self.holes]), sources)
+        # Without polls, every line is a use of its own, and a gap runs from the last of them.
+        return Uses(
+            thinned(times, self.same_moment if self.period else 0), np.concatenate([blind, self.holes]), sources
+        )
 
 
 def _long_runs(flags: Flags) -> Flags:

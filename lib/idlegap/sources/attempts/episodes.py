@@ -4,13 +4,22 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
+from idlegap.model.attempts import Subject
 from idlegap.model.observations import Kind
+from idlegap.model.times import overlaps
+from idlegap.sources.logs.wordings import template_of
 
 LAYER_SECONDS = 1.0
 CACHE_SECONDS = 5.0
-_CLIENT_KINDS = (Kind.DEAD, Kind.CLOSE_NOTICE, Kind.RECOVERED, Kind.LOOK_ALIKE, Kind.OVERSIZED, Kind.ERROR, Kind.VAGUE)
+UNKNOWN_LAYER_SECONDS = 2.0
+_CLIENT_KINDS = (
+    *(Kind.DEAD, Kind.FAILED, Kind.CLOSE_NOTICE, Kind.RECOVERED),
+    *(Kind.LOOK_ALIKE, Kind.OVERSIZED, Kind.ERROR, Kind.VAGUE),
+)
+_SAY_LITTLE = (Kind.VAGUE, Kind.FAILED)
 
 
 @dataclass(slots=True)
@@ -29,6 +38,10 @@ class Episode:
     file: str
     line: int
     wording: int
+    error: str | None
+    template: str | None
+    backend: str | None
+    subject: Subject | None
     echoes: set[int] = field(default_factory=set)
     events: int = 0
 
@@ -39,19 +52,35 @@ _IDENTITY = ("pipeline", "plugin", "key", "connection_id", "thread")
 
 def without_copies(table: pl.DataFrame) -> pl.DataFrame:
     """Drop records that another file has too. Logs of one pipeline that overlap are one client."""
-    rare = table.filter(pl.col("run").is_null()).sort("time", "line", maintain_order=True)
+    # Two hosts may well answer 500 in the same second.
+    is_rare = pl.col("run").is_null() & (pl.col("kind") != Kind.FAILED_REQUEST)
+    rare = table.filter(is_rare).sort("time", "line", maintain_order=True)
     if table["file"].n_unique() < 2:
-        return pl.concat([table.filter(pl.col("run").is_not_null()), rare])
+        return pl.concat([table.filter(~is_rare), rare])
     same = ("time", "text")
     rare = rare.with_columns(first=pl.col("client").first().over(same), nth=pl.int_range(pl.len()).over("file", *same))
-    overlaps = rare.filter(pl.col("pipeline").is_not_null() & (pl.col("client") != pl.col("first")))
+    copied = rare.filter(pl.col("pipeline").is_not_null() & (pl.col("client") != pl.col("first")))
     rare = rare.unique([*same, "nth"], keep="first", maintain_order=True).drop("first", "nth")
-    merged = pl.concat([table.filter(pl.col("run").is_not_null()), rare])
-    return merged.with_columns(pl.col("client").replace(dict(overlaps.select("client", "first").iter_rows())))
+    merged = pl.concat([table.filter(~is_rare), rare])
+    return merged.with_columns(pl.col("client").replace(dict(copied.select("client", "first").iter_rows())))
+
+
+def episodes_in(table: pl.DataFrame) -> list[Episode]:
+    """One for each row."""
+    table = table.with_columns(template=template_of(pl.when(pl.col("kind") != Kind.DEAD).then("error")))
+    return [Episode(*row) for row in table.select(_COLUMNS).iter_rows()]
 
 
 def _rows(table: pl.DataFrame, *kinds: Kind) -> list[Episode]:
-    return [Episode(*row) for row in table.filter(pl.col("kind").is_in(kinds)).select(_COLUMNS).iter_rows()]
+    return episodes_in(table.filter(pl.col("kind").is_in(kinds)))
+
+
+def _unrecognised(table: pl.DataFrame, episodes: list[Episode]) -> list[Episode]:
+    """Errors in words that we do not know, less those that are some layer's account of a known episode."""
+    unknown = table.filter(pl.col("kind") == Kind.UNRECOGNISED)
+    times, known = unknown["time"].to_numpy(), np.array([episode.time for episode in episodes])
+    near = np.column_stack([known - UNKNOWN_LAYER_SECONDS, known + UNKNOWN_LAYER_SECONDS])
+    return episodes_in(unknown.filter(~overlaps(times, times, near)))
 
 
 def find_episodes(table: pl.DataFrame) -> tuple[list[Episode], dict[str, str]]:
@@ -69,7 +98,7 @@ def find_episodes(table: pl.DataFrame) -> tuple[list[Episode], dict[str, str]]:
             episodes.append(row)
     episodes = _overrule_oversized(_overrule_notices(episodes))
     aliases = _attach_events(episodes, _rows(table, Kind.TAGGED))
-    return sorted(episodes, key=lambda one: one.time), aliases
+    return sorted([*episodes, *_unrecognised(table, episodes)], key=lambda episode: episode.time), aliases
 
 
 def _is_echo(row: Episode, earlier: Episode) -> bool:
@@ -81,17 +110,18 @@ def _is_echo(row: Episode, earlier: Episode) -> bool:
         if ours is not None and theirs is not None and ours != theirs:
             return False
     if earlier.kind == Kind.RECOVERED:
-        return row.signature in ("bad connection", "pool invalidated")
+        return row.signature in ("bad connection", "pool invalidated", "output retried")
     if row.kind == Kind.RECOVERED:
         return False
     after_look_alike = earlier.kind == Kind.LOOK_ALIKE and row.kind == Kind.DEAD
-    return row.kind == earlier.kind or Kind.VAGUE in (row.kind, earlier.kind) or after_look_alike
+    return row.kind == earlier.kind or row.kind in _SAY_LITTLE or earlier.kind in _SAY_LITTLE or after_look_alike
 
 
 def _absorb(episode: Episode, row: Episode) -> None:
     episode.echoes.add(row.wording)
-    if episode.kind == Kind.VAGUE and row.kind != Kind.VAGUE:
-        episode.kind, episode.time, episode.signature, episode.line = row.kind, row.time, row.signature, row.line
+    if episode.kind in _SAY_LITTLE and row.kind not in (Kind.VAGUE, episode.kind):
+        for name in ("kind", "time", "signature", "line", "error", "template", "backend", "subject"):
+            setattr(episode, name, getattr(row, name))
     for name in (*_IDENTITY, "parameter", "stated_idle"):
         if getattr(episode, name) is None:
             setattr(episode, name, getattr(row, name))

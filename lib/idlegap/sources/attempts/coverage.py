@@ -6,9 +6,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from idlegap.model.observations import Times
+from idlegap.model.times import DAY, Times
 
-DAY = 86400
 BUSY_USES = 10  # so many in the same hours of a like day make a silence no coincidence
 SATURDAY = 5
 
@@ -50,3 +49,7 @@ def covered_by_files(rows: pl.DataFrame, uses: Times, until: float, zone: ZoneIn
         else:
             spans[-1][1] = max(silent_since, last)
     return np.array(spans).reshape(-1, 2).clip(max=until)
+
+
+def holes_in(covered: Times) -> Times:
+    return covered.ravel()[1:-1].reshape(-1, 2)

@@ -7,11 +7,12 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from idlegap.analysis.logs.activity import HOLE_PERIODS, thinned, typical
 from idlegap.model.findings.diagnosis import Stall
 from idlegap.model.findings.status import Unchecked
-from idlegap.model.observations import Evidence, Kind, Times
+from idlegap.model.observations import Evidence, Kind
 from idlegap.model.period import UNSEEN_SECONDS, Period
+from idlegap.model.times import Times, thinned, typical_step
+from idlegap.sources.attempts.activity import HOLE_PERIODS
 
 FEWEST_FAILED_POLLS = 3  # one or two delay an edit by minutes, and the next poll makes up for them
 FEWEST_FOR_A_SCHEDULE = 10  # polls; a statement with fewer may be a load that runs once
@@ -23,7 +24,7 @@ REASON_CHARACTERS = 300
 
 def _without_their_errors(polls: Times, failed: Times) -> Times:
     """A statement is logged before its rows are fetched, so one that an error follows closely was no success."""
-    reach = max((typical(polls) or 0) / 2, ONE_POLL_SECONDS)
+    reach = max((typical_step(polls) or 0) / 2, ONE_POLL_SECONDS)
     next_error = np.append(failed, np.inf)[np.searchsorted(failed, polls)]
     succeeded: Times = polls[next_error - polls > reach]
     # The log may end between a statement and its error.
@@ -35,7 +36,7 @@ def _runs(failed: Times, succeeded: Times, is_one_input: bool) -> list[Times]:
     """A poll that succeeds ends a run, unless it may be another input's and the failures keep their pace."""
     ends_run = np.diff(np.searchsorted(succeeded, failed)) > 0
     if not is_one_input:
-        ends_run &= np.diff(failed) > HOLE_PERIODS * (typical(thinned(succeeded, ONE_POLL_SECONDS)) or 0)
+        ends_run &= np.diff(failed) > HOLE_PERIODS * (typical_step(thinned(succeeded, ONE_POLL_SECONDS)) or 0)
     return np.split(failed, np.flatnonzero(ends_run) + 1)
 
 

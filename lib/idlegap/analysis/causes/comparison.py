@@ -1,0 +1,164 @@
+"""One comparison of every account of the failures: each cause alone, for a part of the time, or beside a second."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from idlegap.analysis.causes import chance, connection_age, fixed_time, idle_timeout, load, outages, time_window
+from idlegap.analysis.causes.eras import ALL_ALONG, Era, likely_eras
+from idlegap.analysis.causes.explanation import Explanation, either
+from idlegap.analysis.causes.rates import log_sum
+from idlegap.analysis.causes.trials import Trials
+from idlegap.model.findings.diagnosis import TIMERS, Cause
+
+
+def _no_timer(trials: Trials, to_beat: float) -> Explanation:
+    shares = ((0.65, chance.fit), (0.25, outages.fit), (0.1, load.fit))
+    return either([(share, fit(trials, to_beat)) for share, fit in shares])
+
+
+# Each cause, with its share of the cases in which someone suspects a timer.
+CAUSES: dict[Cause, tuple[float, Callable[[Trials, float], Explanation]]] = {
+    "idle_timeout": (0.35, idle_timeout.fit),
+    "unrelated": (0.3, _no_timer),
+    "fixed_time": (0.15, fixed_time.fit),
+    "connection_age": (0.1, connection_age.fit),
+    "time_window": (0.1, time_window.fit),
+}
+SECOND_CAUSE_SHARE = 0.1
+FEWEST_FOR_A_SECOND_CAUSE = 3  # failures
+FIRST_CAUSES_TRIED = 2  # two causes at once can pass for a third, so the best alone may be neither
+HOPELESS = 3  # log units by which a second cause may make an account worse, and still be kept
+# No model is exact, so a lead of many log units is trusted less than in full: a rival 10 behind keeps 1 chance in 150.
+TRUST = 4
+MAY_COME_TWICE = ("fixed_time", "time_window")
+
+
+@dataclass(frozen=True)
+class Part:
+    cause: Cause
+    explanation: Explanation
+
+
+@dataclass(frozen=True)
+class Account:
+    """One whole account of the failures. Its leading cause comes first."""
+
+    parts: tuple[Part, ...]
+    log_likelihood: float
+    log_prior: float
+    era: Era = ALL_ALONG
+    reading: int = 0
+
+    @property
+    def cause(self) -> Cause:
+        return self.parts[0].cause
+
+    @property
+    def log_weight(self) -> float:
+        return self.log_likelihood + self.log_prior
+
+    def holds(self, cause: Cause) -> bool:
+        return any(part.cause == cause for part in self.parts)
+
+
+def _each_cause(trials: Trials, to_beat: float) -> Iterator[Account]:
+    for cause, (share, fit) in CAUSES.items():
+        explanation = fit(trials, to_beat - np.log(share))
+        account = Account((Part(cause, explanation),), explanation.log_evidence, float(np.log(share)))
+        to_beat = max(to_beat, account.log_weight)
+        yield account
+
+
+def _beside(account: Account, log_likelihood: float, log_prior: float) -> Account:
+    return replace(
+        account, log_likelihood=account.log_likelihood + log_likelihood, log_prior=account.log_prior + log_prior
+    )
+
+
+def _in_era(trials: Trials, era: Era, to_beat: float) -> Iterator[Account]:
+    inside = era.holds(trials.time)
+    outside = chance.evenly(trials.where(~inside))
+    for account in _each_cause(trials.where(inside), to_beat - outside - era.log_prior):
+        yield replace(_beside(account, outside, era.log_prior), era=era)
+
+
+def _explained(part: Part, trials: Trials) -> int:
+    """A timer leads a background of outages, however many failures that has."""
+    return int(part.explanation.at_risk(trials.failures).sum()) if part.cause in TIMERS else 0
+
+
+def _with_a_second(first: Account, trials: Trials) -> Iterator[Account]:
+    """The second cause is fitted to the attempts that the first leaves alone, and then the first to all but its."""
+    outside = chance.evenly(trials.where(~first.era.holds(trials.time))) if first.era != ALL_ALONG else 0
+    trials = trials.where(first.era.holds(trials.time))
+    at_risk = first.parts[0].explanation.at_risk(trials)
+    rest = trials.where(~at_risk)
+    if len(rest.failures) < FEWEST_FOR_A_SECOND_CAUSE or not len(rest.successes):
+        return
+    plain = chance.evenly(rest)
+    log_prior = first.log_prior + float(np.log(SECOND_CAUSE_SHARE))
+    for second in _each_cause(rest, plain):
+        other = second.parts[0]
+        is_the_same = other.cause == first.cause and first.cause not in MAY_COME_TWICE
+        if is_the_same or other.explanation.setting.form == "chance" or second.log_weight < plain - HOPELESS:
+            continue
+        only_second = other.explanation.at_risk(trials) & ~at_risk
+        again = CAUSES[first.cause][1](trials.where(~only_second), -np.inf)
+        # Both have scored the attempts that neither puts at risk.
+        twice = chance.evenly(trials.where(~at_risk & ~only_second))
+        log_likelihood = again.log_evidence + second.log_likelihood - twice + outside
+        parts = sorted((Part(first.cause, again), other), key=lambda part: -_explained(part, trials))
+        yield Account(tuple(parts), log_likelihood, log_prior + second.log_prior, first.era)
+
+
+def _best(accounts: list[Account]) -> Account:
+    return max(accounts, key=lambda account: account.log_weight)
+
+
+def _is_contradicted(account: Account, trials: Trials) -> bool:
+    return account.cause not in TIMERS or bool(account.parts[0].explanation.exposed(trials.successes).any())
+
+
+def _of_one_reading(trials: Trials) -> list[Account]:
+    accounts = list(_each_cause(trials, -np.inf))
+    if _is_contradicted(_best(accounts), trials):
+        for era in likely_eras(trials):
+            accounts += _in_era(trials, era, _best(accounts).log_weight)
+    leader = _best(accounts)
+    left_over = ~leader.parts[0].explanation.at_risk(trials.failures) & leader.era.holds(trials.failures.time)
+    rivals = sorted((account for account in accounts if account.era == leader.era), key=lambda it: -it.log_weight)
+    if left_over.sum() < FEWEST_FOR_A_SECOND_CAUSE and not _is_contradicted(leader, trials):
+        return accounts
+    pairs: dict[frozenset[Cause], Account] = {}
+    firsts = [account for account in rivals if account.parts[0].explanation.at_risk(trials).any()]
+    for rank, first in enumerate(firsts):
+        if rank >= FIRST_CAUSES_TRIED and first.cause != "idle_timeout":
+            continue
+        for pair in _with_a_second(first, trials):
+            if pair.log_weight > first.log_weight - HOPELESS:
+                causes = frozenset(part.cause for part in pair.parts)
+                pairs[causes] = _best([pair, pairs.get(causes, pair)])
+    return [*accounts, *pairs.values()]
+
+
+def accounts_of(readings: Sequence[Trials]) -> list[Account]:
+    """Each reading must hold failures and successes."""
+    return [
+        replace(account, reading=number)
+        for number, trials in enumerate(readings)
+        for account in _of_one_reading(trials)
+    ]
+
+
+def weighed(accounts: list[Account]) -> list[tuple[Account, float]]:
+    """For each cause or pair of causes, its best account and its probability; the likeliest first."""
+    alike: dict[tuple[Cause, ...], list[Account]] = defaultdict(list)
+    for account in accounts:
+        alike[tuple(part.cause for part in account.parts)].append(account)
+    log_weights = np.array([log_sum([account.log_weight for account in group]) for group in alike.values()])
+    weights = (1 + (log_weights.max() - log_weights) / TRUST) ** -TRUST
+    shares = zip(map(_best, alike.values()), (weights / weights.sum()).tolist(), strict=True)
+    return sorted(shares, key=lambda entry: -entry[1])

@@ -1,0 +1,163 @@
+"""How well classes of attempts account for the failures, when each class may fail at a rate of its own.
+
+A cause puts attempts in classes, the riskiest first. The rates fall from class to class, and from some class on they
+are one low floor. The rates are unknown, so the likelihood is averaged over a grid of them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from idlegap.model.times import Positions, Times
+
+STEP = 0.5  # between the rates of the grid, in log odds
+LOWEST, HIGHEST = -14, 6  # log odds: one in a million, and all but one in 400
+CLEAR_STEPS = 3  # a risky class has at least 4.5 times the floor's odds
+SAME_RATE = 0.35  # that a class fails as often as the one before, as in a pool that rotates
+FLOOR_NEXT = (0.5, 0.3)  # that the floor comes after the first class, and after any later one
+SURE_LOG_ODDS, SURE_SHARE = 3.5, 0.4  # with one connection and no retry, a dead one always fails
+LEAST_TIMER_RATE, BELOW_IT = 0.1, 0.001  # retries seldom hide more than nine failures in ten
+NEGLIGIBLE = 12  # log units below the best, where a setting no longer moves a probability
+OFTEN = 1 / 8  # of the highest rate
+# A setting stays credible unless the best is 40 times as likely. On simulated services that holds the truth 95% of the
+# time or more.
+CREDIBLE_LOG_UNITS = 3.7
+BATCH = 48
+TINY = 1e-300
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Attempts by class and by setting. The last class is the floor."""
+
+    failed: Times
+    succeeded: Times
+    # Attempts of which the cause says nothing, for each setting.
+    free_failed: Times
+    free_succeeded: Times
+
+
+@dataclass(frozen=True)
+class Scan:
+    """For each setting of a cause. Minus infinity is the likelihood of one that is out of the running."""
+
+    log_likelihood: Times
+    log_evidence: float
+    best: int
+    last_risky: int  # the last class that fails often, at the best setting
+
+
+def log_sum(logs: Times | list[float]) -> float:
+    return float(np.logaddexp.reduce(logs))
+
+
+def tally(bins: np.ndarray, weight: Times, size: int) -> Times:
+    """For each row of `bins`, the weight that falls in each of `size` bins."""
+    apart = bins + size * np.arange(len(bins))[:, np.newaxis]
+    weights = np.broadcast_to(weight, bins.shape)
+    return np.bincount(apart.ravel(), weights.ravel(), len(bins) * size).reshape(len(bins), size).astype(float)
+
+
+def credible_settings(log_likelihood: Times) -> Positions:
+    return np.flatnonzero(log_likelihood >= log_likelihood.max() - CREDIBLE_LOG_UNITS)
+
+
+def _normalised(weights: Times) -> Times:
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+class _Grid:
+    """It holds the overall rate exactly, so that a large table cannot favour a cause for falling between two rates."""
+
+    def __init__(self, failed: float, succeeded: float) -> None:
+        overall = np.log(max(failed, 0.5) / max(succeeded, 0.5))
+        log_odds = np.arange(LOWEST + overall % STEP, HIGHEST + STEP, STEP)
+        self.rate = 1 / (1 + np.exp(-log_odds))
+        self.logs = np.stack([np.log(self.rate), np.log1p(-self.rate)])
+        self.floor = _normalised(np.where(log_odds < 0, 1.0, 0.3))
+        self.even = self.rate * (1 - self.rate)  # every rate alike
+        some = _normalised(self.even * np.where(self.rate < LEAST_TIMER_RATE, BELOW_IT, 1))
+        self.timer = SURE_SHARE * _normalised((log_odds > SURE_LOG_ODDS).astype(float)) + (1 - SURE_SHARE) * some
+        self.any = (self.timer + self.floor) / 2
+
+    def likelihoods(self, failed: Times, succeeded: Times) -> tuple[Times, Times]:
+        """At each rate, as a share of the greatest; and the log of that greatest."""
+        logs = np.stack([failed, succeeded], axis=-1) @ self.logs
+        peak = logs.max(axis=-1)
+        return np.exp(logs - peak[..., np.newaxis]), peak
+
+    def averaged(self, failed: Times, succeeded: Times, prior: Times) -> Times:
+        shares, peak = self.likelihoods(failed, succeeded)
+        return np.asarray(peak + np.log(shares @ prior + TINY))
+
+
+def one_rate(failed: float, succeeded: float) -> float:
+    """The log evidence that all these attempts fail alike."""
+    grid = _Grid(failed, succeeded)
+    return float(grid.averaged(np.array(failed), np.array(succeeded), grid.floor))
+
+
+def _by_risky_classes(grid: _Grid, failed: Times, succeeded: Times, first_rate: Times) -> Times:
+    """The log likelihood of each setting, jointly with there being 1, 2, 3... risky classes."""
+    size = len(grid.rate)
+    next_rate = SAME_RATE * np.eye(size) + (1 - SAME_RATE) * _normalised(np.tril(np.tile(grid.even, (size, 1))))
+    clearly_above = np.triu(np.ones((size, size)), CLEAR_STEPS)
+    own, own_peak = grid.likelihoods(failed[:-1], succeeded[:-1])
+    later_failed, later_succeeded = (np.cumsum(counts[::-1], axis=0)[-2::-1] for counts in (failed, succeeded))
+    later, later_peak = grid.likelihoods(later_failed, later_succeeded)
+    floor_below = (later * grid.floor) @ clearly_above
+
+    joint, belief, scale = [], first_rate, np.zeros(failed.shape[1])
+    for position in range(len(own)):
+        belief, scale = belief * own[position], scale + own_peak[position]
+        floor_next = 1.0 if position == len(own) - 1 else FLOOR_NEXT[min(position, 1)]
+        ending = floor_next * (belief * floor_below[position]).sum(axis=1)
+        joint.append(scale + later_peak[position] + np.log(ending + TINY))
+        belief = (1 - floor_next) * belief @ next_rate
+    return np.array(joint)
+
+
+def _worth(explained: Times, failures: float) -> Times:
+    """A cause of one or two failures among many is no explanation, and one of a small share is an unlikely one."""
+    fewest = 0.5 if failures < 3 else 1.5 if failures < 8 else 2.5
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(np.minimum(1, 2 * explained / failures) ** 2 * (explained >= fewest)))
+
+
+def at_own_rate(failed: Times, succeeded: Times) -> Times:
+    """The log likelihood if each class had exactly its own rate, which no cause can better."""
+    total = np.maximum(failed + succeeded, TINY)
+    return np.asarray(failed * np.log(failed / total + TINY) + succeeded * np.log(succeeded / total + TINY))
+
+
+def scan(classes: Classes, log_prior: Times, to_beat: float, is_timer: bool = True) -> Scan:
+    """Settings that cannot come near the best, or near `to_beat`, are skipped."""
+    # Neighbouring settings often sort the attempts alike, and are then weighed once.
+    table = np.vstack([classes.failed, classes.free_failed, classes.succeeded, classes.free_succeeded])
+    differs = np.append(True, (table[:, 1:] != table[:, :-1]).any(axis=0))
+    alike = np.cumsum(differs) - 1
+    failed, succeeded = np.split(np.maximum(table[:, differs], 0), 2)
+    prior = np.logaddexp.reduceat(log_prior, np.flatnonzero(differs))
+
+    failures = float(failed[:, 0].sum())
+    grid = _Grid(failures, float(succeeded[:, 0].sum()))
+    explained = np.cumsum(failed[:-2], axis=0)
+    worth = _worth(np.where(explained > 0, explained + failed[-1], 0), max(failures, 1))
+    ceiling = at_own_rate(failed, succeeded).sum(axis=0) + worth[-1] + prior
+    log_likelihood, risky_classes = np.full(len(prior), -np.inf), np.ones(len(prior), dtype=np.intp)
+    waiting, size = np.argsort(-ceiling), BATCH
+    while len(waiting):
+        batch, waiting = waiting[:size], waiting[size:]
+        joint = _by_risky_classes(grid, failed[:-1, batch], succeeded[:-1, batch], grid.timer if is_timer else grid.any)
+        joint += worth[:, batch] + grid.averaged(failed[-1, batch], succeeded[-1, batch], grid.any)
+        log_likelihood[batch], risky_classes[batch] = np.logaddexp.reduce(joint), joint.argmax(axis=0) + 1
+        to_beat = max(to_beat, float((log_likelihood + prior).max()))
+        waiting, size = waiting[ceiling[waiting] > to_beat - NEGLIGIBLE], 4 * size
+    likeliest = int(np.argmax(log_likelihood + prior))
+    rates = (failed / np.maximum(failed + succeeded, TINY))[: risky_classes[likeliest], likeliest]
+    return Scan(
+        log_likelihood[alike],
+        log_evidence=log_sum(log_likelihood + prior),
+        best=int(np.argmax(np.where(alike == likeliest, log_prior, -np.inf))),
+        last_risky=int(np.flatnonzero(rates >= OFTEN * rates.max())[-1]),
+    )

@@ -1,0 +1,100 @@
+"""Reads what a diagnosis is drawn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from idlegap.api.cases import pinned_period
+from idlegap.model.case import Case
+from idlegap.model.errors import noted_in
+from idlegap.model.findings.diagnosis import Incident
+from idlegap.model.findings.status import Unchecked
+from idlegap.model.observations import Evidence
+from idlegap.model.period import Period
+from idlegap.model.seen import Seen
+from idlegap.model.table import Table
+from idlegap.model.times import NO_TIMES, Times
+from idlegap.sources.attempts.logs import seen_in_logs
+from idlegap.sources.attempts.table import read_attempts, with_table
+from idlegap.sources.logs.reader import read_logs
+from idlegap.sources.logs.walk import has_logs
+from idlegap.sources.tables.reader import read_table
+from idlegap.sources.timed_tables import read_edits, read_incidents
+
+
+@dataclass(frozen=True)
+class Material:
+    """Everything that was read, inside the period and out of it."""
+
+    evidence: Evidence
+    attempts: pl.DataFrame | None
+    edits: Times
+    incidents: Sequence[Incident]
+
+    def since(self, start: datetime) -> "Material":
+        return Material(
+            self.evidence.since(start.timestamp()),
+            None if self.attempts is None else self.attempts.filter(pl.col("time") >= start.timestamp()),
+            self.edits,
+            [incident for incident in self.incidents if incident.time >= start],
+        )
+
+    def reaches(self, moment: datetime) -> bool:
+        in_table = self.attempts is not None and (self.attempts["time"] >= moment.timestamp()).any()
+        return in_table or (self.evidence.table["last"] >= moment.timestamp()).any()
+
+    def seen(self, case: Case, period: Period | None) -> Seen:
+        seen = seen_in_logs(self.evidence, self.edits, period, case.zone)
+        return seen if self.attempts is None else with_table(seen, self.attempts, case, period)
+
+
+def has_evidence(case: Case) -> bool:
+    return has_logs(case) or bool(case.attempts.source)
+
+
+def _is_a_query(source: str) -> bool:
+    return source.lower().endswith(".sql")
+
+
+def _table(source: str, case: Case) -> Table:
+    if not _is_a_query(source):
+        return read_table(case.path(source), case.decimal_mark)
+    from idlegap.sources.database.queries import Queries  # loads the SQL parser and the driver
+
+    with Queries(case) as queries:
+        return queries.table(source)
+
+
+def _attempts_zone(case: Case) -> ZoneInfo:
+    if case.attempts.timezone:
+        return ZoneInfo(case.attempts.timezone)
+    return case.database_zone if _is_a_query(case.attempts.source or "") else case.zone
+
+
+def read_material(case: Case, partly: bool, attempts: Table | None = None) -> Material:
+    period = pinned_period(case)
+    # An index is audited after the period ends, so a log index is read through the next one.
+    evidence = read_logs(case, period and replace(period, end=period.before(-1).end), partly)
+    problems: list[str] | None = [] if partly else None
+    rows, edits, incidents, inputs = None, NO_TIMES, [], list(evidence.inputs)
+    with noted_in(problems):
+        if case.attempts.source:
+            attempts = _table(case.attempts.source, case)
+        if attempts:
+            rows = read_attempts(attempts, case, _attempts_zone(case))
+            inputs.append(attempts.origin)
+    with noted_in(problems):
+        if case.logs.edits:
+            table = _table(case.logs.edits, case)
+            edits = read_edits(table, case).to_numpy()
+            inputs.append(table.origin)
+    with noted_in(problems):
+        if case.incidents.path:
+            table = read_table(case.path(case.incidents.path), case.decimal_mark)
+            incidents = read_incidents(table, case)
+            inputs.append(table.origin)
+    unchecked = (*evidence.unchecked, *(Unchecked("unreadable", problem) for problem in problems or ()))
+    return Material(replace(evidence, inputs=tuple(inputs), unchecked=unchecked), rows, edits, incidents)

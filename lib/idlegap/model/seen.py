@@ -1,0 +1,24 @@
+"""Everything that the logs and tables show, before any cause is weighed."""
+
+from dataclasses import dataclass, field
+
+from idlegap.model.attempts import FailedAttempt, ServerEvents, Service
+from idlegap.model.findings.diagnosis import LogRead, Stall
+from idlegap.model.findings.status import Unchecked
+from idlegap.model.observations import Input
+from idlegap.model.period import Period
+
+
+@dataclass(frozen=True)
+class Seen:
+    services: tuple[Service, ...] = ()
+    server: ServerEvents = field(default_factory=ServerEvents)
+    unowned: tuple[FailedAttempt, ...] = ()  # errors in logs of no service
+    recovered: int = 0
+    unrecognised: int = 0  # error records
+    stalls: tuple[Stall, ...] = ()
+    logs_read: tuple[LogRead, ...] = ()
+    covers: Period | None = None
+    empty_files: tuple[str, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()

@@ -1,0 +1,1 @@
+"""From logs and tables to attempts. Each source of them is a module."""

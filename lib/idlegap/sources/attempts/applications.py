@@ -1,0 +1,119 @@
+"""The services of logs that have no polls."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from idlegap.model.attempts import Attempts, Service
+from idlegap.model.findings.status import Unchecked
+from idlegap.model.observations import PROBES, WORKER_START, Evidence, Kind
+from idlegap.model.times import Times
+from idlegap.sources.attempts.activity import Activity
+from idlegap.sources.attempts.coverage import covered_by_files, holes_in
+from idlegap.sources.attempts.episodes import Episode
+from idlegap.sources.attempts.errors import failed_attempt, with_backends
+from idlegap.sources.attempts.joining import Group, grouped
+from idlegap.sources.attempts.lines import attempts_from_lines
+from idlegap.sources.attempts.logstash import pipeline_services
+from idlegap.sources.attempts.requests import attempts_from_requests, logged_at
+
+_REQUESTS = (Kind.REQUESTS, Kind.FAILED_REQUEST)
+_FAILURES = (Kind.DEAD, Kind.FAILED)
+IN_THE_BACKGROUND = "outside requests"
+
+
+@dataclass(frozen=True)
+class Applications:
+    evidence: Evidence
+    rows: Mapping[str, pl.DataFrame]  # by client
+    episodes: Mapping[str, Sequence[Episode]]
+    edits: Times
+    until: float
+    zone: ZoneInfo
+
+    def groups(self) -> list[Group]:
+        requests = {client: rows.filter(pl.col("kind").is_in(_REQUESTS)) for client, rows in self.rows.items()}
+        failed = {
+            client: np.sort(logged_at(rows.filter(pl.col("kind") == Kind.FAILED_REQUEST)))
+            for client, rows in requests.items()
+            if len(rows)
+        }
+        # Of two logs of the same requests, the one nearest the application has the fewest that touch nothing.
+        preferred = sorted(failed, key=lambda client: (-len(failed[client]), self._count(requests[client])))
+        errors = {client: np.array([episode.time for episode in self.episodes[client]]) for client in self.rows}
+        named = {client: name for client, rows in self.rows.items() for name in rows["service"].drop_nulls().head(1)}
+        return grouped({client: failed[client] for client in preferred}, errors, named)
+
+    def _count(self, rows: pl.DataFrame) -> int:
+        return sum(self.evidence.lengths(rows.drop_nulls("run")))
+
+    def services(self, group: Group) -> Iterator[Service]:
+        shifts = dict.fromkeys(group.access_logs, 0.0) | group.other_logs
+        rows = pl.concat(
+            self.rows[client].with_columns(pl.col("time", "last") + shift) for client, shift in shifts.items()
+        )
+        moved = (
+            replace(episode, time=episode.time + shift)
+            for client, shift in shifts.items()
+            for episode in self.episodes[client]
+        )
+        episodes = sorted(moved, key=lambda episode: episode.time)
+        starts = rows.filter(pl.col("kind") == Kind.CLIENT_START, pl.col("signature") != WORKER_START)
+        restarts = starts["time"].sort().to_numpy()
+        if group.access_logs:
+            yield from self._of_requests(group, rows, episodes, restarts)
+        elif len(self.edits) and Kind.LOOKUPS not in rows["kind"]:
+            yield from self._of_edits(group, rows, episodes, restarts)
+        else:
+            yield self._of_lines(group, rows, episodes, restarts)
+
+    def _in_context(self, attempts: Attempts, covered: Times, restarts: Times) -> Attempts:
+        return replace(attempts, blind=holes_in(covered), restarts=restarts)
+
+    def _of_requests(
+        self, group: Group, rows: pl.DataFrame, episodes: list[Episode], restarts: Times
+    ) -> Iterator[Service]:
+        access = rows.filter(pl.col("client").is_in(group.access_logs))
+        served = attempts_from_requests(
+            self.evidence, access.filter(pl.col("kind").is_in(_REQUESTS)), episodes, self.until
+        )
+        covered = covered_by_files(access, served.readings[0].time, self.until, self.zone)
+        readings = tuple(self._in_context(attempts, covered, restarts) for attempts in served.readings)
+        others = tuple(failed_attempt(episode) for episode in served.left_over if episode.kind not in _FAILURES)
+        yield Service(group.name, readings, covered, others)
+        if served.probes:
+            yield Service(f"{group.name} / {PROBES}", (self._in_context(served.probes, covered, restarts),), covered)
+        if background := [failed_attempt(episode) for episode in served.left_over if episode.kind in _FAILURES]:
+            attempts = attempts_from_lines(self.evidence, rows.clear(), with_backends(background), self.until)
+            yield Service(f"{group.name} / {IN_THE_BACKGROUND}", (attempts,), covered)
+
+    def _of_edits(
+        self, group: Group, rows: pl.DataFrame, episodes: list[Episode], restarts: Times
+    ) -> Iterator[Service]:
+        """With a table of edits, each edit is a use, as in a pipeline."""
+        activity = Activity(self.evidence, rows.clear(), restarts, self.until)
+        covered = covered_by_files(rows, self.edits[:0], self.until, self.zone)
+        activity.holes = holes_in(covered)
+        failures = [episode for episode in episodes if episode.kind in _FAILURES]
+        others = tuple(failed_attempt(episode) for episode in episodes if episode.kind not in _FAILURES)
+        for service in pipeline_services(group.name, activity, failures, covered, self.edits):
+            yield replace(service, unplaced=others, kind="application")
+
+    def _of_lines(self, group: Group, rows: pl.DataFrame, episodes: list[Episode], restarts: Times) -> Service:
+        runs = rows.filter(pl.col("kind") == Kind.LOOKUPS)
+        errors = with_backends([failed_attempt(episode) for episode in episodes])
+        # Beside successes, an error that nothing explains may be a failed attempt too.
+        roles = ("failure", "unknown") if len(runs) else ("failure",)
+        failures = [error for error in errors if error.error.role in roles]
+        attempts = attempts_from_lines(self.evidence, runs, failures, self.until)
+        covered = covered_by_files(rows, attempts.time, self.until, self.zone)
+        others = tuple(error for error in errors if error.error.role not in roles)
+        return Service(group.name, (self._in_context(attempts, covered, restarts),), covered, others)
+
+
+def zone_remarks(groups: Sequence[Group]) -> Iterator[Unchecked]:
+    for group in groups:
+        yield from (Unchecked("log_moved", client, shift) for client, shift in group.other_logs.items() if shift)
