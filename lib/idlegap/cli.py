@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import gc
 import io
 import json
 import os
@@ -453,6 +454,10 @@ def drill(
 def main() -> None:
     # Polars' threads then reuse each other's freed memory, and give it back sooner, which lowers the peak.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
+    # The arrays are small, and idle threads of the linear algebra library would spin on the reader's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Findings are many small objects with no cycles, which the collector would walk again and again.
+    gc.set_threshold(200_000)
     # A scheduler's stop, or a closed terminal, unwinds as Ctrl-C does: servers end and partial files go.
     for name in ("SIGTERM", "SIGHUP"):
         signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)

@@ -96,7 +96,7 @@ def test_one_failed_poll_that_the_next_makes_up_for_is_no_stall(tmp_path):
 
 @pytest.mark.parametrize(
     "outcome",
-    [{"outcome": "failed"}, {"status": "ERROR"}, {"success": False}, {"status": 502}, {"error": "socket hang up"}],
+    [{"outcome": "failed"}, {"status": "ERROR"}, {"success": False}, {"status": 502}, {"error": "no such item"}],
 )
 def test_a_row_that_says_it_failed_is_no_success(tmp_path, outcome):
     rows = [{"@timestamp": f"2026-11-02T08:{minute}:00Z", "path": "/a"} for minute in range(10, 40)]

@@ -19,6 +19,7 @@ class Service:
     office_hours: bool = False
     attempts_a_visit: float = 4
     pace_seconds: float = 60  # between the attempts of one visit
+    twin_share: float = 0  # of attempts that follow another at once, as the requests of one page do
     workers: int = 1
     names_workers: bool = False
     pool: int = 1
@@ -67,7 +68,7 @@ def _attempt_times(service, chance):
             time = day * DAY + (chance.uniform(8 * HOUR, 18 * HOUR) if at_work else chance.uniform(0, DAY))
             for _ in range(1 + int(chance.expovariate(1 / service.attempts_a_visit))):
                 times.append(time)
-                time += chance.expovariate(1 / service.pace_seconds)
+                time += chance.expovariate(10 if chance.random() < service.twin_share else 1 / service.pace_seconds)
     return sorted(time for time in times if time < service.seconds)
 
 
@@ -189,6 +190,7 @@ def drawn(kind, seed):
         office_hours=chance.random() < 0.5,
         attempts_a_visit=12 if is_bursty else 3,
         pace_seconds=0.5 if is_bursty else chance.choice((20, 60, 240)),
+        twin_share=chance.choice((0, 0.5)),
         workers=chance.choice((1, 1, 2, 3, 4)),
         names_workers=chance.random() < 0.4,
         pool=chance.choice((1, 1, 2, 3, 5)),

@@ -7,7 +7,7 @@ from idlegap.model.attempts import DATABASE, HTTP
 from idlegap.model.findings.diagnosis import TIMERS, Cause, Connection, Diagnosis, Fit
 from idlegap.model.times import DAY, HOUR, WEEK
 
-SURE, ALL_BUT_CERTAIN = 0.95, 0.99
+WORTH_A_TEST, SURE, ALL_BUT_CERTAIN = 0.05, 0.95, 0.99
 
 
 def cause_name(cause: Cause) -> str:
@@ -32,7 +32,7 @@ def fit_of(connection: Connection, cause: Cause) -> Fit | None:
 
 def cutoff_words(cutoff: tuple[float, float]) -> str:
     low, high = cutoff
-    if high - low <= max(5, high / 100):
+    if high - low <= max(min(5, high / 3), high / 100):
         return _("about {time}", time=duration(round((low + high) / 2)))
     return _("between {low} and {high}", low=duration(low), high=duration(high))
 
@@ -205,27 +205,28 @@ def has_it_stopped(connection: Connection) -> list[str]:
     if connection.stopped_after:
         return [
             _(
-                "The failures stopped after {time}. Since then {n} risky quiet spells have passed safely; at the "
-                "earlier "
-                "rate, the chance of that is {odds}.",
+                "The failures stopped after {time}. Since then, {n} occasions on which they would have struck have "
+                "passed safely; at the earlier rate, the chance of that is {odds}.",
                 time=connection.stopped_after,
                 n=since.risky_gaps,
                 odds=odds(since.chance),
             )
         ]
+    if connection.cause not in TIMERS:
+        return []
     if since.risky_gaps:
         return [
             _(
-                "Risky quiet spells passed since the last failure: {n}. That is too few to show a fix.",
+                "Occasions to fail that passed safely since the last failure: {n}. That shows no fix.",
                 n=since.risky_gaps,
             )
         ]
-    return [_("No risky quiet spell has passed since the last failure, so the calm since then proves nothing.")]
+    return [_("There has been no occasion to fail since the last failure, so the calm since then proves nothing.")]
 
 
 def next_experiment(diagnosis: Diagnosis) -> str:
     lead = diagnosis.lead
-    causes = {lead.cause, *lead.also_possible}
+    causes = {lead.cause, *(cause for cause in lead.also_possible if lead.probabilities.get(cause, 1) >= WORTH_A_TEST)}
     if not diagnosis.connections:
         return _("Give the log of Logstash or of the application: only it shows which operations failed.")
     if any(stall.end is None for stall in diagnosis.stalls):
@@ -261,7 +262,7 @@ def next_experiment(diagnosis: Diagnosis) -> str:
             "To tell an idle timeout from a fixed time, run `idlegap probe` in the daytime with an idle time above the "
             "cut-off: only an idle timeout cuts it. The database's error log can settle it too."
         )
-    if lead.cause == "connection_age" and not lead.also_possible:
+    if causes == {"connection_age"}:
         return _("Find the proxy or server that sets that lifetime, and have the pool renew connections sooner.")
     if "connection_age" in causes:
         return _(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from idlegap.analysis.causes.explanation import Explanation, either, nothing
-from idlegap.analysis.causes.rates import log_sum, one_rate
+from idlegap.analysis.causes.rates import one_rate
 from idlegap.analysis.causes.trials import Trials
 from idlegap.model.findings.diagnosis import Setting
 
@@ -29,7 +29,9 @@ def _random_cuts(trials: Trials) -> float:
     middles = GAP_EDGES / np.sqrt(GAP_EDGES[1] / GAP_EDGES[0])
     was_cut = -np.expm1(-middles / MEAN_SECONDS_BETWEEN_CUTS[:, np.newaxis])
     strays = (STRAY_SHARES * trials.failures.weight.sum() / trials.weight.sum()).reshape(-1, 1, 1, 1)
-    rates = np.clip(strays + (1 - strays) * FAILING_SHARES.reshape(-1, 1, 1) * was_cut, 1e-12, 1 - 1e-3)
+    rates = np.clip(strays + (1 - strays) * FAILING_SHARES.reshape(-1, 1, 1) * was_cut, 1e-12, 1 - 1e-3).astype(
+        np.float32
+    )
     log_failing, log_passing = np.log(rates), np.log1p(-rates)
     logs = np.ravel(
         [
@@ -37,7 +39,7 @@ def _random_cuts(trials: Trials) -> float:
             for depth in DEPTHS_TRIED
         ]
     )
-    return log_sum(logs) - float(np.log(len(logs)))
+    return float(logs.max() + np.log(np.exp(logs - logs.max()).mean()))
 
 
 def fit(trials: Trials, to_beat: float = -np.inf) -> Explanation:

@@ -33,6 +33,10 @@ FIRST_CAUSES_TRIED = 2  # two causes at once can pass for a third, so the best a
 HOPELESS = 3  # log units by which a second cause may make an account worse, and still be kept
 # No model is exact, so a lead of many log units is trusted less than in full: a rival 10 behind keeps 1 chance in 150.
 TRUST = 4
+ALWAYS_TRIED_FIRST = ("idle_timeout", "fixed_time")
+OTHER_READING_LOG_PRIOR = -1.0
+NEXT_TO_NONE = 0.02  # of the failures
+USUAL_REACH = 8  # attempts
 MAY_COME_TWICE = ("fixed_time", "time_window")
 
 
@@ -94,7 +98,9 @@ def _with_a_second(first: Account, trials: Trials) -> Iterator[Account]:
     """The second cause is fitted to the attempts that the first leaves alone, and then the first to all but its."""
     outside = chance.evenly(trials.where(~first.era.holds(trials.time))) if first.era != ALL_ALONG else 0
     trials = trials.where(first.era.holds(trials.time))
-    at_risk = first.parts[0].explanation.at_risk(trials)
+    own = first.parts[0].explanation
+    # A timer that reaches very far may be stretching to cover the other's failures.
+    at_risk = own.exposed(trials) if own.setting.reach > USUAL_REACH and first.cause in TIMERS else own.at_risk(trials)
     rest = trials.where(~at_risk)
     if len(rest.failures) < FEWEST_FOR_A_SECOND_CAUSE or not len(rest.successes):
         return
@@ -122,32 +128,38 @@ def _is_contradicted(account: Account, trials: Trials) -> bool:
     return account.cause not in TIMERS or bool(account.parts[0].explanation.exposed(trials.successes).any())
 
 
+def _pairs(singles: list[Account], trials: Trials) -> list[Account]:
+    """The best account for each two causes. `singles` are of one era, the best first."""
+    pairs: dict[frozenset[Cause], Account] = {}
+    firsts = [account for account in singles if account.parts[0].explanation.at_risk(trials.failures).any()]
+    for rank, first in enumerate(firsts):
+        if rank >= FIRST_CAUSES_TRIED and first.cause not in ALWAYS_TRIED_FIRST:
+            continue
+        for pair in _with_a_second(first, trials):
+            if pair.log_weight > first.log_weight - HOPELESS:
+                causes = frozenset(part.cause for part in pair.parts)
+                pairs[causes] = _best([pair, pairs.get(causes, pair)])
+    return list(pairs.values())
+
+
 def _of_one_reading(trials: Trials) -> list[Account]:
     accounts = list(_each_cause(trials, -np.inf))
     if _is_contradicted(_best(accounts), trials):
         for era in likely_eras(trials):
             accounts += _in_era(trials, era, _best(accounts).log_weight)
     leader = _best(accounts)
-    left_over = ~leader.parts[0].explanation.at_risk(trials.failures) & leader.era.holds(trials.failures.time)
-    rivals = sorted((account for account in accounts if account.era == leader.era), key=lambda it: -it.log_weight)
-    if left_over.sum() < FEWEST_FOR_A_SECOND_CAUSE and not _is_contradicted(leader, trials):
-        return accounts
-    pairs: dict[frozenset[Cause], Account] = {}
-    firsts = [account for account in rivals if account.parts[0].explanation.at_risk(trials).any()]
-    for rank, first in enumerate(firsts):
-        if rank >= FIRST_CAUSES_TRIED and first.cause != "idle_timeout":
-            continue
-        for pair in _with_a_second(first, trials):
-            if pair.log_weight > first.log_weight - HOPELESS:
-                causes = frozenset(part.cause for part in pair.parts)
-                pairs[causes] = _best([pair, pairs.get(causes, pair)])
-    return [*accounts, *pairs.values()]
+    left_over = ~leader.parts[0].explanation.at_risk(trials.failures)
+    # The commonest cause is believed where it fits all but exactly. A rarer one may be mimicking two.
+    if leader.cause == "idle_timeout" and left_over.mean() <= NEXT_TO_NONE and not _is_contradicted(leader, trials):
+        return accounts + _pairs([leader], trials)
+    of_its_era = [account for account in accounts if account.era == leader.era]
+    return accounts + _pairs(sorted(of_its_era, key=lambda account: -account.log_weight), trials)
 
 
 def accounts_of(readings: Sequence[Trials]) -> list[Account]:
-    """Each reading must hold failures and successes."""
+    """Each reading must hold failures and successes. The first is the plainest."""
     return [
-        replace(account, reading=number)
+        replace(account, reading=number, log_prior=account.log_prior + (OTHER_READING_LOG_PRIOR if number else 0))
         for number, trials in enumerate(readings)
         for account in _of_one_reading(trials)
     ]

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from idlegap.analysis.causes.explanation import Explanation
-from idlegap.analysis.causes.horizon import Passing, fit_timer
+from idlegap.analysis.causes.explanation import Explanation, either
+from idlegap.analysis.causes.horizon import Passing, Ways, fit_timer
 from idlegap.analysis.causes.limits import limits_for
 from idlegap.analysis.causes.rates import one_rate
 from idlegap.analysis.causes.trials import Trials
@@ -43,12 +43,11 @@ def _some_hidden(renewals: Renewals, trials: Trials, passing: Passing) -> Times:
     return np.asarray(passing(idle) + sum(just_expired))
 
 
-COUNTINGS = (
-    (0.35, partial(_all_seen, _at_failure)),
-    (0.35, partial(_all_seen, _at_next_use)),
-    (0.15, partial(_some_hidden, _at_failure)),
-    (0.15, partial(_some_hidden, _at_next_use)),
-)
+def _ways(renewals: Renewals) -> Ways:
+    return Ways(
+        alone=lambda trials, passing: passing(renewals(trials)[:1]),
+        in_pools=((0.7, partial(_all_seen, renewals)), (0.3, partial(_some_hidden, renewals))),
+    )
 
 
 def fit(trials: Trials, to_beat: float = -np.inf) -> Explanation:
@@ -57,7 +56,10 @@ def fit(trials: Trials, to_beat: float = -np.inf) -> Explanation:
     apart = one_rate(unknown.failures.weight.sum(), unknown.successes.weight.sum())
     failed_at_ages = np.append(known.failures.since_failure[0], known.failures.since_reopening[0])
     limits = limits_for("age", known.since_failure[:LATEST_RENEWALS], failed_at_ages, USUAL)
-    found = fit_timer(known, limits, COUNTINGS, to_beat - apart)
+    # A connection is opened anew as soon as it fails, or when it is next needed.
+    found = either(
+        [(0.5, fit_timer(known, limits, _ways(when), to_beat - apart)) for when in (_at_failure, _at_next_use)]
+    )
     return replace(
         found,
         log_evidence=found.log_evidence + apart,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from idlegap.analysis.causes.rates import at_own_rate, tally
+from idlegap.analysis.causes import chance
+from idlegap.analysis.causes.rates import at_own_rate, is_hopeless, tally
 from idlegap.analysis.causes.trials import Trials
 from idlegap.model.times import DAY, HOUR, MINUTE, WEEK, Positions, Times
 
@@ -14,7 +15,6 @@ STEPS_SECONDS = (0.5, 1, 5, MINUTE, 5 * MINUTE, HOUR)  # round ones, since jobs 
 MOST_STEPS = 2016  # a week in five minutes
 SCREENED_FAILURES, SCREEN_BINS = 96, 36
 ODD_PERIODS_KEPT, PERIODS_KEPT = 12, 2  # by the first screen, and by the second
-CLOSE_LOG_UNITS = 2  # beside a rival that fits almost perfectly, an odd period has no chance
 
 _ROUND = (
     *(10, 15, 20, 30),
@@ -92,10 +92,11 @@ def _promising(trials: Trials, to_beat: float, spread_over_gap: bool) -> list[fl
     if not len(trials.failures):
         return []
     periods = np.array([period for period in ROUND_SHARES if period != DAY and period < np.ptp(trials.time)], float)
-    if np.log(ODD_SHARE) > to_beat - CLOSE_LOG_UNITS:
+    if not is_hopeless(chance.evenly(trials), to_beat):  # beside a rival that fits all but exactly, an odd one loses
         periods = np.append(periods, _bunched(trials.failures, spread_over_gap))
     score = _contrast(periods, trials, spread_over_gap) + np.log([_share(period) for period in periods])
-    return [float(period) for period in periods[np.argsort(-score)[:PERIODS_KEPT]]]
+    best = np.argsort(-score)[:PERIODS_KEPT]
+    return [float(periods[place]) for place in best if not is_hopeless(score[place], to_beat)]
 
 
 def cycles_for(trials: Trials, to_beat: float, spread_over_gap: bool) -> Iterator[Cycle]:

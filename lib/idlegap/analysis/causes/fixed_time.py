@@ -6,12 +6,12 @@ import numpy as np
 
 from idlegap.analysis.causes.cycles import Cycle, cycles_for
 from idlegap.analysis.causes.explanation import Explanation, either
-from idlegap.analysis.causes.horizon import POOLS, fit_timer
-from idlegap.analysis.causes.rates import credible_settings, tally
+from idlegap.analysis.causes.horizon import BY_USE, fit_timer
+from idlegap.analysis.causes.rates import tally
 from idlegap.analysis.causes.time_window import fit_windows
 from idlegap.analysis.causes.trials import Trials
 from idlegap.model.findings.diagnosis import Setting
-from idlegap.model.times import Flags, Times
+from idlegap.model.times import Flags, Positions, Times
 
 # In busy traffic, a job that starts a little late has many uses before it. It shows as a brief window.
 BRIEF_STEPS, BRIEF_SHARE = (1, 2, 4), 0.1
@@ -40,16 +40,16 @@ class _Cuts:
         now = self.cycle.steps_until(trials)
         return (now - setting) % self.cycle.steps < now - self.cycle.steps_until(trials, seconds_back)
 
-    def describe(self, log_likelihood: Times, best: int, reach: int) -> Setting:
+    def describe(self, credible: Positions, best: int, reach: int) -> Setting:
         """The shortest arc of the cycle that holds every credible time."""
-        cycle, credible = self.cycle, credible_settings(log_likelihood)
+        cycle = self.cycle
         leaps = np.diff(credible, append=credible[0] + cycle.steps)
         first, length = int(credible[(leaps.argmax() + 1) % len(credible)]), cycle.steps - int(leaps.max()) + 1
         return Setting("cut", first * cycle.step, cycle.period, length * cycle.step, reach=reach)
 
 
 def _fit_cut(trials: Trials, cycle: Cycle, to_beat: float) -> Explanation:
-    found = fit_timer(trials, _Cuts(cycle), POOLS, to_beat)
+    found = fit_timer(trials, _Cuts(cycle), BY_USE, to_beat)
     # A regular time needs more than one cut.
     explained = trials.failures.where(found.at_risk(trials.failures))
     turns = (cycle.steps_until(explained) * cycle.step - (found.setting.seconds or 0)) // cycle.period

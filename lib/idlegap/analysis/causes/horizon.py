@@ -5,21 +5,33 @@ that its own was among them, whatever the workers and the pool. So attempts are 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from idlegap.analysis.causes.explanation import Explanation
-from idlegap.analysis.causes.rates import Classes, log_sum, scan
+from idlegap.analysis.causes.rates import Classes, Scan, credible_settings, is_hopeless, log_sum, scan
 from idlegap.analysis.causes.trials import DEPTHS, Trials
 from idlegap.model.findings.diagnosis import Setting
-from idlegap.model.times import Flags, Times
+from idlegap.model.times import Flags, Positions, Times
 
 # Takes rows of seconds back from each attempt, and counts those that pass the horizon.
 Passing = Callable[[Times], Times]
 # Gives, for each of DEPTHS, the attempts with fewer renewals than that since the horizon.
 Counting = Callable[[Trials, Passing], Times]
-FEW_USES = 3  # a place in DEPTHS
+FAR_BEHIND = 20  # log units
+ONE_CONNECTION_SHARE = 0.5
+PLENTY = 20  # failures; with fewer, a pool cannot be ruled out
+FEW_USES, MANY_USES = 3, 6  # places in DEPTHS: 4 uses, and 16
+
+
+@dataclass(frozen=True)
+class Ways:
+    """The ways to count renewals."""
+
+    alone: Counting  # for one connection: the first depth only
+    in_pools: Sequence[tuple[float, Counting]]  # each with its share of the prior, the plainest first
 
 
 class Horizons(Protocol):
@@ -33,7 +45,7 @@ class Horizons(Protocol):
 
     def passes(self, trials: Trials, seconds_back: Times, setting: int) -> Flags: ...
 
-    def describe(self, log_likelihood: Times, best: int, reach: int) -> Setting: ...
+    def describe(self, credible: Positions, best: int, reach: int) -> Setting: ...
 
 
 def _by_uses(trials: Trials, passing: Passing) -> Times:
@@ -48,14 +60,16 @@ def _until_a_failure(trials: Trials, passing: Passing) -> Times:
 
 def _by_failures(trials: Trials, passing: Passing) -> Times:
     """With no retry, each dead connection fails once, so the failures count how many were renewed."""
-    fewer_failures = passing(trials.since_failure)
+    # After many uses all are alive, and sooner if none of those failed.
+    fewer_failures = passing(np.minimum(trials.since_failure, trials.since_use[MANY_USES]))
     unused, hardly_used = passing(np.minimum(trials.since_use[[0, FEW_USES]], trials.since_failure[0]))
-    # Where many uses have passed without one failure, all are alive.
     return np.vstack([unused, hardly_used + fewer_failures[1:] - fewer_failures[0]])
 
 
-# How pools behave, each with its share of them.
-POOLS: tuple[tuple[float, Counting], ...] = ((0.5, _by_uses), (0.2, _until_a_failure), (0.3, _by_failures))
+BY_USE = Ways(
+    alone=lambda trials, passing: passing(trials.since_use[:1]),
+    in_pools=((0.5, _by_uses), (0.2, _until_a_failure), (0.3, _by_failures)),
+)
 
 
 def _in_classes(trials: Trials, horizons: Horizons, counting: Counting) -> tuple[Times, Times]:
@@ -67,26 +81,45 @@ def _in_classes(trials: Trials, horizons: Horizons, counting: Counting) -> tuple
     return np.diff(np.vstack([free, counts]), axis=0, append=trials.weight.sum()), free
 
 
-def fit_timer(
-    trials: Trials, horizons: Horizons, countings: Sequence[tuple[float, Counting]], to_beat: float
-) -> Explanation:
-    scans = []
-    for share, counting in countings:
-        failed, free_failed = _in_classes(trials.failures, horizons, counting)
-        succeeded, free_succeeded = _in_classes(trials.successes, horizons, counting)
-        classes = Classes(failed, succeeded, free_failed, free_succeeded)
-        scans.append(scan(classes, horizons.log_prior + np.log(share), to_beat))
-        to_beat = max(to_beat, scans[-1].log_evidence)
-    evidence = [found.log_evidence for found in scans]
-    found, counting = scans[int(np.argmax(evidence))], countings[int(np.argmax(evidence))][1]
+def _classes(trials: Trials, horizons: Horizons, counting: Counting) -> Classes:
+    failed, free_failed = _in_classes(trials.failures, horizons, counting)
+    succeeded, free_succeeded = _in_classes(trials.successes, horizons, counting)
+    return Classes(failed, succeeded, free_failed, free_succeeded)
 
+
+def _explanation(horizons: Horizons, counting: Counting, found: Scan, credible: Positions) -> Explanation:
     def fewer_than(part: Trials, depth: int) -> Flags:
         counts = counting(part, lambda seconds_back: horizons.passes(part, seconds_back, found.best).astype(float))
         return np.asarray(counts[depth] > 0)
 
     return Explanation(
-        log_sum(evidence),
-        horizons.describe(found.log_likelihood, found.best, int(DEPTHS[found.last_risky])),
+        found.log_evidence,
+        horizons.describe(credible, found.best, int(DEPTHS[found.last_risky])),
         at_risk=lambda part: fewer_than(part, found.last_risky),
         exposed=lambda part: fewer_than(part, 0) & ~part.may_be_new,
     )
+
+
+def _as_one_connection(trials: Trials, horizons: Horizons, counting: Counting, to_beat: float) -> Explanation | None:
+    """The quick way, which is enough if it fits exactly, or if it is hopeless."""
+    classes = _classes(trials, horizons, counting)
+    found = scan(classes, horizons.log_prior + np.log(ONE_CONNECTION_SHARE), to_beat)
+    misfits = classes.failed[1, found.best] + classes.succeeded[0, found.best]
+    if (not misfits and len(trials.failures) >= PLENTY) or is_hopeless(found.log_evidence, to_beat):
+        return _explanation(horizons, counting, found, credible_settings(found.log_likelihood))
+    return None
+
+
+def fit_timer(trials: Trials, horizons: Horizons, ways: Ways, to_beat: float) -> Explanation:
+    if quick := _as_one_connection(trials, horizons, ways.alone, to_beat):
+        return quick
+    scans = []
+    for share, counting in ways.in_pools:
+        scans.append(scan(_classes(trials, horizons, counting), horizons.log_prior + np.log(share), to_beat))
+        to_beat = max(to_beat, scans[-1].log_evidence)
+    evidence = [found.log_evidence for found in scans]
+    found, counting = scans[int(np.argmax(evidence))], ways.in_pools[int(np.argmax(evidence))][1]
+    # No way of counting is exact, so a setting stays credible if it is under the best one or under the plainest.
+    judges = [found, scans[0]] if scans[0].log_evidence > found.log_evidence - FAR_BEHIND else [found]
+    credible = np.unique(np.concatenate([credible_settings(judge.log_likelihood) for judge in judges]))
+    return _explanation(horizons, counting, replace(found, log_evidence=log_sum(evidence)), credible)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from idlegap.analysis.causes.explanation import Explanation
-from idlegap.analysis.causes.horizon import POOLS, fit_timer
+from idlegap.analysis.causes.horizon import BY_USE, fit_timer
 from idlegap.analysis.causes.limits import limits_for
 from idlegap.analysis.causes.trials import Trials
 from idlegap.model.timers import KNOWN_TIMERS, WAIT_TIMEOUT
@@ -16,4 +16,4 @@ LONGEST_SURVIVED = 20  # gaps, which give the interval an exact lower end
 def fit(trials: Trials, to_beat: float = -np.inf) -> Explanation:
     survived = np.sort(trials.successes.gap[~trials.successes.may_be_new])[-LONGEST_SURVIVED:]
     limits = limits_for("idle", trials.gap, np.append(trials.failures.gap, survived), USUAL)
-    return fit_timer(trials, limits, POOLS, to_beat)
+    return fit_timer(trials, limits, BY_USE, to_beat)

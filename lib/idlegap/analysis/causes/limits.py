@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from idlegap.analysis.causes.rates import credible_settings, tally
+from idlegap.analysis.causes.rates import tally
 from idlegap.analysis.causes.trials import Trials
 from idlegap.model.findings.diagnosis import Form, Setting
-from idlegap.model.times import Flags, Times
+from idlegap.model.times import Flags, Positions, Times
 
 SHORTEST_SECONDS = 0.5
 RATIO = 1.02  # from one limit to the next
@@ -32,8 +32,7 @@ class Limits:
     def passes(self, trials: Trials, seconds_back: Times, setting: int) -> Flags:
         return np.asarray(seconds_back >= self.seconds[setting])
 
-    def describe(self, log_likelihood: Times, best: int, reach: int) -> Setting:
-        credible = credible_settings(log_likelihood)
+    def describe(self, credible: Positions, best: int, reach: int) -> Setting:
         margin = 1 + POOL_MARGIN * (reach > 1)
         interval = float(np.append(0, self.seconds)[credible[0]]) / margin, float(self.seconds[credible[-1]]) * margin
         return Setting(self.form, float(self.seconds[best]), interval=interval, reach=reach)

@@ -10,6 +10,7 @@ from idlegap.model.findings.diagnosis import Setting
 from idlegap.model.times import Flags, Times
 
 LENGTHS_SECONDS = np.append(np.geomspace(2, 131072, 17), np.inf)
+NO_RUNS_LOG_UNITS = 3  # so far below chance, failures do not come in runs
 
 
 def _soon_after_failure(part: Trials) -> Times:
@@ -34,6 +35,6 @@ def fit(trials: Trials, to_beat: float = -np.inf) -> Explanation:
         return np.asarray((part.uses_since_failure < uses) & (part.since_failure[0] <= length))
 
     # An outage is likelier to start in a long gap than in a short one.
-    rest = trials.where(~in_outage(trials))
-    starts = chance.fit(rest).log_evidence - chance.evenly(rest)
+    rest, has_runs = trials.where(~in_outage(trials)), found.log_evidence > chance.evenly(trials) - NO_RUNS_LOG_UNITS
+    starts = chance.fit(rest).log_evidence - chance.evenly(rest) if has_runs else 0
     return Explanation(found.log_evidence + starts, Setting("outages"), in_outage, in_outage)

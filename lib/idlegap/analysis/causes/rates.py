@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from idlegap.model.times import Positions, Times
+from idlegap.model.times import Flags, Positions, Times
 
 STEP = 0.5  # between the rates of the grid, in log odds
 LOWEST, HIGHEST = -14, 6  # log odds: one in a million, and all but one in 400
@@ -22,6 +22,7 @@ OFTEN = 1 / 8  # of the highest rate
 # A setting stays credible unless the best is 40 times as likely. On simulated services that holds the truth 95% of the
 # time or more.
 CREDIBLE_LOG_UNITS = 3.7
+HOPELESS_TIMES = 5
 BATCH = 48
 TINY = 1e-300
 
@@ -48,7 +49,7 @@ class Scan:
 
 
 def log_sum(logs: Times | list[float]) -> float:
-    return float(np.logaddexp.reduce(logs))
+    return float(np.logaddexp.reduce(logs, initial=-np.inf))
 
 
 def tally(bins: np.ndarray, weight: Times, size: int) -> Times:
@@ -56,6 +57,11 @@ def tally(bins: np.ndarray, weight: Times, size: int) -> Times:
     apart = bins + size * np.arange(len(bins))[:, np.newaxis]
     weights = np.broadcast_to(weight, bins.shape)
     return np.bincount(apart.ravel(), weights.ravel(), len(bins) * size).reshape(len(bins), size).astype(float)
+
+
+def is_hopeless(rough_log_evidence: Times | float, to_beat: float) -> Flags | bool:
+    """Whether a rough fit is so much worse than a rival that no finer one can catch up. Both logs are negative."""
+    return rough_log_evidence < HOPELESS_TIMES * to_beat - NEGLIGIBLE
 
 
 def credible_settings(log_likelihood: Times) -> Positions:
@@ -137,16 +143,19 @@ def scan(classes: Classes, log_prior: Times, to_beat: float, is_timer: bool = Tr
     differs = np.append(True, (table[:, 1:] != table[:, :-1]).any(axis=0))
     alike = np.cumsum(differs) - 1
     failed, succeeded = np.split(np.maximum(table[:, differs], 0), 2)
-    prior = np.logaddexp.reduceat(log_prior, np.flatnonzero(differs))
+    prior = np.log(np.bincount(alike, np.exp(log_prior)) + TINY)
 
     failures = float(failed[:, 0].sum())
-    grid = _Grid(failures, float(succeeded[:, 0].sum()))
     explained = np.cumsum(failed[:-2], axis=0)
     worth = _worth(np.where(explained > 0, explained + failed[-1], 0), max(failures, 1))
     ceiling = at_own_rate(failed, succeeded).sum(axis=0) + worth[-1] + prior
+    ceiling[prior <= np.log(TINY)] = -np.inf
     log_likelihood, risky_classes = np.full(len(prior), -np.inf), np.ones(len(prior), dtype=np.intp)
-    waiting, size = np.argsort(-ceiling), BATCH
+    waiting, size = np.argsort(-ceiling)[: np.isfinite(ceiling).sum()], BATCH
+    if len(waiting) and is_hopeless(ceiling[waiting[0]], to_beat):
+        log_likelihood[waiting[0]], waiting = (ceiling - prior)[waiting[0]], waiting[:0]
     while len(waiting):
+        grid = _Grid(failures, float(succeeded[:, 0].sum()))
         batch, waiting = waiting[:size], waiting[size:]
         joint = _by_risky_classes(grid, failed[:-1, batch], succeeded[:-1, batch], grid.timer if is_timer else grid.any)
         joint += worth[:, batch] + grid.averaged(failed[-1, batch], succeeded[-1, batch], grid.any)
@@ -157,7 +166,7 @@ def scan(classes: Classes, log_prior: Times, to_beat: float, is_timer: bool = Tr
     rates = (failed / np.maximum(failed + succeeded, TINY))[: risky_classes[likeliest], likeliest]
     return Scan(
         log_likelihood[alike],
-        log_evidence=log_sum(log_likelihood + prior),
+        log_evidence=log_sum((log_likelihood + prior)[np.isfinite(log_likelihood)]),
         best=int(np.argmax(np.where(alike == likeliest, log_prior, -np.inf))),
         last_risky=int(np.flatnonzero(rates >= OFTEN * rates.max())[-1]),
     )

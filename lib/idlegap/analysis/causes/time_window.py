@@ -6,7 +6,7 @@ import numpy as np
 
 from idlegap.analysis.causes.cycles import Cycle, cycles_for
 from idlegap.analysis.causes.explanation import Explanation, either
-from idlegap.analysis.causes.rates import Classes, scan
+from idlegap.analysis.causes.rates import Classes, is_hopeless, scan
 from idlegap.analysis.causes.trials import Trials
 from idlegap.model.findings.diagnosis import Setting
 from idlegap.model.times import DAY, MINUTE, Flags, Times
@@ -14,7 +14,7 @@ from idlegap.model.times import DAY, MINUTE, Flags, Times
 # As shares of the cycle: in a day, from 10 minutes to 12 hours. Anything briefer is a fixed time.
 WIDTHS = np.array([10, 15, 20, 30, 45, 60, 75, 90, 120, 150, 180, 240, 360, 480, 720]) * MINUTE / DAY
 MOST_STARTS = 288
-FEWEST_CYCLES = 2  # what went wrong once is an outage
+ROUGHLY = 3  # a first look takes every third width and start
 
 
 def _within(by_step: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> Times:
@@ -23,7 +23,7 @@ def _within(by_step: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> Time
 
 
 def _comes_round(cycle: Cycle, failures: Trials, starts: np.ndarray, widths: np.ndarray) -> Flags:
-    """Whether each window's first and last failures lie in different turns of it."""
+    """Whether each window's first and last failures lie in different turns of it. What came once is an outage."""
     steps = cycle.steps_until(failures)
     first, last = np.full(cycle.steps, np.inf), np.full(cycle.steps, -np.inf)
     np.minimum.at(first, steps % cycle.steps, steps)
@@ -58,6 +58,9 @@ def fit(trials: Trials, to_beat: float = -np.inf) -> Explanation:
     forms = []
     for cycle in cycles_for(trials, to_beat, spread_over_gap=False):
         widths = np.unique(np.maximum(np.round(WIDTHS * cycle.steps), 3).astype(int)).tolist()
-        stride = max(cycle.steps // MOST_STARTS, 1)
-        forms.append((cycle.share, fit_windows(trials, cycle, widths, stride, to_beat - np.log(cycle.share))))
+        stride, needed = max(cycle.steps // MOST_STARTS, 1), to_beat - np.log(cycle.share)
+        found = fit_windows(trials, cycle, widths[::ROUGHLY], stride * ROUGHLY, needed)
+        if np.isinf(found.log_evidence) or not is_hopeless(found.log_evidence, needed):
+            found = fit_windows(trials, cycle, widths, stride, needed)
+        forms.append((cycle.share, found))
     return either(forms)

@@ -38,7 +38,10 @@ class Trials:
     age_unknown: Flags
 
     def where(self, keep: Flags) -> "Trials":
-        return Trials(*(getattr(self, column.name)[..., keep] for column in fields(self)))
+        if keep.all():
+            return self
+        kept = np.flatnonzero(keep)
+        return Trials(*(getattr(self, column.name).take(kept, axis=-1) for column in fields(self)))
 
     @cached_property
     def failures(self) -> "Trials":

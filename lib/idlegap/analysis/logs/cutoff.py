@@ -63,7 +63,7 @@ def is_off_by_hours(server: ServerEvidence, interval: Interval) -> bool:
 
 def server_cuts_first(server: ServerEvidence, interval: Interval) -> bool:
     """It also closes, later, the connections that the network has dropped."""
-    return server.settles_it and (server.timeout is None or server.timeout[0] <= interval[1] + 1)
+    return bool(server.settles_it and (server.timeout is None or server.timeout[0] <= interval[1] + 1))
 
 
 def with_servers_closes(interval: Interval, server: ServerEvidence) -> Interval:

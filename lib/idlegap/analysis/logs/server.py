@@ -10,7 +10,7 @@ import numpy as np
 from idlegap.analysis.logs.readings import Reading
 from idlegap.model.attempts import ServerEvents
 from idlegap.model.findings.diagnosis import ClosedBy
-from idlegap.model.times import FURTHEST_ZONE_SECONDS, Times, latest_before
+from idlegap.model.times import FURTHEST_ZONE_SECONDS, Times, latest_before, resolution_of
 
 ROUNDING_SECONDS = 1.0  # a server may log whole seconds
 LATE_SECONDS = 1.5  # and a lookup runs a moment after its poll
@@ -65,7 +65,7 @@ def _by_ids(server: ServerEvents, reading: Reading, reach: int) -> ServerEvidenc
         closes[connection_id].append(time)
     closes.pop(None, None)
     restarts = server.restarts.tolist()
-    first, last = (end([*server.idle_closes, *restarts], default=0.0) for end in (min, max))
+    first, last = (end([*server.idle_closes.tolist(), *restarts], default=0.0) for end in (min, max))
     closed_by: list[ClosedBy | None] = []
     timeouts, covered, disagree = [], 0, False
     uses = zip(_last_uses(reading, 1).tolist(), _last_uses(reading, reach).tolist(), strict=True)
@@ -86,7 +86,7 @@ def _by_ids(server: ServerEvents, reading: Reading, reach: int) -> ServerEvidenc
             disagree |= _is_hours_away(own, restarts, last_use, failure.time)
     is_measured = timeouts and (reach == 1 or all(failure.stated_idle for failure in reading.failures))
     timeout = (max(min(timeouts) - ROUNDING_SECONDS / 2, 0), max(timeouts) + LATE_SECONDS) if is_measured else None
-    return ServerEvidence(tuple(closed_by), covered, timeout, disagree)
+    return ServerEvidence(tuple(closed_by), int(covered), timeout, disagree)
 
 
 def _is_hours_away(closes: list[float], restarts: list[float], last_use: float, failed: float) -> bool:
@@ -151,7 +151,9 @@ def _by_times(server: ServerEvents, reading: Reading, known: ServerEvidence) -> 
     )
     if best.log_factor < BEYOND_DOUBT:
         return known
-    return replace(best, timeout=(max(lag - LATE_SECONDS, 0), lag + LATE_SECONDS))
+    # A time that is cut to the second is half a second early, on average.
+    timeout = lag - resolution_of(uses) / 2 + resolution_of(own) / 2
+    return replace(best, timeout=(max(timeout - ROUNDING_SECONDS, 0), timeout + ROUNDING_SECONDS))
 
 
 def evidence_of(server: ServerEvents, reading: Reading, reach: int) -> ServerEvidence:

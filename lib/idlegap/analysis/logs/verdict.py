@@ -57,18 +57,19 @@ def leading_cause(probabilities: dict[Cause, float], failures: int, server_settl
     return cause if 1 - probabilities["unrelated"] >= SOME_TIMER else "undetermined"
 
 
-def _causes_in(account: Account, trials: Trials) -> list[Cause]:
+def _causes_in(account: Account, trials: Trials, server: ServerEvidence) -> list[Cause]:
     """A pool's failures come in runs, which an outage beside the timer would also explain. That is no second cause."""
     causes = [part.cause for part in account.parts]
-    left_over = 1 - account.parts[0].explanation.at_risk(trials.failures).mean()
+    explained = max(int(account.parts[0].explanation.at_risk(trials.failures).sum()), server.idle_closes)
+    left_over = 1 - explained / len(trials.failures)
     return causes[:1] if causes[1:] == ["unrelated"] and left_over < BACKGROUND_SHARE else causes
 
 
-def _at_work(shares: Shares, readings: Sequence[Reading]) -> dict[Cause, float]:
+def _at_work(shares: Shares, readings: Sequence[Reading], server: ServerEvidence) -> dict[Cause, float]:
     """For each cause, the probability that it is at work, alone or beside another; the likeliest first."""
     totals: dict[Cause, float] = dict.fromkeys(CAUSES, 0.0)
     for account, share in shares:
-        for cause in set(_causes_in(account, readings[account.reading].trials)):
+        for cause in set(_causes_in(account, readings[account.reading].trials, server)):
             totals[cause] += share
     return dict(sorted(totals.items(), key=lambda entry: -entry[1]))
 
@@ -166,10 +167,10 @@ def judge(base: Connection, readings: Sequence[Reading], events: ServerEvents, t
     shares = weighed(accounts)
     best, reading = shares[0][0], usable[shares[0][0].reading]
 
-    probabilities, without_server, at_work = by_cause(shares), by_cause(unaided), _at_work(shares, usable)
+    probabilities, without_server, at_work = by_cause(shares), by_cause(unaided), _at_work(shares, usable, server)
     cause = leading_cause(probabilities, len(reading.trials.failures), server.settles_it)
     is_witnessed = {"idle_timeout": server.idle_closes > 0}
-    seconds = [other for other in _causes_in(best, reading.trials) if other != cause and at_work[other] > 0.5]
+    seconds = [other for other in _causes_in(best, reading.trials, server) if other != cause and at_work[other] > 0.5]
     connection = replace(
         base,
         cause=cause,

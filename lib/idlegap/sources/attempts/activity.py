@@ -12,6 +12,7 @@ from idlegap.model.polls import Statement, statements
 from idlegap.model.times import ALWAYS, NO_SPANS, NO_TIMES, Flags, Times, overlaps, thinned, typical_step
 
 HOLE_PERIODS = 2.5
+MOST_READINGS = 9  # each costs a fit
 CLOCK_RUN = 8  # polls in a row whose watermark follows the clock
 
 
@@ -61,14 +62,21 @@ class Activity:
         logged = self.lookups.filter(pl.col("plugin").fill_null(plugin) == plugin) if plugin else self.lookups
         lines = self.evidence.series(logged)[0]
         lines = self.at_polls(np.sort(lines[lines < self.until]))
-        inputs = [self._of_statement(one) for one in self.statements] if self.period else []
-        every = Uses(
-            np.concatenate([NO_TIMES, *(one.times for one in inputs)]),
-            np.concatenate([one.blind for one in inputs]) if inputs else ALWAYS,
-            tuple(dict.fromkeys(source for one in inputs for source in one.sources)),
+        inputs = [self._of_statement(statement) for statement in self.statements] if self.period else []
+        alone = [
+            self._with_its_versions(number) for number, uses in enumerate(inputs) if len(uses.times) and len(inputs) > 1
+        ]
+        choices = list(dict.fromkeys([tuple(range(len(inputs))), *alone]))[:MOST_READINGS]
+        return [self._completed(_together([inputs[number] for number in chosen]), lines, edits) for chosen in choices]
+
+    def _with_its_versions(self, number: int) -> tuple[int, ...]:
+        """A statement, and those that ran only before it or after it: an edited input is the same input."""
+        own = self.statements[number].times
+        return tuple(
+            other
+            for other, statement in enumerate(self.statements)
+            if other == number or statement.times[-1] <= own[0] or statement.times[0] >= own[-1]
         )
-        singles = [one for one in inputs if len(one.times)][:8] if len(inputs) > 1 else []
-        return [self._completed(one, lines, edits) for one in (every, *singles)]
 
     def at_polls(self, times: Times) -> Times:
         """Each time moved back to the poll that it follows closely."""
@@ -116,6 +124,14 @@ class Activity:
         return Uses(
             thinned(times, self.same_moment if self.period else 0), np.concatenate([blind, self.holes]), sources
         )
+
+
+def _together(inputs: list[Uses]) -> Uses:
+    return Uses(
+        np.concatenate([NO_TIMES, *(uses.times for uses in inputs)]),
+        np.concatenate([uses.blind for uses in inputs]) if inputs else ALWAYS,
+        tuple(dict.fromkeys(source for uses in inputs for source in uses.sources)),
+    )
 
 
 def _long_runs(flags: Flags) -> Flags:

@@ -67,7 +67,7 @@ def _by_plugin(episodes: Sequence[Episode], activity: Activity) -> dict[str | No
     found: dict[str | None, list[Episode]] = defaultdict(list)
     for episode in episodes:
         found[episode.plugin or sole].append(episode)
-    for plugin in activity.lookups["plugin"].drop_nulls().unique().sort():
+    for plugin in sorted(set(activity.lookups["plugin"]) - {None}):
         found.setdefault(plugin, [])
     return found or {None: []}
 

@@ -54,7 +54,7 @@ def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column:
     )
     table = _with_wordings(table)
     # Java's stack frames are most of the text, and hold no further detail.
-    table = table.with_columns(text.str.replace_all(r"(?:\n\t(?:at |\.\.\. )[^\n]*)+", "\n\t..."))
+    table = table.with_columns(text.str.replace_all(r"(?:\n\t(?:at |\.\.\.)[^\n]*)+", "\n\t..."))
     return observations(_details(_judge_stated_times(table), key_column))
 
 

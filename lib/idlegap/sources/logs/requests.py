@@ -96,10 +96,12 @@ def take_requests(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl.D
 
 
 def _seconds_of(stamps: pl.Series) -> pl.Series:
-    """Many lines share a second, which is parsed once."""
-    runs = stamps.rle().struct.unnest()
-    parsed = runs["value"].str.to_datetime("[%d/%b/%Y:%H:%M:%S %z] ", time_unit="ms", strict=False, cache=False)
-    return parsed.cast(pl.Int64).gather(stamps.rle_id()) / 1000
+    """Many lines share a second, and many seconds a minute, which is parsed once."""
+    distinct = stamps.rle().struct["value"]
+    minutes = distinct.str.head(len("[02/Nov/2026:08:51")) + distinct.str.tail(len(" -0300] "))
+    parsed = minutes.str.to_datetime("[%d/%b/%Y:%H:%M %z] ", time_unit="ms", strict=False).cast(pl.Int64) / 1000
+    seconds = distinct.str.slice(len("[02/Nov/2026:08:51:"), 2).cast(pl.Int64, strict=False)
+    return (parsed + seconds).gather(stamps.rle_id())
 
 
 def take_plain_successes(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -115,9 +117,9 @@ def take_plain_successes(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFram
         status=after.str.slice(1, 3).cast(pl.Int16, strict=False),
     )
     is_plain = pl.col("time").is_not_null() & (pl.col("status") < 500) & pl.col("request").str.contains(f"^{_METHOD} /")
-    is_plain = is_plain.fill_null(False)
+    plain = parts.select(is_plain.fill_null(False)).to_series()
     # Its neighbours give a traceback its time, so they stay with it.
-    in_bulk = parts.select(is_plain & is_plain.shift(1, fill_value=False) & is_plain.shift(-1, fill_value=False))
+    in_bulk = plain & plain.shift(1, fill_value=False) & plain.shift(-1, fill_value=False)
     successes = parts.select(
         *("source", "time", "line"),
         route=pl.when(is_probe(pl.col("request"), pl.col("after")))
@@ -126,4 +128,4 @@ def take_plain_successes(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFram
         worker=pl.lit(None, pl.String),
         is_refusal=pl.col("status") >= 400,
     )
-    return _as_runs(successes.filter(in_bulk.to_series())), lines.filter(~in_bulk.to_series())
+    return _as_runs(successes.filter(in_bulk)), lines.filter(~in_bulk)

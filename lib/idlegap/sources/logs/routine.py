@@ -37,7 +37,8 @@ def take_polls(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The polls, grouped by their text less its first date, and the other records."""
     # Sequel logs "(0.002114s) SELECT ... '2026-11-02 18:02:41' ...". Splitting at fixed text and then grouping
     # keeps regular expressions off the bulk.
-    body = records["text"].str.slice(records["fixed_width"].cast(pl.Int64) * LOGSTASH_WIDTH)
+    is_fixed = records["fixed_width"]
+    body = records["text"].str.slice(LOGSTASH_WIDTH if is_fixed.all() else is_fixed.cast(pl.Int64) * LOGSTASH_WIDTH)
     origin, statement = body.str.splitn("s) ", 2).struct.unnest()
     texts = pl.DataFrame(
         {"source": records["source"], "origin": origin.str.head(-len("002114")), "statement": statement}

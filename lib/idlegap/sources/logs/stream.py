@@ -52,10 +52,20 @@ def _batches(frames: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> Iterator[li
         yield [pl.concat(side) for side in zip(*held, strict=True)]
 
 
+def _without_plumbing(text: pl.Expr) -> pl.Expr:
+    """Most frames of a Java trace are the runtime's own, which say nothing and would be searched many times."""
+    packages = (
+        r"org\.jruby|java\.base/java\.(?:lang|util)|java\.(?:lang|util)|org\.apache\.(?:catalina|coyote|tomcat\.util)"
+    )
+    return text.str.replace_all(rf"(?:\n\tat (?:{packages})\.[^\n]*)+", "\n\t...")
+
+
 def _sift(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     polls, others = take_polls(join_lines(lines))
     # Strings are views into their chunk. Copying the few that are kept lets the chunk go.
-    return polls.with_columns(pl.col("origin", "statement") + ""), others.with_columns(pl.col("text") + "")
+    return polls.with_columns(pl.col("origin", "statement") + ""), others.with_columns(
+        _without_plumbing(pl.col("text")) + ""
+    )
 
 
 def _observe(batch: list[pl.DataFrame], case: Case) -> pl.DataFrame:
