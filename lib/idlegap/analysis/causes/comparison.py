@@ -94,17 +94,30 @@ def _explained(part: Part, trials: Trials) -> int:
     return int(part.explanation.at_risk(trials.failures).sum()) if part.cause in TIMERS else 0
 
 
+def _unstretched(part: Part, trials: Trials) -> Explanation:
+    """A timer that reaches very far may be stretching to cover another's failures. If so, it is fitted without them."""
+    rest = trials.where(~part.explanation.exposed(trials))
+    is_stretched = part.cause in TIMERS and part.explanation.setting.reach > USUAL_REACH
+    if not (is_stretched and len(rest.failures) >= FEWEST_FOR_A_SECOND_CAUSE and len(rest.successes)):
+        return part.explanation
+    others = (
+        account for account in _each_cause(rest, -np.inf) if account.cause in TIMERS and account.cause != part.cause
+    )
+    own = trials.where(~_best(list(others)).parts[0].explanation.at_risk(trials))
+    return CAUSES[part.cause][1](own, -np.inf) if len(own.failures) and len(own.successes) else part.explanation
+
+
 def _with_a_second(first: Account, trials: Trials) -> Iterator[Account]:
     """The second cause is fitted to the attempts that the first leaves alone, and then the first to all but its."""
     outside = chance.evenly(trials.where(~first.era.holds(trials.time))) if first.era != ALL_ALONG else 0
     trials = trials.where(first.era.holds(trials.time))
-    own = first.parts[0].explanation
-    # A timer that reaches very far may be stretching to cover the other's failures.
-    at_risk = own.exposed(trials) if own.setting.reach > USUAL_REACH and first.cause in TIMERS else own.at_risk(trials)
+    own = _unstretched(first.parts[0], trials)
+    at_risk = own.at_risk(trials)
     rest = trials.where(~at_risk)
-    if len(rest.failures) < FEWEST_FOR_A_SECOND_CAUSE or not len(rest.successes):
+    if len(rest.failures) < FEWEST_FOR_A_SECOND_CAUSE or not (len(rest.successes) and trials.failed[at_risk].any()):
         return
     plain = chance.evenly(rest)
+    on_its_own = CAUSES[first.cause][1](trials.where(at_risk), -np.inf).log_evidence
     log_prior = first.log_prior + float(np.log(SECOND_CAUSE_SHARE))
     for second in _each_cause(rest, plain):
         other = second.parts[0]
@@ -113,9 +126,9 @@ def _with_a_second(first: Account, trials: Trials) -> Iterator[Account]:
             continue
         only_second = other.explanation.at_risk(trials) & ~at_risk
         again = CAUSES[first.cause][1](trials.where(~only_second), -np.inf)
-        # Both have scored the attempts that neither puts at risk.
+        # Both have scored the attempts that neither puts at risk. If both found a pattern there, that counts once too.
         twice = chance.evenly(trials.where(~at_risk & ~only_second))
-        log_likelihood = again.log_evidence + second.log_likelihood - twice + outside
+        log_likelihood = min(again.log_evidence - twice, on_its_own) + second.log_likelihood + outside
         parts = sorted((Part(first.cause, again), other), key=lambda part: -_explained(part, trials))
         yield Account(tuple(parts), log_likelihood, log_prior + second.log_prior, first.era)
 
