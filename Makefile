@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report notebooks test lint bench servers translations clean-notebooks
+.PHONY: report notebooks test lint bench calibration servers translations clean-notebooks
 
 report: .venv/.run  ## Write the example's report to out/report.html
 	$(BIN)/idlegap report --example --out out
@@ -20,6 +20,9 @@ lint: .venv/.test
 
 bench: .venv/.bench servers  ## ARGS="--scale 10" for ten times the size
 	$(BIN)/python -m tests.benchmarks.run $(ARGS)
+
+calibration: .venv/.test  ## How often the verdicts are right, on simulated services
+	$(BIN)/python -m tests.benchmarks.calibration $(ARGS)
 
 servers:
 	$(PYTHON) tests/support/install.py

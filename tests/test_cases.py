@@ -46,6 +46,20 @@ def test_failures_in_logs(folder, case, monkeypatch):
         assert low <= want["cutoff"] <= high <= low + want["widest"]
 
 
+@pytest.mark.parametrize(("folder", "case"), cases("services", "applications"))
+def test_services(folder, case, monkeypatch):
+    got, want = run(folder, case, monkeypatch), case["expect"]
+    assert (len(got["failures"]), got["cause"]) == (want["failures"], want["causes"][0])
+    assert set(want["causes"]) <= {got["cause"], *got["also_possible"]}
+    assert sum(got["probabilities"].values()) == pytest.approx(1, abs=1e-4)
+    assert sum(got["probabilities"][cause] for cause in want["causes"]) > 0.8
+    exact = [name for name in ("server_idle_closes", "dead_connection") if name in want]
+    assert {name: got[name] for name in exact} == {name: want[name] for name in exact}
+    if "cutoff" in want:
+        (low, high), (plain_low, plain_high) = got["cutoff_seconds"], want["plain_fit_interval"]
+        assert low <= want["cutoff"] <= high <= low + 3 * (plain_high - plain_low) + want["cutoff"] / 5
+
+
 @pytest.mark.parametrize(("folder", "case"), cases("incidents"))
 def test_incident_lists(folder, case, monkeypatch):
     if got := run(folder, case, monkeypatch):

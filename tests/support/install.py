@@ -10,10 +10,12 @@ from pathlib import Path
 OPENSEARCH_VERSION = "2.19.1"
 SERVERS = Path(__file__).resolve().parents[2] / ".servers"
 DEBIAN = {"mariadbd": "mariadb-server", "chromium": "chromium", "java": "default-jre-headless", "git": "git"}
+DEBIAN |= {"postgres": "postgresql"}
 
 
 def program(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    elsewhere = ["/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    return shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *elsewhere]))
 
 
 def opensearch_home():

@@ -58,9 +58,7 @@ def time_words(fit: Fit) -> str:
     if period in (DAY, WEEK):
         return _("between {low} and {high}", low=clock(start), high=clock(start + fit.window_seconds))
     if DAY % period:
-        return _(
-            "every {period}", period=f"{duration(period)}" if period < 2 * DAY else _("{n} h", n=round(period / HOUR))
-        )
+        return _("every {period}", period=duration(period) if period < 2 * DAY else _("{n} h", n=round(period / HOUR)))
     low, high = to_the_second(start), to_the_second(start + fit.window_seconds)
     return _("every {period}, for example between {low} and {high}", period=duration(period), low=low, high=high)
 
@@ -125,6 +123,8 @@ def _no_timer(fit: Fit | None) -> str:
         return _("No timer explains the failures. They come in outages, at no regular time.")
     if form == "load":
         return _("No timer explains the failures. They come under load, when many attempts arrive together.")
+    if form == "turns":
+        return _("No timer explains the failures. They come in turn, as when one server of several is broken.")
     if form == "random_cuts":
         return _("No timer explains the failures. They follow events at random times, such as restarts.")
     if form == "chance":

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from idlegap.analysis.causes import chance, connection_age, fixed_time, idle_timeout, load, outages, time_window
+from idlegap.analysis.causes import chance, connection_age, fixed_time, idle_timeout, load, outages, time_window, turns
 from idlegap.analysis.causes.eras import ALL_ALONG, Era, likely_eras
 from idlegap.analysis.causes.explanation import Explanation, either
 from idlegap.analysis.causes.rates import log_sum
@@ -15,7 +15,7 @@ from idlegap.model.findings.diagnosis import TIMERS, Cause
 
 
 def _no_timer(trials: Trials, to_beat: float) -> Explanation:
-    shares = ((0.65, chance.fit), (0.25, outages.fit), (0.1, load.fit))
+    shares = ((0.62, chance.fit), (0.25, outages.fit), (0.1, load.fit), (0.03, turns.fit))
     return either([(share, fit(trials, to_beat)) for share, fit in shares])
 
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from idlegap.analysis.causes.comparison import CAUSES, Account, Part, accounts_of, weighed
-from idlegap.analysis.causes.trials import Trials
+from idlegap.analysis.causes.trials import RUN_ENDS_AFTER_USES, Trials
 from idlegap.analysis.logs import cutoff, stopping, tallies
 from idlegap.analysis.logs.readings import Reading
 from idlegap.analysis.logs.server import ServerEvidence, evidence_of
@@ -22,7 +22,7 @@ FEWEST_FAILURES = 3
 CREDIBLE = 0.01
 # A timer is named only if some timer is this likely, which keeps false alarms on shuffled outcomes under 2%.
 SOME_TIMER, NO_TIMER = 0.75, 0.5
-BACKGROUND_SHARE = 0.25  # of the failures; what a timer leaves over is worth naming only above this
+BACKGROUND_SHARE = 0.25  # of the runs of failures; what a timer leaves over is worth naming only above this
 Shares = list[tuple[Account, float]]
 
 
@@ -57,19 +57,19 @@ def leading_cause(probabilities: dict[Cause, float], failures: int, server_settl
     return cause if 1 - probabilities["unrelated"] >= SOME_TIMER else "undetermined"
 
 
-def _causes_in(account: Account, trials: Trials, server: ServerEvidence) -> list[Cause]:
-    """A pool's failures come in runs, which an outage beside the timer would also explain. That is no second cause."""
+def _causes_in(account: Account, trials: Trials) -> list[Cause]:
+    """A pool's failures come in runs, which look like outages. They are a second cause only if they start by themselves."""
     causes = [part.cause for part in account.parts]
-    explained = max(int(account.parts[0].explanation.at_risk(trials.failures).sum()), server.idle_closes)
-    left_over = 1 - explained / len(trials.failures)
-    return causes[:1] if causes[1:] == ["unrelated"] and left_over < BACKGROUND_SHARE else causes
+    starts = trials.failures.where(trials.failures.uses_since_failure >= RUN_ENDS_AFTER_USES)
+    left_over = int((~account.parts[0].explanation.at_risk(starts)).sum())
+    return causes[:1] if causes[1:] == ["unrelated"] and left_over <= BACKGROUND_SHARE * len(starts) else causes
 
 
-def _at_work(shares: Shares, readings: Sequence[Reading], server: ServerEvidence) -> dict[Cause, float]:
+def _at_work(shares: Shares, readings: Sequence[Reading]) -> dict[Cause, float]:
     """For each cause, the probability that it is at work, alone or beside another; the likeliest first."""
     totals: dict[Cause, float] = dict.fromkeys(CAUSES, 0.0)
     for account, share in shares:
-        for cause in set(_causes_in(account, readings[account.reading].trials, server)):
+        for cause in set(_causes_in(account, readings[account.reading].trials)):
             totals[cause] += share
     return dict(sorted(totals.items(), key=lambda entry: -entry[1]))
 
@@ -161,16 +161,17 @@ def judge(base: Connection, readings: Sequence[Reading], events: ServerEvents, t
         return _by_counts_alone(base, readings[0], events, timers)
     accounts = accounts_of([reading.trials for reading in usable])
     unaided = weighed(accounts)
-    by_idleness, idleness = _likeliest("idle_timeout", unaided)
-    server = evidence_of(events, usable[by_idleness.reading], idleness.explanation.setting.reach)
+    by_idleness, _ = _likeliest("idle_timeout", unaided)
+    reach = max(account.parts[0].explanation.setting.reach for account in accounts if account.cause == "idle_timeout")
+    server = evidence_of(events, usable[by_idleness.reading], reach)
     accounts = _with_the_server(accounts, server)
     shares = weighed(accounts)
     best, reading = shares[0][0], usable[shares[0][0].reading]
 
-    probabilities, without_server, at_work = by_cause(shares), by_cause(unaided), _at_work(shares, usable, server)
+    probabilities, without_server, at_work = by_cause(shares), by_cause(unaided), _at_work(shares, usable)
     cause = leading_cause(probabilities, len(reading.trials.failures), server.settles_it)
     is_witnessed = {"idle_timeout": server.idle_closes > 0}
-    seconds = [other for other in _causes_in(best, reading.trials, server) if other != cause and at_work[other] > 0.5]
+    seconds = [other for other in _causes_in(best, reading.trials) if other != cause and at_work[other] > 0.5]
     connection = replace(
         base,
         cause=cause,

@@ -65,7 +65,9 @@ class Applications:
         restarts = starts["time"].sort().to_numpy()
         if group.access_logs:
             yield from self._of_requests(group, rows, episodes, restarts)
-        elif len(self.edits) and Kind.LOOKUPS not in rows["kind"]:
+            return
+        episodes = [episode for episode in episodes if not episode.may_be_an_echo]
+        if len(self.edits) and Kind.LOOKUPS not in rows["kind"]:
             yield from self._of_edits(group, rows, episodes, restarts)
         else:
             yield self._of_lines(group, rows, episodes, restarts)

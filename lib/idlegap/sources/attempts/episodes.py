@@ -44,9 +44,10 @@ class Episode:
     subject: Subject | None
     echoes: set[int] = field(default_factory=set)
     events: int = 0
+    may_be_an_echo: bool = False  # of a known episode; only a request that lacks an error shows that it is none
 
 
-_COLUMNS = Episode.__slots__[:-2]
+_COLUMNS = Episode.__slots__[:-3]
 _IDENTITY = ("pipeline", "plugin", "key", "connection_id", "thread")
 
 
@@ -76,11 +77,14 @@ def _rows(table: pl.DataFrame, *kinds: Kind) -> list[Episode]:
 
 
 def _unrecognised(table: pl.DataFrame, episodes: list[Episode]) -> list[Episode]:
-    """Errors in words that we do not know, less those that are some layer's account of a known episode."""
+    """Errors in words that we do not know. One beside a known episode is usually another layer's account of it."""
     unknown = table.filter(pl.col("kind") == Kind.UNRECOGNISED)
     times, known = unknown["time"].to_numpy(), np.array([episode.time for episode in episodes])
     near = np.column_stack([known - UNKNOWN_LAYER_SECONDS, known + UNKNOWN_LAYER_SECONDS])
-    return episodes_in(unknown.filter(~overlaps(times, times, near)))
+    found = episodes_in(unknown)
+    for episode, is_near in zip(found, overlaps(times, times, near).tolist(), strict=True):
+        episode.may_be_an_echo = is_near
+    return found
 
 
 def find_episodes(table: pl.DataFrame) -> tuple[list[Episode], dict[str, str]]:

@@ -106,7 +106,7 @@ def seen_in_logs(evidence: Evidence, edits: Times, period: Period | None, zone: 
     unowned: list[Episode] = []
     applications = {}
     for (name,), rows in table.partition_by("client", as_dict=True).items():
-        own = errors[str(name)]
+        own = [episode for episode in errors[str(name)] if not episode.may_be_an_echo]
         if _is_a_servers(rows, own):
             unowned += own
         elif _is_a_copiers(rows, own):

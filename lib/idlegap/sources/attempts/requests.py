@@ -65,7 +65,7 @@ def _with_their_errors(failed: pl.DataFrame, episodes: Sequence[Episode]) -> tup
         else:
             failures.append(FailedAttempt(time, NO_ERROR_LOGGED, file, line, status))
     # Several layers log one failure.
-    return failures, [*known, *(episode for episode in unknown if not beside(episode.time))]
+    return failures, [*known, *(episode for episode in unknown if not (episode.may_be_an_echo or beside(episode.time)))]
 
 
 @dataclass(frozen=True)

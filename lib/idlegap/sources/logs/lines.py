@@ -113,7 +113,13 @@ def _starts(lines: pl.DataFrame) -> pl.Series:
     in_trace = head.str.contains(_TRACE) & ~head.str.contains(r"Exception.*The last packet|^\{")
     own = ~(pl.col("follows") & in_trace)
     timed, untimed = others.filter(pl.col("stamp").is_not_null()), others.filter(pl.col("stamp").is_null())
-    starting = pl.concat([timed.filter(own), untimed.filter(text.str.contains(_STARTS_UNTIMED))])
+    untimed = untimed.filter(text.str.contains(_STARTS_UNTIMED))
+    # Starlette answers first, and prints the failure after that request's line.
+    before = lines.select("text", "stamp").shift()[untimed["index"]]
+    follows_a_failure = before["text"].str.contains('" 5[0-9]{2} ').fill_null(False) & before["stamp"].is_not_null()
+    starting = pl.concat(
+        [timed.filter(own), untimed.filter(~(follows_a_failure & untimed["text"].str.contains("ASGI")))]
+    )
     return lines["fixed_width"].clone().scatter(starting["index"], True)
 
 

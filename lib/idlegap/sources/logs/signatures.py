@@ -25,7 +25,7 @@ def _any(*patterns: str) -> str:
 # These resets are a caller's, or Logstash's, which retries its outputs without end.
 _NOT_OUR_CALL = (
     r"(?i)outputs\.(?:elastic|open)search|inputs\.(?:beats|tcp|http)|logstash\.beats|ClientAbort|Manticore"
-    r"|UnreadablePost|while sending (?:response )?to client"
+    r"|UnreadablePost|while sending (?:response )?to client|upstream: .(?:fastcgi|uwsgi):"
 )
 _SERVER_LINE = r"\[(?:Note|Warning|System|ERROR)\]"
 # PostgreSQL as plain text, CSV or JSON, and PgBouncer. A client that quotes the server has an error's name before it.

@@ -1,0 +1,35 @@
+"""The probabilities mean what they say, on simulated services. `make calibration` runs many more."""
+
+from functools import cache
+
+from tests.support.services import KINDS
+from tests.support.verdicts import outcome_of
+
+
+@cache
+def outcomes():
+    return [outcome_of(kind, seed) for kind in KINDS for seed in range(100, 140 if kind == "idle timeout" else 110)]
+
+
+def share(flags):
+    flags = [flag for flag in flags if flag is not None]
+    assert len(flags) >= 50
+    return sum(flags) / len(flags)
+
+
+def test_sure_verdicts_are_right_as_often_as_they_say():
+    assert share(outcome.is_right for outcome in outcomes() if outcome.is_sure) >= 0.95
+
+
+def test_most_verdicts_are_sure_and_the_truth_is_seldom_ruled_out():
+    assert share(outcome.is_sure for outcome in outcomes()) >= 0.6
+    assert share(outcome.keeps_the_truth for outcome in outcomes()) >= 0.95
+
+
+def test_intervals_hold_the_true_limit():
+    assert share(outcome.holds_the_limit for outcome in outcomes()) >= 0.93
+
+
+def test_shuffled_outcomes_name_no_timer():
+    shuffled = (outcome_of(kind, seed, shuffled=True) for kind in KINDS for seed in range(100, 105))
+    assert share(outcome.names_a_timer for outcome in shuffled) <= 0.02

@@ -1,0 +1,56 @@
+"""Prints the figures of docs/method.md: how often verdicts on simulated services are right."""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import pairwise, product
+
+from tests.support.services import KINDS
+from tests.support.verdicts import outcome_of
+
+FIRST_SEED = 1000  # the model was tuned, and is tested, on seeds below this
+BANDS = (0, 0.6, 0.8, 0.95, 0.99, 1.01)
+
+
+def share(flags):
+    flags = [flag for flag in flags if flag is not None]
+    return f"{sum(flags)} of {len(flags)}" if flags else ""
+
+
+def print_kinds(outcomes):
+    print("| Trouble | Right | Undetermined | Sure and wrong | Truth not ruled out | Interval holds |")
+    for kind in (*KINDS, "all"):
+        own = [outcome for outcome in outcomes if kind in (outcome.kind, "all")]
+        cells = (
+            share(outcome.is_right for outcome in own),
+            str(sum(outcome.found.cause == "undetermined" for outcome in own)),
+            share(not outcome.is_right for outcome in own if outcome.is_sure),
+            share(outcome.keeps_the_truth for outcome in own),
+            share(outcome.holds_the_limit for outcome in own),
+        )
+        print(f"| {kind.capitalize()} | {' | '.join(cells)} |")
+
+
+def print_bands(outcomes):
+    print("| Probability given | Right |")
+    given = [(outcome.found.probabilities.get(outcome.found.cause, -1), outcome.is_right) for outcome in outcomes]
+    for low, high in pairwise(BANDS):
+        print(
+            f"| {low:.0%} to {min(high, 1):.0%} | {share(right for chance, right in given if low <= chance < high)} |"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--services", type=int, default=100, help="of each kind")
+    kinds, seeds = zip(*product(KINDS, range(FIRST_SEED, FIRST_SEED + parser.parse_args().services)), strict=True)
+    with ProcessPoolExecutor() as pool:
+        outcomes = list(pool.map(outcome_of, kinds, seeds, chunksize=8))
+        print_kinds(outcomes)
+        print_bands(outcomes)
+        shuffled = pool.map(partial(outcome_of, shuffled=True), kinds, seeds, chunksize=8)
+        print("Shuffled outcomes that name a timer:", share(outcome.names_a_timer for outcome in shuffled))
+
+
+if __name__ == "__main__":
+    main()

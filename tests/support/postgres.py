@@ -1,0 +1,64 @@
+"""A private PostgreSQL on loopback."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psycopg
+
+from idlegap.experiments.server import free_port
+from tests.support.install import program
+
+
+@dataclass(frozen=True)
+class Postgres:
+    port: int
+    log: Path
+
+    def url(self, database="postgres", user="postgres"):
+        return f"postgresql://{user}@127.0.0.1:{self.port}/{database}"
+
+    def run(self, *statements, database="postgres"):
+        """The rows of the last statement."""
+        with psycopg.connect(self.url(database), autocommit=True) as connection:
+            for statement in statements:
+                cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+
+def _wait_for(server, process):
+    deadline = time.monotonic() + 60
+    while True:
+        assert process.poll() is None and time.monotonic() < deadline, server.log.read_text()
+        try:
+            return server.run("SELECT 1")
+        except psycopg.OperationalError:
+            time.sleep(0.1)
+
+
+@contextmanager
+def private_postgres(**settings):
+    with tempfile.TemporaryDirectory(prefix="idlegap-postgres-") as folder:
+        account = {}
+        if os.geteuid() == 0:  # it refuses to run as root
+            shutil.chown(folder, "nobody")
+            account = {"user": "nobody", "group": "nogroup", "extra_groups": []}
+        data, server = Path(folder, "data"), Postgres(free_port(), Path(folder, "postgresql.log"))
+        install = [program("initdb"), "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
+        subprocess.run(install, check=True, capture_output=True, cwd=folder, **account)
+        settings = {"port": server.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""} | settings
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        with server.log.open("wb") as log:
+            process = subprocess.Popen([program("postgres"), "-D", data, *options], stderr=log, cwd=folder, **account)
+        try:
+            _wait_for(server, process)
+            yield server
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.wait()
