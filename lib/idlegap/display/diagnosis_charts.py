@@ -46,7 +46,11 @@ def gap_chart(found: Diagnosis) -> Chart | None:
     if not any(gap.succeeded for gap in lead.gaps):
         return None
     fit = fit_of(lead, "idle_timeout")
-    if lead.cause == "idle_timeout" and fit:
+    if lead.cause == "idle_timeout" and fit and lead.pool_size > 1:
+        title = _(
+            "{n} of {all} failures came in the first attempts after a long pause", n=fit.explained, all=lead.failures
+        )
+    elif lead.cause == "idle_timeout" and fit:
         title = _("{n} of {all} failures followed a quiet spell past the cut-off", n=fit.explained, all=lead.failures)
     elif lead.failures:
         title = _("Quiet time alone is not shown to cause the failures")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from idlegap.analysis.causes.trials import Trials, idle_gaps, trials_of
+from idlegap.analysis.causes.trials import ONE_MOMENT_SECONDS, Trials, idle_gaps, trials_of
 from idlegap.model.attempts import Attempts, Error, FailedAttempt, Service
 from idlegap.model.times import Flags, Positions, Times, latest_before
 
@@ -51,6 +51,9 @@ def _counts(attempts: Attempts, gaps: Times, is_own: Flags, server_restarts: Tim
     counts[attempts.failure_rows[~is_own]] = False
     if attempts.may_count is not None:
         counts &= attempts.may_count
+    if not attempts.opens_at_start:  # the first attempt after a start opens the connection
+        first_after = np.searchsorted(attempts.time, attempts.restarts - ONE_MOMENT_SECONDS)
+        counts[first_after[first_after < len(counts)]] = False
     if len(server_restarts):  # a restart ends every connection, and says nothing of any timer
         counts &= ~(latest_before(server_restarts, attempts.time) > attempts.time - gaps)
     return counts

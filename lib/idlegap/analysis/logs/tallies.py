@@ -11,7 +11,7 @@ from idlegap.model.times import DAY, HOUR, Times, local_seconds
 
 GAP_EDGES = (0, 2, 5, 10, 20, 45, 150, 350, 900, 1800, 3600, 7200, 14400, 28800, 57600, 172800)
 NEAR_AN_EDGE = 1.25  # times; an edge so near the cut-off gives way to it
-MOST_POINTS = 2000  # of each outcome
+MOST_POINTS = 3000  # of each outcome
 LONGEST_KEPT = 500
 
 

@@ -58,7 +58,7 @@ def leading_cause(probabilities: dict[Cause, float], failures: int, server_settl
 
 
 def _causes_in(account: Account, trials: Trials) -> list[Cause]:
-    """A pool's failures come in runs, which look like outages. They are a second cause only if they start by themselves."""
+    """A pool's failures come in runs, which look like outages. Those are a second cause only if they start alone."""
     causes = [part.cause for part in account.parts]
     starts = trials.failures.where(trials.failures.uses_since_failure >= RUN_ENDS_AFTER_USES)
     left_over = int((~account.parts[0].explanation.at_risk(starts)).sum())

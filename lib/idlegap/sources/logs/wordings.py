@@ -33,7 +33,8 @@ ANY_BACKEND = "|".join(BACKENDS.values())
 SUBJECTS: dict[Subject, str] = {
     "clock": r"(?i)clock.?skew|TimeTooSkewed|not yet (?:valid|current)|used before issued|ImmatureSignature",
     "token": (
-        r"(?i)\b401\b|unauthori[sz]ed|invalid_(?:grant|token)|ExpiredSignature|expired.?(?:token|jwt|cred|session)"
+        r"(?i)(?:http|status|code)\W{1,3}401\b|unauthori[sz]ed|invalid_(?:grant|token)|ExpiredSignature"
+        r"|expired.?(?:token|jwt|cred|session)"
         r"|(?:token|jwt|credentials?|session|ticket|lease).{0,40}expired"
     ),
     "cache": r"(?i)cache",
