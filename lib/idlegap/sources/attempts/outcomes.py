@@ -33,7 +33,7 @@ def words_of(heading: str) -> list[str]:
 
 
 def _tidy(value: str | None) -> str:
-    return re.sub(r"[.,]0+$", "", plain(value or ""))
+    return re.sub(r"[.,]0*$", "", plain(value or ""))
 
 
 def _yes_means_failure(heading: str, is_named: bool) -> bool | None:
