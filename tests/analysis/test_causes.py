@@ -201,3 +201,11 @@ class TestTheServersCloses:
         run = simulate(Service(idle_limit=600, hidden_share=1, stray_share=0.04))
         found = verdict_on(attempts_of(run.times, run.failed), run.idle_closes)
         assert (found.cause, found.confirmed_by_server) == ("unrelated", 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_bad_host_is_no_timer(seed):
+    random = np.random.default_rng(seed)
+    times, hosts = START + np.sort(random.uniform(0, 14 * DAY, 5000)), random.integers(4, size=5000)
+    found = verdict_on(attempts_of(times, (hosts == 0) & (random.random(5000) < 0.3), hosts))
+    assert (found.cause, found.fits[0].form) == ("unrelated", "clients")

@@ -150,7 +150,7 @@ def test_run_all_in_jupyterlab(browser, tmp_path):
             )
             page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
             expect(page.locator(".verdict")).to_contain_text("18 operations failed", timeout=120_000)
-            expect(page.locator(".idlegap figure img")).to_have_count(4, timeout=120_000)
+            expect(page.locator(".idlegap figure img")).to_have_count(5, timeout=120_000)
             assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
         finally:
             lab.terminate()

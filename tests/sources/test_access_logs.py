@@ -345,3 +345,15 @@ def test_a_client_that_quotes_postgresql_has_failed(tmp_path):
     )
     found = diagnose(tmp_path, app=line)
     assert (found.server_idle_closes, len(found.failures)) == (0, 1)
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_tracebacks_without_times_are_dated_by_the_failed_requests_and_never_counted_twice(tmp_path, lost):
+    traceback = f"Internal Server Error: /orders/1\nTraceback (most recent call last):\n  File 'views.py'\n{DEAD}\n"
+    start = f"[{REQUESTS[0][0]:%F %T %z}] [7] [INFO] Starting gunicorn 23.0.0\n"
+    errors = write(tmp_path / "error.log", start + traceback * (len(FAILED) - lost))
+    access = write(tmp_path / "access.log", "".join(common(*request) + "\n" for request in REQUESTS))
+    _, found = answer("diagnose", access, errors, "--tz", "UTC")
+    assert (found["cause"], len(found["failures"])) == ("idle_timeout", len(FAILED))
+    assert found["dead_connection"] is (None if lost else True)
+    assert [item["what"] for item in found["unchecked"]] == ["undated_errors"] * lost

@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -172,3 +173,26 @@ def test_what_is_unclear_is_refused(tmp_path, frame, words):
 def test_what_is_neither_a_case_nor_a_dataframe_is_refused():
     with pytest.raises(IdlegapError, match="not a str"):
         api.diagnose("attempts.csv")
+
+
+@pytest.mark.parametrize(
+    ("status", "error"), [(200, "read ECONNRESET 10.0.0.2:6379"), ("", "socket hang up"), (401, "jwt expired")]
+)
+def test_an_error_of_something_that_ran_out_is_a_failure_whatever_the_status(tmp_path, status, error):
+    frame = pd.DataFrame({"time": TIME, "status_code": either(status, 200), "error": either(error, "")})
+    assert_as_expected(diagnose(tmp_path, frame)[1])
+
+
+def test_rows_without_an_outcome_leave_nothing_proved(tmp_path):
+    _, found = diagnose(tmp_path, pd.DataFrame({"time": TIME, "status_code": either("", 200)}))
+    assert (found["status"], found["unchecked"][0]["amount"]) == ("not_proved", FAILED.sum())
+
+
+def test_a_sheet_with_a_column_for_the_date_and_one_for_the_time(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Date", "Time", "Result"])
+    for time, outcome in zip(TIME, PLAIN["outcome"], strict=True):
+        book.active.append([time.date(), time.time(), outcome])
+    book.save(tmp_path / "a.xlsx")
+    _, found = answer("diagnose", "--attempts", tmp_path / "a.xlsx", "--tz", ZONE)
+    assert (found["cause"], len(found["failures"])) == ("idle_timeout", FAILED.sum())

@@ -125,6 +125,8 @@ def _no_timer(fit: Fit | None) -> str:
         return _("No timer explains the failures. They come under load, when many attempts arrive together.")
     if form == "turns":
         return _("No timer explains the failures. They come in turn, as when one server of several is broken.")
+    if form == "clients":
+        return _("No timer explains the failures. Some workers or hosts fail more than the rest.")
     if form == "random_cuts":
         return _("No timer explains the failures. They follow events at random times, such as restarts.")
     if form == "chance":

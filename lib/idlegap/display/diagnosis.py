@@ -148,7 +148,7 @@ def _setting(fit: Fit, lead: Connection) -> str:
         return cutoff_words(lead.cutoff_seconds) if lead.cutoff_seconds else duration(fit.seconds)
     if fit.cause == "unrelated":
         names = {"outages": _("outages"), "load": _("load"), "random_cuts": _("events at random times")}
-        names["turns"] = _("one server of several")
+        names["turns"] = names["clients"] = _("one server of several")
         return names.get(fit.form or "", _("chance"))
     return age_words(fit) if fit.cause == "connection_age" else time_words(fit)
 

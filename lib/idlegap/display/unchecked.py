@@ -24,6 +24,14 @@ def unchecked_text(item: Unchecked) -> str:
             return _("The logs show no request that succeeded.")
         case "unexplained_errors":
             return _("Errors in the logs that are not understood, and may be failures: {n}.", n=count)
+        case "undated_errors":
+            return _(
+                "Errors in {name} that have no time, and could not be matched to failed requests: {n}.",
+                name=name,
+                n=count,
+            )
+        case "no_outcome":
+            return _("Rows of {name} that do not say whether the attempt failed: {n}.", name=name, n=count)
         case "failed_connects":
             return _("Requests that could not connect, or timed out: {n}.", n=count)
         case "holes":

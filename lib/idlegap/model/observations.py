@@ -45,6 +45,7 @@ LOOKUP_LINE = "the lookup's own line"  # the signature of lookups that were logg
 SCHEMA: dict[str, Any] = {
     "kind": pl.String,
     "time": pl.Float64,
+    "undated": pl.Boolean,  # the record has no time, so `time` is that of the next line
     "line": pl.Int64,
     "source": pl.String,  # the container or program, where one file holds several
     "pipeline": pl.String,

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -43,8 +44,9 @@ class _Kernel(AsyncKernelManager):
             self.sockets = tempfile.TemporaryDirectory(prefix="idlegap-")
             self.transport, self.ip = "ipc", str(Path(self.sockets.name) / "kernel")
 
-    async def _async_interrupt_kernel(self) -> None:
-        """Shutting down interrupts first, and an idle kernel now and then prints that as an error."""
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        """A cell's errors come back in the notebook. All that the kernel prints itself is noise, as it shuts down."""
+        await super().start_kernel(**options, stderr=subprocess.DEVNULL)
 
 
 @dataclass(frozen=True)

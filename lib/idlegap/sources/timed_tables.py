@@ -39,6 +39,7 @@ _STARTS_LIKE_A_DATE = (
     r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
 )
 _DAY_AND_CLOCK = r"^([^:]{6,}?),? (?:@ )?([0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?)$"
+_CLOCK_ONLY = r"^\s*(?:[0-9]{1,2}:[0-9:.,]+(?i: ?[ap]m)?)?\s*$"
 _NUMERIC_DAY = r"^[^:]*[0-9][-/.][0-9]+[-/.][0-9]+"
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?$"
 
@@ -52,7 +53,8 @@ def stamps_of(table: Table, preferred: tuple[str, ...] = (), option: str = "") -
     """Each row's date and time as one text, and the other columns."""
     table = table.with_plain_numbers()
     columns = [name for name in table.types if not re.search("week|semana|^has_", name)]
-    date = next((name for name in preferred if name in columns), None) or _heading(columns, (*_DATE, *_TIME))
+    dated = (name for name in preferred if name in columns and not table.frame[name].str.contains(_CLOCK_ONLY).all())
+    date = next(dated, None) or _heading(columns, (*_DATE, *_TIME))
     if date is None:
         raise IdlegapError(
             f"{table.name}: no heading names a date or time (found: {', '.join(table.types)[:200]}). "

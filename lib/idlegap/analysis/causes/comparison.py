@@ -6,7 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from idlegap.analysis.causes import chance, connection_age, fixed_time, idle_timeout, load, outages, time_window, turns
+from idlegap.analysis.causes import (
+    bad_clients,
+    chance,
+    connection_age,
+    fixed_time,
+    idle_timeout,
+    load,
+    outages,
+    time_window,
+    turns,
+)
 from idlegap.analysis.causes.eras import ALL_ALONG, Era, likely_eras
 from idlegap.analysis.causes.explanation import Explanation, either
 from idlegap.analysis.causes.rates import log_sum
@@ -15,7 +25,7 @@ from idlegap.model.findings.diagnosis import TIMERS, Cause
 
 
 def _no_timer(trials: Trials, to_beat: float) -> Explanation:
-    shares = ((0.62, chance.fit), (0.25, outages.fit), (0.1, load.fit), (0.03, turns.fit))
+    shares = ((0.57, chance.fit), (0.25, outages.fit), (0.1, load.fit), (0.05, bad_clients.fit), (0.03, turns.fit))
     return either([(share, fit(trials, to_beat)) for share, fit in shares])
 
 
@@ -122,7 +132,11 @@ def _with_a_second(first: Account, trials: Trials) -> Iterator[Account]:
     for second in _each_cause(rest, plain):
         other = second.parts[0]
         is_the_same = other.cause == first.cause and first.cause not in MAY_COME_TWICE
-        if is_the_same or other.explanation.setting.form == "chance" or second.log_weight < plain - HOPELESS:
+        if (
+            is_the_same
+            or other.explanation.setting.form in ("chance", "clients")
+            or second.log_weight < plain - HOPELESS
+        ):
             continue
         only_second = other.explanation.at_risk(trials) & ~at_risk
         again = CAUSES[first.cause][1](trials.where(~only_second), -np.inf)

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from idlegap.analysis.causes.chance import evenly
 from idlegap.analysis.causes.explanation import Explanation, either
 from idlegap.analysis.causes.horizon import Passing, Ways, fit_timer
 from idlegap.analysis.causes.limits import limits_for
@@ -15,6 +16,7 @@ from idlegap.model.times import DAY, HOUR, MINUTE, Times
 
 USUAL = (30, *(count * MINUTE for count in (1, 5, 10, 15, 30)), *(count * HOUR for count in (1, 2, 4, 6, 8, 12)), DAY)
 LATEST_RENEWALS = 4  # the first depths, which run without a break
+LEAST_GAIN = 3  # log units over one rate for all, which chance seldom gives
 Renewals = Callable[[Trials], Times]
 
 
@@ -60,9 +62,12 @@ def fit(trials: Trials, to_beat: float = -np.inf) -> Explanation:
     found = either(
         [(0.5, fit_timer(known, limits, _ways(when), to_beat - apart)) for when in (_at_failure, _at_next_use)]
     )
+    # Where the limit sorts nothing, all that is left is that some workers never fail, which says nothing of an age.
+    gain = found.log_evidence - evenly(known)
+    log_evidence = found.log_evidence + apart
     return replace(
         found,
-        log_evidence=found.log_evidence + apart,
+        log_evidence=log_evidence if gain >= LEAST_GAIN else min(log_evidence, evenly(trials) + gain),
         at_risk=lambda part: found.at_risk(part) | part.age_unknown,
         exposed=lambda part: found.exposed(part) & ~part.age_unknown,
     )

@@ -103,6 +103,12 @@ def one_rate(failed: float, succeeded: float) -> float:
     return float(grid.averaged(np.array(failed), np.array(succeeded), grid.floor))
 
 
+def own_rates(failed: Times, succeeded: Times) -> float:
+    """The log evidence that each group of attempts fails at a rate of its own."""
+    grid = _Grid(float(failed.sum()), float(succeeded.sum()))
+    return float(grid.averaged(failed, succeeded, grid.floor).sum())
+
+
 def _by_risky_classes(grid: _Grid, failed: Times, succeeded: Times, first_rate: Times) -> Times:
     """The log likelihood of each setting, jointly with there being 1, 2, 3... risky classes."""
     size = len(grid.rate)

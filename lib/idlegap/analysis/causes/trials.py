@@ -28,6 +28,7 @@ class Trials:
     time: Times
     wall_time: Times
     failed: Flags
+    client: Positions  # all 0 where none is named
     stands_for: Times  # how many attempts, where they are sampled
     weight: Times  # as evidence
     since_use: Times
@@ -165,4 +166,6 @@ def trials_of(attempts: Attempts, failed: Flags, counts: Flags, zone: str) -> Tr
         order = np.argsort(np.concatenate([own[is_picked[own]] for own in clients]))
         history = {name: np.concatenate([part[name] for part in parts], axis=-1)[..., order] for name in parts[0]}
     time = attempts.time[rows]
-    return Trials(rows, time, local_seconds(time, zone), failed[rows], weight, weight * _discount(failed), **history)
+    client = np.zeros(len(rows), dtype=np.intp) if attempts.client is None else attempts.client[rows]
+    wall_time = local_seconds(time, zone)
+    return Trials(rows, time, wall_time, failed[rows], client, weight, weight * _discount(failed), **history)

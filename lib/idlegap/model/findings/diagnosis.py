@@ -12,7 +12,7 @@ from idlegap.model.timers import KnownTimer
 
 Cause = Literal["idle_timeout", "fixed_time", "connection_age", "time_window", "unrelated", "undetermined", "none"]
 TIMERS: tuple[Cause, ...] = ("idle_timeout", "fixed_time", "connection_age", "time_window")
-Form = Literal["idle", "cut", "age", "window", "chance", "random_cuts", "outages", "load", "turns"]
+Form = Literal["idle", "cut", "age", "window", "chance", "random_cuts", "outages", "load", "turns", "clients"]
 ClosedBy = Literal["idle_timeout", "restart"]
 
 

@@ -14,6 +14,8 @@ Doubt = Literal[
     "no_client_log",
     "no_successes",
     "unexplained_errors",
+    "undated_errors",
+    "no_outcome",
     "failed_connects",
     "holes",
     "polls_ceased",

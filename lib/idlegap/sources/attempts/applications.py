@@ -19,6 +19,7 @@ from idlegap.sources.attempts.joining import Group, grouped
 from idlegap.sources.attempts.lines import attempts_from_lines
 from idlegap.sources.attempts.logstash import pipeline_services
 from idlegap.sources.attempts.requests import attempts_from_requests, logged_at
+from idlegap.sources.attempts.undated import are_adrift, dated_in_turn
 
 _REQUESTS = (Kind.REQUESTS, Kind.FAILED_REQUEST)
 _FAILURES = (Kind.DEAD, Kind.FAILED)
@@ -34,13 +35,31 @@ class Applications:
     until: float
     zone: ZoneInfo
 
-    def groups(self) -> list[Group]:
+    def _requests(self) -> dict[str, pl.DataFrame]:
         requests = {client: rows.filter(pl.col("kind").is_in(_REQUESTS)) for client, rows in self.rows.items()}
-        failed = {
+        return {client: rows for client, rows in requests.items() if len(rows)}
+
+    def _failed_at(self) -> dict[str, Times]:
+        return {
             client: np.sort(logged_at(rows.filter(pl.col("kind") == Kind.FAILED_REQUEST)))
-            for client, rows in requests.items()
-            if len(rows)
+            for client, rows in self._requests().items()
         }
+
+    def with_errors_dated(self) -> tuple["Applications", list[Unchecked]]:
+        """Errors that cannot be dated are left out, or each would count again beside its failed request."""
+        failed, episodes, unchecked = self._failed_at(), dict(self.episodes), []
+        for client, rows in self.rows.items():
+            errors = episodes.setdefault(client, [])
+            if client in failed or not are_adrift(errors, failed.values()):
+                continue
+            dated = dated_in_turn(errors, failed.values(), rows.select(pl.col("time").min()).item())
+            episodes[client] = dated or [error for error in errors if not error.undated]
+            if not dated:
+                unchecked.append(Unchecked("undated_errors", client, len(errors) - len(episodes[client])))
+        return replace(self, episodes=episodes), unchecked
+
+    def groups(self) -> list[Group]:
+        requests, failed = self._requests(), self._failed_at()
         # Of two logs of the same requests, the one nearest the application has the fewest that touch nothing.
         preferred = sorted(failed, key=lambda client: (-len(failed[client]), self._count(requests[client])))
         errors = {client: np.array([episode.time for episode in self.episodes[client]]) for client in self.rows}

@@ -26,6 +26,7 @@ _SAY_LITTLE = (Kind.VAGUE, Kind.FAILED)
 class Episode:
     kind: str
     time: float
+    undated: bool | None
     client: str
     pipeline: str | None
     plugin: str | None

@@ -114,9 +114,10 @@ def seen_in_logs(evidence: Evidence, edits: Times, period: Period | None, zone: 
             unowned += [error for error in own if error.kind == Kind.UNRECOGNISED or not is_of_a_connection(error)]
         else:
             applications[str(name)] = rows
-    reader = Applications(evidence, applications, errors, edits, until, zone)
+    reader, undated = Applications(evidence, applications, errors, edits, until, zone).with_errors_dated()
     groups = reader.groups()
     services += (service for group in groups for service in reader.services(group))
+    silences = dict.fromkeys(find_silences(evidence, table, period))
     first, last = table.select(pl.col("time").min(), pl.col("last").max()).row(0)
     return Seen(
         services=tuple(services),
@@ -129,5 +130,5 @@ def seen_in_logs(evidence: Evidence, edits: Times, period: Period | None, zone: 
         covers=None if first is None else Period.of_seconds(first, min(last, until), zone),
         empty_files=evidence.empty_files,
         inputs=evidence.inputs,
-        unchecked=(*evidence.unchecked, *zone_remarks(groups), *dict.fromkeys(find_silences(evidence, table, period))),
+        unchecked=(*evidence.unchecked, *undated, *zone_remarks(groups), *silences),
     )

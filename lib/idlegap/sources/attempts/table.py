@@ -13,8 +13,9 @@ from idlegap.model.attempts import Attempts, FailedAttempt, Places, Service
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.diagnosis import LogRead
+from idlegap.model.findings.status import Unchecked
 from idlegap.model.numerals import without_null_words
-from idlegap.model.observations import PROBES, LogMark
+from idlegap.model.observations import PROBES, Kind, LogMark
 from idlegap.model.period import Period
 from idlegap.model.routes import is_probe
 from idlegap.model.seen import Seen
@@ -37,6 +38,7 @@ _MESSAGE = {"message", "msg", "mensagem", "mensaje"}
 _ROUTE = {"path", "url", "uri", "route", "endpoint", "resource", "transaction", "request"}
 _SERVICE = ("service", "service.name", "service_name", "servico", "servicio")
 MOST_SERVICES = 200
+EXPIRED = r"(?i)expired"
 
 
 def _headed(table: Table, words: set[str]) -> list[str]:
@@ -87,10 +89,22 @@ def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
             "service": _joined(table, [name for name in _SERVICE if name in table.types][:1], ""),
         }
     ).with_row_index("line", offset=1)
+    if not settings.failed:
+        rows = _with_failures_by_error(rows, case)
     timeless = rows.filter(pl.col("time").is_null(), pl.col("failed"))
     if len(timeless):
         raise IdlegapError(f"{table.name}: row {timeless['line'][0]} is of a failure, and has no time.")
     return rows.drop_nulls("time")
+
+
+def _with_failures_by_error(rows: pl.DataFrame, case: Case) -> pl.DataFrame:
+    """An attempt that met a dead connection, or an expired token, failed whatever its status, or if it got none."""
+    texts = rows.filter(pl.col("failed").ne_missing(True))["error"].drop_nulls().unique()
+    told = classify_texts(texts, case.logs).filter(
+        (pl.col("kind") == Kind.DEAD) | pl.col("error").str.contains(EXPIRED)
+    )
+    is_failure = pl.col("error").is_in(texts.gather(told["line"]).to_list())
+    return rows.with_columns(failed=pl.when(is_failure).then(True).otherwise("failed"))
 
 
 def _has_words(table: Table, name: str) -> bool:
@@ -121,7 +135,7 @@ def _failures(failed: pl.DataFrame, case: Case, name: str) -> list[FailedAttempt
             failures.append(FailedAttempt(time, told.error, name, line, told.text, is_database_error=True, **details))  # type: ignore[arg-type]
         else:
             failures.append(
-                FailedAttempt(time, NO_ERROR_LOGGED, name, line, outcome if re.fullmatch(r"\w+", outcome) else "")
+                FailedAttempt(time, NO_ERROR_LOGGED, name, line, outcome if re.fullmatch(r"\w+", outcome or "") else "")
             )
     return with_backends(failures)
 
@@ -171,4 +185,6 @@ def with_table(seen: Seen, rows: pl.DataFrame, case: Case, period: Period | None
     covers = Period(min(span.start, seen.covers.start), max(span.end, seen.covers.end)) if seen.covers else span
     read = LogRead(LogMark(xxhash.xxh3_64_hexdigest(str(span.start).encode()), len(rows)), span)
     services = (*seen.services, *_services(rows, case))
-    return replace(seen, services=services, covers=covers, logs_read=(*seen.logs_read, read))
+    silent = rows["failed"].null_count()
+    unchecked = (*seen.unchecked, *([Unchecked("no_outcome", rows["file"][0], silent)] if silent else []))
+    return replace(seen, services=services, covers=covers, logs_read=(*seen.logs_read, read), unchecked=unchecked)

@@ -117,12 +117,13 @@ def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
     statement = text.str.extract(r'statement"?(?:=>|: ?)"([^"]*)"').hash().cast(pl.String).str.head(6)
     # A traceback without a time follows some healthy line, and the next line is nearer to it.
     adrift = head.str.contains(r'" [23][0-9]{2} |\b(?:INFO|DEBUG)\b') & text.str.contains(r"\nTraceback ")
-    is_event = pl.col("tagged")
+    is_undated, is_event = adrift | pl.col("time").is_null(), pl.col("tagged")
     kept = pl.when(pl.col("kind") == Kind.UNRECOGNISED).then(200).otherwise(KEPT_CHARACTERS)
     return table.with_columns(
         # Whatever its words, an error from the lookup itself is a lookup that failed.
         kind=pl.when(in_lookup & (pl.col("kind") == Kind.UNRECOGNISED)).then(pl.lit(Kind.VAGUE)).otherwise("kind"),
-        time=pl.when(adrift | pl.col("time").is_null()).then(pl.coalesce("next_time", "time")).otherwise("time"),
+        time=pl.when(is_undated).then(pl.coalesce("next_time", "time")).otherwise("time"),
+        undated=is_undated,
         pipeline=pl.when(~is_event).then(pipeline_of(head)),
         plugin=pl.when(is_event)
         .then(None)

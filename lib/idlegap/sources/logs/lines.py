@@ -28,7 +28,7 @@ _CONTINUES = (
 _STARTS_UNTIMED = r"^(?:\{$|Internal Server Error: |ERROR: +Exception in ASGI)"
 
 
-NO_TIMESTAMP = "no timestamp was recognised. If this is a log, add its layout to case.toml."
+NO_TIMESTAMP = "no timestamp was recognised. If this is a log, add its layout to case.toml, or leave it out."
 
 
 class NotALogError(IdlegapError):

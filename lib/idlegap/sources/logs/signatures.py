@@ -106,6 +106,7 @@ SIGNATURES = (
         "Timeout acquiring a connection", "mysql2/client.rb.* .connect'")),
     Signature("refused connect", Kind.LOOK_ALIKE, _any(
         "[Cc]onnection refused", "ECONNREFUSED", "connect ETIMEDOUT", "[Cc]onnect timed out", "UnknownHostException",
+        "ENOTFOUND", "EAI_AGAIN", "It was not possible to connect to the redis",
         "SSLHandshakeException", "no such host", "Could not get a resource from the pool", "MongoSocketOpenException",
         "ServerSelectionTimeout", "MongoServerSelectionError", "NewConnectionError", "Unable to connect to Redis",
         r"Error -?\d+ connecting to"), needs=ANY_BACKEND, unless=_NOT_OUR_CALL),
@@ -165,6 +166,7 @@ SIGNATURES = (
         "MongoSocket(?:Read|Write|Closed)Exception", "AutoReconnect", "MongoNetworkError",
         "NoHttpResponseException", "RemoteDisconnected", "ServerDisconnectedError", "RemoteProtocolError",
         "PrematureCloseException", "ConnectionClosedException", "socket hang up", "UND_ERR_SOCKET",
+        "other side closed", "unexpected end of stream on http", "socket was unexpectedly closed",
         "header parser received no bytes", "response ended prematurely", "server closed idle connection",
         r'(?:Get|Post|Put) \\?"https?://[^"]*": EOF', "upstream prematurely closed", "StreamLostError"),
               unless=_NOT_OUR_CALL, backend=None),
