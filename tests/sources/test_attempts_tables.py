@@ -186,6 +186,7 @@ def test_an_error_of_something_that_ran_out_is_a_failure_whatever_the_status(tmp
 def test_rows_without_an_outcome_leave_nothing_proved(tmp_path):
     _, found = diagnose(tmp_path, pd.DataFrame({"time": TIME, "status_code": either("", 200)}))
     assert (found["status"], found["unchecked"][0]["amount"]) == ("not_proved", FAILED.sum())
+    assert found["connections"][0]["successes"] == (~FAILED).sum()
 
 
 def test_a_sheet_with_a_column_for_the_date_and_one_for_the_time(tmp_path):

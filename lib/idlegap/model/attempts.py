@@ -73,6 +73,7 @@ class Attempts:
     blind: Times = field(default_factory=lambda: NO_SPANS)  # spans in which attempts could go unseen
     restarts: Times = field(default_factory=lambda: NO_TIMES)
     opens_at_start: bool = False  # rather than at its first use
+    untold: int = 0  # rows of a table that give no outcome
 
     @property
     def failed(self) -> Flags:
@@ -82,7 +83,7 @@ class Attempts:
 
     @property
     def successes(self) -> int:
-        return len(self.time) - len(self.failures)
+        return len(self.time) - len(self.failures) - self.untold
 
     def where(self, keep: Flags) -> "Attempts":
         if keep.all():

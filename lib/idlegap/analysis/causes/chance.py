@@ -26,19 +26,15 @@ def _by_gap(part: Trials, depth: int) -> np.ndarray:
 
 def _random_cuts(trials: Trials) -> float:
     """The longer a gap, the likelier that a cut fell in it. Unlike a timeout, this rises slowly, and has no step."""
-    middles = GAP_EDGES / np.sqrt(GAP_EDGES[1] / GAP_EDGES[0])
+    failed = np.array([_by_gap(trials.failures, depth) for depth in DEPTHS_TRIED])
+    succeeded = np.array([_by_gap(trials.successes, depth) for depth in DEPTHS_TRIED])
+    occurs = (failed + succeeded).any(axis=0)
+    middles = GAP_EDGES[occurs] / np.sqrt(GAP_EDGES[1] / GAP_EDGES[0])
     was_cut = -np.expm1(-middles / MEAN_SECONDS_BETWEEN_CUTS[:, np.newaxis])
     strays = (STRAY_SHARES * trials.failures.weight.sum() / trials.weight.sum()).reshape(-1, 1, 1, 1)
-    rates = np.clip(strays + (1 - strays) * FAILING_SHARES.reshape(-1, 1, 1) * was_cut, 1e-12, 1 - 1e-3).astype(
-        np.float32
-    )
-    log_failing, log_passing = np.log(rates), np.log1p(-rates)
-    logs = np.ravel(
-        [
-            log_failing @ _by_gap(trials.failures, depth) + log_passing @ _by_gap(trials.successes, depth)
-            for depth in DEPTHS_TRIED
-        ]
-    )
+    rates = np.clip(strays + (1 - strays) * FAILING_SHARES.reshape(-1, 1, 1) * was_cut, 1e-12, 1 - 1e-3)
+    rates = rates.reshape(-1, len(middles)).astype(np.float32)
+    logs = np.log(rates) @ failed[:, occurs].T + np.log1p(-rates) @ succeeded[:, occurs].T
     return float(logs.max() + np.log(np.exp(logs - logs.max()).mean()))
 
 

@@ -154,6 +154,7 @@ def _service(name: str, rows: pl.DataFrame, case: Case, file: str, covered: np.n
         places=Places((file,), np.zeros(len(rows), dtype=np.intp), rows["line"].to_numpy()),
         successes_from=("table",) if rows["failed"].eq(False).any() else (),
         may_count=rows["failed"].is_not_null().to_numpy(),
+        untold=rows["failed"].null_count(),
     )
     return Service(name, (attempts,), covered)
 

@@ -25,7 +25,8 @@ class Timeline:
         self.repeating_since = datetime.min
 
     def place(self, lines: pl.DataFrame) -> pl.DataFrame:
-        if (lines["stamp"] < datetime(NO_YEAR + 1, 1, 1)).any():
+        earliest = lines["stamp"].min()
+        if isinstance(earliest, datetime) and earliest.year == NO_YEAR:
             lines = self._with_years(lines)
         micros = lines["stamp"].cast(pl.Int64) + self._shift_to_utc(lines) * (~lines["is_utc"]).cast(pl.Int64)
         return lines.drop("stamp", "is_utc").with_columns(time=micros / 1e6)
