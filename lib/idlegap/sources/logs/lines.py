@@ -13,7 +13,7 @@ from idlegap.sources.logs.layouts import Clock, DateOrderNeededError, find_times
 from idlegap.sources.logs.requests import take_plain_successes
 from idlegap.sources.logs.wrappers import unwrap
 
-CHUNK_BYTES = 18 << 20  # each chunk has a fixed cost, and larger ones take a gigabyte of log past 600 MB
+CHUNK_BYTES = 15 << 20  # each chunk has a fixed cost, and larger ones take a gigabyte of log past 600 MB
 MAX_LINE_BYTES = 16 << 20
 
 _TRACE = r"(?:\t|  )at [\w$<]|\s\.\.\. \d+ (?:more|common)|(?:^|\s)(?:Caused by: |The last packet )"
