@@ -82,8 +82,23 @@ def test_comparisons(folder, case, monkeypatch, mariadb, database):
 @pytest.mark.parametrize(("folder", "case"), cases("reviews"))
 def test_reviews(folder, case, monkeypatch):
     findings = run(folder, case, monkeypatch)["findings"]
-    assert {one["rule"] for one in findings} == set(case["expect"]["found"])
-    assert all(one["line"] and one["fix"] and one["message"] for one in findings)
+    assert {finding["rule"] for finding in findings} == set(case["expect"]["found"])
+    assert all(finding["line"] and finding["fix"] and finding["message"] for finding in findings)
+
+
+@pytest.mark.parametrize(("folder", "case"), cases("pipelines"))
+def test_audits_through_a_pipeline(folder, case, monkeypatch):
+    got, want = run(folder, case, monkeypatch), case["expect"]
+    assert sorted(got["broken"] + got["stale"]) == sorted([*want["wrong"], *want.get("wrong_or_unchecked", ())])
+    assert (got["missing"], got["orphaned"], got["unchecked_fields"]) == (want["missing"], want["orphaned"], [])
+
+
+@pytest.mark.parametrize(("folder", "case"), cases("copiers"))
+def test_the_copiers_health(folder, case, monkeypatch):
+    got, want = run(folder, case, monkeypatch), case["expect"]
+    assert [rejection["key"] for rejection in got["rejected"]] == want["rejected"]
+    assert [{"start": stall["start"][:19], "ended": bool(stall["end"])} for stall in got["stalls"]] == want["stalls"]
+    assert (got["status"] == "findings") == bool(want["rejected"] or want["stalls"])
 
 
 @pytest.mark.parametrize(("folder", "case"), cases("hazards"))

@@ -87,7 +87,11 @@ def _stop(message: str) -> Exception:
 def init(
     folder: Annotated[Path, Argument(metavar="DIR")],
     example: Annotated[bool, Option("--example", help="Fill it with the simulated shop.")] = False,
-    from_pipeline: Annotated[Path | None, _text("Fill case.toml from a Logstash pipeline.", "FILE")] = None,
+    from_pipeline: Annotated[Path | None, _text("Make a case that follows this Logstash pipeline.", "FILE")] = None,
+    log: Annotated[list[str] | None, _text("That pipeline's logs.", "LOG")] = None,
+    db: Db = None,
+    index: Annotated[str | None, _text("The index, if not at the pipeline's own address.", "INDEX")] = None,
+    tz: Zone = None,
     as_json: Json = False,
 ) -> None:
     """Make a workspace: case.toml, the notebooks and an incident list. Overwrites nothing."""
@@ -96,10 +100,20 @@ def init(
 
     if example and from_pipeline:
         raise _stop("Give --example or --from-pipeline, but not both.")
-    done = workspace.init(folder, example, from_pipeline)
+    if not from_pipeline and (log or db or index or tz):
+        raise _stop("--log, --db, --index and --tz go with --from-pipeline.")
+    drawn = None
+    if from_pipeline:
+        from idlegap.runner.from_pipeline import case_for
+
+        drawn = case_for(from_pipeline, folder, log or [], db, index, _case(None, True, timezone=tz).timezone)
+    done = workspace.init(folder, example, drawn.text if drawn else None)
     lines = [f"{what:8}{folder / name}" for what, names in done.items() for name in names]
-    advice = f"Next: edit {folder / 'case.toml'}, then run `idlegap report` on the folder, or open it in `jupyter lab`."
-    print(json.dumps(done, indent=1) if as_json else "\n".join([*lines, *outdated_notebooks(folder), advice]))
+    not_used = drawn.not_used if drawn else []
+    first_step = "" if drawn and not not_used else f"edit {folder / 'case.toml'}, then "
+    advice = f"Next: {first_step}run `idlegap report` on the folder, or open it in `jupyter lab`."
+    lines += [*outdated_notebooks(folder), *(f"Not used: {line}" for line in not_used), advice]
+    print(json.dumps(done | {"not_used": not_used}, indent=1) if as_json else "\n".join(lines))
 
 
 @app.command()
@@ -220,6 +234,10 @@ def snapshot(
 
 @app.command()
 def audit(
+    pipeline: Annotated[list[str] | None, _text("A Logstash pipeline, which gives all else.", "FILE")] = None,
+    wait: Annotated[
+        bool, Option("--wait", help="Audit again until nothing is pending, or the lag has passed.")
+    ] = False,
     index: Annotated[str | None, _text("A URL, an elasticdump file or a snapshot.", "INDEX")] = None,
     products: Annotated[list[str] | None, _text("A table or a .sql file. May be repeated.", "TABLE")] = None,
     variants: Annotated[str | None, _text("A table, a .sql file, or a lookup with an :id parameter.", "TABLE")] = None,
@@ -256,6 +274,8 @@ def audit(
 
     if not all("=" in one for one in rename or ()):
         raise _stop("Write --rename as COLUMN=FIELD.")
+    if pipeline and (products or variants or rename or document_id):
+        raise _stop("A pipeline gives the products, their variants, names and ids. Give --pipeline or those options.")
     catalog = {
         "products": _here(products, case),
         "variants": _here(variants, case),
@@ -276,17 +296,18 @@ def audit(
     source = index if cloud_id else _here(index, case)
     settings = _case(
         case,
-        index,
+        index or pipeline,
         timezone=tz,
         language=lang,
         date_order=date_order,
         decimal_mark=decimal_mark,
         catalog=catalog,
+        pipeline={"paths": _here(pipeline, case), "follow": bool(pipeline) if pipeline or products else None},
         logs={"paths": _here(log, case)},
         database={"url": _here(db, case), "timezone": db_tz},
         index={"source": source, "as_of": as_of, "user": user, "ca_file": _here(ca_file, case), "cloud_id": cloud_id},
     )
-    result = api.audit(settings)
+    result = api.audit(settings, wait=wait)
     _finish(result, as_json, out, result.finding.found_something or bool(result.finding.keys("undecided")))
 
 
@@ -355,8 +376,10 @@ def review(
     ] = None,
     cutoff: Annotated[float | None, Option(min=1, metavar="SECONDS", help="When idle connections are cut.")] = None,
     db: Db = None,
+    db_tz: Annotated[str | None, _text("The zone of the watched column, for a margin.", "ZONE")] = None,
     case: CaseFile = None,
     lang: Lang = None,
+    out: Annotated[Path | None, _text("Write fix.patch to this folder.", "DIR")] = None,
     as_json: Json = False,
 ) -> None:
     """Check Logstash and HikariCP settings. Exits 1 if a rule fails or cannot be checked."""
@@ -368,10 +391,10 @@ def review(
             files,
             language=lang,
             pipeline={"paths": _here(files, case), "cutoff_seconds": cutoff},
-            database={"url": db},
+            database={"url": _here(db, case), "timezone": db_tz},
         )
     )
-    _finish(result, as_json, found=result.finding.found_something)
+    _finish(result, as_json, out, result.finding.found_something)
 
 
 @app.command()

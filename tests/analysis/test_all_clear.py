@@ -78,7 +78,7 @@ def test_an_input_that_ceases_while_its_log_goes_on_is_not_clear(tmp_path, shop)
         ('[DEBUG][logstash.filters.jdbcstreaming] config @tag_on_failure = ["_jdbcstreamingfailure"]', "clear"),
         ("[INFO ][logstash.outputs.elasticsearch][main] Failed to perform request {:message=>1}", "clear"),
         ("[WARN ][logstash.outputs.elasticsearch][main] Attempted to resurrect connection to dead ES", "not_proved"),
-        ("[WARN ][logstash.outputs.elasticsearch][main] Could not index event to Elasticsearch.", "not_proved"),
+        ("[WARN ][logstash.outputs.elasticsearch][main] Could not index event to Elasticsearch.", "findings"),
         ("[WARN ][logstash.filters.json][main] Error parsing json {:exception=>#<ParserError>}", "not_proved"),
         ("[INFO ][logstash.outputs.elasticsearch][main] Retrying individual bulk actions that failed", "not_proved"),
         ("[ERROR][logstash.filters.jdbc.readonlydatabase][main] Table 'shop.x' doesn't exist", "not_proved"),

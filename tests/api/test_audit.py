@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from idlegap import api
-from idlegap.analysis.audit import audit as analysis
+from idlegap.analysis.audit import against_catalogue as analysis
 from idlegap.analysis.audit.catalogue import KEY
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import STATES

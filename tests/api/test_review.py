@@ -5,7 +5,6 @@ import pytest
 
 from idlegap import api
 from idlegap.model.errors import IdlegapError
-from idlegap.runner.workspace import init
 from tests.support.running import CASES, SEEDS, case, write
 
 FIXED = (CASES / "reviews" / "fixed.conf").read_text()
@@ -159,20 +158,43 @@ def test_mangled_pipelines_give_an_answer_or_a_message(tmp_path):
     assert 30 < len(answers) < 75 * len(SEEDS) and any(answers)
 
 
-def test_init_from_a_pipeline_copies_the_settings_and_no_secret(tmp_path):
-    secrets = [
-        ("${DB_PASSWORD}", "first-secret"),
-        ("30000", "30000&password=second-secret&sslMode=verify-full"),
-        ("https://", "https://me:third-secret@"),
-    ]
-    path = changed(tmp_path, *secrets, ("%{id}", "p-%{id}"), ("* * * * *", "*/10 * * * *"))
-    init(tmp_path / "shop", pipeline=tmp_path / path)
-    made = api.load_case(tmp_path / "shop")
-    assert made.database.url == "mysql://sync@db.example:3306/shop?sslmode=verify-full"
-    assert (made.index.source, made.catalog.document_id, made.catalog.lag_seconds) == (
-        "https://search.example:9200/products",
-        ("p-%{id}",),
-        840,
+@pytest.mark.parametrize(
+    ("replacements", "expected"),
+    [
+        ([("%{id}", "%{ID}")], "bad_document_id"),
+        ([("%{id}", "%{[@metadata][key]}"), (GUARD, GUARD + ' mutate { copy => { "id" => "[@metadata][key]" } }')], ""),
+        ([(GUARD, GUARD + ' mutate { rename => { "id" => "key" } }')], "bad_document_id"),
+        ([("%{id}", "%{sku}"), (GUARD, GUARD + " grok {}")], ""),
+        ([('index => "products"', 'index => "products" action => "create"')], "bad_document_id"),
+        ([('"products"', '"products-%{{yyyy.MM}}"')], "dated_index"),
+        ([('"products"', '"p-%{+YYYY}"'), (GUARD, GUARD + ' date { match => ["created_at", "ISO8601"] }')], ""),
+        ([('=> "updated_at"', '=> "products.updated_at"')], "untracked_column"),
+        ([("?socketTimeout=30000\"", '" sequel_opts => { socketTimeout => 30000 }')], "no_socket_timeout"),
+        ([("?socketTimeout=30000\"", '" sequel_opts => { jdbc_properties => { socketTimeout => 30000 } }')], ""),
+        ([(GUARD, GUARD + ' if ["it\'s"] =~ /a\nb/ { mutate {} }')], ""),
+    ],
+)  # fmt: skip
+def test_rules_on_ids_indexes_and_drivers(tmp_path, replacements, expected):
+    assert rules(changed(tmp_path, *replacements)) == set(expected.split())
+
+
+@pytest.mark.parametrize(("options", "seconds"), [("", 2147483), (" sequel_opts => { timeout => 100 }", 100)])
+def test_logstash_sets_its_own_wait_timeout_for_a_mysql_url(tmp_path, mariadb, options, seconds):
+    path = changed(
+        tmp_path, (f'{URL}"', f'jdbc:mysql://db/shop?socketTimeout=1&sessionVariables=wait_timeout=5"{options}')
     )
-    assert made.path(made.catalog.lookups[0].source).read_text().endswith("product_id = :id\n")
-    assert not any("-secret" in one.read_text() for one in (tmp_path / "shop").rglob("*.*"))
+    found = api.review(case(pipeline={"paths": [path]}, database={"url": mariadb.url("mysql")})).finding
+    assert (found.cutoff_seconds, found.cutoff_from) == (seconds, "sequel")
+
+
+def test_advice_leaves_the_status_alone_and_one_idea_is_one_finding(tmp_path):
+    found = api.review(case(pipeline={"paths": [changed(tmp_path, (MARGIN, f"{MARGIN} AND active"))]})).finding
+    assert [(item.rule, item.names) for item in found.advice] == [
+        ("unwatched_table", ("variants",)),
+        ("no_deletes", ("active",)),
+    ]
+    assert found.status == "clear"
+    (finding,) = api.review(
+        case(pipeline={"paths": [changed(tmp_path, ("?socketTimeout=30000", ""))]})
+    ).finding.findings
+    assert (finding.rule, finding.severity, len(finding.places)) == ("no_socket_timeout", "may_hang", 2)

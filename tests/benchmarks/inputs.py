@@ -90,6 +90,29 @@ def load_rows(server, rows):
     return rows // 10_000
 
 
+PIPELINE = """
+input {
+  jdbc {
+    jdbc_connection_string => "jdbc:mariadb://db.example/shop"
+    use_column_value => true tracking_column => "updated_at" tracking_column_type => "timestamp"
+    statement => "SELECT id, name AS title, description, updated_at FROM products
+                  WHERE updated_at > :sql_last_value ORDER BY updated_at LIMIT 5000"
+  }
+}
+filter {
+  jdbc_streaming {
+    jdbc_connection_string => "jdbc:mariadb://db.example/shop"
+    statement => "SELECT sku, price, stock FROM variants WHERE product_id = :id"
+    parameters => { "id" => "id" }
+    target => "variants"
+  }
+  if "_jdbcstreamingfailure" in [tags] { drop {} }
+  mutate { rename => { "title" => "name" } }
+}
+output { elasticsearch { hosts => ["HOST"] index => "INDEX" document_id => "%{id}" } }
+"""
+
+
 def load_catalogue(server, index, products):
     server.run(
         "CREATE DATABASE shop",

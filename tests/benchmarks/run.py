@@ -107,6 +107,12 @@ def audit(folder, scale, with_baseline):
         first = measure("audit: idlegap, first run", ours, lambda text: len(json.loads(text)["products"]), planted)
         base = with_baseline and measure("audit: baseline", [*BASELINE, "audit", url, index], int, planted)
         measure("audit: idlegap, second run", ours, lambda text: len(json.loads(text)["products"]), planted, base)
+        host, name = index.rsplit("/", 1)
+        (folder / "shop.conf").write_text(inputs.PIPELINE.replace("HOST", host).replace("INDEX", name))
+        through = [IDLEGAP, "audit", "--pipeline", folder / "shop.conf", "--db", url, "--tz", "UTC", "--json"]
+        measure(
+            "audit: idlegap, through a pipeline", through, lambda text: len(json.loads(text)["products"]), planted, base
+        )
         if base:
             print(f"audit: the first run was {base / first:.1f} times as fast")
 

@@ -123,3 +123,11 @@ def test_every_result_of_the_example_shows_and_plots(tmp_path, language):
     )
     assert api.log_records(case)["text"].str.contains("Exception when").sum() == 18
     assert len(api.diagnose(case.changed(report={"week": "2026-W44", "earlier_logs": False})).failures) == 5
+
+
+def test_a_week_with_refused_documents_is_no_all_clear(report):
+    refusal = (
+        '[2026-11-11T09:03:00,120][WARN ][logstash.outputs.elasticsearch][main] Could not index event {:_id=>"7"}\n'
+    )
+    status, text = report(HEALTHY, log=refusal * 2)
+    assert (status, "Search refused 2 updates from the copier." in text) == ("findings", True)

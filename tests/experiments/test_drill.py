@@ -14,6 +14,7 @@ import tomli_w
 from idlegap import api
 from idlegap.analysis.proof import prove
 from idlegap.experiments.drill import plan, run
+from idlegap.experiments.drill.plan import plan_drill
 from idlegap.experiments.server import private_server
 from idlegap.experiments.shop import create_shop
 from idlegap.model.errors import IdlegapError
@@ -200,3 +201,14 @@ def test_what_counts_as_proof(change, gap):
     for outcome in ("failed", "void"):
         again = replace(before, time=after.time + timedelta(days=1), outcome=outcome)
         assert prove([before, again, after]).gap == "still_fails"
+
+
+@pytest.mark.parametrize(("options", "seconds"), [("", None), ("sequel_opts => { timeout => 20 }", 20)])
+def test_a_mysql_url_sets_the_servers_timeout_aside(tmp_path, staging, options, seconds):
+    lookup = f'filter {{ jdbc_streaming {{ jdbc_connection_string => "jdbc:mysql://db/shop" {options} }} }}'
+    settings = api.load_case(tmp_path, pipeline={"paths": [write(tmp_path / "a.conf", lookup)]})
+    if seconds is None:
+        with pytest.raises(IdlegapError, match="no short drill can fail"):
+            plan_drill(settings)
+    else:
+        assert (plan_drill(settings).wait_timeout, plan_drill(settings).idle_seconds) == (20, 24)

@@ -1,22 +1,20 @@
 """Which products are damaged now?"""
 
-import json
 import threading
-from collections.abc import Iterator
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, datetime
-from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from idlegap.analysis.audit import audit as analysis
-from idlegap.analysis.audit.catalogue import KEY, Catalogue, Children, build_catalogue, refuse_repeated_keys
-from idlegap.analysis.audit.judge import Judge
+from idlegap.analysis.audit.audit import with_unconfirmed
+from idlegap.analysis.audit.catalogue import KEY
 from idlegap.analysis.audit.ownership import with_foreign
-from idlegap.analysis.audit.reasons import healed, with_logs
+from idlegap.analysis.audit.reasons import healed_keys, with_logs
+from idlegap.api.catalogue_audit import audit_catalogue
 from idlegap.api.diagnoses import DiagnosisResult, context_from_logs
+from idlegap.api.references import Audited
 from idlegap.api.repair import Update, delete_requests, touch_statements, with_repair
 from idlegap.api.result import Result, csv_of, frame_of
 from idlegap.display import audit as display
@@ -26,23 +24,26 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import Audit, Product
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Input
+from idlegap.model.progress import progress
 from idlegap.model.secrets import MASK, is_secret_name, redact
-from idlegap.model.table import EXACT_JSON, Table, field_of
+from idlegap.model.sync.sync import Sync
+from idlegap.model.table import EXACT_JSON, Documents
 from idlegap.sources.database.queries import Queries
-from idlegap.sources.index.documents import read_documents
-from idlegap.sources.timed_tables import with_iso_times
+from idlegap.sources.index.documents import is_live, read_documents
+from idlegap.sources.pipelines.assembly import read_settings
+from idlegap.sources.pipelines.following import following, with_its_index
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+LOOKS_PER_LAG = 20  # each is a whole audit, so there are few
+
 
 class AuditResult(Result[Audit]):
-    def __init__(
-        self, finding: Audit, case: Case, documents: pl.DataFrame, catalogues: list[Catalogue], update: Update | None
-    ) -> None:
-        super().__init__("audit", finding, case, display.SECTIONS)
-        self._documents, self._catalogues, self._update = documents, catalogues, update
+    def __init__(self, audited: Audited, case: Case, updates: list[Update]) -> None:
+        super().__init__("audit", audited.finding, case, display.SECTIONS)
+        self._documents, self._versions, self._updates = audited.documents, audited.versions, updates
 
     @property
     def products(self) -> "pd.DataFrame":
@@ -53,37 +54,22 @@ class AuditResult(Result[Audit]):
         """One product's row beside its document. With no key, the worst one."""
         import pandas as pd
 
-        wanted = str(key) if key is not None else next((one.key for one in self.finding.products), None)
-        rows = list(self._side_by_side(wanted)) if wanted else []
+        wanted = str(key) if key is not None else next((product.key for product in self.finding.products), "")
+        sources = self._documents.filter(pl.col(KEY) == wanted)["source"]
+        rows = list(self._versions(wanted, EXACT_JSON.decode(sources[0]) if len(sources) else {}))
         if key is not None and not rows:
             raise IdlegapError(f"Neither the catalogue nor the index has the key '{key}'.")
         rows = [(name, _masked(name, ours), _masked(name, theirs)) for name, ours, theirs in rows]
         return pd.DataFrame(rows, columns=["field", "catalogue", "index"], dtype=object).set_index("field")
 
-    def _side_by_side(self, key: str) -> Iterator[tuple[str, Any, Any]]:
-        sources = self._documents.filter(pl.col(KEY) == key)["source"]
-        document = EXACT_JSON.decode(sources[0]) if len(sources) else {}
-        shown: set[str] = set()
-        for catalogue in self._catalogues:
-            for row in catalogue.frame.filter(pl.col(KEY) == key).iter_rows(named=True):
-                for one in catalogue.fields:
-                    shown.add(one.path.lower())
-                    yield one.label, row[one.column], field_of(document, one.path)
-                for lookup in catalogue.lookups:
-                    shown.add(lookup.path.lower())
-                    yield from _children_side_by_side(lookup, key, field_of(document, lookup.path))
-        for name, value in document.items():
-            if name.lower() not in shown:
-                yield name, None, json.dumps(value, default=str, ensure_ascii=False)
-
     def plot_damage(self, ax: "Axes | None" = None) -> "Axes":
-        return self._plot(lambda found: display.damage_chart(one.state for one in found.damaged), ax)
+        return self._plot(lambda found: display.damage_chart(product.state for product in found.damaged), ax)
 
     @property
     def repair_sql(self) -> str:
         """Statements that make the poller copy the damaged products again. idlegap never runs them."""
         with speaking(self.case.language, self.case.timezone):
-            return touch_statements(self.finding, self._update)
+            return touch_statements(self.finding, self._updates)
 
     def files(self) -> dict[str, str]:
         return {
@@ -99,68 +85,83 @@ def _masked(name: str, value: Any) -> Any:
     return redact(value) if isinstance(value, str) else value
 
 
-def _children_side_by_side(lookup: Children, key: str, held: Any) -> Iterator[tuple[str, Any, Any]]:
-    def in_order(items: list[Any], names: list[str]) -> list[list[Any]]:
-        return sorted(([field_of(item, name) for name in names] for item in items), key=lambda row: list(map(str, row)))
+def _followed(case: Case) -> tuple[Case, Sync, tuple[Input, ...]]:
+    from idlegap.api.pipeline_audit import refuse_what_cannot_be_audited
 
-    ours = in_order(lookup.frame.filter(pl.col(KEY) == key).to_dicts(), [one.column for one in lookup.fields])
-    theirs = in_order(held if isinstance(held, list) else [held], [one.path for one in lookup.fields])
-    for number, (row, item) in enumerate(zip_longest(ours, theirs, fillvalue=[None] * len(lookup.fields))):
-        for field, in_catalogue, in_index in zip(lookup.fields, row, item, strict=True):
-            yield f"{lookup.path}[{number}].{field.column}", in_catalogue, in_index
-
-
-def _catalogues(queries: Queries, case: Case) -> tuple[list[Catalogue], list[Input]]:
-    settings = case.catalog
-    if settings.document_id and len(settings.document_id) not in (1, len(settings.products)):
-        raise IdlegapError("Give one document id for all product statements, or one for each.")
-
-    def dated(table: Table, source: str) -> Table:
-        is_from_server = source.lower().endswith(".sql") and queries.session.dialect == "mysql"
-        return table if is_from_server else with_iso_times(table, case.date_order, settings.updated_at.lower())
-
-    catalogues, inputs = [], []
-    for number, source in enumerate(settings.products):
-        products = queries.table(source)
-        lookups = [(*queries.lookup(one, products), one.source) for one in settings.all_lookups]
-        template = settings.document_id[number % len(settings.document_id)] if settings.document_id else None
-        children = [(dated(table, name), lookup) for table, lookup, name in lookups]
-        catalogues.append(build_catalogue(dated(products, source), children, template, settings))
-        inputs += [products.origin, *(table.origin for table, _ in children)]
-    return catalogues, inputs
+    if not case.pipeline.paths:
+        raise IdlegapError("There is no pipeline to follow. Give paths under [pipeline] in case.toml.")
+    settings = read_settings(case.pipeline.paths, case.folder)
+    if settings.unreadable:
+        raise IdlegapError(f"{settings.unreadable[0].file}:{settings.unreadable[0].line}: that pipeline was not found.")
+    sync = Sync(settings.pipelines)
+    refuse_what_cannot_be_audited(sync)
+    case = following(case, sync)
+    if not case.database.url:
+        raise IdlegapError(
+            f"{sync.pollers[0].plugin.place}: its database is not one that idlegap reads, or its address needs a "
+            "variable that is not set. Give --db, or url under [database]."
+        )
+    return case, sync, settings.inputs
 
 
-def audit(case: Case, diagnosis: DiagnosisResult | None = None) -> AuditResult:
-    """The reasons for damage come from `diagnosis`, or else from the case's own logs, which are then diagnosed."""
-    settings = case.catalog
-    if not case.index.source:
-        raise IdlegapError("There is no index to audit. Give --index, or source under [index] in case.toml.")
-    if settings.all_lookups and not settings.products:
-        raise IdlegapError("Variants were given without their products. Give --products too.")
+def _audit_once(case: Case, sync: Sync | None, inputs: tuple[Input, ...]) -> tuple[Audited, list[Update]]:
     # Both are read at once, so that few edits fall between them.
     with Queries(case) as queries, ThreadPoolExecutor(1) as pool:
-        stop = threading.Event()
-        reading = pool.submit(read_documents, case.index.source, case, stop)
+        stop, source = threading.Event(), case.index.source
+        reading = pool.submit(read_documents, source, case, stop) if source else None
+
+        def read_index(written_to: list[str] | None = None) -> Documents:
+            if reading:
+                return reading.result()
+            own = with_its_index(case, sync.outputs[0], written_to) if sync and written_to else case
+            if not own.index.source:
+                raise IdlegapError("The index's address needs a variable that is not set. Give --index.")
+            return read_documents(own.index.source, own)
+
         try:
-            catalogues, inputs = _catalogues(queries, case)
-            documents = reading.result()
+            if sync:
+                from idlegap.api.pipeline_audit import audit_pipeline  # loads the reader of Ruby
+
+                audited, judge = audit_pipeline(sync, inputs, queries, read_index)
+            else:
+                audited, judge = audit_catalogue(queries, read_index)
         finally:
             stop.set()
-        if catalogues:
-            refuse_repeated_keys(catalogues, ", ".join(settings.products))
-        elif documents.frame.is_empty():
-            raise IdlegapError(f"{documents.origin.name}: the index has no documents, which proves nothing.")
-        frame = analysis.keyed(documents, catalogues, settings)
-        judge = Judge(settings, case.database_zone, documents.as_of, datetime.now(UTC))
-        found = analysis.audit(documents, frame, catalogues, case, judge, [documents.origin, *inputs])
-        found = with_foreign(found, frame, catalogues, settings)
-        found, update = with_repair(found, frame, catalogues, queries, judge)
-    found = analysis.with_unconfirmed(found, judge)
+        audited = replace(audited, finding=with_foreign(audited.finding, audited.documents, case.catalog))
+        found, updates = with_repair(audited, queries, judge)
+    return replace(audited, finding=with_unconfirmed(found, judge)), updates
+
+
+def _audit_until_settled(case: Case, sync: Sync | None, inputs: tuple[Input, ...]) -> tuple[Audited, list[Update]]:
+    if case.index.as_of or (case.index.source and not is_live(case.index.source, case)):
+        raise IdlegapError("Only a live index can be waited for, and not a dump or one with --as-of.")
+    lag = case.catalog.lag_seconds
+    deadline = time.monotonic() + lag
+    with progress("waiting for the copier", unit="looks") as bar:
+        while True:
+            is_last = time.monotonic() > deadline
+            audited, updates = _audit_once(case, sync, inputs)
+            if is_last or not audited.finding.keys("pending"):
+                return audited, updates
+            time.sleep(max(1, lag / LOOKS_PER_LAG))
+            bar.update()
+
+
+def audit(case: Case, diagnosis: DiagnosisResult | None = None, wait: bool = False) -> AuditResult:
+    """The reasons for damage come from `diagnosis`, or else from the case's own logs, which are then diagnosed.
+
+    With `wait`, it audits again until nothing is pending, or the lag has passed.
+    """
+    case, sync, inputs = _followed(case) if case.pipeline.follow else (case, None, ())
+    if not (sync or case.index.source):
+        raise IdlegapError("There is no index to audit. Give --index, or source under [index] in case.toml.")
+    audited, updates = (_audit_until_settled if wait else _audit_once)(case, sync, inputs)
+    found = audited.finding
     if context := context_from_logs(case, diagnosis):
         unread = (Unchecked("reasons_unknown", problem) for problem in context.unreadable)
         found = replace(
-            with_logs(found, context, settings),
-            healed=healed(found, context, catalogues, settings),
+            with_logs(found, context, case.catalog.lag_seconds),
+            healed=audited.names(healed_keys(found, context)),
             remarks=(*found.remarks, *unread),
         )
-    return AuditResult(found, case, frame, catalogues, update)
+    return AuditResult(replace(audited, finding=found), case, updates)

@@ -31,6 +31,10 @@ SAMPLES_OF_EACH_KIND = 10
 Compared = tuple[Comparison, pl.DataFrame]
 
 
+class NoRowsError(IdlegapError):
+    pass
+
+
 class ComparisonResult(Result[Comparison]):
     def __init__(self, finding: Comparison, case: Case, differences: pl.DataFrame) -> None:
         super().__init__("compare", finding, case, display.SECTIONS)
@@ -173,6 +177,22 @@ def _at_watermarks(queries: Queries, sources: tuple[str, str], polling: str, fou
     )
 
 
+def compare_in(queries: Queries, sources: tuple[str, str], watermarks: bool) -> Compared:
+    last_value = queries.case.comparison.last_value
+    polling = [name for name in filter(is_statement, sources) if WATERMARK in queries.statement(name).parameters]
+    found, differences = _compare_at(queries, sources, last_value)
+    if not (found.old_rows or found.new_rows):
+        raise NoRowsError(f"{sources[0]} and {sources[1]} both gave no rows, which proves nothing.")
+    if last_value or polling:
+        found = replace(found, last_value=last_value or queries.beginning(queries.statement(polling[0])))
+    if polling and all(map(is_statement, sources)):
+        if watermarks:
+            found = _at_watermarks(queries, sources, polling[0], found)
+        else:
+            found = replace(found, unchecked=(*found.unchecked, Unchecked("one_watermark", str(found.last_value))))
+    return found, differences
+
+
 def compare(case: Case, watermarks: bool | None = None) -> ComparisonResult:
     """A changed boundary shows only part of the way through, so statements are also compared from there.
 
@@ -187,17 +207,6 @@ def compare(case: Case, watermarks: bool | None = None) -> ComparisonResult:
         )
     if settings.tolerance and not settings.key:
         raise IdlegapError("A tolerance needs --key, to tell which rows to hold against each other.")
-    sources = settings.old, settings.new
     with Queries(case) as queries:
-        polling = [one for one in filter(is_statement, sources) if WATERMARK in queries.statement(one).parameters]
-        found, differences = _compare_at(queries, sources, settings.last_value)
-        if not (found.old_rows or found.new_rows):
-            raise IdlegapError(f"{settings.old} and {settings.new} both gave no rows, which proves nothing.")
-        if settings.last_value or polling:
-            found = replace(found, last_value=settings.last_value or queries.beginning(queries.statement(polling[0])))
-        if polling and all(map(is_statement, sources)):
-            if watermarks:
-                found = _at_watermarks(queries, sources, polling[0], found)
-            else:
-                found = replace(found, unchecked=(*found.unchecked, Unchecked("one_watermark", str(found.last_value))))
+        found, differences = compare_in(queries, (settings.old, settings.new), watermarks)
     return ComparisonResult(found, case, differences)

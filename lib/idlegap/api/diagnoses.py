@@ -16,7 +16,7 @@ from idlegap.display.as_json import plain
 from idlegap.display.blocks import Block, Code
 from idlegap.model.case import Case, Incidents
 from idlegap.model.errors import IdlegapError
-from idlegap.model.findings.diagnosis import Diagnosis, ErrorKind, Failure, Fit, Incident
+from idlegap.model.findings.diagnosis import Diagnosis, ErrorKind, Failure, Fit, Incident, Rejection, Stall
 from idlegap.model.observations import Kind
 from idlegap.sources.logs.reader import read_records
 from idlegap.sources.logs.walk import has_logs
@@ -58,6 +58,14 @@ class DiagnosisResult(Result[Diagnosis]):
     @property
     def failures(self) -> "pd.DataFrame":
         return frame_of(self.finding.failures, Failure)
+
+    @property
+    def rejected(self) -> "pd.DataFrame":
+        return frame_of(self.finding.rejected, Rejection)
+
+    @property
+    def stalls(self) -> "pd.DataFrame":
+        return frame_of(self.finding.stalls, Stall)
 
     @property
     def incidents(self) -> "pd.DataFrame":
@@ -127,6 +135,7 @@ class DiagnosisResult(Result[Diagnosis]):
     def files(self) -> dict[str, str]:
         return {
             "failures.csv": csv_of(self.finding.failures, Failure),
+            "rejected.csv": csv_of(self.finding.rejected, Rejection),
             "incidents.csv": csv_of(self.finding.incidents, Incident),
         }
 

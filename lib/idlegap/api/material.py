@@ -8,15 +8,16 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from idlegap.api.cases import pinned_period
+from idlegap.model.attempts import Edits
 from idlegap.model.case import Case
-from idlegap.model.errors import noted_in
+from idlegap.model.errors import IdlegapError, noted_in
 from idlegap.model.findings.diagnosis import Incident
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Evidence
-from idlegap.model.period import Period
+from idlegap.model.period import Period, moment_of
 from idlegap.model.seen import Seen
 from idlegap.model.table import Table
-from idlegap.model.times import NO_TIMES, Times
+from idlegap.sources.attempts.activity import has_blind_polls
 from idlegap.sources.attempts.logs import seen_in_logs
 from idlegap.sources.attempts.table import read_attempts, with_table
 from idlegap.sources.logs.reader import read_logs
@@ -31,7 +32,7 @@ class Material:
 
     evidence: Evidence
     attempts: pl.DataFrame | None
-    edits: Times
+    edits: Edits
     incidents: Sequence[Incident]
 
     def since(self, start: datetime) -> "Material":
@@ -79,7 +80,7 @@ def read_material(case: Case, partly: bool, attempts: Table | None = None) -> Ma
     # An index is audited after the period ends, so a log index is read through the next one.
     evidence = read_logs(case, period and replace(period, end=period.before(-1).end), partly)
     problems: list[str] | None = [] if partly else None
-    rows, edits, incidents, inputs = None, NO_TIMES, [], list(evidence.inputs)
+    rows, edits, incidents, inputs = None, Edits(), [], list(evidence.inputs)
     with noted_in(problems):
         if case.attempts.source:
             attempts = _table(case.attempts.source, case)
@@ -89,7 +90,7 @@ def read_material(case: Case, partly: bool, attempts: Table | None = None) -> Ma
     with noted_in(problems):
         if case.logs.edits:
             table = _table(case.logs.edits, case)
-            edits = read_edits(table, case).to_numpy()
+            edits = Edits(read_edits(table, case).to_numpy())
             inputs.append(table.origin)
     with noted_in(problems):
         if case.incidents.path:
@@ -97,4 +98,12 @@ def read_material(case: Case, partly: bool, attempts: Table | None = None) -> Ma
             incidents = read_incidents(table, case)
             inputs.append(table.origin)
     unchecked = (*evidence.unchecked, *(Unchecked("unreadable", problem) for problem in problems or ()))
+    if not case.logs.edits and (case.database.url or case.pipeline.follow) and has_blind_polls(evidence):
+        from idlegap.sources.database.last_edits import read_last_edits  # loads the SQL parser and the driver
+
+        try:
+            since = moment_of(evidence.table.select(pl.col("time").min()).item(), case.zone)
+            edits = Edits(read_last_edits(case, since), are_last_only=True)
+        except IdlegapError as error:  # the logs still say what failed
+            unchecked = (*unchecked, Unchecked("edits_unread", str(error)))
     return Material(replace(evidence, inputs=tuple(inputs), unchecked=unchecked), rows, edits, incidents)

@@ -1,25 +1,26 @@
 """The repair plan of an audit: what the table says of the damage, and the text for a person to read and run."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from textwrap import wrap
 
 import polars as pl
 
-from idlegap.analysis.audit.catalogue import KEY, Catalogue
+from idlegap.analysis.audit.catalogue import KEY
 from idlegap.analysis.audit.clock import clock_of
 from idlegap.analysis.audit.judge import Judge
-from idlegap.analysis.audit.reasons import with_table
 from idlegap.analysis.audit.repair import needs_a_copy, plan_repair
 from idlegap.analysis.audit.values import moment_of
+from idlegap.api.orphans import with_orphans_told
+from idlegap.api.references import Audited, Feed
 from idlegap.display.repair import clock_text, repair_sentences
 from idlegap.model.edit_times import EditClock
 from idlegap.model.errors import IdlegapError
-from idlegap.model.findings.audit import Audit, NoPlan
-from idlegap.model.table import EXACT_JSON, NUMBER, field_of
-from idlegap.sources.database.origin import Origin, edit_column, find_origin, still_in_table
+from idlegap.model.findings.audit import Audit, NoPlan, Product
+from idlegap.model.table import EXACT_JSON, field_of
+from idlegap.sources.database.origin import Origin, edit_column, find_origin
 from idlegap.sources.database.present import present_as, while_it_holds
 from idlegap.sources.database.queries import Queries
 from idlegap.sources.database.statement import literal, quoted_name
@@ -30,19 +31,12 @@ KEYS_SAMPLED = 200  # of the catalogue's, which must all be in the table that th
 
 @dataclass(frozen=True)
 class Update:
-    """How to move a product's edit time."""
+    """How to move the edit time of some products."""
 
     origin: Origin
     clock: EditClock
     dialect: str
-
-
-def _ids_that_are_keys(found: Audit, documents: pl.DataFrame, keys: pl.Series) -> list[str]:
-    """The orphans that the table can speak for: ids in this index are its keys, and theirs are of the same kind."""
-    if 2 * documents["id"].is_in(keys.implode()).sum() < min(len(documents), len(keys)):
-        return []
-    orphans = documents.filter(pl.col(KEY).is_in(found.keys("orphaned")) & (pl.col("id") == pl.col(KEY)))[KEY]
-    return (orphans.filter(orphans.str.contains(NUMBER)) if keys.str.contains(NUMBER).all() else orphans).to_list()
+    products: list[Product]
 
 
 def _written_times(found: Audit, documents: pl.DataFrame, rows: pl.DataFrame, judge: Judge) -> dict[str, datetime]:
@@ -55,42 +49,53 @@ def _written_times(found: Audit, documents: pl.DataFrame, rows: pl.DataFrame, ju
     return {key: moment for key, stamp in stamps if (moment := moment_of(stamp, judge.zone))}
 
 
-def _ask_the_table(
-    found: Audit, documents: pl.DataFrame, catalogues: Sequence[Catalogue], queries: Queries, judge: Judge
-) -> tuple[Audit, Update | NoPlan]:
-    case = queries.case
-    if not case.database.url:
-        return found, "no_database"
-    if not catalogues or case.catalog.key.lower() not in catalogues[0].frame.columns:
-        return found, "no_table"
-    rows = catalogues[0].frame.select(KEY, row_key=case.catalog.key.lower())
-    origin = find_origin(queries, rows["row_key"].gather_every(len(rows) // KEYS_SAMPLED + 1).drop_nulls().to_list())
-    if origin is None:
-        return found, "no_table"
-    if orphans := _ids_that_are_keys(found, documents, rows["row_key"]):
-        found = with_table(found, set(orphans), still_in_table(queries, origin, orphans), judge)
-    has_keys = not case.catalog.document_id or all(product.row_key for product in needs_a_copy(found))
-    if not (origin.updated_at and has_keys):
-        return found, "no_table"
+def _update(
+    feed: Feed, origin: Origin | None, audited: Audited, queries: Queries, judge: Judge
+) -> Update | NoPlan | None:
+    """None where none of its products needs a copy."""
+    wanted = {product.key: product for product in needs_a_copy(audited.finding)}
+    own = feed.keys.filter(pl.col(KEY).is_in(list(wanted)))
+    in_statement = set(own[KEY])
+    if not (origin and origin.updated_at) or own["row_key"].has_nulls():
+        return "no_table" if len(own) else None
+    # The statement holds these back, but the table has them.
+    others = (product for key, product in wanted.items() if key not in in_statement and product.row_key)
+    held_back = list(others) if len(audited.feeds) == 1 else []
+    products = [*(replace(wanted[key], row_key=row_key) for key, row_key in own.rows()), *held_back]
+    if not products:
+        return None
     column = edit_column(queries, origin)
-    newest_rows = rows.filter(pl.col("row_key").is_in(list(column.newest)))
-    clock = clock_of(column, _written_times(found, documents, newest_rows, judge), case)
-    return found, clock if isinstance(clock, str) else Update(origin, clock, queries.session.dialect)
+    newest_rows = feed.keys.filter(pl.col("row_key").is_in(list(column.newest)))
+    clock = clock_of(column, _written_times(audited.finding, audited.documents, newest_rows, judge), queries.case)
+    return clock if isinstance(clock, str) else Update(origin, clock, queries.session.dialect, products)
 
 
-def with_repair(
-    found: Audit, documents: pl.DataFrame, catalogues: Sequence[Catalogue], queries: Queries, judge: Judge
-) -> tuple[Audit, Update | None]:
+def _ask_the_tables(audited: Audited, queries: Queries, judge: Judge) -> tuple[Audit, list[Update | NoPlan | None]]:
+    if not (queries.case.database.url and audited.feeds):
+        return audited.finding, ["no_table" if queries.case.database.url else "no_database"]
+    origins = []
+    for feed in audited.feeds:
+        some_keys = feed.keys["row_key"].gather_every(len(feed.keys) // KEYS_SAMPLED + 1).drop_nulls().to_list()
+        origins.append(find_origin(queries, feed.poller, feed.key_column, some_keys))
+    audited = replace(audited, finding=with_orphans_told(audited, origins, queries, judge))
+    pairs = zip(audited.feeds, origins, strict=True)
+    return audited.finding, [_update(feed, origin, audited, queries, judge) for feed, origin in pairs]
+
+
+def with_repair(audited: Audited, queries: Queries, judge: Judge) -> tuple[Audit, list[Update]]:
+    found, problem = audited.finding, ""
     if not found.damaged:
-        return found, None
-    problem = ""
+        return found, []
     try:
-        found, update = _ask_the_table(found, documents, catalogues, queries, judge)
+        found, answers = _ask_the_tables(audited, queries, judge)
     except IdlegapError as error:  # the damage stands without a plan
-        update, problem = "error", str(error)
-    deletable = set(documents.filter(pl.col(KEY).is_in(found.keys("orphaned"))).drop_nulls(["index", "id"])[KEY])
-    repair = plan_repair(found, deletable, update if isinstance(update, str) else None, problem)
-    return replace(found, repair=repair), None if isinstance(update, str) else update
+        answers, problem = ["error"], str(error)
+    updates = [answer for answer in answers if isinstance(answer, Update)]
+    no_plan: NoPlan = next((answer for answer in answers if isinstance(answer, str)), "no_table")
+    orphans = audited.documents.filter(pl.col(KEY).is_in(found.keys("orphaned")))
+    copied = {product.key for update in updates for product in update.products}
+    repair = plan_repair(found, copied, set(orphans.drop_nulls(["index", "id"])[KEY]), no_plan, problem)
+    return replace(found, repair=repair), updates
 
 
 def _comment(sentences: Sequence[str]) -> list[str]:
@@ -98,21 +103,21 @@ def _comment(sentences: Sequence[str]) -> list[str]:
     return [f"-- {line}" for sentence in sentences for line in wrap(" ".join(sentence.split()), 110)]
 
 
-def touch_statements(found: Audit, update: Update | None) -> str:
+def _statements(update: Update) -> Iterator[str]:
+    origin, clock, dialect = update.origin, update.clock, update.dialect
+    edited, condition = quoted_name(str(origin.updated_at)), while_it_holds(clock, dialect)
+    start = f"UPDATE {origin.quoted_table} SET {edited} = {present_as(clock, dialect)} WHERE {quoted_name(origin.key)}"
+    end = f" AND {condition};" if condition else ";"
+    row_keys = dict.fromkeys(product.row_key or product.key for product in update.products)
+    keys = [literal(key, origin.key_is_number, dialect) for key in sorted(row_keys, key=lambda key: (len(key), key))]
+    for first in range(0, len(keys), KEYS_PER_STATEMENT):
+        yield f"{start} IN ({', '.join(keys[first : first + KEYS_PER_STATEMENT])}){end}"
+
+
+def touch_statements(found: Audit, updates: Sequence[Update]) -> str:
     lines = _comment(repair_sentences(found))
-    if update and found.repair.copied_again:
-        origin, clock, dialect = update.origin, update.clock, update.dialect
-        lines += _comment(clock_text(clock))
-        edited, condition = quoted_name(str(origin.updated_at)), while_it_holds(clock, dialect)
-        start = (
-            f"UPDATE {origin.quoted_table} SET {edited} = {present_as(clock, dialect)} WHERE {quoted_name(origin.key)}"
-        )
-        end = f" AND {condition};" if condition else ";"
-        keys = [
-            literal(product.row_key or product.key, origin.key_is_number, dialect) for product in needs_a_copy(found)
-        ]
-        for first in range(0, len(keys), KEYS_PER_STATEMENT):
-            lines.append(f"{start} IN ({', '.join(keys[first : first + KEYS_PER_STATEMENT])}){end}")
+    for update in updates:
+        lines += [*_comment(clock_text(update.clock)), *_statements(update)]
     return "\n".join(lines) + "\n"
 
 

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from idlegap.analysis.review import rules
 from idlegap.analysis.review.cutoff import CutoffEvidence, review_against
-from idlegap.analysis.review.polling import Polling
+from idlegap.analysis.review.mends import Fault, Subject
+from idlegap.analysis.review.rules import findings_of
 from idlegap.analysis.watermark import Poller, study
 from idlegap.api.cases import pinned_period
 from idlegap.api.diagnoses import DiagnosisResult, context_from_logs
+from idlegap.api.patches import patch_for
 from idlegap.api.result import Result, frame_of
 from idlegap.display import review as review_display
 from idlegap.display import watermark as watermark_display
@@ -17,12 +18,15 @@ from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.review import Finding, Margin, Review, WatermarkStudy
 from idlegap.model.findings.status import Unchecked
-from idlegap.model.pipeline import plugins
+from idlegap.model.sync.facts import Facts
+from idlegap.model.sync.sync import Sync
 from idlegap.sources.database.address import Address
+from idlegap.sources.database.facts import facts_of
 from idlegap.sources.database.queries import Queries, is_server
 from idlegap.sources.logs.reader import read_logs
 from idlegap.sources.logs.walk import has_logs
 from idlegap.sources.pipelines.assembly import read_settings
+from idlegap.sources.pipelines.following import following, pipelines_sync
 from idlegap.sources.saved import load_experiments
 from idlegap.sources.timed_tables import read_changes
 
@@ -32,6 +36,13 @@ if TYPE_CHECKING:
 
 
 class ReviewResult(Result[Review]):
+    def __init__(self, finding: Review, case: Case, patch: str) -> None:
+        super().__init__("review", finding, case, review_display.SECTIONS)
+        self.patch = patch  # empty where nothing can be mended
+
+    def files(self) -> dict[str, str]:
+        return {"fix.patch": self.patch}
+
     @property
     def findings(self) -> "pd.DataFrame":
         return frame_of(self.finding.findings, Finding)
@@ -53,28 +64,44 @@ def review(case: Case, diagnosis: DiagnosisResult | None = None) -> ReviewResult
     """The cut-off comes from `diagnosis`, or else from the case's own logs, which are then diagnosed."""
     if not case.pipeline.paths:
         raise IdlegapError("There is nothing to review. Give pipeline files, or paths under [pipeline] in case.toml.")
-    settings, url = read_settings(case.pipeline.paths, case.folder), case.database.url
-    probes = load_experiments(case.folder).probes if case.file else ()
+    stated_zone, followed = case.database.timezone, following(case, pipelines_sync(case))
+    probes, url = load_experiments(case.folder).probes if case.file else (), followed.database.url
     known = CutoffEvidence(
         given=case.pipeline.cutoff_seconds,
         diagnosis=context_from_logs(case, diagnosis),
         probe=probes[-1] if probes else None,
         wait_timeout=server_state(Address.parse(url))["wait_timeout"] if url and is_server(url) else None,
     )
-    return ReviewResult("review", review_against(settings, known), case, review_display.SECTIONS)
+    with Queries(followed) as queries:
+        asked: dict[str | None, Facts] = {}
+
+        def subject_of(changed: dict[str, str]) -> Subject:
+            settings = read_settings(case.pipeline.paths, case.folder, changed)
+            sync, facts = Sync(settings.pipelines), {}
+            needs_key = not all(output.get("document_id") for output in sync.outputs)
+            for reader in (*sync.pollers, *sync.lookups) if url else ():
+                if reader.statement not in asked:
+                    asked[reader.statement] = facts_of(reader, queries, needs_key)
+                facts[reader.plugin] = asked[reader.statement]
+            return Subject(settings, sync, facts, stated_zone)
+
+        def reviewer(changed: dict[str, str]) -> tuple[Subject, list[Fault]]:
+            subject = subject_of(changed)
+            return subject, review_against(subject, known)[1]
+
+        subject = subject_of({})
+        found, faults = review_against(subject, known)
+        patched = patch_for(subject, faults, reviewer, queries)
+    return ReviewResult(replace(found, findings=findings_of(patched.faults), patch=patched.summary), case, patched.text)
 
 
 def _poller(case: Case) -> tuple[Poller, list[Unchecked]]:
     """The least protected of the pipeline's pollers, and those whose statements could not be followed."""
-    pipelines = read_settings(case.pipeline.paths, case.folder).pipelines if case.pipeline.paths else ()
-    pollers, unknown = [], []
-    for plugin in (plugin for pipeline in pipelines for plugin in plugins(pipeline.inputs, "jdbc")):
-        polling = rules.polling_of(plugin)
-        if isinstance(polling, Polling):
-            pollers.append(Poller(polling.margin_seconds, polling.look_back_seconds, not polling.tracks_column))
-        elif polling is not None:
-            unknown.append(Unchecked("poller_unknown", f"{plugin.file}:{plugin.line}"))
-    weakest = min(pollers, key=lambda one: (not one.by_clock, (one.margin or 0) + one.look_back), default=Poller())
+    sync = pipelines_sync(case)
+    pollings = (poller.polling for poller in sync.pollers if poller.polling)
+    pollers = [Poller(own.margin_seconds, own.look_back_seconds, not own.tracks_column) for own in pollings]
+    unknown = [Unchecked("poller_unknown", poller.plugin.place) for poller in sync.pollers if poller.obstacle]
+    weakest = min(pollers, key=lambda own: (not own.by_clock, (own.margin or 0) + own.look_back), default=Poller())
     given = case.watermark.margin_seconds
     return (weakest if given is None else replace(weakest, margin=given)), unknown
 

@@ -21,6 +21,7 @@ from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.week import Check, Entry, Findings, Week
 from idlegap.sources.logs.walk import has_logs
+from idlegap.sources.pipelines.following import pipelines_sync, with_its_catalog
 from idlegap.sources.saved import load, load_experiments
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def commands_for(case: Case) -> list[Check]:
     """Those whose inputs the case gives."""
     given: dict[Check, object] = {
         "diagnose": has_evidence(case) or case.incidents.path,
-        "audit": case.index.source,
+        "audit": case.index.source or case.pipeline.follow,
         "review": case.pipeline.paths,
         "watermark": case.watermark.changes or case.watermark.binlog_table or has_logs(case),
         "compare": case.comparison.old or case.comparison.new,
@@ -82,6 +83,8 @@ def weekly(case: Case, findings_file: str = "") -> WeekResult:
     period = period_of(case)
     case = with_changes(case, report={"since": period.start.date(), "until": period.last_day})
     findings = load(Path(findings_file), Findings) if findings_file else _findings(case)
+    if case.pipeline.follow and not {"audit", "review"} <= set(findings.failed):
+        case = with_its_catalog(case, pipelines_sync(case))
     files = (history_file(case, period.before(steps).name) for steps in range(TREND_PERIODS + 1))
     history = {path.stem: load(path, Entry) for path in files if path.exists()}
     versions = {"idlegap": version("idlegap"), "Python": platform.python_version(), "Polars": version("polars")}

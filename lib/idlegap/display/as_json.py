@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from idlegap.display.patch import advice_text, question_text
 from idlegap.display.review import message, obstacle_text
 from idlegap.display.unchecked import unchecked_text
 from idlegap.model.findings.audit import STATES, Audit
@@ -34,8 +35,12 @@ def as_json(finding: object) -> dict[str, Any]:
         case Audit():
             return {state: finding.keys(state) for state in STATES} | fields
         case Review():
-            for one in fields["findings"]:
-                one["message"] = message(one["rule"], finding.cutoff_seconds)
-            for one in fields["not_checked"]:
-                one["message"] = obstacle_text(one["obstacle"])
+            for found in fields["findings"]:
+                found["message"] = message(found["rule"], finding.cutoff_seconds)
+                for place in found["places"]:
+                    place["asks"] = place["question"] and question_text(place["question"])
+            for rule in fields["not_checked"]:
+                rule["message"] = obstacle_text(rule["obstacle"])
+            for item, advice in zip(fields["advice"], finding.advice, strict=True):
+                item["message"] = advice_text(advice)
     return fields

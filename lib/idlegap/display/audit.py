@@ -9,7 +9,7 @@ from idlegap.display.comparison import other_reading
 from idlegap.display.language import _, ngettext
 from idlegap.display.repair import repair_sentences
 from idlegap.display.unchecked import unchecked_blocks
-from idlegap.model.findings.audit import STATES, Audit, Reason, State
+from idlegap.model.findings.audit import STATES, Audit, Product, State
 from idlegap.model.findings.comparison import OtherReading
 
 
@@ -39,19 +39,27 @@ def state_meaning(state: State) -> str:
     }[state]
 
 
-def _reason(reason: Reason | None) -> str | None:
-    return (
-        reason
-        and {
-            "overwritten": _("overwritten by a failed lookup"),
-            "dropped": _("dropped after a failed lookup, and never fetched again"),
-            "not_polled": _("edited with no failure logged: the watermark missed it"),
-            "variant_only": _("only its variants differ, and no edit of the product carried them"),
-            "deleted": _("deleted from the table"),
-            "filtered_out": _("still in the table; the statement leaves it out"),
-            "foreign": _("unlike this catalogue's documents; it may be something else"),
-        }[reason]
-    )
+def reason_text(product: Product) -> str | None:
+    if product.state in ("pending", "undecided"):
+        return None
+    tables = product.detail
+    return {
+        None: _("no reason is shown"),
+        "overwritten": _("overwritten by a failed lookup"),
+        "dropped": _("dropped after a failed lookup, and never fetched again"),
+        "rejected": _("the index refused it: {reason}", reason=product.detail),
+        "stalled": _("edited while the polls are failing"),
+        "not_polled": _("edited, with no failure or refusal logged: the watermark may have passed it"),
+        "variant_only": _("an edit to {tables}, which the watermark does not see", tables=tables)
+        if tables
+        else _("only its variants differ, and no edit of the product carried them"),
+        "unwatched_table": _("an edit to {tables}, which the watermark does not see", tables=tables),
+        "deleted": _("deleted from the table, which polling cannot see"),
+        "not_deleted": _("the pipeline should have deleted it"),
+        "deactivated": _("the pipeline now leaves it out, and nothing deletes its document"),
+        "filtered_out": _("still in the table; the statement leaves it out"),
+        "foreign": _("unlike this catalogue's documents; it may be something else"),
+    }[product.reason]
 
 
 def _headline(found: Audit) -> str:
@@ -75,8 +83,8 @@ def summary(found: Audit) -> list[Block]:
     rows = ((state_name(state), len(keys), state_meaning(state)) for state in STATES if (keys := found.keys(state)))
     mapping = [
         _(
-            "The field {field} differs in {n} products: likely a difference of mapping. Use rename or ignore if it "
-            "is intended.",
+            "The field {field} differs in {n} products, and one conversion explains them all, such as another name, "
+            "unit or zone. Use rename or ignore if it is intended.",
             field=field,
             n=n,
         )
@@ -122,8 +130,8 @@ def damage_chart(states: Iterable[State]) -> Chart | None:
 
 def products(found: Audit) -> list[Block]:
     rows = (
-        (one.key, one.name, state_name(one.state), ", ".join(one.fields) or None, _reason(one.reason), one.since)
-        for one in found.products[:30]
+        (item.key, item.name, state_name(item.state), ", ".join(item.fields) or None, reason_text(item), item.since)
+        for item in found.products[:30]
     )
     chart = damage_chart(one.state for one in found.damaged)
     headers = (_("Key"), _("Product"), _("State"), _("Fields"), _("Why"), _("Since"))
@@ -147,7 +155,7 @@ def next_step(found: Audit) -> list[Block]:
         return []
     steps = _(
         "Save a snapshot, since a repair erases the evidence. Then read and run the repair plan (--out writes it), and "
-        "audit again."
+        "audit again with --wait."
     )
     has_plan = found.repair.copied_again or found.repair.deleted
     return [" ".join(repair_sentences(found)), steps if has_plan else ""]

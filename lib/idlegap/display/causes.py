@@ -233,14 +233,18 @@ def next_experiment(diagnosis: Diagnosis) -> str:
         return _("Give the log of Logstash or of the application: only it shows which operations failed.")
     if any(stall.end is None for stall in diagnosis.stalls):
         return _("Mend the error that makes the polls fail, then run `idlegap audit`.")
+    if diagnosis.rejected:
+        return _("Mend the index's mapping or the rows that it refuses, then run `idlegap audit` to list the products.")
+    if diagnosis.is_untracked:
+        return _("Run `idlegap review` on the pipeline, which mends its tracking column.")
     if lead.edits_doubt and lead.edits_doubt.could_hide_damage:
         return _("Give the edits' time zone, or a table that holds every edit, and diagnose again.")
     if not lead.successes:
         if lead.kind == "application":
             return _("Give a source of successes: the access log, a table of attempts (--attempts), or --success.")
         return _(
-            "Give a source of successful lookups: Logstash's INFO log with a column watermark, a table of edit times "
-            "(--edits), or --success."
+            "Give a source of successful lookups: Logstash's INFO log with a column watermark, a case with the "
+            "pipeline and its database, a table of edit times (--edits), or --success."
         )
     if lead.cause == "none":
         return _("Run `idlegap drill` on staging to see whether a longer gap than these would fail.")

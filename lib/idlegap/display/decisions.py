@@ -85,6 +85,14 @@ def decision(concern: Concern, week: Week) -> Decision:
             time = duration(max(count, SHORTEST_STALL_SECONDS))
             finding = _("The copier could not read the catalogue for {time}, and copied nothing.", time=time)
             return Decision(finding, _("Mend the error that the analysts' notes name."), engineering)
+        case "rejected":
+            finding = ngettext(
+                "Search refused {n} update from the copier.", "Search refused {n} updates from the copier.", count
+            )
+            return Decision(finding, _("Mend the error that the analysts' notes name."), engineering)
+        case "untracked":
+            finding = _("The copier cannot record what it has copied, so it copies the same products again and again.")
+            return Decision(finding, _("Mend the error that the analysts' notes name."), engineering)
         case "failures":
             finding = ngettext("{n} failure in this period.", "{n} failures in this period.", count)
             return Decision(finding, _about_failures(week), engineering)
@@ -107,7 +115,12 @@ def decision(concern: Concern, week: Week) -> Decision:
             finding = ngettext(
                 "{n} setting leaves the pipeline exposed.", "{n} settings leave the pipeline exposed.", count
             )
-            return Decision(finding, _("Apply the prepared settings."), engineering)
+            patch = week.findings.review.patch if week.findings.review else None
+            is_prepared = patch is not None and not patch.left
+            action = (
+                _("Apply the prepared settings.") if is_prepared else _("Change them; the analysts' notes say how.")
+            )
+            return Decision(finding, action, engineering)
         case "faulty_watermark":
             finding = _("The copier's record of what it has copied is faulty, so edits may be skipped.")
             return Decision(finding, find_the_cause, engineering)

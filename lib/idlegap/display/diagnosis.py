@@ -1,5 +1,7 @@
 """The sections of a diagnosis."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable
 
 from idlegap.display.blocks import Block, Verdict, grid, inputs_grid
@@ -20,7 +22,7 @@ from idlegap.display.causes import (
 from idlegap.display.diagnosis_charts import attempts_chart, causes_chart, gap_chart, hour_chart, weekday_chart
 from idlegap.display.language import _, duration, listed, ngettext, odds, percent
 from idlegap.display.unchecked import unchecked_blocks
-from idlegap.model.findings.diagnosis import Connection, Diagnosis, ErrorKind, Fit, Stall
+from idlegap.model.findings.diagnosis import Connection, Diagnosis, ErrorKind, Fit, Rejection, Stall, Untracked
 
 MOST_ERRORS_SHOWN = 10
 
@@ -29,6 +31,34 @@ def stall_text(stall: Stall) -> str:
     if stall.end:
         return _("Polls failed from {start} to {end}, so nothing was copied.", start=stall.start, end=stall.end)
     return _("Polls have failed since {start}, so nothing is being copied.", start=stall.start)
+
+
+def _untracked_text(warning: Untracked) -> str:
+    if warning.goes_on:
+        return _(
+            "Since {start}, Logstash has not found its tracking column {name} in the rows, so the watermark "
+            "stands still.",
+            start=warning.first,
+            name=warning.column,
+        )
+    return _(
+        "From {start} to {end}, Logstash did not find its tracking column {name} in the rows.",
+        start=warning.first,
+        end=warning.last,
+        name=warning.column,
+    )
+
+
+def _rejections(found: Diagnosis) -> list[Block]:
+    """One row for each reason, less the id that it may quote."""
+    alike: dict[str, list[Rejection]] = defaultdict(list)
+    for rejection in found.rejected:
+        alike[re.sub(r" in document with id .*|^\[\d+:\d+\] |^\[[^\]]*\]: ", "", rejection.reason)].append(rejection)
+    rows = (
+        (reason or _("no reason is shown"), len(own), own[0].time, own[-1].time, own[-1].key)
+        for reason, own in sorted(alike.items(), key=lambda pair: -len(pair[1]))
+    )
+    return grid((_("Refused for"), _("Count"), _("First"), _("Last"), _("Latest key")), rows)
 
 
 def _failure_counts(found: Diagnosis) -> list[str]:
@@ -76,6 +106,11 @@ def _headline(found: Diagnosis) -> str:
     lead, said = found.lead, []
     if found.stalls:
         said.append(stall_text(max(found.stalls, key=lambda stall: (stall.end is None, stall.span.seconds))))
+    if found.rejected:
+        said.append(
+            ngettext("The index refused {n} document.", "The index refused {n} documents.", len(found.rejected))
+        )
+    said += [_untracked_text(warning) for warning in found.untracked if warning.goes_on][:1]
     if found.failures:
         said += _failure_counts(found)
     if found.failed_lookups:
@@ -102,6 +137,8 @@ def summary(found: Diagnosis) -> list[Block]:
         Verdict(_headline(found), found.status),
         *unchecked_blocks(found.unchecked),
         *grid((_("Pipeline"), _("Failing from"), _("Until"), _("Polls"), _("Why")), stalls),
+        *_rejections(found),
+        *(_untracked_text(warning) for warning in found.untracked if not warning.goes_on),
         " ".join([*how_sure(lead), *stopped]),
     ]
     if lead.cutoff_seconds and lead.dead_connection is not False:

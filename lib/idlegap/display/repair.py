@@ -25,9 +25,8 @@ def _no_plan_text(repair: Repair) -> str:
         case "error":
             return _("the table could not be read ({problem})", problem=repair.problem)
     return _(
-        "no table was found in which each product is one row with the watched edit time; give one "
-        "product statement, and set table, key and updated_at under "
-        "[catalog]"
+        "no table was found in which each product is one row with the watched edit time; have your application save "
+        "them again, or set table, key and updated_at under [catalog]"
     )
 
 

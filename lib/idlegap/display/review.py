@@ -5,13 +5,26 @@ from collections.abc import Callable
 from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Code, Verdict, grid, inputs_grid
 from idlegap.display.language import _, duration, ngettext
+from idlegap.display.patch import advice_text, patch_blocks, question_text
 from idlegap.display.unchecked import unchecked_blocks
-from idlegap.model.findings.review import Obstacle, Review, Rule
+from idlegap.model.findings.review import Finding, Obstacle, Review, Rule, Severity
 
 
 def message(rule: Rule, cutoff_seconds: float) -> str:
     cutoff = duration(cutoff_seconds)
     return {
+        "invalid_statement": _("The database refuses this statement, so it copies nothing."),
+        "bad_document_id": _("The document id names a field that the event lacks, or the output refuses every edit."),
+        "unordered_aggregate": _(
+            "The rows of one product may not arrive together, and a part of it then replaces the whole."
+        ),
+        "shared_watermark_file": _(
+            "Inputs keep their watermarks in one file, so after a restart one resumes from another's."
+        ),
+        "dated_index": _("The index's name holds a date, so an edit on a later day leaves the older document behind."),
+        "untracked_column": _(
+            "The tracked column is not in the rows under the name that Logstash gives it, so the watermark never moves."
+        ),
         "no_validation": _("The lookup does not validate its connection, so its first use after a cut fails."),
         "validation_above_cutoff": _(
             "Validation starts only after a gap that is not below the cut-off of {cutoff}, so shorter gaps still fail.",
@@ -63,6 +76,9 @@ def summary(found: Review) -> list[Block]:
         "measured": _("the lowest that the measurements allow"),
         "at_most": _("it may be far lower: no idle connection was seen to survive"),
         "url": _("from the connection's URL"),
+        "sequel": _(
+            "Logstash sets it for a jdbc:mysql: URL, whatever the server's wait_timeout; suspect the network first"
+        ),
         "server": _("the server's wait_timeout"),
         "default": _("the default wait_timeout; a network limit may be shorter"),
     }
@@ -110,12 +126,26 @@ def timers_chart(found: Review) -> Chart:
     )
 
 
-def findings(found: Review) -> list[Block]:
+def severity_name(severity: Severity) -> str:
+    return {"loses_data": _("Loses data"), "fails": _("Causes failures"), "may_hang": _("Minor")}[severity]
+
+
+def _finding(finding: Finding, cutoff_seconds: float) -> list[Block]:
+    places = ", ".join(dict.fromkeys(f"{place.file}:{place.line}" for place in finding.places))
+    details = "; ".join(dict.fromkeys(place.detail for place in finding.places if place.detail))
+    words = f"{severity_name(finding.severity)}: {message(finding.rule, cutoff_seconds)}"
+    questions = dict.fromkeys(place.question for place in finding.places if place.question)
     return [
-        block
-        for one in found.findings
-        for block in (f"{one.file}:{one.line} [{one.rule}] {message(one.rule, found.cutoff_seconds)}", Code(one.fix))
+        f"{places} [{finding.rule}] {words}" + (f" ({details})" if details else ""),
+        Code(finding.fix),
+        *map(question_text, questions),
     ]
+
+
+def findings(found: Review) -> list[Block]:
+    advice = [f"{item.file}:{item.line} [{item.rule}] {advice_text(item)}" for item in found.advice]
+    own = (block for finding in found.findings for block in _finding(finding, found.cutoff_seconds))
+    return [*own, *patch_blocks(found.patch), *advice]
 
 
 def limits(found: Review) -> list[Block]:

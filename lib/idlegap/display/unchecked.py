@@ -61,7 +61,10 @@ def unchecked_text(item: Unchecked) -> str:
                 "and that they hold every edit, not just each row's last."
             )
         case "last_edits_only":
-            return _("Some failures follow none of the edits. With edits missing, the cut-off has no lower bound.")
+            return _(
+                "Some edits are not known, as when a table keeps only each row's last. The cut-off then has no lower "
+                "bound, and calm proves no fix."
+            )
         case "no_catalogue":
             return _(
                 "Without a catalogue, stale, missing and orphaned products cannot be seen, nor whether a hollow one "
@@ -85,6 +88,26 @@ def unchecked_text(item: Unchecked) -> str:
                 "older than the catalogue. Give --as-of to tell which.",
                 n=count,
             )
+        case "unchecked_fields":
+            return _(
+                "Not checked, since code that idlegap does not follow makes them: {names}. To accept that, use "
+                "--ignore.",
+                names=name,
+            )
+        case "other_fields":
+            return _("Not checked, since the pipeline does not write them: {names}.", names=name)
+        case "uncertain_documents":
+            return _(
+                "Products of which it is not known whether the pipeline keeps them, or under which id: {n}.", n=count
+            )
+        case "other_indexes":
+            return _("The pipeline also writes to indexes that were not read: {names}.", names=name)
+        case "other_inputs":
+            return _("The pipeline also has a {name} input, whose events are not known.", name=name)
+        case "edits_unread":
+            return _("The times of edits could not be read from the database: {problem}", problem=name)
+        case "statement_not_tried":
+            return _("A statement could not be tried on this database. {problem}", problem=name)
         case "ignored_fields":
             return _("Ignored, as asked: {names}.", names=name)
         case "reasons_unknown":

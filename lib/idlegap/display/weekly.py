@@ -27,7 +27,11 @@ def _title(name: str) -> str:
 
 def _about_logs(week: Week) -> list[str]:
     logs, said = week.entry.logs, []
-    said += [decision(concern, week).finding for concern in week.concerns if concern.what == "stalls"]
+    said += [
+        decision(concern, week).finding
+        for concern in week.concerns
+        if concern.what in ("stalls", "rejected", "untracked")
+    ]
     if logs and logs.failures:
         said.append(ngettext("{n} failure in this period.", "{n} failures in this period.", logs.failures))
     if logs and logs.hits:

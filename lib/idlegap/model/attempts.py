@@ -101,6 +101,12 @@ class Attempts:
 
 
 @dataclass(frozen=True)
+class Edits:
+    times: Times = field(default_factory=lambda: NO_TIMES)
+    are_last_only: bool = False  # from the rows themselves, where each edit replaces the one before
+
+
+@dataclass(frozen=True)
 class Service:
     """What gets a verdict of its own: a lookup, a poller, an application or a table."""
 

@@ -186,6 +186,7 @@ class Comparison(Section):
 
 class Pipeline(Section):
     paths: Names = ()
+    follow: bool = False  # take the catalogue, and any address that is not given, from the pipeline at each run
     cutoff_seconds: Seconds | None = None
 
 

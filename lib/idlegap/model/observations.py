@@ -23,6 +23,8 @@ class Kind(StrEnum):
     OVERSIZED = "oversized"
     ERROR = "error"  # a database error with another named cause
     VAGUE = "vague"  # a database error that names no cause, often an echo of its neighbour
+    REJECTED = "rejected"  # the index refused a document
+    UNTRACKED = "untracked"  # Logstash did not find its tracking column in the rows
     UNRECOGNISED = "unrecognised"
     CLIENT_START = "client_start"
     SERVER_IDLE_CLOSE = "server_idle_close"

@@ -1,7 +1,7 @@
 """A row as one string, so that whole rows travel, sort and compare at the cost of one value."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Context, Decimal
 from typing import Protocol
 
@@ -21,6 +21,8 @@ class Column:
     type: ColumnType
     declared: str = ""  # the server's own name for the type
     numerals: Numerals | None = None
+    spelled: str = field(default="", compare=False)  # its name, as the statement gives it
+    is_flag: bool = field(default=False, compare=False)  # TINYINT(1) or BIT(1)
 
     def is_spelled_like(self, other: "Column") -> bool:
         both_whole = self.declared.endswith("INT") and other.declared.endswith("INT")

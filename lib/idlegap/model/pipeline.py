@@ -7,6 +7,23 @@ from typing import Any
 
 from idlegap.model.observations import Input
 
+UNKNOWN = "\x1eunknown"  # a value that cannot be worked out; it is text, so that it survives JSON
+INDEXES = ("elasticsearch", "opensearch", "amazon_es")
+VARIABLE = re.compile(r"\$\{[\w.-]+\}|(?<!%)\{\{ ?[.$a-z][^{}]*\}\}")  # Logstash's, or a Helm template's
+
+
+class Numeral(str):
+    """A value that was written without quotes. In a condition, 1 is not "1"."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of a file's text."""
+
+    file: str
+    start: int
+    end: int
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -14,10 +31,12 @@ class Setting:
     file: str
     line: int
     written: Any = None
+    span: Span | None = None  # of the value, less its quotes; None where the file cannot be patched
+    quote: str = ""
 
     @property
     def is_known(self) -> bool:
-        return self.value is not None and not re.search(r"\$\{[\w.-]+\}", str(self.value))
+        return self.value is not None and not VARIABLE.search(str(self.value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +45,28 @@ class Plugin:
     file: str
     line: int
     settings: dict[str, Setting] = field(default_factory=dict)
+    span: Span | None = None
+    section: Span | None = None  # the input, filter or output block around it
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
 
     def get(self, name: str, default: Any = None) -> Any:
         return self.settings[name].value if name in self.settings else default
 
     def items(self, name: str, default: tuple[str, ...] = ()) -> list[str]:
         value = self.get(name, default)
-        return [str(one) for one in value] if isinstance(value, list | tuple) else [str(value)]
+        return [str(item) for item in value] if isinstance(value, list | tuple) else [str(value)]
+
+    def pairs(self, name: str) -> dict[str, Any]:
+        """A hash, which old files write as a list of names and values in turn."""
+        value = self.get(name) or {}
+        pairs = value.items() if isinstance(value, dict) else zip(value[::2], value[1::2], strict=False)
+        return {str(key): item for key, item in pairs}
+
+    def is_off(self, name: str) -> bool:
+        return str(self.get(name)).lower() == "false"
 
     def is_on(self, name: str) -> bool:
         return str(self.get(name)).lower() == "true"
@@ -42,7 +76,7 @@ class Plugin:
 
 
 # An operator with its operands: ("and", a, b), ("not", a), ("in", x, y), ("==", x, y), ("is", x).
-# An operand is ("field", "a.b") or ("value", ...).
+# An operand is ("field", "a.b"), ("value", text or a Numeral), or ("list", a tuple of those).
 Condition = tuple[Any, ...]
 
 
@@ -70,6 +104,7 @@ class Pipeline:
     inputs: Steps
     filters: Steps
     outputs: Steps
+    installation: str = ""  # pipelines with the same one run in one Logstash
 
 
 @dataclass(frozen=True)
@@ -87,3 +122,4 @@ class Settings:
     pools: tuple[Pool, ...]
     unreadable: tuple[Setting, ...]
     inputs: tuple[Input, ...]
+    texts: dict[str, str] = field(default_factory=dict)  # of each file, by its name in the spans

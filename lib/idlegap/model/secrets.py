@@ -132,3 +132,9 @@ def redacted(text: pl.Expr) -> pl.Expr:
 def redact(text: str) -> str:
     printable = text.encode(errors="replace").decode()
     return str(redact_all(pl.Series([printable])).item())
+
+
+def shows_a_secret(text: str) -> bool:
+    """A variable's name is none."""
+    text = re.sub(r"""\w+\s*=>\s*["']\$\{[\w.]+\}["']|[\w.-]+\s*[=:]\s*\$\{[\w.]+\}""", "", text)
+    return redact(text) != text

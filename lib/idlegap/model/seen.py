@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from idlegap.model.attempts import FailedAttempt, ServerEvents, Service
-from idlegap.model.findings.diagnosis import LogRead, Stall
+from idlegap.model.findings.diagnosis import LogRead, Rejection, Stall, Untracked
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Input
 from idlegap.model.period import Period
@@ -17,6 +17,8 @@ class Seen:
     recovered: int = 0
     unrecognised: int = 0  # error records
     stalls: tuple[Stall, ...] = ()
+    rejected: tuple[Rejection, ...] = ()
+    untracked: tuple[Untracked, ...] = ()
     logs_read: tuple[LogRead, ...] = ()
     covers: Period | None = None
     empty_files: tuple[str, ...] = ()

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from idlegap.runner.from_pipeline import files_from_pipeline
 from idlegap.sources.files import bundled
 from idlegap.sources.outputs.gate import creating, is_taken
 
@@ -18,11 +17,11 @@ def _files_in(folder: Path, prefix: str = "") -> dict[str, bytes]:
     }
 
 
-def init(folder: Path, example: bool = False, pipeline: Path | None = None) -> dict[str, list[str]]:
+def init(folder: Path, example: bool = False, case_text: str | None = None) -> dict[str, list[str]]:
     files = _files_in(bundled("data") / "example" if example else Path(__file__).parent / "template")
     files |= _files_in(bundled("notebooks"), "notebooks/")
-    if pipeline:
-        files |= {name: text.encode() for name, text in files_from_pipeline(pipeline).items()}
+    if case_text:
+        files["case.toml"] = case_text.encode()
     done: dict[str, list[str]] = {"created": [], "kept": []}
     for name, content in files.items():
         path = folder / name

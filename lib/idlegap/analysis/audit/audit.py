@@ -1,123 +1,112 @@
-"""Holds every document against the catalogue, a bucket of keys at a time."""
+"""From the word on each product to the audit as a whole."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Any
 
 import polars as pl
 
-from idlegap.analysis.audit.catalogue import KEY, PLACEHOLDER, Catalogue
+from idlegap.analysis.audit.conversions import Pair, converted
 from idlegap.analysis.audit.judge import Judge
-from idlegap.analysis.audit.pairing import Row
-from idlegap.analysis.audit.screen import is_held_as_text, proven_sound
 from idlegap.model.case import Case, Catalog
-from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import STATES, Audit, Blindness, Product
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Input
-from idlegap.model.table import EXACT_JSON, Documents, field_of
+from idlegap.model.table import Documents
 
-BUCKET_ROWS = 16_000
 ALMOST_EVERYWHERE, FEWEST_FOR_MAPPING = 0.9, 20
 
 
-def keyed(documents: Documents, catalogues: Sequence[Catalogue], settings: Catalog) -> pl.DataFrame:
-    """The documents with their KEY: the id, or what `_source` holds where the id is absent or is no product's."""
-    frame, ids = documents.frame, documents.frame["id"].alias(KEY)
-    key_field = settings.source_key or settings.rename.get(settings.key, settings.key)
-    templates = settings.document_id or (f"%{{{key_field}}}",)
-    positions = pl.int_range(len(ids), eager=True) if settings.source_key else ids.is_null().arg_true()
-    own_ids = None
-    if catalogues and not (settings.source_key or settings.document_id):
-        # By hash, to spare memory. An id that collides is only left as it is.
-        known = pl.concat(one.frame[KEY].hash() for one in catalogues)
-        positions = (~ids.hash().is_in(known.implode())).arg_true()
-        own_ids = ids if 2 * len(positions) <= len(ids) else None
-    unsure = frame[positions]
-    paths = [one.path for catalogue in catalogues[:1] for one in catalogue.fields]
-    keys, is_like_a_product = [], []
-    for given, source in unsure.select("id", "source").iter_rows():
-        values = EXACT_JSON.decode(source)
-        keys.append(next((key for one in templates if (key := _filled(one, values)) is not None), given))
-        is_like_a_product.append(2 * sum(field_of(values, path) is not None for path in paths) > len(paths) + 1)
-    if None in keys:
-        raise IdlegapError(
-            f"{documents.origin.name}: a document has no _id, and nothing in its _source fills {templates[0]}. "
-            "Is this a dump of the index? --source-key names the field that holds the key."
-        )
-    found = pl.Series(keys, dtype=pl.String)
-    if own_ids is not None and keys:
-        # Where ids are keys, a document under another id is a second copy of a product, or else no product's.
-        is_copy = found.is_in(own_ids.implode()) & pl.Series(is_like_a_product)
-        found = found.zip_with(is_copy | unsure["id"].is_null(), unsure["id"])
-    return pl.DataFrame([*frame, ids.clone().scatter(positions, found) if keys else ids])
+@dataclass
+class Judged:
+    products: list[Product] = field(default_factory=list)
+    checked: int = 0
+    compared: Counter[str] = field(default_factory=Counter)  # for each field, in how many products
+    pairs: dict[str, dict[str, list[Pair]]] = field(default_factory=lambda: defaultdict(dict))  # by field and product
+    rounded: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    unchecked_fields: tuple[str, ...] = ()
+    cannot_know: list[Blindness] = field(default_factory=list)
+    remarks: list[Unchecked] = field(default_factory=list)
+    may_be_renamed: bool = False  # a field that no document has may be there under another name
+
+    def add(self, key: str, product: Product | None, pairs: Mapping[str, list[Pair]], rounded: Iterable[str]) -> None:
+        if product:
+            self.products.append(product)
+            for label, own in pairs.items():
+                self.pairs[label][key] = own
+        for label in dict.fromkeys(rounded):
+            self.rounded[label].append(key)
 
 
-def _filled(template: str, values: Any) -> str | None:
-    if any(field_of(values, name) is None for name in PLACEHOLDER.findall(template)):
+def _is_in_no_document(label: str, sources: pl.Series, settings: Catalog) -> bool:
+    """A lookup that has failed is there by its tag."""
+    is_a_lookup = any(label == lookup.field for lookup in settings.all_lookups)
+    names = [f'"{name}"' for name in (label.rpartition(".")[2], *(settings.failure_tags if is_a_lookup else ()))]
+    return not sources.str.contains_any(names, ascii_case_insensitive=True).any()
+
+
+def _mapping_differences(judged: Judged, sources: pl.Series, case: Case) -> dict[str, set[str]]:
+    """A field that differs almost everywhere is damage, unless one conversion explains it."""
+    found = {}
+    for label, pairs in judged.pairs.items():
+        compared = judged.compared[label]
+        if compared >= FEWEST_FOR_MAPPING and len(pairs) >= ALMOST_EVERYWHERE * compared:
+            may_be_absent = judged.may_be_renamed and _is_in_no_document(label, sources, case.catalog)
+            found[label] = converted(pairs, case.database_zone, may_be_absent)
+    return {label: keys for label, keys in found.items() if keys}
+
+
+def _less(product: Product, excused: Mapping[str, Collection[str]]) -> Product | None:
+    if product.state not in ("broken", "stale", "pending"):
+        return product
+    fields = tuple(label for label in product.fields if product.key not in excused.get(label, ()))
+    if product.fields and not fields:
         return None
-    return PLACEHOLDER.sub(lambda found: str(field_of(values, found[1])), template)
+    # A broken product lists its hollow field first.
+    is_mended = product.state == "broken" and fields[:1] != product.fields[:1]
+    return replace(product, fields=fields, state="stale" if is_mended else product.state)
 
 
-def audit(
-    documents: Documents,
-    frame: pl.DataFrame,
-    catalogues: Sequence[Catalogue],
-    case: Case,
-    judge: Judge,
-    inputs: Sequence[Input],
-) -> Audit:
-    found: list[Product] = []
-    compared: Counter[str] = Counter()
-    rounded: dict[str, list[str]] = defaultdict(list)
-    for own, parts in _buckets(frame, catalogues):
-        repeated = own[KEY].is_duplicated()
-        copies = own.filter(repeated).unique(KEY)
-        found += [
-            judge.without_row(key, "duplicated", EXACT_JSON.decode(text))
-            for key, text in copies[KEY, "source"].iter_rows()
-        ]
-        own = own.filter(~repeated)
-        for part in parts:
-            part = replace(part, frame=part.frame.join(copies, on=KEY, how="anti"))
-            for key, product, labels in _against(part, own.join(part.frame, on=KEY, how="semi"), judge, compared):
-                found += [product] if product else []
-                for label in labels:
-                    rounded[label].append(key)
-            own = own.join(part.frame, on=KEY, how="anti")
-        for key, text in own[KEY, "source"].iter_rows():
-            document = EXACT_JSON.decode(text)
-            product = _orphan(key, document, judge) if catalogues else judge.without_catalogue(key, document)
-            found += [product] if product else []
+def without_fields(products: Iterable[Product], excused: Mapping[str, Collection[str]]) -> list[Product]:
+    """`excused` has, for some fields, the products in which a difference is no damage."""
+    return [left for product in products if (left := _less(product, excused))]
 
-    mapping = _mapping_differences(found, compared, frame, catalogues, case.catalog.failure_tags)
-    found = [one for product in found if (one := _less(product, mapping))]
-    ranked = sorted((_placed(one, case) for one in found), key=_rank)
-    checked = sum(len(one.frame) for one in catalogues) if catalogues else frame[KEY].n_unique()
-    differing = (label for product in found if product.state == "stale" for label in product.fields)
-    as_of = documents.as_of and documents.as_of.astimezone(case.zone)
-    return Audit(
-        timezone=case.timezone,
-        as_of=as_of,
-        checked=checked,
-        products=tuple(ranked),
-        mapping_differences=mapping,
-        cannot_know=_blindness(catalogues, documents, case),
-        inputs=tuple(inputs),
-        compared_fields=tuple(compared),
-        numbers_held_as_text=_numbers_held_as_text({*mapping, *differing}, catalogues, frame),
-        rounded_fields={label: tuple(sorted(keys)) for label, keys in rounded.items()},
-        remarks=(Unchecked("ignored_fields", ", ".join(case.catalog.ignore)),) if case.catalog.ignore else (),
+
+def _placed(product: Product, case: Case) -> Product:
+    important = {name.lower() for name in case.catalog.important}
+    lookups = {case.catalog.field, *(lookup.field for lookup in case.catalog.all_lookups)}
+    touches = any(label in (*important, *lookups) or label.split(".")[-1] in important for label in product.fields)
+    return replace(
+        product,
+        important=product.state in ("broken", "missing") or (product.state == "stale" and touches),
+        edited_at=product.edited_at and product.edited_at.astimezone(case.zone),
+        written_at=product.written_at and product.written_at.astimezone(case.zone),
     )
 
 
-def _numbers_held_as_text(differing: set[str], catalogues: Sequence[Catalogue], frame: pl.DataFrame) -> tuple[str, ...]:
-    fields = [field for catalogue in catalogues for field in catalogue.fields]
-    fields += [field for catalogue in catalogues for lookup in catalogue.lookups for field in lookup.fields]
-    untyped = (field for field in fields if field.label in differing and field.numerals and field.type == "any")
-    return tuple(dict.fromkeys(field.label for field in untyped if is_held_as_text(field, frame["source"])))
+def _rank(product: Product) -> tuple[bool, int, int, str]:
+    return not product.important, STATES.index(product.state), len(product.key), product.key
+
+
+def summed_up(judged: Judged, documents: Documents, case: Case, inputs: Sequence[Input]) -> Audit:
+    mapping = _mapping_differences(judged, documents.frame["source"], case)
+    products = sorted((_placed(product, case) for product in without_fields(judged.products, mapping)), key=_rank)
+    ignored = [Unchecked("ignored_fields", ", ".join(case.catalog.ignore))] if case.catalog.ignore else []
+    is_undated = not documents.is_dated and "no_catalogue" not in judged.cannot_know
+    return Audit(
+        timezone=case.timezone,
+        as_of=documents.as_of and documents.as_of.astimezone(case.zone),
+        checked=judged.checked,
+        products=tuple(products),
+        mapping_differences={label: len(keys) for label, keys in mapping.items()},
+        cannot_know=(*judged.cannot_know, "no_read_time") if is_undated else tuple(judged.cannot_know),
+        inputs=tuple(inputs),
+        compared_fields=tuple(judged.compared),
+        unchecked_fields=judged.unchecked_fields,
+        rounded_fields={label: tuple(sorted(keys)) for label, keys in judged.rounded.items()},
+        remarks=(*judged.remarks, *ignored),
+    )
 
 
 def with_unconfirmed(found: Audit, judge: Judge) -> Audit:
@@ -134,120 +123,3 @@ def with_unconfirmed(found: Audit, judge: Judge) -> Audit:
     waiting = (product for product in products if product.state in ("pending", "undecided"))
     unconfirmed = tuple(product.key for product in waiting if product.fields != only_touched)
     return replace(found, products=tuple(sorted(products, key=_rank)), unconfirmed=unconfirmed)
-
-
-def _buckets(frame: pl.DataFrame, catalogues: Sequence[Catalogue]) -> Iterator[tuple[pl.DataFrame, list[Catalogue]]]:
-    count = len(frame) // BUCKET_ROWS + 1
-
-    def rows_by_bucket(whole: pl.DataFrame) -> dict[Any, pl.DataFrame]:
-        buckets = (whole[KEY].hash() % count).cast(pl.UInt32).to_frame("bucket").with_row_index("row")
-        return buckets.partition_by("bucket", as_dict=True, include_key=False)
-
-    children = [lookup.frame for one in catalogues for lookup in one.lookups]
-    rows = {id(one): rows_by_bucket(one) for one in (frame, *(one.frame for one in catalogues), *children)}
-
-    def cut(whole: pl.DataFrame, bucket: int) -> pl.DataFrame:
-        own = rows[id(whole)].get((bucket,))
-        return whole.clear() if own is None else whole[own["row"]]
-
-    for bucket in range(count):
-        parts = [
-            Catalogue(
-                cut(one.frame, bucket),
-                one.fields,
-                tuple(replace(each, frame=cut(each.frame, bucket)) for each in one.lookups),
-            )
-            for one in catalogues
-        ]
-        yield cut(frame, bucket), parts
-
-
-def _against(
-    catalogue: Catalogue, documents: pl.DataFrame, judge: Judge, compared: Counter[str]
-) -> Iterator[tuple[str, Product | None, list[str]]]:
-    """The judge's word on each product that the screen cannot pass."""
-    compared.update(dict.fromkeys((one.label for one in catalogue.fields), len(documents)))
-    for lookup in catalogue.lookups:
-        with_rows = len(documents.join(lookup.frame, on=KEY, how="semi"))
-        compared.update(dict.fromkeys((lookup.path, *(one.label for one in lookup.fields)), with_rows))
-    sound = proven_sound(catalogue, documents, judge.zone, judge.settings.failure_tags).to_frame()
-    doubtful = catalogue.frame.join(sound, on=KEY, how="anti")
-    sources = dict(documents.join(doubtful, on=KEY, how="semi")[KEY, "source"].iter_rows())
-    children: list[dict[str | None, list[Row]]] = [defaultdict(list) for _ in catalogue.lookups]
-    for lookup, rows in zip(catalogue.lookups, children, strict=True):
-        for row in lookup.frame.join(doubtful, on=KEY, how="semi").iter_rows(named=True):
-            rows[row[KEY]].append(row)
-    for row in doubtful.iter_rows(named=True):
-        document = EXACT_JSON.decode(sources[row[KEY]]) if row[KEY] in sources else None
-        yield row[KEY], *judge.product(catalogue, row, [rows[row[KEY]] for rows in children], document)
-
-
-def _orphan(key: str, document: Any, judge: Judge) -> Product:
-    created = judge.copied_edit_time(document)
-    during_audit = created and judge.as_of and created >= judge.as_of and judge.is_recent(created)
-    return judge.without_row(key, "pending" if during_audit else "orphaned", document)
-
-
-def _mapping_differences(
-    found: Sequence[Product],
-    compared: Counter[str],
-    frame: pl.DataFrame,
-    catalogues: Sequence[Catalogue],
-    tags: Sequence[str],
-) -> dict[str, int]:
-    counts = Counter(label for one in found if one.state != "orphaned" for label in one.fields)
-    lookups = {lookup.path for one in catalogues for lookup in one.lookups}
-    # A lookup that is hollow everywhere is real damage, unless no document has such a field or a failure tag.
-    words = {path: [f'"{one}"' for one in (path.split(".")[-1], *tags)] for path in lookups & set(counts)}
-    present = {
-        path for path, own in words.items() if frame["source"].str.contains_any(own, ascii_case_insensitive=True).any()
-    }
-    return {
-        label: count
-        for label, count in counts.items()
-        if compared[label] >= FEWEST_FOR_MAPPING
-        and count >= ALMOST_EVERYWHERE * compared[label]
-        and label not in present
-    }
-
-
-def _less(product: Product, mapping: dict[str, int]) -> Product | None:
-    if product.state not in ("broken", "stale", "pending"):
-        return product
-    fields = tuple(label for label in product.fields if label not in mapping)
-    if product.fields and not fields:
-        return None
-    # A broken product lists its hollow field first.
-    mended = product.state == "broken" and product.fields and product.fields[0] in mapping
-    return replace(product, fields=fields, state="stale" if mended else product.state)
-
-
-def _placed(product: Product, case: Case) -> Product:
-    important = {name.lower() for name in case.catalog.important}
-    touches = any(label in important or label.split(".")[-1] in important for label in product.fields)
-    whole_variants = any(label == lookup.field for label in product.fields for lookup in case.catalog.all_lookups)
-    return replace(
-        product,
-        important=product.state in ("broken", "missing") or (product.state == "stale" and (touches or whole_variants)),
-        edited_at=product.edited_at and product.edited_at.astimezone(case.zone),
-        written_at=product.written_at and product.written_at.astimezone(case.zone),
-    )
-
-
-def _rank(product: Product) -> tuple[bool, int, int, str]:
-    return not product.important, STATES.index(product.state), len(product.key), product.key
-
-
-def _blindness(catalogues: Sequence[Catalogue], documents: Documents, case: Case) -> tuple[Blindness, ...]:
-    if not catalogues:
-        return ("no_catalogue",)
-    has_field = (
-        not case.catalog.all_lookups
-        and documents.frame["source"].str.contains(f'"{case.catalog.field}"', literal=True).any()
-    )
-    lacks: dict[Blindness, bool] = {
-        "no_variants": has_field and case.catalog.field not in catalogues[0].frame.columns,
-        "no_edit_times": any(case.catalog.updated_at.lower() not in one.frame.columns for one in catalogues),
-        "no_read_time": not documents.is_dated,
-    }
-    return tuple(name for name, lacking in lacks.items() if lacking)

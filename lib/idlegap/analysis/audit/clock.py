@@ -91,7 +91,7 @@ def _zone_of(column: EditColumn, copies: list[Copy], case: Case) -> tzinfo | Non
     return said.zone if case.database.timezone else None
 
 
-def _next_change(zone: tzinfo, now: datetime) -> datetime | None:
+def next_change(zone: tzinfo, now: datetime) -> datetime | None:
     """When, within a year, the zone leaves today's offset. Clocks change on the hour or the half hour."""
     offset, step = now.astimezone(zone).utcoffset(), timedelta(minutes=30)
     moment = now.replace(minute=now.minute // 30 * 30, second=0, microsecond=0)
@@ -102,7 +102,7 @@ def _next_change(zone: tzinfo, now: datetime) -> datetime | None:
     return None
 
 
-def _epoch_clock(column: EditColumn) -> EditClock | NoPlan:
+def epoch_clock(column: EditColumn) -> EditClock | NoPlan:
     if not all(re.fullmatch(r"\d+(?:\.\d+)?", value) for value in column.newest.values()):
         return "unknown_type"
     newest, now = max(map(Decimal, column.newest.values())), column.now.timestamp()
@@ -151,7 +151,7 @@ def _wall_clock(column: EditColumn, written: Mapping[str, datetime], case: Case)
     if not isinstance(zone, ZoneInfo):
         return EditClock("server_zone", decimals, text_form=text_form)
     offset = column.now.astimezone(zone).utcoffset() or timedelta()
-    until = _next_change(zone, column.now)
+    until = next_change(zone, column.now)
     return EditClock("zone", decimals, zone=zone.key, offset=offset, holds_until=until, text_form=text_form)
 
 
@@ -162,4 +162,4 @@ def clock_of(column: EditColumn, written: Mapping[str, datetime], case: Case) ->
     holds_numbers = _NUMBER_TYPE.match(column.declared) or (
         not column.declared and not any(":" in value for value in column.newest.values())
     )
-    return _epoch_clock(column) if holds_numbers else _wall_clock(column, written, case)
+    return epoch_clock(column) if holds_numbers else _wall_clock(column, written, case)

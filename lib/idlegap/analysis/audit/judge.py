@@ -2,19 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from idlegap.analysis.audit.catalogue import KEY, Catalogue, Field
-from idlegap.analysis.audit.pairing import Row, differences, differences_of_children
+from idlegap.analysis.audit.pairing import Differences, Row, differences, differences_of_children
 from idlegap.analysis.audit.values import is_unexpanded, moment_of
-from idlegap.model.case import Catalog
+from idlegap.model.case import Case, Catalog
 from idlegap.model.findings.audit import Product, State
-from idlegap.model.table import field_of
+from idlegap.model.table import Documents, field_of
 
 DEFAULTS_TAG = "_jdbcstreamingdefaultsused"
 _NAME_COLUMNS = ("name", "title", "nome", "nombre", "titulo", "sku")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    edited: datetime | None  # the row's edit time
+    copied: datetime | None  # the one that the document holds
+    edit_time_differs: bool
+    is_hollow: bool
+    had_none: bool
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,10 @@ class Judge:
     zone: ZoneInfo
     as_of: datetime | None
     now: datetime
+
+    @classmethod
+    def of(cls, case: Case, documents: Documents) -> "Judge":
+        return cls(case.catalog, case.database_zone, documents.as_of, datetime.now(UTC))
 
     def is_recent(self, moment: datetime | None) -> bool:
         """Within the lag before the read, or since. A time that is yet to come is a fault, not an edit on its way."""
@@ -50,71 +63,89 @@ class Judge:
 
         return [item for item in (value if isinstance(value, list) else [value]) if is_real(item)]
 
-    def product(
-        self, catalogue: Catalogue, row: Row, children: Sequence[Sequence[Row]], document: Any
-    ) -> tuple[Product | None, list[str]]:
-        """The product, or None if its document is sound, and the fields that differ only by a FLOAT's rounding."""
-        edited = moment_of(row.get(self.settings.updated_at.lower()), self.zone)
+    def written_at(self, document: Any) -> datetime | None:
+        return moment_of(field_of(document, "@timestamp"), self.zone)
+
+    def had_none(self, document: Any, hollow: Sequence[str]) -> bool:
+        """Whether these fields may be empty because their lookups found no rows, and not because they failed."""
+        return DEFAULTS_TAG in self._tags(document) or not any(field_of(document, path) for path in hollow)
+
+    def state(self, evidence: Evidence, document: Any) -> tuple[State, bool]:
+        """Of a document that is absent or differs, and whether it is behind its row."""
+        edited, copied = evidence.edited, evidence.copied
         if document is None:
-            return self._found(row, "pending" if self.is_recent(edited) else "missing", (), document, True), []
-        own = differences(row, document, catalogue.fields, self.zone)
-        fields, hollow, rounded = [], [], own.rounded
-        for field in (field for field in catalogue.fields if field.label in own.fields):
-            if not is_unexpanded(field_of(document, field.path)):
-                fields.append(field.label)
-            elif row[field.column] is not None:  # with a NULL behind it, that is the pipeline's way of saying so
-                hollow.append(field.label)
-        had_none = True
-        for lookup, rows in zip(catalogue.lookups, children, strict=True):
-            value = field_of(document, lookup.path)
-            items = self.items(value, lookup.fields)
-            inner = differences_of_children(rows, items, lookup, self.zone)
-            rounded += inner.rounded
-            if inner.fields and not items:
-                hollow.append(lookup.path)
-                had_none &= not value or DEFAULTS_TAG in self._tags(document)
-            else:
-                fields += inner.fields
-        tagged = self.has_failure_tag(document)
-        if tagged and not catalogue.lookups and not self.items(field_of(document, self.settings.field)):
-            hollow.append(self.settings.field)
-        if not fields and not hollow:
-            return None, rounded
-        copied = self.copied_edit_time(document)
-        if copied and self.settings.updated_at.lower() not in fields:
-            is_behind = False
-        else:
-            written = copied or moment_of(field_of(document, "@timestamp"), self.zone)
-            is_behind = bool(edited and (written is None or written < edited))
+            return "pending" if self.is_recent(edited) else "missing", True
+        written = copied or self.written_at(document)
+        is_current = copied is not None and not evidence.edit_time_differs
+        is_behind = not is_current and bool(edited and (written is None or written < edited))
         # The index can also be ahead, when an edit falls between the two reads.
         is_ahead = bool(edited and copied and copied > edited and self.is_recent(copied))
         awaits_copy = (is_behind and self.is_recent(edited)) or is_ahead
-        state: State = "pending" if awaits_copy else "stale"
-        if hollow and (tagged or not had_none or not awaits_copy):
-            state = "broken"
-        return self._found(row, state, (*hollow, *fields), document, is_behind), rounded
+        if evidence.is_hollow and (self.has_failure_tag(document) or not evidence.had_none or not awaits_copy):
+            return "broken", is_behind
+        return "pending" if awaits_copy else "stale", is_behind
+
+    def _differences(
+        self, catalogue: Catalogue, row: Row, children: Sequence[Sequence[Row]], document: Any
+    ) -> tuple[Differences, list[str]]:
+        """And the fields that are hollow."""
+        found, hollow = differences(row, document, catalogue.fields, self.zone), []
+        for field in catalogue.fields:
+            if field.label in found.pairs and is_unexpanded(field_of(document, field.path)):
+                if row[field.column] is None:  # that is the pipeline's way of saying NULL
+                    del found.pairs[field.label]
+                else:
+                    hollow.append(field.label)
+        for lookup, rows in zip(catalogue.lookups, children, strict=True):
+            items = self.items(field_of(document, lookup.path), lookup.fields)
+            inner = differences_of_children(rows, items, lookup, self.zone)
+            found.add(inner)
+            if inner.pairs and not items:
+                hollow.append(lookup.path)
+        is_tagged_only = not catalogue.lookups and self.has_failure_tag(document)
+        if is_tagged_only and not self.items(field_of(document, self.settings.field)):
+            hollow.append(self.settings.field)
+        return found, hollow
+
+    def product(
+        self, catalogue: Catalogue, row: Row, children: Sequence[Sequence[Row]], document: Any
+    ) -> tuple[Product | None, Differences]:
+        """The product is None if its document is sound."""
+        found, hollow = (
+            (Differences({}, []), []) if document is None else self._differences(catalogue, row, children, document)
+        )
+        fields, time_column = tuple(dict.fromkeys([*hollow, *found.pairs])), self.settings.updated_at.lower()
+        if document is not None and not fields:
+            return None, found
+        edited = moment_of(row.get(time_column), self.zone)
+        had_none = self.had_none(document, [lookup.path for lookup in catalogue.lookups if lookup.path in hollow])
+        evidence = Evidence(edited, self.copied_edit_time(document), time_column in fields, bool(hollow), had_none)
+        state, is_behind = self.state(evidence, document)
+        product = Product(
+            key=str(row[KEY]),
+            state=state,
+            name=name_of(row),
+            fields=fields,
+            row_key=row.get(self.settings.key.lower()),
+            edited_at=edited,
+            written_at=self.written_at(document),
+            is_behind=is_behind,
+        )
+        return product, found
 
     def copied_edit_time(self, document: Any) -> datetime | None:
         column = self.settings.updated_at
         return moment_of(field_of(document, self.settings.rename.get(column, column)), self.zone)
 
-    def _found(self, row: Row, state: State, fields: Sequence[str], document: Any, is_behind: bool) -> Product:
-        return Product(
-            key=str(row[KEY]),
-            state=state,
-            name=name_of(row),
-            fields=tuple(fields),
-            row_key=row.get(self.settings.key.lower()),
-            edited_at=moment_of(row.get(self.settings.updated_at.lower()), self.zone),
-            written_at=moment_of(field_of(document, "@timestamp"), self.zone),
-            is_behind=is_behind,
-        )
+    def orphan(self, key: str, document: Any) -> Product:
+        created = self.copied_edit_time(document)
+        during_audit = created and self.as_of and created >= self.as_of and self.is_recent(created)
+        return self.without_row(key, "pending" if during_audit else "orphaned", document)
 
     def without_row(self, key: str, state: State, document: Any) -> Product:
         field = next((one.field for one in self.settings.all_lookups), self.settings.field)
         hollow = (field,) if self.has_failure_tag(document) and not self.items(field_of(document, field)) else ()
-        written = moment_of(field_of(document, "@timestamp"), self.zone)
-        return Product(key, state, name_of(document), hollow, written_at=written)
+        return Product(key, state, name_of(document), hollow, written_at=self.written_at(document))
 
     def without_catalogue(self, key: str, document: Any) -> Product | None:
         value = field_of(document, self.settings.field)

@@ -1,13 +1,13 @@
 """Which documents without a row are this catalogue's. An alias, or even one index, may hold other things too."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from idlegap.analysis.audit.catalogue import KEY, Catalogue
+from idlegap.analysis.audit.catalogue import KEY
 from idlegap.model.case import Catalog
 from idlegap.model.findings.audit import Audit
 from idlegap.model.table import EXACT_JSON, steps_of
@@ -63,17 +63,17 @@ def _likeness(witnesses: pl.Series, columns: set[str], settings: Catalog) -> _Li
     return _Likeness(set.intersection(*map(set, sample)), sometimes, kinds)
 
 
-def with_foreign(found: Audit, documents: pl.DataFrame, catalogues: Sequence[Catalogue], settings: Catalog) -> Audit:
+def with_foreign(found: Audit, documents: pl.DataFrame, settings: Catalog) -> Audit:
     """Gives the reason `foreign` to each orphan that is not like the sound products of its own index."""
     orphans = documents.filter(pl.col(KEY).is_in(found.keys("orphaned")))
     if orphans.is_empty():
         return found
-    fields = [field for catalogue in catalogues for field in catalogue.fields]
-    columns = {steps_of(field.path)[0].lower() for field in fields}
+    columns = {steps_of(settings.rename.get(label, label))[0].lower() for label in found.compared_fields}
     # Agreeing on the key alone makes no document a product.
     is_shown = any(label not in (settings.key.lower(), *found.mapping_differences) for label in found.compared_fields)
     is_sound = ~pl.col(KEY).is_in([product.key for product in found.products])
     own: set[str] = set()
+    deleted_by_pipeline = {product.key for product in found.products if product.reason == "not_deleted"}
     for (index,), its_orphans in orphans.partition_by("index", as_dict=True).items():
         in_index = documents.filter(pl.col("index").eq_missing(pl.lit(index, pl.String)))
         witnesses = in_index.filter(is_sound)["source"]
@@ -82,6 +82,7 @@ def with_foreign(found: Audit, documents: pl.DataFrame, catalogues: Sequence[Cat
             alike = {key for key, text in its_orphans[KEY, "source"].rows() if likeness.fits(EXACT_JSON.decode(text))}
             # More look-alikes than products is another shop's catalogue, or the wrong database.
             own |= alike if len(alike) <= len(witnesses) else set()
+            own |= deleted_by_pipeline.intersection(its_orphans[KEY])
     products = (
         replace(product, reason="foreign") if product.state == "orphaned" and product.key not in own else product
         for product in found.products

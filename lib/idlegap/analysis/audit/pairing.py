@@ -16,16 +16,29 @@ MOST_TRIED = 50  # rows for one item, among those that look alike; without a lim
 
 @dataclass(frozen=True)
 class Differences:
-    fields: list[str]
+    pairs: dict[str, list[tuple[Any, Any]]]  # for each field that differs, the row's values and the document's
     rounded: list[str]  # FLOATs that differ only by the digits that they lost
+
+    @property
+    def fields(self) -> list[str]:
+        return list(self.pairs)
+
+    def add(self, other: "Differences") -> None:
+        for label, pairs in other.pairs.items():
+            self.pairs.setdefault(label, []).extend(pairs)
+        self.rounded.extend(other.rounded)
 
 
 def differences(row: Row, document: Any, fields: Sequence[Field], zone: ZoneInfo) -> Differences:
-    found = Differences([], [])
+    found = Differences({}, [])
     for field in fields:
         text, value = row[field.column], field_of(document, field.path)
-        if not same(text, field, value, zone):
-            (found.rounded if is_rounded(text, field, value) else found.fields).append(field.label)
+        if same(text, field, value, zone):
+            continue
+        if is_rounded(text, field, value):
+            found.rounded.append(field.label)
+        else:
+            found.pairs[field.label] = [(text, value)]
     return found
 
 
@@ -88,7 +101,7 @@ def differences_of_children(rows: Sequence[Row], items: list[Any], lookup: Child
         for only_twins in (True, False):
             if pairing.items and pairing.rows:
                 pairing.pair(positions, only_twins)
-    labels = [lookup.path] if len(rows) != len(items) else []
-    labels += [label for found in pairing.found for label in found.fields]
-    rounded = [label for found in pairing.found for label in found.rounded]
-    return Differences(list(dict.fromkeys(labels)), list(dict.fromkeys(rounded)))
+    whole = Differences({lookup.path: [(rows, items or None)]} if len(rows) != len(items) else {}, [])
+    for found in pairing.found:
+        whole.add(found)
+    return whole

@@ -1,87 +1,139 @@
-"""Why each product is damaged, and since when, as far as the logs and the table show."""
+"""Why each product is damaged, and since when, as far as the logs, the table and the pipeline show."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-import polars as pl
-
-from idlegap.analysis.audit.catalogue import Catalogue
-from idlegap.analysis.audit.judge import Judge, name_of
-from idlegap.analysis.audit.values import moment_of
-from idlegap.model.case import Catalog
+from idlegap.analysis.audit.judge import Judge
 from idlegap.model.findings.audit import Audit, Product
-from idlegap.model.findings.diagnosis import Diagnosis
+from idlegap.model.findings.diagnosis import Diagnosis, Rejection
 
 WRITTEN_WITHIN = 120  # seconds between an event's own stamp and the warning for it
 UNNAMED_WITHIN = 5  # the same, where the warning names no product
 
 
-def with_table(audit: Audit, asked: Collection[str], in_table: Mapping[str, str | None], judge: Judge) -> Audit:
-    """Orphans, told apart by an unfiltered read: deleted, or only left out by the statement."""
-    present = {key.lower().rstrip(): edited for key, edited in in_table.items()}  # as a collation would match them
+@dataclass(frozen=True)
+class InTable:
+    """What an unfiltered read says of an orphan whose row is still there."""
 
-    def told(product: Product) -> Product:
-        key = product.key.lower().rstrip()
-        if key not in present and key.lstrip("0") not in present:
+    row_key: str
+    edited_at: datetime | None
+    was_deactivated: bool
+
+
+def with_table(audit: Audit, asked: Mapping[str, InTable | None], judge: Judge) -> Audit:
+    """Orphans, told apart: deleted, or only left out. `asked` has None for a row that is gone."""
+
+    def told(product: Product, row: InTable | None) -> Product:
+        if row is None:
             return product if product.reason == "foreign" else replace(product, reason="deleted")
-        product = replace(product, reason=None)
-        if product.fields:  # it is in the table, and its lookup failed
-            return replace(product, state="broken", important=True)
-        if judge.is_recent(moment_of(present.get(key), judge.zone)):
-            # A margin holds it back.
-            return replace(product, state="pending", edited_at=moment_of(present[key], judge.zone))
+        if product.fields and not row.was_deactivated:  # it is in the table, and its lookup failed
+            return replace(product, state="broken", important=True, reason=None, row_key=row.row_key)
+        if judge.is_recent(row.edited_at):  # a margin holds it back
+            return replace(product, state="pending", edited_at=row.edited_at, reason=None)
+        if row.was_deactivated and product.reason != "foreign":
+            return replace(product, reason="deactivated", edited_at=row.edited_at)
         return replace(product, reason="filtered_out")
 
-    return replace(audit, products=tuple(told(one) if one.key in asked else one for one in audit.products))
+    products = (told(product, asked[product.key]) if product.key in asked else product for product in audit.products)
+    return replace(audit, products=tuple(products))
 
 
-def with_logs(audit: Audit, diagnosis: Diagnosis, settings: Catalog) -> Audit:
-    lag_seconds, lookups = settings.lag_seconds, {one.field for one in settings.all_lookups}
-    failed: dict[str | None, list[datetime]] = defaultdict(list)
-    for hit in diagnosis.hits:
-        failed[hit.key].append(hit.time)
-    covered = [span for connection in diagnosis.connections for span in connection.covered]
+def with_unwatched(
+    audit: Audit, tables_by_field: Mapping[str, Collection[str]], lookups: Collection[str] = ()
+) -> Audit:
+    """A document that is as new as its row can differ only by an edit that the watermark does not see."""
 
-    def near(times: list[datetime], moment: datetime | None, before: float, after: float) -> datetime | None:
-        return max(
-            (one for one in times if moment and -before <= one.timestamp() - moment.timestamp() <= after), default=None
+    def tables_of(label: str) -> set[str]:
+        related = (
+            name for name in tables_by_field if f"{label}.".startswith(f"{name}.") or name.startswith(f"{label}.")
         )
+        return {table for name in related for table in tables_by_field[name]}
 
     def explained(product: Product) -> Product:
-        own = failed[product.row_key or product.key]
-        edited, written = product.edited_at, product.written_at
-        if product.state == "broken":
-            at = near(own, written, UNNAMED_WITHIN, WRITTEN_WITHIN) or near(failed[None], written, 1, UNNAMED_WITHIN)
-            at = at or (None if written else near(own, edited, 1, lag_seconds))
-            return replace(product, reason="overwritten" if at else None, since=at or written)
-        if product.state not in ("stale", "missing"):
+        if product.state != "stale" or product.is_behind or not product.edited_at:
             return product
-        if product.is_behind and (at := near(own, edited, 1, lag_seconds)):
-            return replace(product, reason="dropped", since=at)
-        if product.is_behind and edited:
-            watched = any(
-                edited in span and span.end.timestamp() - edited.timestamp() >= lag_seconds for span in covered
-            )
-            # No poll ran during a stall, and one that lasts has yet to reach any later edit.
-            due = edited + timedelta(seconds=lag_seconds)
-            stalled = any(stall.start <= due and edited <= (stall.end or edited) for stall in diagnosis.stalls)
-            is_clear = watched and not stalled and not near(failed[None], edited, 1, lag_seconds)
-            known = is_clear or product.state == "stale"  # a missing document may have been deleted later
-            return replace(product, reason="not_polled" if is_clear else None, since=edited if known else None)
-        only_children = all("." in label or label in lookups for label in product.fields)
-        return replace(product, reason="variant_only") if edited and only_children else product
+        tables = [tables_of(label) for label in product.fields]
+        detail = ", ".join(sorted(set().union(*tables)))
+        if all(label.partition(".")[0] in lookups for label in product.fields):
+            return replace(product, reason="variant_only", detail=detail)
+        return replace(product, reason="unwatched_table", detail=detail) if all(tables) else product
 
     return replace(audit, products=tuple(map(explained, audit.products)))
 
 
-def healed(audit: Audit, diagnosis: Diagnosis, catalogues: Sequence[Catalogue], settings: Catalog) -> dict[str, str]:
-    """The products whose last failure came before the read, and which the audit checked and found sound."""
-    last = {one.key: one.time for one in diagnosis.hits if one.key}
-    listed, key = {one.row_key or one.key for one in audit.products}, settings.key.lower()
-    keys = [one for one, time in last.items() if one not in listed and audit.as_of and time < audit.as_of]
-    frames = (
-        one.frame.filter(pl.col(key).is_in(keys)) for one in catalogues if key in one.frame.columns and one.lookups
-    )
-    return {row[key]: name_of(row) for frame in frames for row in frame.iter_rows(named=True)}
+def _latest_near(times: Iterable[datetime], moment: datetime | None, before: float, after: float) -> datetime | None:
+    near = (time for time in times if moment and -before <= time.timestamp() - moment.timestamp() <= after)
+    return max(near, default=None)
+
+
+class _Logs:
+    def __init__(self, diagnosis: Diagnosis, lag_seconds: float, as_of: datetime | None) -> None:
+        self.diagnosis, self.lag_seconds, self.as_of = diagnosis, lag_seconds, as_of
+        self.failed: dict[str | None, list[datetime]] = defaultdict(list)
+        for hit in diagnosis.hits:
+            self.failed[hit.key].append(hit.time)
+        self.rejected: dict[str | None, list[Rejection]] = defaultdict(list)
+        for rejection in diagnosis.rejected:
+            self.rejected[rejection.key].append(rejection)
+
+    def _rejection(self, product: Product) -> Rejection | None:
+        """The first since both the row's edit and the document that is there."""
+        since = [moment.timestamp() for moment in (product.edited_at, product.written_at) if moment]
+        own = self.rejected[product.key.rpartition("/")[2]] or self.rejected[product.key]
+        later = (rejection for rejection in own if rejection.time.timestamp() >= max(since, default=0) - 1)
+        return next((rejection for rejection in later if not self.as_of or rejection.time <= self.as_of), None)
+
+    def _is_stalled(self, edited: datetime) -> bool:
+        """The first poll after a stall makes up for it, so only one that lasted until the read keeps an edit back."""
+        due = edited + timedelta(seconds=self.lag_seconds)
+        lasting = (stall for stall in self.diagnosis.stalls if not stall.end or (self.as_of and stall.end > self.as_of))
+        return any(stall.start <= due for stall in lasting)
+
+    def _was_quiet(self, edited: datetime) -> bool:
+        """Whether the logs cover the time in which this edit was due, and show no trouble that names no product."""
+        due = edited + timedelta(seconds=self.lag_seconds)
+        spans = (span for connection in self.diagnosis.connections for span in connection.covered)
+        unnamed = [*self.failed[None], *(rejection.time for rejection in self.rejected[None])]
+        is_in_a_stall = any(stall.start <= due and edited <= (stall.end or edited) for stall in self.diagnosis.stalls)
+        is_covered = any(edited in span and due <= span.end for span in spans)
+        return is_covered and not is_in_a_stall and not _latest_near(unnamed, edited, 1, self.lag_seconds)
+
+    def _overwritten(self, product: Product) -> Product:
+        own, written = self.failed[product.row_key or product.key], product.written_at
+        at = _latest_near(own, written, UNNAMED_WITHIN, WRITTEN_WITHIN)
+        at = at or _latest_near(self.failed[None], written, 1, UNNAMED_WITHIN)
+        at = at or (None if written else _latest_near(own, product.edited_at, 1, self.lag_seconds))
+        return replace(product, reason="overwritten" if at else None, since=at or written)
+
+    def explained(self, product: Product) -> Product:
+        edited = product.edited_at
+        if product.state == "broken":
+            return self._overwritten(product)
+        if product.state not in ("stale", "missing"):
+            return product
+        if rejection := self._rejection(product):
+            return replace(product, reason="rejected", since=rejection.time, detail=rejection.reason)
+        if not (product.is_behind and edited):
+            return product
+        if at := _latest_near(self.failed[product.row_key or product.key], edited, 1, self.lag_seconds):
+            return replace(product, reason="dropped", since=at)
+        if self._is_stalled(edited):
+            return replace(product, reason="stalled", since=edited)
+        if self._was_quiet(edited):
+            return replace(product, reason="not_polled", since=edited)
+        # A missing document may have been deleted later.
+        return replace(product, since=edited if product.state == "stale" else None)
+
+
+def with_logs(audit: Audit, diagnosis: Diagnosis, lag_seconds: float) -> Audit:
+    logs = _Logs(diagnosis, lag_seconds, None if "no_read_time" in audit.cannot_know else audit.as_of)
+    return replace(audit, products=tuple(map(logs.explained, audit.products)))
+
+
+def healed_keys(audit: Audit, diagnosis: Diagnosis) -> list[str]:
+    """Of the rows whose last failure came before the read, and which the audit does not list."""
+    last = {hit.key: hit.time for hit in diagnosis.hits if hit.key}
+    listed = {product.row_key or product.key for product in audit.products}
+    return [key for key, time in last.items() if key not in listed and audit.as_of and time < audit.as_of]

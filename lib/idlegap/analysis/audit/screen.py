@@ -13,7 +13,7 @@ from idlegap.model.packing import ESCAPE, SEPARATOR, pack, plain_numbers
 from idlegap.model.table import EXACT_JSON, steps_of
 
 # Polars reads a number with a point as a double, which holds 15 digits.
-_WIDE_NUMBER = r"[:,\[]\s*-?(?:[0-9][0-9.]{15}|[0-9.]+[eE])"
+WIDE_NUMBER = r"[:,\[]\s*-?(?:[0-9][0-9.]{15}|[0-9.]+[eE])"
 
 
 def _spelling(samples: Sequence[Any], name: str) -> str:
@@ -65,7 +65,7 @@ def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo, 
     groups = [catalogue.fields, *(one.fields for one in catalogue.lookups)]
     paths = [*(field.path for fields in groups for field in fields), *(one.path for one in catalogue.lookups)]
     has_tag = pl.col("source").str.contains_any([f'"{tag}"' for tag in tags]) if tags else pl.lit(False)
-    documents = documents.filter(~pl.col("source").str.contains(_WIDE_NUMBER) & ~has_tag)
+    documents = documents.filter(~pl.col("source").str.contains(WIDE_NUMBER) & ~has_tag)
     if documents.is_empty() or not all(groups) or any(len(steps_of(path)) > 1 for path in paths):
         return nothing
     catalogue = Catalogue(

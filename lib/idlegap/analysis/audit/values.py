@@ -51,7 +51,7 @@ def same(text: str | None, field: Field, value: Any, zone: ZoneInfo) -> bool:
         is_truth = kind in _NUMERIC or field.mostly != "words" or text.lower() in ("true", "false")
         return is_truth and (TRUTHS.get(text.strip().lower()) is value or (value and text in OTHER_TRUTHS))
     if kind == "time":
-        return _same_instant(text, value, zone)
+        return same_instant(text, value, zone)
     if kind == "binary":
         return str(value).encode().hex().upper() == text
     if kind in _NUMERIC:
@@ -112,7 +112,7 @@ def _json(text: str) -> Any:
         return text
 
 
-def _same_instant(text: str, value: Any, zone: ZoneInfo) -> bool:
+def same_instant(text: str, value: Any, zone: ZoneInfo) -> bool:
     theirs = moment_of(value, zone)
     try:
         wall = datetime.fromisoformat(text)

@@ -77,6 +77,7 @@ def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Peri
 
     in_lookups, of_no_connection = errors_in("lookup"), [*errors_in("application"), *seen.unowned]
     others = [*in_lookups, *errors_in("poller"), *of_no_connection]
+    untracked_polls = sum(warning.polls for warning in seen.untracked)
     until = period.end.timestamp() if period else np.inf
     linked = by_hand.link([incident for incident in incidents if incident.time.timestamp() < until], failures)
     noticed = {incident.failure for incident in linked}
@@ -88,7 +89,7 @@ def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Peri
         points=tallies.points(verdicts[0].reading) if verdicts else None,
         server_idle_closes=len(seen.server.idle_closes),
         recovered=seen.recovered,
-        other_errors=seen.server.errors + sum(error.is_database_error for error in others),
+        other_errors=seen.server.errors + untracked_polls + sum(error.is_database_error for error in others),
         failed_lookups=tuple(
             Hit(moment_of(error.time, zone), error.key, error.parameter)
             for error in sorted(in_lookups, key=lambda error: error.time)
@@ -99,6 +100,8 @@ def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Peri
             (error for error in of_no_connection if error.error.role == "no_connection"), zone
         ),
         stalls=seen.stalls,
+        rejected=seen.rejected,
+        untracked=seen.untracked,
         logs_read=seen.logs_read,
         logs_cover=seen.covers,
         empty_files=seen.empty_files,

@@ -55,6 +55,7 @@ def _base(service: Service, kinds: Kinds, failures: int, zone: ZoneInfo) -> Conn
 
 def _without_missing_edits(connection: Connection, timers: Sequence[KnownTimer]) -> Connection:
     """With edits missing, every gap may have been shorter than it looks. That bounds the cut-off only from above."""
+    connection = replace(connection, stopped_after=None, since_last_failure=None)  # nor is any calm gap sure to be long
     if connection.cutoff_seconds:
         high = connection.cutoff_seconds[1]
         suspects = tuple(timer for timer in timers if timer.seconds <= high)
@@ -63,9 +64,7 @@ def _without_missing_edits(connection: Connection, timers: Sequence[KnownTimer])
         return connection
     rivals: list[Cause] = [connection.cause, *connection.also_possible, "idle_timeout"]
     possible = tuple(dict.fromkeys(rivals))
-    return replace(
-        connection, cause="undetermined", also_possible=possible, probabilities={}, fits=(), stopped_after=None
-    )
+    return replace(connection, cause="undetermined", also_possible=possible, probabilities={}, fits=())
 
 
 def _verdict(
@@ -77,7 +76,7 @@ def _verdict(
     server = server if may_be_its_server else ServerEvents()
     readings = list(readings_of(service, kinds, server.restarts, zone.key))
     verdict = judge(_base(service, kinds, len(readings[0].failures), zone), readings, server, timers)
-    if service.edits_doubt and "edits" in verdict.connection.successes_from:
+    if service.edits_doubt and "edits" in verdict.connection.successes_from:  # some edits are missing
         return replace(verdict, connection=_without_missing_edits(verdict.connection, timers))
     return verdict
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from idlegap.analysis.review import rules
+from idlegap.analysis.review.mends import Fault, Subject
 from idlegap.model.findings.diagnosis import Connection, Diagnosis
 from idlegap.model.findings.experiments import Probe
 from idlegap.model.findings.review import CutoffSource, Review, Timer
 from idlegap.model.findings.status import Unchecked
-from idlegap.model.pipeline import Settings
+from idlegap.model.sync.drivers import own_wait_timeout
 from idlegap.model.timers import WAIT_TIMEOUT
 
 SHORTEST_CLOUD_LIMIT = 240  # Azure's load balancers; a guard below this is in time on any common network
@@ -79,11 +80,27 @@ def _doubts(found: Review, known: CutoffEvidence) -> Iterator[Unchecked]:
         yield Unchecked("cutoff_assumed", amount=guard)
 
 
-def review_against(settings: Settings, known: CutoffEvidence) -> Review:
+def _is_the_servers_own(known: CutoffEvidence, measured: tuple[float, float] | None) -> bool:
+    """A probe's connection gets the server's wait_timeout, which another may set aside."""
+    by_logs = any(connection.cutoff_seconds for connection in _to_the_database(known))
+    return bool(measured and known.probe and known.probe.cut_by == "database" and not by_logs)
+
+
+def review_against(subject: Subject, known: CutoffEvidence) -> tuple[Review, list[Fault]]:
     measured = _measured(known)
-    cutoff, source = _chosen(known, measured)
+    seconds, source = _chosen(known, measured)
     timers = [Timer("database", known.wait_timeout) if known.wait_timeout else Timer("default_database", WAIT_TIMEOUT)]
+    connections = rules.kept_open(subject)
+    if connections and all(map(own_wait_timeout, connections)):
+        timers.clear()
     if source not in ("server", "default"):
-        timers.append(Timer("network", cutoff))
-    found = replace(rules.review(settings, float(cutoff), source, timers), measured_seconds=measured)
-    return replace(found, unchecked=tuple(_doubts(found, known)))
+        timers.append(Timer("network", seconds))
+    cutoff = rules.Cutoff(float(seconds), source, _is_the_servers_own(known, measured))
+    found, faults = rules.review(subject, cutoff, timers)
+    found = replace(
+        found, measured_seconds=None if cutoff.is_the_servers and found.cutoff_from == "sequel" else measured
+    )
+    not_tried = (
+        Unchecked("statement_not_tried", facts.not_tried) for facts in subject.facts.values() if facts.not_tried
+    )
+    return replace(found, unchecked=(*_doubts(found, known), *not_tried)), faults

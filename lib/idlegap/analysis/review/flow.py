@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from idlegap.model.pipeline import Branch, Condition, Pipeline, Plugin, Steps, plugins
-from idlegap.model.table import steps_of
+from idlegap.model.pipeline import INDEXES, Branch, Condition, Plugin, Steps, plugins
+from idlegap.model.sync.outputs import dotted, filled
+from idlegap.model.sync.sync import Lookup
 
 LookupResult = Literal["rows", "no_rows", "failure"]
-INDEXES = ("elasticsearch", "opensearch", "amazon_es")
 MAX_PATHS = 4000
 _DECISIVE = ("jdbc_streaming", "drop", "ruby", "prune", "pipeline", *INDEXES)
 _EDITS = ("add_tag", "remove_tag", "add_field", "remove_field", "replace", "rename", "copy", "update")
@@ -19,23 +19,8 @@ class TooManyPathsError(Exception):
     pass
 
 
-def failure_tags(lookup: Plugin) -> list[str]:
-    return lookup.items("tag_on_failure", ("_jdbcstreamingfailure",))
-
-
-def _default_tags(lookup: Plugin) -> list[str]:
-    return lookup.items("tag_on_default_use", ("_jdbcstreamingdefaultsused",))
-
-
-def _path(name: str) -> str:
-    return ".".join(steps_of(name))
-
-
 def _pairs(plugin: Plugin, name: str) -> dict[str, str]:
-    """A mutate setting, which is a hash, or in old files a list of names and values in turn."""
-    value = plugin.get(name) or {}
-    pairs = value.items() if isinstance(value, dict) else zip(value[::2], value[1::2], strict=False)
-    return {_path(str(field)): str(other) for field, other in pairs}
+    return {dotted(field): str(other) for field, other in plugin.pairs(name).items()}
 
 
 def _loses_tags(plugin: Plugin) -> bool:
@@ -51,30 +36,11 @@ def _loses_tags(plugin: Plugin) -> bool:
         *_pairs(plugin, "update"),
         *_pairs(plugin, "copy").values(),
     ]
-    return "tags" in map(_path, [*plugin.items("remove_field"), *written])
-
-
-def renamed_fields(pipeline: Pipeline) -> dict[str, str]:
-    return {
-        old: _path(new) for one in plugins(pipeline.filters, "mutate") for old, new in _pairs(one, "rename").items()
-    }
-
-
-def _filled(template: str, fields: dict[str, str]) -> str:
-    return re.sub(r"%\{([^{}]+)\}", lambda found: fields.get(_path(found[1]), found[0]), template)
-
-
-def document_id(pipeline: Pipeline, output: Plugin) -> str:
-    """The output's id in terms of columns, where filters built it from them."""
-    fields: dict[str, str] = {}
-    for one in plugins(pipeline.filters):
-        fields |= _pairs(one, "add_field") | _pairs(one, "replace")
-        fields |= {_path(new): f"%{{{old}}}" for name in ("copy", "rename") for old, new in _pairs(one, name).items()}
-    return _filled(str(output.get("document_id", "")), fields)
+    return "tags" in map(dotted, [*plugin.items("remove_field"), *written])
 
 
 def index_of(output: Plugin, event: "Event") -> str:
-    return _filled(str(output.get("index")), dict(event.fields))
+    return filled(str(output.get("index")), dict(event.fields))
 
 
 @dataclass(frozen=True)
@@ -89,10 +55,10 @@ class Event:
 
 
 class Flow:
-    def __init__(self, pipeline: Pipeline, lookup: Plugin, result: LookupResult) -> None:
-        self.pipeline, self.lookup, self.result = pipeline, lookup, result
-        self.target = _path(str(lookup.get("target", "")))
-        self.outside_tags = {tag for one in plugins(pipeline.inputs) for tag in one.items("tags")}
+    def __init__(self, lookup: Lookup, result: LookupResult) -> None:
+        self.pipeline, self.lookup, self.result = lookup.pipeline, lookup, result
+        self.target = dotted(str(lookup.plugin.get("target", "")))
+        self.outside_tags = {tag for plugin in plugins(self.pipeline.inputs) for tag in plugin.items("tags")}
         self.reached: list[tuple[Plugin, Event]] = []
 
     def outputs(self) -> list[tuple[Plugin, Event]]:
@@ -132,10 +98,10 @@ class Flow:
         if plugin.name == "drop" and str(plugin.get("percentage", "100")) == "100":
             return
         tags, fields = set(event.tags), dict(event.fields)
-        if plugin is self.lookup:
+        if plugin is self.lookup.plugin:
             event = replace(event, looked_up=True)
-            tags |= set(_default_tags(plugin) if self.result != "rows" else ())
-            tags |= set(failure_tags(plugin) if self.result == "failure" else ())
+            tags |= set(self.lookup.default_tags if self.result != "rows" else ())
+            tags |= set(self.lookup.failure_tags if self.result == "failure" else ())
         if plugin.name == "ruby" and event.looked_up:
             code = str(plugin.get("code", "cancel"))  # a script in a file may do anything
             event = replace(event, met_ruby=event.met_ruby or bool(re.search(r"cancel|tag|@metadata", code)))
@@ -176,10 +142,10 @@ class Flow:
             if name == "tags" and operator == "is" and event.tags:
                 return True
             if name == "tags.0" and operator == "==" and not self.outside_tags:  # a lookup adds its failure tag first
-                own = [tag for tag in (*failure_tags(self.lookup), *_default_tags(self.lookup)) if tag in event.tags]
+                own = [tag for tag in (*self.lookup.failure_tags, *self.lookup.default_tags) if tag in event.tags]
                 return bool(own) and rest[0] == ("value", own[0])
             if name == self.target and operator == "==":
-                return is_hollow and rest[0] == ("value", "[{}]")
+                return False  # even a lookup with no rows leaves a list of one, and [{}] is read as a field's name
             if value is not None and (operator == "is" or (operator == "==" and "%{" not in value)):
                 return bool(operator == "is" or rest[0] == ("value", value))
             if value is None and name.startswith("@metadata.") and self._sets(name):
@@ -187,7 +153,7 @@ class Flow:
             if name in (self.target, f"{self.target}.0") and operator == "is":
                 return event.looked_up
             if name.startswith(f"{self.target}.0.") and (is_hollow or operator == "is"):
-                defaults = self.lookup.get("default_hash") or {}
+                defaults = self.lookup.plugin.pairs("default_hash")
                 column = name.rpartition(".")[2]
                 if operator == "is":
                     return event.looked_up and (not is_hollow or column in defaults)
@@ -203,15 +169,13 @@ class Flow:
 
     def _is_ours(self, tag: str) -> bool:
         """A tag that only a lookup or an add_tag gives, so that its absence is known."""
-        filters = list(plugins(self.pipeline.filters))
-        return tag.startswith("_jdbcstreaming") or any(
-            tag
-            in (
-                *one.items("add_tag"),
-                *(failure_tags(one) + _default_tags(one) if one.name == "jdbc_streaming" else ()),
-            )
-            for one in filters
+        options = ("add_tag", "tag_on_failure", "tag_on_default_use")
+        lookups_and_taggers = (
+            plugin.items(option)
+            for plugin in plugins(self.pipeline.filters)
+            for option in (options if plugin.name == "jdbc_streaming" else options[:1])
         )
+        return tag.startswith("_jdbcstreaming") or any(tag in tags for tags in lookups_and_taggers)
 
     def _sets(self, field: str) -> bool:
         return any(

@@ -44,6 +44,10 @@ def _faults(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
     logs, index, found = week.entry.logs, week.entry.index, week.findings
     if logs and logs.stalls:
         yield Concern("stalls", round(week.entry.period.seconds_within(logs.stalls)))
+    if logs and logs.rejected:
+        yield Concern("rejected", logs.rejected)
+    if logs and logs.is_untracked:
+        yield Concern("untracked")
     if logs and (logs.failures or logs.hits):
         yield Concern("failures", max(logs.failures, len(logs.hits)))
     if logs and logs.is_whole and logs.unexplained_fixes:

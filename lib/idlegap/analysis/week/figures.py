@@ -53,6 +53,8 @@ def log_figures(diagnosis: Diagnosis | None, period: Period, settings: Catalog) 
         failed_connects=within(diagnosis.failed_connects_by_day),
         fixes_by_hand=len(fixes),
         connections=len(active),
+        rejected=sum(rejection.time in period for rejection in diagnosis.rejected),
+        is_untracked=any(touches(Period(warning.first, warning.last)) for warning in diagnosis.untracked),
         has_public_keys=True,
     )
 

@@ -107,6 +107,8 @@ def _both_logs(saved: LogFigures, fresh: LogFigures) -> LogFigures:
         failed_connects=max(saved.failed_connects, fresh.failed_connects),
         fixes_by_hand=max(saved.fixes_by_hand, fresh.fixes_by_hand),
         connections=max(saved.connections, fresh.connections),
+        rejected=max(saved.rejected, fresh.rejected),
+        is_untracked=saved.is_untracked or fresh.is_untracked,
         has_public_keys=True,
     )
     if both == fresh:

@@ -1,6 +1,5 @@
 """What a drill will do. Nothing here writes."""
 
-import re
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -10,8 +9,8 @@ from sqlglot.errors import SqlglotError
 from idlegap.experiments.probe import server_state
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
-from idlegap.model.pipeline import Plugin, plugins
-from idlegap.model.table import NUMBER
+from idlegap.model.sync.drivers import SEQUEL_WAIT_TIMEOUT, own_wait_timeout
+from idlegap.model.sync.sync import DEFAULT_CACHE_SECONDS, Sync
 from idlegap.sources.database.address import Address
 from idlegap.sources.database.queries import Queries, is_statement
 from idlegap.sources.database.statement import literal, tokens_of
@@ -20,9 +19,7 @@ from idlegap.sources.index.client import SearchIndex
 from idlegap.sources.index.documents import is_live
 from idlegap.sources.logs.reader import read_logs
 from idlegap.sources.logs.walk import has_logs
-from idlegap.sources.pipelines.assembly import read_settings
-
-DEFAULT_CACHE_SECONDS = 5
+from idlegap.sources.pipelines.following import pipelines_sync, with_its_catalog
 
 
 @dataclass(frozen=True)
@@ -89,16 +86,32 @@ def _refuse_what_cannot_be_undone(statement: str, case: Case) -> None:
                 )
 
 
-def _cache_seconds(lookups: list[Plugin]) -> float:
+def _cache_seconds(sync: Sync) -> float:
     """jdbc_streaming repeats a result, good or bad, for this long. Until then an edit never reaches the connection."""
-    given = [str(one.get("cache_expiration", DEFAULT_CACHE_SECONDS)) for one in lookups]
-    if unknown := [one for one in given if not re.fullmatch(NUMBER, one)]:
-        raise IdlegapError(f"The drill must outwait the lookup's cache, but cache_expiration is {unknown[0]}. Set it.")
-    return max([DEFAULT_CACHE_SECONDS, *map(float, given)]) + 0.5
+    for lookup in sync.lookups:
+        if lookup.cache_seconds is None:
+            given = lookup.plugin.get("cache_expiration")
+            raise IdlegapError(f"The drill must outwait the lookup's cache, but cache_expiration is {given}. Set it.")
+    return max([DEFAULT_CACHE_SECONDS, *(lookup.cache_seconds or 0 for lookup in sync.lookups)]) + 0.5
+
+
+def _wait_timeout(sync: Sync, address: Address, idle_seconds: float | None) -> int:
+    """The one that the lookups' connections really have. The longest counts, so that every one is cut."""
+    servers = server_state(address)["wait_timeout"]
+    limit = int(max((own_wait_timeout(lookup.plugin) or servers for lookup in sync.lookups), default=servers))
+    if limit == SEQUEL_WAIT_TIMEOUT and not idle_seconds:
+        raise IdlegapError(
+            "For a jdbc:mysql: URL, Logstash sets wait_timeout to 25 days, whatever the server's, so no short drill "
+            "can fail. On staging, give the lookup sequel_opts => { timeout => 30 }. To test the network's limit, give "
+            "--idle."
+        )
+    return limit
 
 
 def plan_drill(case: Case) -> Plan:
-    settings = case.drill
+    # It writes, so it never takes its addresses from the pipeline.
+    settings, sync = case.drill, pipelines_sync(case)
+    case = with_its_catalog(case, sync)
     url, index = settings.url or case.database.url, settings.index or case.index.source
     if not (url and index and settings.statement and settings.key):
         raise IdlegapError(
@@ -112,7 +125,7 @@ def plan_drill(case: Case) -> Plan:
     if is_live(index, case):
         with closing(SearchIndex(index, case)) as client:
             name = client.name
-    limit = server_state(address)["wait_timeout"]
+    limit = _wait_timeout(sync, address, settings.idle_seconds)
     idle, wait = settings.idle_seconds or round(limit * 1.1 + 2), settings.wait_seconds or case.catalog.lag_seconds
     # The case's label is its own database's, which the drill may not be using.
     is_own_database = case.database.url in (None, url)
@@ -120,8 +133,6 @@ def plan_drill(case: Case) -> Plan:
     staged = case.changed(database={"url": url}).model_copy(update={"environment": environment})
     statement = statement[: tokens[-1].end + 1]
     _refuse_what_cannot_be_undone(statement, staged)
-    pipelines = read_settings(case.pipeline.paths, case.folder).pipelines if case.pipeline.paths else ()
-    lookups = [lookup for pipeline in pipelines for lookup in plugins(pipeline.filters, "jdbc_streaming")]
     return Plan(
         case=staged,
         address=address,
@@ -132,7 +143,7 @@ def plan_drill(case: Case) -> Plan:
         wait_timeout=limit,
         idle_seconds=idle,
         wait_seconds=wait,
-        cache_seconds=_cache_seconds(lookups),
-        lookups=max(len(case.catalog.all_lookups), 1),
+        cache_seconds=_cache_seconds(sync),
+        lookups=max(len(case.catalog.all_lookups), len(sync.lookups), 1),
         log_case=_log_case(case, is_own_database),
     )

@@ -9,7 +9,10 @@ from idlegap.model.observations import Input
 
 State = Literal["broken", "stale", "missing", "orphaned", "duplicated", "hollow", "pending", "undecided"]
 STATES: tuple[State, ...] = get_args(State)
-Reason = Literal["overwritten", "dropped", "not_polled", "variant_only", "deleted", "filtered_out", "foreign"]
+Reason = Literal[
+    "overwritten", "dropped", "rejected", "stalled", "not_polled", "variant_only", "unwatched_table",
+    "deleted", "not_deleted", "deactivated", "filtered_out", "foreign",
+]  # fmt: skip
 Blindness = Literal["no_catalogue", "no_variants", "no_edit_times", "no_read_time"]
 # Why no statement can be given that makes the poller copy products again.
 NoPlan = Literal["no_database", "no_table", "unknown_type", "unknown_zone", "ahead", "error"]
@@ -31,6 +34,7 @@ class Product:
     is_behind: bool = False  # the document is absent, or older than the row
     reason: Reason | None = None
     since: datetime | None = None
+    detail: str = ""  # of the reason: the tables that are not watched, or the index's words for a rejection
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,8 @@ class Audit:
     inputs: tuple[Input, ...]
     compared_fields: tuple[str, ...]
     rounded_fields: dict[str, tuple[str, ...]]  # FLOATs that lost digits on the way, with the products that it changes
-    numbers_held_as_text: tuple[str, ...]  # fields that differ as text, and might not by value
+    unchecked_fields: tuple[str, ...] = ()  # whose right value cannot be worked out
+    numbers_held_as_text: tuple[str, ...] = ()  # fields that differ as text, and might not by value
     remarks: tuple[Unchecked, ...] = ()
     repair: Repair = field(default_factory=Repair)
     # Products that a failure hit and that are sound, with their names.

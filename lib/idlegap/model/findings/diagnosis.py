@@ -59,6 +59,28 @@ class Stall:
 
 
 @dataclass(frozen=True)
+class Rejection:
+    """A document that the index refused. Logstash does not send it again."""
+
+    time: datetime
+    key: str | None
+    reason: str
+    pipeline: str
+
+
+@dataclass(frozen=True)
+class Untracked:
+    """Logstash's own warnings that the rows lack its tracking column, so that its watermark stands still."""
+
+    pipeline: str
+    column: str
+    first: datetime
+    last: datetime
+    polls: int
+    goes_on: bool  # to the end of its log
+
+
+@dataclass(frozen=True)
 class LogRead:
     mark: LogMark
     covers: Period
@@ -229,6 +251,8 @@ class Diagnosis:
     unexplained_errors_by_day: dict[date, int]
     failed_connects_by_day: dict[date, int]  # of an application: refused connects, and queries that timed out
     stalls: tuple[Stall, ...]
+    rejected: tuple[Rejection, ...]
+    untracked: tuple[Untracked, ...]
     logs_read: tuple[LogRead, ...]
     logs_cover: Period | None
     empty_files: tuple[str, ...]
@@ -243,7 +267,13 @@ class Diagnosis:
     def status(self) -> Status:
         """Failures that are shown to have stopped are no open problem."""
         go_on = any(connection.failures and not connection.stopped_after for connection in self.connections)
-        return status_of(go_on or bool(self.failed_lookups or self.stalls), self.unchecked)
+        return status_of(
+            go_on or bool(self.failed_lookups or self.stalls or self.rejected or self.is_untracked), self.unchecked
+        )
+
+    @property
+    def is_untracked(self) -> bool:
+        return any(warning.goes_on for warning in self.untracked)
 
     @property
     def unreadable(self) -> list[str]:

@@ -2,39 +2,104 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from idlegap.model.findings.status import Status, Unchecked, status_of
 from idlegap.model.observations import Input
 
+Severity = Literal["loses_data", "fails", "may_hang"]
+# The worst first.
 Rule = Literal[
-    "no_validation",
-    "validation_above_cutoff",
-    "no_socket_timeout",
-    "auto_reconnect",
+    "invalid_statement",
+    "bad_document_id",
+    "margin_in_clock_mode",
     "no_guard",
+    "id_only_watermark",
+    "unordered_aggregate",
+    "unordered_watermark",
+    "shared_watermark_file",
+    "dated_index",
+    "no_document_id",
     "guard_drops_empty",
     "no_margin",
-    "margin_in_clock_mode",
-    "unordered_watermark",
+    "untracked_column",
     "wrong_tracking_type",
-    "id_only_watermark",
-    "no_document_id",
+    "no_validation",
+    "validation_above_cutoff",
     "lifetime_above_cutoff",
+    "auto_reconnect",
+    "no_socket_timeout",
 ]
+RULES: tuple[Rule, ...] = get_args(Rule)
+# What must be known before a fault can be mended.
+Question = Literal[
+    "which_clock", "date_or_number", "which_column", "which_key", "which_order", "which_file", "which_index",
+    "which_driver", "which_tag", "keep_or_drop", "mend_the_statement", "by_hand", "beside_a_secret", "proof_failed",
+]  # fmt: skip
 Obstacle = Literal["variable", "file", "sql", "ruby", "forwarded", "no_output", "too_many_branches", "cutoff"]
-CutoffSource = Literal["given", "measured", "at_most", "url", "server", "default"]
+CutoffSource = Literal["given", "measured", "at_most", "url", "sequel", "server", "default"]
 TimerKind = Literal[
     "database", "default_database", "network", "keepalive", "validation", "lifetime", "pool_keepalive", "socket_timeout"
 ]
 
 
+def severity_of(rule: Rule) -> Severity:
+    if rule in ("auto_reconnect", "no_socket_timeout"):
+        return "may_hang"
+    return "loses_data" if RULES.index(rule) <= RULES.index("no_margin") else "fails"
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int
+    fix: str = ""  # the lines that mend it, where they are known
+    question: Question | None = None
+    detail: str = ""  # a name, or the database's words
+
+
 @dataclass(frozen=True)
 class Finding:
+    """One idea, however many places it has. `file` and `line` are those of the first."""
+
     rule: Rule
     file: str
     line: int
     fix: str
+    severity: Severity
+    places: tuple[Place, ...]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """It depends on facts that cannot be seen, and so is no finding."""
+
+    rule: Literal["unwatched_table", "no_deletes"]
+    file: str
+    line: int
+    names: tuple[str, ...]  # of tables or columns
+
+
+@dataclass(frozen=True)
+class StatementProof:
+    """A patched statement, against the one that it replaces."""
+
+    file: str
+    line: int
+    outcome: Literal["same", "differs", "refused", "no_rows", "not_run"]
+    rows: int = 0
+    held_back: int = 0  # by the margin, until a later poll
+    watermarks: int = 0  # from which it was compared too
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Patch:
+    folder: str  # in which it applies, from the working folder
+    mends: tuple[Rule, ...]
+    left: tuple[Rule, ...]  # what a review of the patched files still finds
+    proofs: tuple[StatementProof, ...]
+    reloads: bool  # Logstash will then copy every row once more
 
 
 @dataclass(frozen=True)
@@ -63,6 +128,8 @@ class Review:
     inputs: tuple[Input, ...]
     measured_seconds: tuple[float, float] | None = None
     unchecked: tuple[Unchecked, ...] = ()
+    advice: tuple[Advice, ...] = ()
+    patch: Patch | None = None
 
     @property
     def status(self) -> Status:

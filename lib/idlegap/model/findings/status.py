@@ -28,6 +28,10 @@ Doubt = Literal[
     "no_variants",
     "pending",
     "undecided",
+    "unchecked_fields",
+    "uncertain_documents",
+    "other_indexes",
+    "other_inputs",
     # review
     "rules",
     "cutoff_assumed",
@@ -56,6 +60,9 @@ Remark = Literal[
     "no_edit_times",
     "no_read_time",
     "ignored_fields",
+    "other_fields",
+    "edits_unread",
+    "statement_not_tried",
     "reasons_unknown",
     "rows_passed_over",
 ]

@@ -16,8 +16,8 @@ from idlegap.model.period import Period
 # Each finding's name, as its command has it.
 Check = Literal["diagnose", "audit", "review", "watermark", "compare"]
 Fault = Literal[
-    "failures", "stalls", "unexplained_fixes", "damage", "mapping", "rounding", "queries", "settings",
-    "faulty_watermark", "lost_changes", "still_fails",
+    "failures", "stalls", "rejected", "untracked", "unexplained_fixes", "damage", "mapping", "rounding", "queries",
+    "settings", "faulty_watermark", "lost_changes", "still_fails",
 ]  # fmt: skip
 Gap = Literal[
     "failed_checks", "unexplained_errors", "failed_connects", "coverage", "unconfirmed", "partly_checked",
@@ -55,6 +55,8 @@ class LogFigures:
     failed_connects: int = 0
     fixes_by_hand: int = 0
     connections: int = 0
+    rejected: int = 0  # documents that the index refused
+    is_untracked: bool = False
     has_public_keys: bool = False  # 0.1.0 saved the key of any lookup, be it a telephone number
 
     @property
@@ -155,7 +157,7 @@ class Week:
         logs = self.entry.logs
         if not (logs and logs.is_evidence and self.lead.cause == "none"):
             return False
-        return not (logs.hits or logs.stalls or logs.unexplained_errors or logs.unexplained_fixes)
+        return not (logs.hits or logs.stalls or logs.rejected or logs.unexplained_errors or logs.unexplained_fixes)
 
     @property
     def fix_falls_short(self) -> bool:

@@ -126,6 +126,17 @@ class Activity:
         )
 
 
+def has_blind_polls(evidence: Evidence) -> bool:
+    """Whether some pipeline's polls do not show when it had rows to copy."""
+    polls = evidence.table.filter(pl.col("kind") == Kind.POLLS)
+    activities = (Activity(evidence, rows, NO_TIMES, np.inf) for rows in polls.partition_by("client", "pipeline"))
+    return any(
+        len(activity.readings(None, NO_TIMES)[0].blind) > len(activity.holes)
+        for activity in activities
+        if activity.period
+    )
+
+
 def _together(inputs: list[Uses]) -> Uses:
     return Uses(
         np.concatenate([NO_TIMES, *(uses.times for uses in inputs)]),

@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from idlegap.model.attempts import Attempts, Service
+from idlegap.model.attempts import Attempts, Edits, Service
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import PROBES, WORKER_START, Evidence, Kind
-from idlegap.model.times import Times
+from idlegap.model.times import NO_TIMES, Times
 from idlegap.sources.attempts.activity import Activity
 from idlegap.sources.attempts.coverage import covered_by_files, holes_in
 from idlegap.sources.attempts.episodes import Episode
@@ -31,7 +31,7 @@ class Applications:
     evidence: Evidence
     rows: Mapping[str, pl.DataFrame]  # by client
     episodes: Mapping[str, Sequence[Episode]]
-    edits: Times
+    edits: Edits
     until: float
     zone: ZoneInfo
 
@@ -86,7 +86,7 @@ class Applications:
             yield from self._of_requests(group, rows, episodes, restarts)
             return
         episodes = [episode for episode in episodes if not episode.may_be_an_echo]
-        if len(self.edits) and Kind.LOOKUPS not in rows["kind"]:
+        if len(self.edits.times) and Kind.LOOKUPS not in rows["kind"]:
             yield from self._of_edits(group, rows, episodes, restarts)
         else:
             yield self._of_lines(group, rows, episodes, restarts)
@@ -116,7 +116,7 @@ class Applications:
     ) -> Iterator[Service]:
         """With a table of edits, each edit is a use, as in a pipeline."""
         activity = Activity(self.evidence, rows.clear(), restarts, self.until)
-        covered = covered_by_files(rows, self.edits[:0], self.until, self.zone)
+        covered = covered_by_files(rows, NO_TIMES, self.until, self.zone)
         activity.holes = holes_in(covered)
         failures = [episode for episode in episodes if episode.kind in _FAILURES]
         others = tuple(failed_attempt(episode) for episode in episodes if episode.kind not in _FAILURES)

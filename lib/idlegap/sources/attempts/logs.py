@@ -7,17 +7,17 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from idlegap.model.attempts import ServerEvents, Service
+from idlegap.model.attempts import Edits, ServerEvents, Service
 from idlegap.model.findings.diagnosis import LogRead, Stall
 from idlegap.model.observations import Evidence, Kind
 from idlegap.model.period import Period
 from idlegap.model.seen import Seen
-from idlegap.model.times import Times
 from idlegap.sources.attempts.activity import Activity
 from idlegap.sources.attempts.applications import Applications, zone_remarks
 from idlegap.sources.attempts.coverage import covered_by_files, holes_in
 from idlegap.sources.attempts.episodes import Episode, find_episodes, without_copies
 from idlegap.sources.attempts.errors import failed_attempt
+from idlegap.sources.attempts.health import find_rejections, find_untracked
 from idlegap.sources.attempts.logstash import is_of_a_connection, pipeline_services, with_stalls
 from idlegap.sources.attempts.stalls import find_silences, find_stalls, pipeline_label
 
@@ -54,7 +54,7 @@ def _copiers_services(
     rows: pl.DataFrame,
     episodes: Sequence[Episode],
     stalls: Sequence[Stall],
-    edits: Times,
+    edits: Edits,
     until: float,
     zone: ZoneInfo,
 ) -> Iterator[Service]:
@@ -90,7 +90,7 @@ def _logs_read(evidence: Evidence, zone: ZoneInfo) -> Iterator[LogRead]:
         yield LogRead(evidence.marks[name], Period.of_seconds(first, last, zone))
 
 
-def seen_in_logs(evidence: Evidence, edits: Times, period: Period | None, zone: ZoneInfo) -> Seen:
+def seen_in_logs(evidence: Evidence, edits: Edits, period: Period | None, zone: ZoneInfo) -> Seen:
     """With a period, nothing after its end counts."""
     until = period.end.timestamp() if period else np.inf
     table = without_copies(evidence.table.filter(pl.col("time") < until))
@@ -114,7 +114,8 @@ def seen_in_logs(evidence: Evidence, edits: Times, period: Period | None, zone: 
             unowned += [error for error in own if error.kind == Kind.UNRECOGNISED or not is_of_a_connection(error)]
         else:
             applications[str(name)] = rows
-    reader, undated = Applications(evidence, applications, errors, edits, until, zone).with_errors_dated()
+    own_edits = Edits() if edits.are_last_only else edits  # those of the rows say nothing of an application's uses
+    reader, undated = Applications(evidence, applications, errors, own_edits, until, zone).with_errors_dated()
     groups = reader.groups()
     services += (service for group in groups for service in reader.services(group))
     silences = dict.fromkeys(find_silences(evidence, table, period))
@@ -126,6 +127,8 @@ def seen_in_logs(evidence: Evidence, edits: Times, period: Period | None, zone: 
         recovered=sum(episode.kind == Kind.RECOVERED for episode in episodes),
         unrecognised=int((table["kind"] == Kind.UNRECOGNISED).sum()),
         stalls=tuple(stalls),
+        rejected=tuple(find_rejections(table, zone)),
+        untracked=tuple(find_untracked(table, zone)),
         logs_read=tuple(_logs_read(evidence, zone)),
         covers=None if first is None else Period.of_seconds(first, min(last, until), zone),
         empty_files=evidence.empty_files,

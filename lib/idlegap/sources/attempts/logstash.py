@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from idlegap.model.attempts import Attempts, FailedAttempt, Service
+from idlegap.model.attempts import Attempts, Edits, FailedAttempt, Service
 from idlegap.model.findings.diagnosis import Stall
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Kind
@@ -47,13 +47,16 @@ def _attempts(uses: Uses, failures: Sequence[FailedAttempt], activity: Activity)
 
 
 def _lookups_uses(
-    activity: Activity, plugin: str | None, dead: list[FailedAttempt], edits: Times
+    activity: Activity, plugin: str | None, dead: list[FailedAttempt], edits: Edits
 ) -> tuple[list[Uses], Unchecked | None]:
     """Every reading of a lookup's uses that its failures allow, and any doubt about the edits."""
-    options, doubt = activity.readings(plugin, edits), None
+    options, doubt = activity.readings(plugin, edits.times), None
     if any("edits" in uses.sources for uses in options):
         failed_at = np.array([failure.time for failure in dead])
-        doubt = doubt_about(edits, failed_at, 2 * activity.period + EDIT_DELAY_SECONDS)
+        doubt = doubt_about(edits.times, failed_at, 2 * activity.period + EDIT_DELAY_SECONDS)
+        # A product that a failure broke is soon saved again, so the edit that failed is the likeliest to be gone.
+        if edits.are_last_only and (doubt is None or doubt.what == "edits_unmatched"):
+            doubt = Unchecked("last_edits_only")
         if doubt and doubt.could_hide_damage:
             options = activity.readings(plugin, NO_TIMES)
     if not dead:
@@ -91,7 +94,7 @@ def is_of_a_connection(episode: Episode) -> bool:
 
 
 def pipeline_services(
-    label: str, activity: Activity, episodes: Sequence[Episode], covered: Times, edits: Times
+    label: str, activity: Activity, episodes: Sequence[Episode], covered: Times, edits: Edits
 ) -> Iterator[Service]:
     """`episodes` are those of the pipeline's connections."""
     for plugin, own in _by_plugin(episodes, activity).items():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -16,7 +17,7 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.packing import ESCAPE, ESCAPES, SEPARATOR, Column, pack
 from idlegap.model.table import ColumnType
 from idlegap.sources.database.address import Address
-from idlegap.sources.database.statement import literal, quoted_name
+from idlegap.sources.database.statement import literal, quoted_name, quoted_table
 from idlegap.sources.tables.reader import text_of, unique_names
 
 BATCH_ROWS = 100_000
@@ -33,6 +34,12 @@ class MisreadError(IdlegapError):
     """The server cut or misread values, and only warned."""
 
 
+class RefusedError(IdlegapError):
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 def _column(field: Any) -> Column:
     name = _SQL_NAMES.get(_TYPE_NAMES[field.type_code], _TYPE_NAMES[field.type_code])
     if name in ("DECIMAL", "DATETIME", "TIMESTAMP", "TIME", "DATE"):
@@ -43,6 +50,10 @@ def _column(field: Any) -> Column:
     if name == "NULL":
         return Column("any", name)
     return Column("binary", "BINARY") if field.charsetnr == _BINARY and name != "JSON" else Column("text", "TEXT")
+
+
+def _is_flag(field: Any) -> bool:
+    return field.type_code in (FIELD_TYPE.TINY, FIELD_TYPE.BIT) and field.length == 1
 
 
 def _as_text(name: str, column: Column) -> str:
@@ -130,12 +141,12 @@ class MariaSession:
                 self._refuse_warnings(name)
         except pymysql.MySQLError as error:
             lost = error.args[0] in (0, 2006, 2013, 1053, 1927)
-            what = (
-                "the connection was lost or timed out before the result was whole"
-                if lost
-                else "the database refused it"
-            )
-            raise IdlegapError(f"{name}: {what}: {error.args[-1]} ({error.args[0]}).") from None
+            words = f"{error.args[-1]} ({error.args[0]})."
+            if lost:
+                raise IdlegapError(
+                    f"{name}: the connection was lost or timed out before the result was whole: {words}"
+                ) from None
+            raise RefusedError(f"{name}: the database refused it: {words}", error.args[0]) from None
 
     def _refuse_warnings(self, name: str) -> None:
         total = self.cursor.warning_count
@@ -152,7 +163,8 @@ class MariaSession:
 
     def _columns(self) -> dict[str, Column]:
         fields = self.connection._result.fields
-        return dict(zip(unique_names(one.name for one in fields), map(_column, fields), strict=True))
+        columns = (replace(_column(field), spelled=field.name, is_flag=_is_flag(field)) for field in fields)
+        return dict(zip(unique_names(field.name for field in fields), columns, strict=True))
 
     def as_written(self, sql: str, name: str) -> tuple[dict[str, Column], list[list[str | None]]]:
         with self._running(sql, name) as cursor:
@@ -213,14 +225,21 @@ class MariaSession:
         )
         return any(text_of(row[0]) in ("BASE TABLE", "SYSTEM VERSIONED") for row in self.rows(sql, table))
 
+    def primary_key(self, table: str) -> list[str]:
+        indexes = self.rows(f"SHOW INDEX FROM {quoted_table(table)}", table)
+        return [str(text_of(row[4])) for row in indexes if text_of(row[2]) == "PRIMARY"]
+
+    def has_column(self, table: str, column: str) -> bool:
+        return column.lower() in self.as_written(f"SELECT * FROM {quoted_table(table)} LIMIT 0", table)[0]
+
     def is_unique(self, table: str, column: str) -> bool:
-        indexes = self.rows(f"SHOW INDEX FROM {'.'.join(map(quoted_name, table.split('.')))}", table)
+        indexes = self.rows(f"SHOW INDEX FROM {quoted_table(table)}", table)
         unique = [(row[2], str(text_of(row[4])).lower()) for row in indexes if row[1] == "0"]
         return any([name for index, name in unique if index == one] == [column.lower()] for one, _ in unique)
 
     def declaration(self, table: str, column: str) -> tuple[str, bool]:
         """The column's type, or "generated" if it cannot be set, and whether the server sets it at each update."""
-        columns = self.rows(f"SHOW COLUMNS FROM {'.'.join(map(quoted_name, table.split('.')))}", table)
+        columns = self.rows(f"SHOW COLUMNS FROM {quoted_table(table)}", table)
         texts = [[(cell.decode() if isinstance(cell, bytes) else str(cell)).lower() for cell in row] for row in columns]
         _, declared, *_, extra = next(row for row in texts if row[0] == column.lower())
         is_computed = re.search(r"(?<!_)generated|persistent", extra)

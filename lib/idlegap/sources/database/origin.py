@@ -7,9 +7,12 @@ from itertools import islice
 
 from sqlglot import exp
 
+from idlegap.model.case import Catalog
 from idlegap.model.edit_times import EditColumn
-from idlegap.sources.database.queries import Queries, is_statement
-from idlegap.sources.database.statement import WATERMARK, literal, quoted_name
+from idlegap.model.sync.lineage import UNKNOWN_TABLE, Source, plain_source, selected_as
+from idlegap.model.sync.sync import Poller
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.database.statement import literal, quoted_name, quoted_table
 
 NEWEST_ROWS = 500  # enough to hold edits that were copied on several occasions
 
@@ -23,12 +26,12 @@ class Origin:
 
     @property
     def quoted_table(self) -> str:
-        return ".".join(map(quoted_name, self.table.split(".")))
+        return quoted_table(self.table)
 
 
-def find_origin(queries: Queries, some_keys: Sequence[str]) -> Origin | None:
+def find_origin(queries: Queries, poller: Poller, key: str, some_keys: Sequence[str]) -> Origin | None:
     """The base table in which each of these products is one row, if the statement or `case.toml` names one."""
-    origin = _named(queries) if queries.case.database.url and len(queries.case.catalog.products) == 1 else None
+    origin = _named(poller, key, queries.case.catalog)
     if origin is None or not queries.session.is_base_table(origin.table):
         return None
     session = queries.session
@@ -53,51 +56,26 @@ def edit_column(queries: Queries, origin: Origin) -> EditColumn:
     return EditColumn(declared, is_stamped, values, datetime.fromtimestamp(session.now, UTC), *session.offsets())
 
 
-def _named(queries: Queries) -> Origin | None:
-    catalog = queries.case.catalog
-    query = queries.statement(catalog.products[0]).tree() if is_statement(catalog.products[0]) else None
-    select = query if isinstance(query, exp.Select) and not query.ctes else None
-    key = (catalog.table, catalog.key) if catalog.table else select and _source_of(select, catalog.key)
+def _source_of(poller: Poller, name: str) -> Source | None:
+    value = selected_as(poller.query, name) if poller.query else None
+    if value is not None and "UNIX_TIMESTAMP(" in value.sql("mysql") and len(list(value.find_all(exp.Column))) == 1:
+        value = value.find(exp.Column)
+    source = plain_source(value)
+    return source if source and source[0] != UNKNOWN_TABLE else None
+
+
+def _named(poller: Poller, key_column: str, catalog: Catalog) -> Origin | None:
+    table = catalog.table if len(catalog.products) <= 1 else None
+    key = (table, key_column) if table else _source_of(poller, key_column)
     if not key:
         return None
     # Only the column that is held against the watermark makes the poller read a row again.
-    if select and (watched := _watched(select)):
+    if poller.polling:
         # In a join, a bare name is unambiguous, so it is this table's if this table has it.
-        own = (column for table, column in watched if table in ("", key[0]) and column.lower() != key[1].lower())
-        return Origin(*key, next(own, None))
-    edited = (catalog.table, catalog.updated_at) if catalog.table else select and _source_of(select, catalog.updated_at)
-    return Origin(*key, edited[1] if edited and edited[0] == key[0] else None)
-
-
-def _watched(query: exp.Select) -> list[tuple[str, str]]:
-    """The table and name of each column that is held against the watermark; the table is empty if it is not known."""
-    slots = (slot for slot in query.find_all(exp.Placeholder) if slot.name == WATERMARK)
-    tests = (slot.find_ancestor(exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between) for slot in slots)
-    found = []
-    for column in (column for test in tests if test for column in test.find_all(exp.Column)):
-        is_alias = not column.table and any(selected.alias == column.name for selected in query.selects)
-        select = column.find_ancestor(exp.Select) or query
-        source = _source_of(query, column.name) if is_alias else _table_of(select, column.table, column.name)
-        found.append(source or ("", column.name))
-    return found
-
-
-def _table_of(query: exp.Select, owner: str, column: str) -> tuple[str, str] | None:
-    clauses = [clause.this for clause in query.iter_expressions() if isinstance(clause, exp.From | exp.Join)]
-    tables = [table for table in clauses if not owner or table.alias_or_name == owner]
-    if len(tables) != 1 or not isinstance(tables[0], exp.Table):
-        return None
-    return ".".join(filter(None, (tables[0].db, tables[0].name))), column
-
-
-def _source_of(query: exp.Select, name: str) -> tuple[str, str] | None:
-    named = [one.unalias() for one in query.selects if one.alias_or_name.lower() == name.lower()]
-    column = next(iter(named or [one for one in query.selects if one.is_star]), None)
-    if column is not None and "UNIX_TIMESTAMP(" in column.sql("mysql") and len(list(column.find_all(exp.Column))) == 1:
-        column = column.find(exp.Column)
-    if not isinstance(column, exp.Column | exp.Star):
-        return None
-    return _table_of(query, column.text("table"), column.name if named else name)
+        own = (column for owner, column in poller.polling.watched if owner in (UNKNOWN_TABLE, key[0]))
+        return Origin(*key, next((column for column in own if column.lower() != key[1].lower()), None))
+    edited = (table, catalog.updated_at) if table else _source_of(poller, catalog.updated_at)
+    return Origin(*key, edited[1] if edited and edited[0] == key[0] and not poller.obstacle else None)
 
 
 def still_in_table(queries: Queries, origin: Origin, keys: Sequence[str]) -> dict[str, str | None]:

@@ -12,7 +12,7 @@ import polars as pl
 from idlegap.model.case import Case, Lookup
 from idlegap.model.errors import IdlegapError
 from idlegap.model.observations import Input
-from idlegap.model.packing import Column, Rows, pack, unpack
+from idlegap.model.packing import Column, pack, unpack
 from idlegap.model.progress import progress
 from idlegap.model.table import NUMBER, Table
 from idlegap.sources.database.address import Address
@@ -50,6 +50,11 @@ class QueryRows:
                 bar.update(len(batch))
                 yield batch
 
+    def frame(self) -> pl.DataFrame:
+        names = list(self.columns)
+        frames = [unpack(batch, names) for batch in self.packed(names)]
+        return pl.concat(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+
 
 @dataclass(frozen=True)
 class FileRows:
@@ -74,6 +79,7 @@ class Queries(ExitStack):
     def __init__(self, case: Case) -> None:
         super().__init__()
         self.case = case
+        self.unsaved: dict[str, str] = {}  # statements that are in no file, by a name that ends in .sql
 
     def __enter__(self) -> Self:
         return self
@@ -93,9 +99,11 @@ class Queries(ExitStack):
     def statement(self, source: str) -> Statement:
         path = self.case.path(source)
         dialect = "mysql" if is_server(self.case.database.url or "://") else "sqlite"
+        if source in self.unsaved:
+            return Statement.reading(self.unsaved[source], source, dialect)
         return Statement.reading(read_text(path), str(path), dialect)
 
-    def _bound(self, statement: Statement, last_value: str) -> str:
+    def bound(self, statement: Statement, last_value: str) -> str:
         watermark = literal(last_value, bool(re.fullmatch(NUMBER, last_value)), self.session.dialect)
         return statement.bound({WATERMARK: watermark, **self.session.clock})
 
@@ -104,7 +112,7 @@ class Queries(ExitStack):
         if WATERMARK in statement.parameters:
             for start in (BEGINNING, "0"):
                 with suppress(MisreadError):
-                    if self._has_rows(self._bound(statement, start), statement.name):
+                    if self._has_rows(self.bound(statement, start), statement.name):
                         return start
         return BEGINNING
 
@@ -124,7 +132,7 @@ class Queries(ExitStack):
         for one, column in ((tracked, TRACKED), (statement, statement.watermark_column)):
             if one and column:
                 with suppress(IdlegapError):  # the result then says that no watermark was tried
-                    rows = f"FROM ({self._bound(one, start)}\n) AS q"
+                    rows = f"FROM ({self.bound(one, start)}\n) AS q"
                     last = int(self.session.rows(f"SELECT COUNT(*) {rows}", one.name)[0][0]) - 1
                     ordered = f"SELECT {quoted_name(column)} {rows} ORDER BY 1 LIMIT 1 OFFSET"
                     found = [
@@ -134,24 +142,25 @@ class Queries(ExitStack):
                     return list(dict.fromkeys(value for each in found for (value,) in each if value))
         return []
 
-    def rows(self, source: str, last_value: str | None = None, manner: Manner | None = None) -> Rows:
+    def rows(self, source: str, last_value: str | None = None, manner: Manner | None = None) -> QueryRows | FileRows:
         path = self.case.path(source)
         if not is_statement(source):
             return FileRows(read_table(path, self.case.decimal_mark, manner))
         statement = self.statement(source)
-        sql = self._bound(statement, last_value or self.beginning(statement))
-        return QueryRows(self.session, sql, str(path), self.session.describe(sql, str(path)), describe(path))
+        sql = self.bound(statement, last_value or self.beginning(statement))
+        origin = Input(source, "") if source in self.unsaved else describe(path)
+        return QueryRows(self.session, sql, statement.name, self.session.describe(sql, statement.name), origin)
+
+    def read(self, sql: str, name: str) -> tuple[pl.DataFrame, dict[str, Column]]:
+        rows = QueryRows(self.session, sql, name, self.session.describe(sql, name), Input(name, ""))
+        return rows.frame(), rows.columns
 
     def table(self, source: str) -> Table:
         rows = self.rows(source)
         if isinstance(rows, FileRows):
             return rows.table
-        names = list(rows.columns)
-        frames = [unpack(batch, names) for batch in rows.packed(names)]
-        frame = pl.concat(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-        return Table(
-            str(self.case.path(source)), frame, {name: one.type for name, one in rows.columns.items()}, rows.origin
-        )
+        types = {name: column.type for name, column in rows.columns.items()}
+        return Table(rows.name, rows.frame(), types, rows.origin)
 
     def lookup(self, lookup: Lookup, products: Table) -> tuple[Table, Lookup]:
         """A lookup's rows for all products. One with parameters runs as written, once for each product."""
@@ -168,7 +177,7 @@ class Queries(ExitStack):
                     name: literal(row[column], products.types[column] == "number", session.dialect)
                     for name, column in fed_by.items()
                 }
-                seen, found = self._exact_rows(statement.bound(values | session.clock), statement.name)
+                seen, found = self.exact_rows(statement.bound(values | session.clock), statement.name)
                 columns |= {name: one for name, one in seen.items() if name not in columns or one.type != "any"}
                 rows += [[*one, row[key]] for one in found]
                 bar.update()
@@ -177,7 +186,7 @@ class Queries(ExitStack):
         table = Table(statement.name, frame, types, describe(self.case.path(lookup.source)))
         return table, lookup.model_copy(update={"key": PARENT, "parent": key})
 
-    def _exact_rows(self, sql: str, name: str) -> tuple[dict[str, Column], list[list[str | None]]]:
+    def exact_rows(self, sql: str, name: str) -> tuple[dict[str, Column], list[list[str | None]]]:
         """As a statement is written, the server gives a FLOAT only six digits. Such rows are asked for again."""
         columns, rows = self.session.as_written(sql, name)
         if not rows or all(column.type != "float" for column in columns.values()):

@@ -46,7 +46,7 @@ class SqliteSession:
         self.connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
         try:
             cursor = self.connection.execute(sql)
-            return unique_names(one[0] for one in cursor.description or ()), cursor.fetchall()
+            return [column[0] for column in cursor.description or ()], cursor.fetchall()
         except sqlite3.Error as error:
             raise IdlegapError(f"{name}: SQLite refused it: {error}.") from None
 
@@ -54,8 +54,10 @@ class SqliteSession:
         return self._run(sql, name)[1]
 
     def _typed(self, sql: str, name: str) -> tuple[dict[str, Column], pl.DataFrame]:
-        frame, types = from_values(*self._run(sql, name))
-        return {column: Column(kind) for column, kind in types.items()}, frame
+        spellings, rows = self._run(sql, name)
+        frame, types = from_values(unique_names(spellings), rows)
+        pairs = zip(types.items(), spellings, strict=True)
+        return {column: Column(kind, spelled=spelled) for (column, kind), spelled in pairs}, frame
 
     def as_written(self, sql: str, name: str) -> tuple[dict[str, Column], list[list[str | None]]]:
         columns, frame = self._typed(sql, name)
@@ -73,6 +75,16 @@ class SqliteSession:
     def is_base_table(self, table: str) -> bool:
         name = literal(table, is_number=False, dialect=self.dialect)
         return bool(self.rows(f"SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = {name}", table))
+
+    def _columns_of(self, table: str, condition: str) -> list[str]:
+        sql = f"SELECT name FROM pragma_table_info({literal(table, False, self.dialect)}) WHERE {condition}"
+        return [name for (name,) in self.rows(sql, table)]
+
+    def primary_key(self, table: str) -> list[str]:
+        return self._columns_of(table, "pk")
+
+    def has_column(self, table: str, column: str) -> bool:
+        return column.lower() in map(str.lower, self._columns_of(table, "true"))
 
     def is_unique(self, table: str, column: str) -> bool:
         sql = f"SELECT COUNT(*) = COUNT(DISTINCT {quoted_name(column)}) FROM {quoted_name(table)}"

@@ -32,6 +32,10 @@ def quoted_name(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def quoted_table(table: str) -> str:
+    return ".".join(map(quoted_name, table.split(".")))
+
+
 def tokens_of(text: str, name: str, dialect: str) -> list[Token]:
     try:
         tokens = tokenize(text, read=dialect)

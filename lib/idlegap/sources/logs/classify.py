@@ -55,7 +55,7 @@ def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column:
     table = _with_wordings(table)
     # Java's stack frames are most of the text, and hold no further detail.
     table = table.with_columns(text.str.replace_all(r"(?:\n\t(?:at |\.\.\.)[^\n]*)+", "\n\t..."))
-    return observations(_details(_judge_stated_times(table), key_column))
+    return observations(_details(_judge_stated_times(_with_refusals(table)), key_column))
 
 
 def classify_texts(texts: pl.Series, logs: Logs) -> pl.DataFrame:
@@ -74,6 +74,33 @@ def _with_wordings(table: pl.DataFrame) -> pl.DataFrame:
         told = (first_that_matches(BACKENDS, words) for words in (error, text))
         table = table.with_columns(backend=pl.coalesce(backend, *told))
     return table.with_columns(subject=first_that_matches(SUBJECTS, error))
+
+
+def _quoted_after(name: str) -> str:
+    """A value of a Ruby hash, in its old notation or its new, or of JSON."""
+    return rf'\b{name}"? ?(?:=>|:) ?"(.*?)"(?:[,}}]|$)'
+
+
+def _with_refusals(table: pl.DataFrame) -> pl.DataFrame:
+    """A refusal gets the document's id and the index's reason, and loses the document, which may hold anything."""
+    text, is_refusal = pl.col("text"), pl.col("kind") == Kind.REJECTED
+    own = pl.when(is_refusal).then(text)
+    reply = own.str.extract(r'(?s)^.*\bresponse"?(?:=>|: ?)(.*)$')
+    reason = pl.coalesce(
+        reply.str.extract(_quoted_after("reason")),
+        reply.str.extract(_quoted_after("type")),
+        own.str.extract(r"routing to DLQ", 0),
+    )
+    column = pl.when(pl.col("kind") == Kind.UNTRACKED).then(text).str.extract(_quoted_after("tracking_column"))
+    return table.with_columns(
+        document_id=own.str.extract(_quoted_after("_id")),
+        error=pl.coalesce(
+            redacted(reason.str.replace(r"\.? Preview of field's value.*", "")).str.head(ERROR_CHARACTERS),
+            column,
+            pl.when(~is_refusal).then("error"),
+        ),
+        text=pl.when(is_refusal).then(text.str.replace(r"(?s)(\b_index\W+[^,]*),.*", "$1 …")).otherwise(text),
+    )
 
 
 def _stated_seconds(verb: str) -> pl.Expr:
@@ -132,7 +159,9 @@ def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
         .when(in_lookup)
         .then(pl.coalesce(plugin_id_of(head), pl.lit("lookup ") + statement)),
         input_id=pl.when(in_input).then(plugin_id_of(head)),
-        key=redacted(pl.when(is_event).then("own_key").when(~is_secret).then("parameter_value")),
+        key=redacted(
+            pl.coalesce("document_id", pl.when(is_event).then("own_key").when(~is_secret).then("parameter_value"))
+        ),
         connection_id=pl.coalesce(
             text.str.extract(r"(?:\(conn[=:]|Aborted connection )([0-9]+)"),
             head.str.extract(r"([0-9]+) \[Note\]"),

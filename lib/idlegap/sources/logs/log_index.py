@@ -15,6 +15,7 @@ from idlegap.model.period import Period
 from idlegap.model.table import field_of
 from idlegap.sources.index.client import Hit, SearchIndex
 from idlegap.sources.json_text import parse_json
+from idlegap.sources.logs import filebeat
 from idlegap.sources.logs.layouts import Clock, DateOrderNeededError
 from idlegap.sources.logs.lines import split, with_date_order
 from idlegap.sources.logs.rotation import client_name
@@ -42,8 +43,10 @@ def _search(case: Case, period: Period | None) -> dict[str, Any]:
     # The user's own patterns cannot be put to the cluster, and may match any line.
     if not (case.logs.success or case.logs.failure or case.logs.signatures):
         routine, wanted = ([{"match_phrase": {fields.message: one}} for one in words] for words in (_ROUTINE, _WANTED))
+        wanted.append({"exists": {"field": filebeat.LOGGER}})  # its level and its logger are no longer in the message
         filters.append({"bool": {"should": [*wanted, {"bool": {"must_not": routine}}], "minimum_should_match": 1}})
-    return {"query": {"bool": {"filter": filters}}, "_source": [getattr(fields, name) for name in _COLUMNS]}
+    source = [*(getattr(fields, name) for name in _COLUMNS), *filebeat.FIELDS]
+    return {"query": {"bool": {"filter": filters}}, "_source": source}
 
 
 def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) -> tuple[list[LogFile], Input]:
@@ -51,10 +54,15 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
 
     def convert(hits: list[Hit]) -> pl.DataFrame:
         documents = [parse_json(bytes(hit.source), index.name) for hit in hits]
-        return pl.DataFrame(
-            pl.Series(name, [field_of(one, path) for one in documents], pl.String, strict=False)
+        values = {
+            name: [field_of(document, path) for document in documents]
             for name, path in zip(_COLUMNS, paths, strict=True)
-        )
+        }
+        parts = zip(documents, values["time"], values["message"], strict=True)
+        values["message"] = [
+            filebeat.whole_line(document, time, message) or message for document, time, message in parts
+        ]
+        return pl.DataFrame(pl.Series(name, own, pl.String, strict=False) for name, own in values.items())
 
     with closing(SearchIndex(url, case)) as index:
         frames = index.read(_search(case, period), convert)

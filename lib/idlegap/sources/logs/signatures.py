@@ -54,7 +54,17 @@ _LOGSTASH_ROUTINE = r'\A[^\n]{0,40}\[(?:TRACE|DEBUG|INFO) *\] ?\[|"level" ?: ?"(
 _NONE_FAILED = r'\A[^\n]*(?i:\b(?:0|no) (?:\w+ )?fail|\bfail(?:ed|ure)"? ?(?:=>|[:=]) ?"?(?:0\b|false|null))'
 _NODE_CLOSE = r"PROTOCOL_CONNECTION_LOST|Connection lost: The server closed|read ECONNRESET|because of inactivity"
 
+_REFUSAL = r"\A[^\n]*(?:Could not index event|Failed action|Events could not be indexed and routing to DLQ)"
+_REFUSED_ACTION = r'action"?(?:=>|: ?)\['
+
 SIGNATURES = (
+    # These quote the document, whose own words could match anything below.
+    Signature("nothing to delete", Kind.IGNORED, _REFUSAL,
+              needs=rf'status"?(?:=>|: ?)404\b.*{_REFUSED_ACTION}"delete"'),
+    Signature("a newer version is there", Kind.IGNORED, _REFUSAL,
+              needs="is higher (?:or equal to|than) the one provided"),
+    Signature("refused by the index", Kind.REJECTED, _REFUSAL),
+    Signature("no tracking column", Kind.UNTRACKED, "tracking_column not found in dataset"),
     *(Signature(name, kind, pattern, needs=POSTGRES_LINE, unless=_QUOTED_BY_A_CLIENT) for name, kind, pattern in (
         ("server idle close", Kind.SERVER_IDLE_CLOSE, r"idle-session timeout|\b57P05\b|client_idle_timeout"),
         ("server restart", Kind.SERVER_RESTART,
@@ -118,7 +128,7 @@ SIGNATURES = (
         "Deadlock found", "deadlock detected", "deadlock victim", "Lock wait timeout", "error in your SQL syntax",
         "SQLSyntaxError", "Query execution was interrupted", "Duplicate entry", "Unknown column",
         "syntax error at or near", "Table '[^']*' doesn't exist", "canceling statement due to",
-        "Data too long for column", "tracking_column not found in dataset")),
+        "Data too long for column")),
     Signature("closed while unused", Kind.CLOSE_NOTICE, _NODE_CLOSE,
               needs=r"(?s)at (?:TCP|Socket|TLSWrap|TLSSocket|Protocol|Packet)\b.*fatal: true",
               unless=r"\.(?:query|execute)\b|\bsql: "),
@@ -181,7 +191,7 @@ SIGNATURES = (
               r'\A[^\n]*(?:\b(?:ERROR|FATAL|SEVERE|CRITICAL)\b|"level" ?: ?"error")'),
     Signature("traceback", Kind.UNRECOGNISED, r"(?m)^Traceback \(most recent call last\)"),
     Signature("trouble in a pipeline", Kind.UNRECOGNISED, _any(
-        r"\A[^\n]*(?:Could not index event|resurrect connection|Marking url as dead|Retrying individual bulk actions)",
+        r"\A[^\n]*(?:resurrect connection|Marking url as dead|Retrying individual bulk actions)",
         r'\A[^\n]*WARN[^\n]*logstash\.(?:filters|codecs|outputs)\.[^\n]*(?::exception=>|"exception":)')),
     Signature("failed outcome", Kind.UNRECOGNISED, rf"\A[^\n]*(?:{FAILED_OUTCOME})", unless=_LOGSTASH_ROUTINE),
     Signature("says that it failed", Kind.UNRECOGNISED, _any(

@@ -1,6 +1,6 @@
 """Puts files together into pipelines, as Logstash does."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 import yaml
@@ -8,13 +8,15 @@ from wcmatch import glob
 
 from idlegap.model.errors import IdlegapError
 from idlegap.model.observations import Input
-from idlegap.model.pipeline import Pipeline, Pool, Setting, Settings, Steps, plugins
+from idlegap.model.pipeline import Pipeline, Plugin, Pool, Setting, Settings, Span, Steps, plugins
 from idlegap.sources.files import describe, expand, read_text
+from idlegap.sources.pipelines.embedded import Embedded, in_place, pipelines_in, scalars_in
 from idlegap.sources.pipelines.grammar import expanded, parse
-from idlegap.sources.pipelines.pools import flattened, read_entries, read_pools, yaml_documents
+from idlegap.sources.pipelines.pools import read_entries, read_pools, yaml_documents
 
 Sections = list[tuple[str, Steps]]
-_NOT_PIPELINES = (".sql", ".yml", ".yaml", ".properties", ".json", ".jar", ".md", ".rb", ".options")
+_NOT_PIPELINES = (".sql", ".yml", ".yaml", ".properties", ".json", ".jar", ".md", ".rb", ".options", ".patch")
+_IN_A_FILE = {"jdbc": ("statement_filepath", "statement"), "ruby": ("path", "script")}
 
 
 def _located(pattern: str, beside: Path) -> list[Path]:
@@ -32,93 +34,133 @@ def _located(pattern: str, beside: Path) -> list[Path]:
 def _in_folder(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    visible = (one for one in sorted(path.iterdir()) if one.is_file() and not one.name.startswith("."))
-    return [one for one in visible if one.suffix not in _NOT_PIPELINES and not one.name.endswith("~")]
+    visible = (file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith("."))
+    return [file for file in visible if file.suffix not in _NOT_PIPELINES and not file.name.endswith("~")]
+
+
+def _pipeline(sections: Sections, installation: str = "") -> Pipeline:
+    def steps(kind: str) -> Steps:
+        return tuple(step for name, inner in sections if name == kind for step in inner)
+
+    return Pipeline(steps("input"), steps("filter"), steps("output"), installation)
+
+
+def _together(loose: list[Sections]) -> list[Pipeline]:
+    """Files that each have both ends are pipelines of their own. Otherwise they are one, in the order given."""
+    whole = [sections for sections in loose if {"input", "output"} <= {name for name, _ in sections}]
+    whole = whole if len(whole) > 1 else []
+    parts = [section for sections in loose if sections not in whole for section in sections]
+    return [_pipeline(sections) for sections in (*whole, parts)]
 
 
 class _Assembly:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.pipelines: list[Sections] = []
+    def __init__(self, folder: Path, changed: Mapping[str, str]) -> None:
+        self.folder, self.texts = folder, dict(changed)
+        self.pipelines: list[Pipeline] = []
         self.pools: list[Pool] = []
         self.unreadable: list[Setting] = []
         self.inputs: dict[Path, Input] = {}
 
     def label(self, path: Path) -> str:
-        return str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)
+        """One file has one, by whatever way it was reached."""
+        path, folder = path.resolve(), self.folder.resolve()
+        return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
     def text(self, path: Path) -> str:
         self.inputs[path] = describe(path)
-        return read_text(path)
+        if self.label(path) not in self.texts:
+            self.texts[self.label(path)] = read_text(path)
+        return self.texts[self.label(path)]
 
-    def sections(self, path: Path, text: str | None = None) -> Sections:
-        sections = parse(self.text(path) if text is None else text, self.label(path))
-        for plugin in (one for _, steps in sections for one in plugins(steps)):
-            if named := plugin.settings.get("statement_filepath"):
-                found = _located(str(named.value), path) if named.is_known else []
-                statement = self.text(found[0]) if found and found[0].is_file() else None
-                plugin.settings["statement"] = Setting(statement, named.file, named.line)
+    def _with_its_file(self, plugin: Plugin, path: Path, embedded: Mapping[str, Embedded]) -> None:
+        """A statement or a script that is kept in a file becomes a setting."""
+        naming, held = _IN_A_FILE[plugin.name]
+        if not (named := plugin.settings.get(naming)):
+            return
+        found = _located(str(named.value), path) if named.is_known else []
+        text, span = None, None
+        if beside := embedded.get(PurePosixPath(str(named.value)).name):
+            text = beside.text.lstrip()
+            start = len(beside.text) - len(text)
+            span = Span(self.label(path), start, len(beside.text)) if beside.is_verbatim else None
+        elif found and found[0].is_file():
+            text = self.text(found[0])
+            span = Span(self.label(found[0]), 0, len(text))
+        plugin.settings[held] = Setting(text, named.file, named.line, text, span)
+
+    def sections(self, path: Path, part: Embedded | None = None, beside: Sequence[Embedded] = ()) -> Sections:
+        part = part or Embedded(path.name, self.text(path), is_verbatim=True)
+        sections = parse(part.text, self.label(path), part.is_verbatim)
+        for plugin in (plugin for _, steps in sections for plugin in plugins(steps, *_IN_A_FILE)):
+            self._with_its_file(plugin, path, {file.name: file for file in beside})
         return sections
 
     def add_listed(self, path: Path) -> None:
-        lists = [one for one in yaml_documents(self.text(path), self.label(path)) if isinstance(one, yaml.SequenceNode)]
-        for entry in (entry for one in lists for entry in one.value):
-            if not {"config.string", "path.config"} & {name for name, _, _ in flattened(entry)}:
-                self.unreadable.append(Setting(None, self.label(path), entry.start_mark.line + 1))
-            for name, value, line in flattened(entry):
-                if name == "config.string":
-                    self.pipelines.append(self.sections(path, "\n" * line + value))
-                elif name == "path.config":
-                    files = [file for one in _located(expanded(value), path) for file in _in_folder(one)]
-                    self.pipelines.append([section for file in files for section in self.sections(file)])
-                    self.unreadable += [] if files else [Setting(None, self.label(path), line)]
+        text, label = self.text(path), self.label(path)
+        lists = [document for document in yaml_documents(text, label) if isinstance(document, yaml.SequenceNode)]
+        for entry in (entry for document in lists for entry in document.value):
+            given, sections = dict(scalars_in(entry)), []
+            if node := given.get("config.string") or given.get("string"):
+                sections = self.sections(path, in_place(node, text, ""))
+            elif node := given.get("path.config") or given.get("config"):
+                files = [file for found in _located(expanded(node.value), path) for file in _in_folder(found)]
+                sections = [section for file in files for section in self.sections(file)]
+            if sections:
+                self.pipelines.append(_pipeline(sections, label))
+            else:
+                self.unreadable.append(Setting(None, label, (node or entry).start_mark.line + 1))
+
+    def add_yaml(self, path: Path) -> None:
+        text = self.text(path)
+        documents = yaml_documents(text, self.label(path))
+        if any(isinstance(document, yaml.SequenceNode) for document in documents):
+            self.add_listed(path)
+            return
+        parts = [part for document in documents for part in pipelines_in(document, text)]
+        scalars = (scalar for document in documents for scalar in scalars_in(document))
+        files = [in_place(node, text, name) for name, node in scalars if name.endswith((".sql", ".rb"))]
+        self.pipelines += _together([self.sections(path, part, files) for part in parts])
+        if not parts:
+            self.add_pools(path)
+
+    def add_pools(self, path: Path) -> None:
+        # Spring lays a profile's file over the main one.
+        bases = sorted(path.parent.glob("application.*")) if path.stem.startswith("application-") else []
+        under = [entry for base in bases for entry in read_entries(self.text(base), self.label(base))[0]]
+        self.pools += read_pools(read_entries(self.text(path), self.label(path)), under)
 
     def add(self, path: Path) -> Sections:
         """Takes in a folder or a file. The sections of a loose pipeline file are returned instead."""
         if path.is_dir() and (path / "pipelines.yml").is_file():
             self.add_listed(path / "pipelines.yml")
         elif path.is_dir():
-            self.pipelines.append([section for file in _in_folder(path) for section in self.sections(file)])
+            self.pipelines.append(_pipeline([section for file in _in_folder(path) for section in self.sections(file)]))
             for file in sorted(path.glob("application*.*")):
                 self.add(file)
-        elif path.suffix in (".yml", ".yaml", ".properties"):
-            text, is_yaml = self.text(path), path.suffix != ".properties"
-            if is_yaml and any(isinstance(one, yaml.SequenceNode) for one in yaml_documents(text, self.label(path))):
-                self.add_listed(path)
-            else:
-                # Spring lays a profile's file over the main one.
-                bases = sorted(path.parent.glob("application.*")) if path.stem.startswith("application-") else []
-                under = [one for base in bases for one in read_entries(self.text(base), self.label(base))[0]]
-                self.pools += read_pools(read_entries(text, self.label(path)), under)
+        elif path.suffix in (".yml", ".yaml"):
+            self.add_yaml(path)
+        elif path.suffix == ".properties":
+            self.add_pools(path)
         else:
             return self.sections(path)
         return []
 
 
-def read_settings(patterns: Sequence[str], folder: Path) -> Settings:
-    assembly = _Assembly(folder)
+def read_settings(patterns: Sequence[str], folder: Path, changed: Mapping[str, str] | None = None) -> Settings:
+    """`changed` has texts to read in place of some files, as a patch would leave them."""
+    assembly = _Assembly(folder, changed or {})
     paths = [
-        one
+        path
         for pattern in patterns
-        for one in ([folder / pattern] if (folder / pattern).is_dir() else expand(pattern, folder))
+        for path in ([folder / pattern] if (folder / pattern).is_dir() else expand(pattern, folder))
     ]
     loose = [sections for path in sorted(set(paths)) if (sections := assembly.add(path))]
-    # Files that each have both ends are pipelines of their own. Otherwise they are one, in the order of their names.
-    whole = [one for one in loose if {"input", "output"} <= {name for name, _ in one}]
-    whole = whole if len(whole) > 1 else []
-    assembly.pipelines += whole
-    parts = [section for one in loose if one not in whole for section in one]
-    pipelines = [_pipeline(sections) for sections in (*assembly.pipelines, parts)]
-    pipelines = [one for one in pipelines if any(plugins((*one.inputs, *one.filters), "jdbc", "jdbc_streaming"))]
+    pipelines = tuple(
+        pipeline
+        for pipeline in (*assembly.pipelines, *_together(loose))
+        if any(plugins((*pipeline.inputs, *pipeline.filters), "jdbc", "jdbc_streaming"))
+    )
     if not (pipelines or assembly.pools or assembly.unreadable):
         raise IdlegapError(f"{', '.join(patterns)}: no jdbc input, jdbc_streaming filter or HikariCP pool is in there.")
-    return Settings(
-        tuple(pipelines), tuple(assembly.pools), tuple(assembly.unreadable), tuple(assembly.inputs.values())
-    )
-
-
-def _pipeline(sections: Sections) -> Pipeline:
-    def steps(kind: str) -> Steps:
-        return tuple(step for name, inner in sections if name == kind for step in inner)
-
-    return Pipeline(steps("input"), steps("filter"), steps("output"))
+    inputs = tuple(assembly.inputs.values())
+    return Settings(pipelines, tuple(assembly.pools), tuple(assembly.unreadable), inputs, assembly.texts)

@@ -1,15 +1,18 @@
 """The Logstash configuration language."""
 
+import operator
 import os
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from lark import Lark, Token, UnexpectedInput, v_args
+from lark import Lark, Token, Tree, UnexpectedInput, v_args
+from lark.tree import Meta
 from lark.visitors import Transformer_NonRecursive
 
 from idlegap.model.errors import IdlegapError, suggest
-from idlegap.model.pipeline import Branch, Condition, Plugin, Setting, Steps
+from idlegap.model.pipeline import Branch, Condition, Numeral, Plugin, Setting, Span, Steps
 from idlegap.model.table import steps_of
 
 MAX_BYTES, MAX_DEPTH = 4 << 20, 100
@@ -43,9 +46,9 @@ call: WORD "(" (operand ("," operand)*)? ")"
 OR: "or" | "xor"
 AND: "and" | "nand"
 COMPARISON: /==|!=|<=|>=|=~|!~|<|>/
-SELECTOR: /(\[[^\]\[,"'\n]++\])++/
+SELECTOR: /(\[[^\]\[,\n]++\])++/
 STRING: /"([\\]"|[^"])*+"|'([\\]'|[^'])*+'/
-REGEX: /\/(\\\/|[^\/\n])*+\//
+REGEX: /\/(\\\/|[^\/])*+\//
 NUMBER.1: /-?[0-9]++(\.[0-9]*+)?(?![\w-])/
 WORD: /[A-Za-z0-9_@][\w.-]*+/
 %ignore /\s++|#[^\n]*+/
@@ -55,22 +58,36 @@ _VARIABLE = re.compile(r"\$\{([\w.-]{1,200})(?::([^{}]*+))?\}")
 
 def expanded(value: Any) -> Any:
     """`${NAME}` and `${NAME:default}` filled in from the environment. An unset one is left as written."""
-    if isinstance(value, str):
+    if isinstance(value, str) and "${" in value:
         return _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0] if found[2] is None else found[2]), value)
     if isinstance(value, dict):
-        return {name: expanded(one) for name, one in value.items()}
-    return [expanded(one) for one in value] if isinstance(value, list) else value
+        return {name: expanded(inner) for name, inner in value.items()}
+    return [expanded(item) for item in value] if isinstance(value, list) else value
 
 
 def _unquoted(token: Token) -> str:
+    if token.type == "NUMBER":
+        return Numeral(token)
     return token[1:-1] if token.type in ("STRING", "REGEX") else str(token)
+
+
+def _merged(earlier: Setting | None, later: Setting) -> Setting:
+    """A hash or a list that is given twice is both."""
+    if earlier is None or not isinstance(earlier.value, dict | list) or type(earlier.value) is not type(later.value):
+        return later
+    join = operator.or_ if isinstance(earlier.value, dict) else operator.add
+    return Setting(join(earlier.value, later.value), earlier.file, earlier.line, join(earlier.written, later.written))
 
 
 @v_args(inline=True)
 class _Builder(Transformer_NonRecursive[Token, list[tuple[str, Steps]]]):
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, text: str, is_verbatim: bool, sections: Iterable[Tree[Token]]) -> None:
         super().__init__()
-        self.file = file
+        self.file, self.source, self.is_verbatim = file, text, is_verbatim
+        self.sections = [self._span(section.meta.start_pos, section.meta.end_pos) for section in sections]
+
+    def _span(self, start: int, end: int) -> Span | None:
+        return Span(self.file, start, end) if self.is_verbatim else None
 
     def start(self, *sections: tuple[str, Steps]) -> list[tuple[str, Steps]]:
         return [*sections]
@@ -81,11 +98,22 @@ class _Builder(Transformer_NonRecursive[Token, list[tuple[str, Steps]]]):
     def block(self, *steps: Plugin | Branch) -> Steps:
         return steps
 
-    def plugin(self, name: Token, *settings: tuple[str, Setting]) -> Plugin:
-        return Plugin(_unquoted(name), self.file, name.line or 1, dict(settings))
+    @v_args(inline=True, meta=True)
+    def plugin(self, meta: Meta, name: Token, *given: tuple[str, Setting]) -> Plugin:
+        settings: dict[str, Setting] = {}
+        for key, setting in given:
+            settings[key] = _merged(settings.get(key), setting)
+        around = next((span for span in self.sections if span and span.start < meta.start_pos < span.end), None)
+        span = self._span(meta.start_pos, meta.end_pos)
+        return Plugin(_unquoted(name), self.file, name.line or 1, settings, span, around)
 
-    def setting(self, name: Token, value: Any) -> tuple[str, Setting]:
-        return _unquoted(name), Setting(expanded(value), self.file, name.line or 1, value)
+    @v_args(inline=True, meta=True)
+    def setting(self, meta: Meta, name: Token, value: Any) -> tuple[str, Setting]:
+        last = self.source[meta.end_pos - 1]
+        quote = last if last in "\"'" else ""
+        end = meta.end_pos - len(quote)
+        span = self._span(end - len(value), end) if isinstance(value, str) else None
+        return _unquoted(name), Setting(expanded(value), self.file, name.line or 1, value, span, quote)
 
     def text(self, token: Token) -> str:
         return _unquoted(token)
@@ -120,7 +148,9 @@ class _Builder(Transformer_NonRecursive[Token, list[tuple[str, Steps]]]):
         return "field", ".".join(steps_of(selector))
 
     def operand(self, value: Any) -> Condition:
-        return "value", str(expanded(value))
+        if isinstance(value, list):
+            return "list", tuple(item if isinstance(item, str) else str(item) for item in expanded(value))
+        return "value", expanded(value)
 
     def call(self, *parts: Any) -> str:
         return str(parts)
@@ -131,11 +161,11 @@ class _Builder(Transformer_NonRecursive[Token, list[tuple[str, Steps]]]):
 
 @cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr")
+    return Lark(_GRAMMAR, parser="lalr", propagate_positions=True)
 
 
-def parse(text: str, file: str) -> list[tuple[str, Steps]]:
-    """Each input, filter and output section, in order."""
+def parse(text: str, file: str, is_verbatim: bool = True) -> list[tuple[str, Steps]]:
+    """Each input, filter and output section, in order. A verbatim text has everything where the file has it."""
     if len(text) > MAX_BYTES:
         raise IdlegapError(f"{file}: it is larger than the limit of {MAX_BYTES >> 20} MB for a pipeline file.")
     try:
@@ -155,4 +185,4 @@ def parse(text: str, file: str) -> list[tuple[str, Steps]]:
         level = [child for node in level for child in node.children if not isinstance(child, Token)]
     if level:
         raise IdlegapError(f"{file}: it is nested deeper than the limit of {MAX_DEPTH} levels.")
-    return _Builder(file).transform(tree)
+    return _Builder(file, text, is_verbatim, tree.find_data("section")).transform(tree)

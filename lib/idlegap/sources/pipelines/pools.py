@@ -3,16 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import accumulate
 
 import yaml
 
 from idlegap.model.errors import IdlegapError
-from idlegap.model.pipeline import Plugin, Pool, Setting
+from idlegap.model.pipeline import Plugin, Pool, Setting, Span
 from idlegap.sources.pipelines.grammar import expanded
 
 _SETTINGS = "maxlifetime|keepalivetime|(?:jdbc)?url|sockettimeout|autoreconnect|connectioninitsql"
 _WANTED = rf"(.*?)\.?(?:hikari\.|configuration\.|datasourceproperties\.)*({_SETTINGS})"
-Entry = tuple[str, str, int]
+Entry = tuple[str, str, int]  # a name, its value, and its line
 
 
 def yaml_documents(text: str, file: str) -> list[yaml.Node]:
@@ -56,9 +57,13 @@ def read_entries(text: str, file: str) -> list[list[tuple[str, Setting]]]:
     def filled(value: str) -> str:
         return str(expanded(re.sub(r"\$\{([\w.-]{1,200})(?::[^{}]*+)?\}", lambda one: own.get(one[1], one[0]), value)))
 
-    return [
-        [(name, Setting(filled(value), file, line, value)) for name, value, line in one] for one in documents or [[]]
-    ]
+    line_starts = [0, *accumulate(map(len, text.splitlines(keepends=True)))]
+
+    def setting(value: str, line: int) -> Setting:
+        start = text.rfind(value, *line_starts[line - 1 : line + 1]) if value else -1
+        return Setting(filled(value), file, line, value, Span(file, start, start + len(value)) if start >= 0 else None)
+
+    return [[(name, setting(value, line)) for name, value, line in document] for document in documents or [[]]]
 
 
 def read_pools(documents: list[list[tuple[str, Setting]]], under: list[tuple[str, Setting]]) -> list[Pool]:

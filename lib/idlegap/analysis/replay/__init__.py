@@ -1,0 +1,1 @@
+"""Works out the documents that a pipeline makes of its rows."""

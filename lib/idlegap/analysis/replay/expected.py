@@ -1,0 +1,86 @@
+"""From all that a pipeline writes to the documents that are left in the end."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from idlegap.analysis.replay.events import JSON, REFERENCE
+from idlegap.analysis.replay.replay import Write
+from idlegap.model.pipeline import UNKNOWN
+from idlegap.model.table import EXACT_JSON
+
+# `document` is null where the pipeline deletes it, and `id` where that is not known; `key` is then the key field's.
+SCHEMA: dict[str, Any] = {
+    "index": pl.String,
+    "id": pl.String,
+    "key": pl.String,
+    "document": pl.Binary,
+    "row": pl.Int64,
+    "is_partial": pl.Boolean,
+    "may_be_absent": pl.Boolean,
+    "may_have_more": pl.Boolean,
+    "may_be_changed": pl.Boolean,
+}
+_ACTIONS = ("index", "create", "update", "delete")
+
+
+def _row(write: Write, key_reference: str, needs_key: bool) -> tuple[Any, ...]:
+    event, action = write.event, write.action
+    fields = event.fields
+    if "@metadata" in fields:
+        fields = {name: value for name, value in fields.items() if name != "@metadata"}
+    # An id that names a field which the event lacks is one id for all products, and tells them apart no more than none.
+    has_id = write.id is not None and write.id != UNKNOWN and "%{" not in write.id
+    key = None if has_id and not needs_key else event.filled(key_reference)
+    only_updates = action == "update" and not (write.output.is_on("doc_as_upsert") or write.output.get("upsert"))
+    return (
+        write.index,
+        write.id if has_id else None,
+        None if key is None or key == UNKNOWN or REFERENCE.search(key) else key,
+        None if action == "delete" else JSON.encode(fields),
+        event.row,
+        action == "update",
+        event.may_be_dropped or action not in _ACTIONS or only_updates,
+        event.may_have_more,
+        event.may_be_changed,
+    )
+
+
+def frame_of(writes: Iterable[Write], key_field: str, needs_key: bool) -> pl.DataFrame:
+    rows = [_row(write, f"%{{{key_field}}}", needs_key) for write in writes]
+    return pl.DataFrame(list(zip(*rows, strict=True)) or None, schema=SCHEMA, orient="col")
+
+
+def _merged(earlier: Any, later: Any) -> Any:
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    return earlier | {name: _merged(earlier.get(name), value) for name, value in later.items()}
+
+
+def _after(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    if later["is_partial"] and earlier["document"] is None and later["may_be_absent"]:
+        return earlier
+    if later["is_partial"] and earlier["document"] is not None:
+        document = JSON.encode(_merged(*(EXACT_JSON.decode(write["document"]) for write in (earlier, later))))
+        doubts = {name: earlier[name] or later[name] for name in ("may_have_more", "may_be_changed")}
+        both = {name: earlier[name] and later[name] for name in ("is_partial", "may_be_absent")}
+        return later | {"document": document, **doubts, **both}
+    if later["may_be_absent"]:  # either of the two may be the last
+        return later | {"document": later["document"] or earlier["document"], "may_be_changed": True}
+    return later
+
+
+def left_in_the_end(writes: pl.DataFrame, key: str, edited_at: Callable[[int], datetime | None] | None) -> pl.DataFrame:
+    """One row for each key. Several inputs' writes are put in order by `edited_at`, which takes a row's number."""
+    is_repeated = writes[key].is_duplicated()
+    last = []
+    for _, own in writes.filter(is_repeated).rows_by_key(key, named=True, include_key=True).items():
+        times = [edited_at(write["row"]) for write in own] if edited_at else [None]
+        in_order = [own[place] for place in sorted(range(len(own)), key=times.__getitem__)] if all(times) else own  # type: ignore[arg-type]
+        document = in_order[0]
+        for write in in_order[1:]:
+            document = _after(document, write)
+        last.append(document)
+    return pl.concat([writes.filter(~is_repeated), pl.DataFrame(last, schema=writes.schema)], rechunk=False)

@@ -1,0 +1,54 @@
+"""Changed texts, and the patch that `git apply` takes for them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import SequenceMatcher
+
+from idlegap.analysis.review.mends import Edit
+from idlegap.model.secrets import shows_a_secret
+
+CONTEXT_LINES = 3
+
+
+def edited(texts: Mapping[str, str], edits: Iterable[Edit]) -> dict[str, str]:
+    """Insertions at one place keep their order."""
+    by_file: dict[str, list[Edit]] = defaultdict(list)
+    for edit in dict.fromkeys(edits):
+        by_file[edit.span.file].append(edit)
+    changed = dict(texts)
+    for file, own in by_file.items():
+        for edit in sorted(own, key=lambda edit: edit.span.start)[::-1]:
+            changed[file] = changed[file][: edit.span.start] + edit.text + changed[file][edit.span.end :]
+    return changed
+
+
+def _until_a_secret(lines: list[str]) -> list[str]:
+    clean = next((number for number, line in enumerate(lines) if shows_a_secret(line)), len(lines))
+    return lines[:clean]
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
+    """Each has up to three lines of context on either side, and none that holds a secret."""
+    changes = [
+        change for change in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if change[0] != "equal"
+    ]
+    quoted_until = 0
+    for number, (_, start, end, new_start, new_end) in enumerate(changes):
+        next_start = changes[number + 1][1] if number + 1 < len(changes) else len(old)
+        before = _until_a_secret(old[max(quoted_until, start - CONTEXT_LINES) : start][::-1])[::-1]
+        after = _until_a_secret(old[end : min(next_start, end + CONTEXT_LINES)])
+        quoted_until, context = end + len(after), len(before) + len(after)
+        old_range = f"{start - len(before) + 1},{end - start + context}"
+        yield f"@@ -{old_range} +{new_start - len(before) + 1},{new_end - new_start + context} @@\n"
+        for mark, lines in ((" ", before), ("-", old[start:end]), ("+", new[new_start:new_end]), (" ", after)):
+            yield from (
+                mark + line + ("" if line.endswith("\n") else "\n\\ No newline at end of file\n") for line in lines
+            )
+
+
+def unified(name: str, old: str, new: str) -> str:
+    """Without git's own header, so that its paths start from the working folder and not from a repository's top."""
+    old_lines, new_lines = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old, new))
+    ending = "\t" if " " in name else ""
+    return "".join([f"--- a/{name}{ending}\n+++ b/{name}{ending}\n", *_hunks(old_lines, new_lines)])

@@ -1,0 +1,123 @@
+"""A fault with what mends it: changes to a file's text, or else a question."""
+
+import re
+from dataclasses import dataclass, field
+
+from idlegap.model.findings.review import Advice, NotChecked, Obstacle, Question, Rule, Timer
+from idlegap.model.pipeline import Plugin, Setting, Settings, Span
+from idlegap.model.sync.facts import Facts
+from idlegap.model.sync.sync import Reader, Sync
+
+
+@dataclass(frozen=True)
+class Edit:
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Mend:
+    shown: str = ""  # the lines, as a person would add them
+    edits: tuple[Edit, ...] = ()
+    question: Question | None = None
+    reloads: bool = False
+
+    def __add__(self, other: "Mend") -> "Mend":
+        """Half a mend can be worse than none, so a question about any part holds back the whole."""
+        question, shown = self.question or other.question, "\n".join(filter(None, (self.shown, other.shown)))
+        if question:
+            return Mend(shown if {self.question, other.question} <= {None, "by_hand"} else "", question=question)
+        return Mend(shown, self.edits + other.edits, reloads=self.reloads or other.reloads)
+
+
+@dataclass(frozen=True)
+class Fault:
+    rule: Rule
+    plugin: Plugin
+    setting: str
+    mend: Mend
+    detail: str = ""
+
+    @property
+    def place(self) -> Plugin | Setting:
+        return self.plugin.settings.get(self.setting, self.plugin)
+
+
+Note = Fault | NotChecked | Timer | Advice
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is under review."""
+
+    settings: Settings
+    sync: Sync
+    facts: dict[Plugin, Facts] = field(default_factory=dict)
+    database_zone: str | None = None  # if the case states it
+
+    def facts_of(self, reader: Reader) -> Facts:
+        return self.facts.get(reader.plugin, Facts())
+
+
+def asks(question: Question) -> Mend:
+    return Mend(question=question)
+
+
+def blocked(rule: Rule, plugin: Plugin, obstacle: Obstacle, setting: str = "") -> NotChecked:
+    place = plugin.settings.get(setting, plugin)
+    return NotChecked(rule, place.file, place.line, obstacle)
+
+
+def newline_of(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def indent_at(text: str, position: int) -> str:
+    line = text[text.rfind("\n", 0, position) + 1 :]
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def inserted(file: str, position: int, text: str) -> Edit:
+    return Edit(Span(file, position, position), text)
+
+
+def _added(plugin: Plugin, span: Span, line: str, text: str) -> Edit:
+    """Before the closing brace, and laid out as the settings that are there."""
+    closing = span.end - 1
+    start_of_line = text.rfind("\n", 0, closing) + 1
+    if text[start_of_line:closing].strip():
+        return inserted(span.file, closing, f"{' ' * (not text[closing - 1].isspace())}{line} ")
+    first = re.compile(r"\n([ \t]*)[^\s#]").search(text, span.start, closing)
+    return inserted(span.file, start_of_line, f"{first[1] if first else '  '}{line}{newline_of(text)}")
+
+
+def setting_to(subject: Subject, plugin: Plugin, name: str, value: str | int | bool) -> Mend:
+    """A value that comes from a variable is left for a person."""
+    bare = str(value).lower() if isinstance(value, bool) else str(value)
+    line = f'{name} => "{bare}"' if isinstance(value, str) else f"{name} => {bare}"
+    given = plugin.settings.get(name)
+    if given and str(given.value) == bare:
+        return Mend()
+    if given is None:
+        return line_in(subject, plugin, line)
+    if given.span and ("${" not in str(given.written) or "${" in bare):
+        needs_quotes = isinstance(value, str) and not given.quote
+        return Mend(line, (Edit(given.span, f'"{bare}"' if needs_quotes else bare),))
+    return Mend(line, question="by_hand")
+
+
+def line_in(subject: Subject, plugin: Plugin, line: str) -> Mend:
+    if plugin.span is None:
+        return Mend(line, question="by_hand")
+    return Mend(line, (_added(plugin, plugin.span, line, subject.settings.texts[plugin.span.file]),))
+
+
+def line_after(subject: Subject, span: Span | None, line: str, shown: str) -> Mend:
+    if span is None:
+        return Mend(shown, question="by_hand")
+    text = subject.settings.texts[span.file]
+    rest = re.compile(r"[ \t]*(?:#[^\n]*)?\r?\n").match(text, span.end)
+    if rest is None:
+        separator = newline_of(text) if span.end == len(text) else " "
+        return Mend(shown, (inserted(span.file, span.end, separator + line),))
+    return Mend(shown, (inserted(span.file, rest.end(), f"{indent_at(text, span.start)}{line}{newline_of(text)}"),))

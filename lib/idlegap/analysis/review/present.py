@@ -1,0 +1,78 @@
+"""A minute ago, in the watched column's own clock and units. In any other, a margin does harm or nothing."""
+
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
+
+from idlegap.analysis.audit.clock import CLOCK_SKEW, epoch_clock, next_change
+from idlegap.model.edit_times import EditColumn
+from idlegap.model.sync.facts import Facts
+from idlegap.model.sync.sync import Poller
+
+MARGIN_SECONDS = 60
+JUST_EDITED = timedelta(minutes=10)  # no zone is this close to another, so such a row shows the clock
+_A_MINUTE_BEFORE = {
+    "mysql": "{} - INTERVAL 1 MINUTE",
+    "postgres": "{} - INTERVAL '1 minute'",
+    "oracle": "{} - INTERVAL '1' MINUTE",
+    "tsql": "DATEADD(minute, -1, {})",
+}
+_IN_UTC = {"mysql": "UTC_TIMESTAMP()", "tsql": "SYSUTCDATETIME()", "oracle": "SYS_EXTRACT_UTC(SYSTIMESTAMP)"}
+
+
+def holds_numbers(column: EditColumn) -> bool:
+    return bool(column.newest) and not any(":" in value or "-" in value for value in column.newest.values())
+
+
+def _in_zone(zone: ZoneInfo, dialect: str, facts: Facts) -> str | None:
+    now = datetime.now(UTC)
+    offset, is_fixed = now.astimezone(zone).utcoffset(), next_change(zone, now) is None
+    if is_fixed and not offset:
+        return _IN_UTC.get(dialect)
+    if dialect != "mysql":
+        return None
+    if is_fixed:
+        return f"CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', '{now.astimezone(zone).isoformat()[-6:]}')"
+    if facts.knows_zone_names:  # a server without its tables of zones gives NULL, and no row would pass
+        return f"CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', '{zone.key}')"
+    is_the_servers = offset and facts.watched and facts.watched[0].session_offset == offset
+    return "NOW()" if is_the_servers else None
+
+
+def _of_column(column: EditColumn, zone: ZoneInfo | None, facts: Facts) -> str | None:
+    if column.declared.startswith("timestamp"):
+        return "NOW()"
+    if not column.declared.startswith("datetime"):
+        return None
+    newest = max(map(datetime.fromisoformat, column.newest.values()), default=datetime(1970, 1, 2))
+    age_by_server = column.now - newest.replace(tzinfo=timezone(column.session_offset))
+    is_the_servers = column.is_stamped_by_server or -CLOCK_SKEW <= age_by_server <= JUST_EDITED
+    if zone is None:
+        return "NOW()" if is_the_servers and age_by_server >= -CLOCK_SKEW else None
+    if is_the_servers:  # a zone that says otherwise leaves it open
+        return "NOW()" if column.now.astimezone(zone).utcoffset() == column.session_offset else None
+    return _in_zone(zone, "mysql", facts) if newest.replace(tzinfo=zone) <= column.now + CLOCK_SKEW else None
+
+
+def _as_a_count(poller: Poller, facts: Facts) -> str | None:
+    clocks = {epoch_clock(column) for column in facts.watched}
+    clock = clocks.pop() if len(clocks) == 1 else None
+    if poller.dialect != "mysql" or clock is None or isinstance(clock, str):
+        return None
+    ticks = clock.ticks_per_second
+    return f"UNIX_TIMESTAMP(){f' * {ticks}' * (ticks > 1)} - {MARGIN_SECONDS * ticks}"
+
+
+def a_minute_ago(poller: Poller, facts: Facts, stated_zone: str | None, is_a_count: bool) -> str | None:
+    """None where it is not known."""
+    if is_a_count or any(map(holds_numbers, facts.watched)):
+        return _as_a_count(poller, facts)
+    zone = ZoneInfo(stated_zone) if stated_zone else None
+    if poller.polling and poller.polling.present:
+        present: str | None = poller.polling.present.sql(poller.dialect).replace("CURRENT_TIMESTAMP()", "NOW()")
+    elif facts.watched and facts.watched[0].declared:
+        answers = {_of_column(column, zone, facts) for column in facts.watched}
+        present = answers.pop() if len(answers) == 1 else None
+    else:
+        present = _in_zone(zone, poller.dialect, facts) if zone else None
+    form = _A_MINUTE_BEFORE.get(poller.dialect)
+    return form.format(present) if present and form else None

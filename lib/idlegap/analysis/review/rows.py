@@ -1,0 +1,51 @@
+"""What a poller's rows hold, and what is left of that at the outputs, where none of the values is known."""
+
+from typing import Any
+
+from sqlglot import exp
+
+from idlegap.analysis.replay.events import REFERENCE, NotKnownError
+from idlegap.analysis.replay.replay import Replay, Write, events_of
+from idlegap.model.pipeline import UNKNOWN, plugins
+from idlegap.model.sync.facts import Facts
+from idlegap.model.sync.lineage import selected_as
+from idlegap.model.sync.sync import Lookup, Poller, Sync
+from idlegap.model.table import steps_of
+
+
+def field_names(poller: Poller, facts: Facts) -> list[str] | None:
+    """As Logstash spells them. None where only the database could tell."""
+    is_lower_case = not poller.plugin.is_off("lowercase_column_names")
+    if facts.columns:
+        names = [column.spelled for column in facts.columns.values()]
+    elif poller.query and not poller.query.is_star and not poller.obstacle:
+        names = [column.alias_or_name or column.sql(poller.dialect) for column in poller.query.selects]
+        if not is_lower_case and poller.dialect not in ("mysql", "tsql"):  # these fold a name that has no quotes
+            names += [spelled for name in names for spelled in (name.lower(), name.upper())]
+    else:
+        return None
+    return [name.lower() for name in names] if is_lower_case else names
+
+
+def _no_rows(lookup: Lookup, values: dict[str, Any]) -> list[dict[str, Any]]:
+    raise NotKnownError
+
+
+def writes_of(sync: Sync, poller: Poller, facts: Facts) -> list[Write]:
+    names = field_names(poller, facts)
+    events = events_of(poller.plugin, [dict.fromkeys(names or (), UNKNOWN)], 0)
+    events[0].may_have_more = names is None
+    return list(Replay(poller.pipeline, sync.lookups, _no_rows).writes(events, is_last=True))
+
+
+def task_columns(poller: Poller) -> list[exp.Expr]:
+    """Those that name a task of an aggregate which ends one task when the next begins."""
+    aggregates = (
+        plugin for plugin in plugins(poller.pipeline.filters, "aggregate") if plugin.is_on("push_previous_map_as_event")
+    )
+    for aggregate in aggregates if poller.query else ():
+        names = (steps_of(name)[-1] for name in REFERENCE.findall(str(aggregate.get("task_id"))))
+        columns = [column for name in names if poller.query and (column := selected_as(poller.query, name))]
+        if columns:
+            return columns
+    return []

@@ -1,0 +1,207 @@
+"""The rules for a poller's watermark."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from sqlglot import exp
+
+from idlegap.analysis.review.mends import Fault, Mend, Note, Subject, asks, blocked, setting_to
+from idlegap.analysis.review.present import a_minute_ago, holds_numbers
+from idlegap.analysis.review.rows import field_names, task_columns
+from idlegap.analysis.review.statements import Editor, without_unix_time
+from idlegap.model.findings.review import Rule
+from idlegap.model.sync.lineage import tables_behind
+from idlegap.model.sync.outputs import key_columns
+from idlegap.model.sync.polling import Polling, is_same_value, ordered_by
+from idlegap.model.sync.sync import Poller
+
+ADDED_COLUMN = "watermark_value"
+_RULES: tuple[Rule, ...] = (
+    *("no_margin", "margin_in_clock_mode", "unordered_watermark", "wrong_tracking_type", "id_only_watermark"),
+    "untracked_column",
+)
+
+
+def is_id_only(poller: Poller) -> bool:
+    """A journal's own counter is no row's id: there the document is named by another column."""
+    if not poller.polling or poller.polling.is_time:
+        return False
+    column, keys = poller.polling.column.lower(), key_columns(poller.pipeline)
+    return column in keys or (column.endswith("id") and not keys)
+
+
+class _Watermark:
+    def __init__(self, subject: Subject, poller: Poller, polling: Polling) -> None:
+        self.subject, self.poller, self.polling, self.plugin = subject, poller, polling, poller.plugin
+        self.facts, self.editor = subject.facts_of(poller), Editor(subject, poller)
+        self.fields = field_names(poller, self.facts)
+        self.tasks = task_columns(poller)
+
+    def _set(self, name: str, value: str | bool) -> Mend:
+        return setting_to(self.subject, self.plugin, name, value)
+
+    @property
+    def holds(self) -> str:
+        """The database has the last word on what the tracked column holds."""
+        column = (self.facts.columns or {}).get(self.polling.column.lower())
+        if not self.polling.tracks_column or column is None or column.type == "any":
+            return self.polling.holds
+        if column.type == "number":
+            return "counter" if self.polling.holds == "counter" else "epoch"
+        return "date" if column.type == "time" or self.polling.is_time else self.polling.holds
+
+    def _keeps_tasks_whole(self, value: exp.Expr) -> bool:
+        """Whether all the rows of one task have the same value."""
+        tables = tables_behind(value)
+        return bool(tables) and all(tables <= tables_behind(task) for task in self.tasks)
+
+    def order(self, tracked: exp.Expr) -> Mend:
+        query = self.poller.query
+        if self.tasks and not self._keeps_tasks_whole(tracked):
+            return asks("which_order")
+        terms = [self.editor.sql(value) for value in (tracked, *self.tasks)]
+        if not (isinstance(query, exp.Select) and isinstance(tracked, exp.Column) and tracked.parent_select is query):
+            terms[0] = self.polling.column if self.polling.tracks_column else terms[0]
+        return self.editor.order_by(terms)
+
+    def tracking(self) -> Mend:
+        """Makes it track the value that it holds against the watermark."""
+        query, compared = self.poller.query, self.polling.compared
+        if query is None or len({value.sql() for value in compared}) != 1:
+            return asks("which_column")
+        value = compared[0]
+        selected = [column.alias_or_name for column in query.selects if is_same_value(column.unalias(), value)]
+        is_in_a_star = isinstance(value, exp.Column) and query.is_star and len(self.poller.tables) == 1
+        if name := next(filter(None, selected), value.name if is_in_a_star else None):
+            is_lower_case = not self.plugin.is_off("lowercase_column_names")
+            return self._set("tracking_column", name.lower() if is_lower_case else name)
+        return self.editor.select(value, ADDED_COLUMN) + self._set("tracking_column", ADDED_COLUMN)
+
+    def by_column(self) -> Mend:
+        """From following the clock to following the rows."""
+        if any(map(holds_numbers, self.facts.watched)) or any(
+            without_unix_time(value) is not value for value in self.polling.compared
+        ):
+            return asks("date_or_number")
+        mend = self._set("use_column_value", True) + self.tracking() + self._set("tracking_column_type", "timestamp")
+        return mend if self.polling.is_ordered or mend.question else mend + self.order(self.polling.compared[0])
+
+    def margin(self) -> Mend:
+        compared = self.polling.compared
+        value = compared[0] if len({value.sql() for value in compared}) == 1 else self.polling.tracked
+        date = without_unix_time(value)
+        is_date = date is not value or self.holds == "date" or "FROM_UNIXTIME" in str(self.poller.statement).upper()
+        if not is_date and self.holds == "time":
+            return asks("date_or_number")
+        stated = self.subject.database_zone or self.poller.zone
+        bound = a_minute_ago(self.poller, self.facts, stated, is_a_count=not is_date)
+        if bound is None:
+            return asks("which_clock")
+        if not self.editor.has_tests_in_its_where:
+            return self.editor.after_each_test(bound)
+        if date.find(exp.AggFunc) or date.parent_select is not self.poller.query:
+            return asks("mend_the_statement")
+        return self.editor.and_where(f"{self.editor.sql(date)} < {bound}")
+
+    def untracked(self) -> Mend | None:
+        given, is_lower_case = self.plugin.get("tracking_column"), not self.plugin.is_off("lowercase_column_names")
+        name = str(given or "")
+        has_capitals = is_lower_case and name != name.lower()
+        if name and not has_capitals and "." not in name and (self.fields is None or name in self.fields):
+            return None
+        bare = name.rpartition(".")[2].lower()
+        spelled = bare if self.fields is None else next((field for field in self.fields if field.lower() == bare), None)
+        mend = self._set("tracking_column", spelled) if spelled else self.tracking()
+        # Once the watermark moves, it must move in order.
+        return (
+            mend if self.polling.is_ordered or mend.question or not spelled else mend + self.order(self.polling.tracked)
+        )
+
+    def type_mend(self) -> Mend:
+        """A name alone does not tell a date from a count of seconds, which works as it is."""
+        if self.holds == "time":
+            return asks("date_or_number")
+        mend = self._set("tracking_column_type", "timestamp") + Mend(reloads=True)
+        return mend if self.polling.is_ordered else mend + self.order(self.polling.tracked)
+
+    def notes(self) -> Iterator[Note]:
+        polling, plugin = self.polling, self.plugin
+        if self.holds != "counter" and not (polling.margin_seconds or polling.look_back_seconds):
+            yield Fault(
+                "no_margin",
+                plugin,
+                "statement",
+                self.margin() + (Mend() if polling.tracks_column else self.by_column()),
+            )
+        if not polling.tracks_column:
+            if polling.margin_seconds > polling.look_back_seconds:
+                yield Fault("margin_in_clock_mode", plugin, "statement", self.by_column())
+            return
+        if (mend := self.untracked()) is not None:
+            yield Fault("untracked_column", plugin, "tracking_column", mend, str(plugin.get("tracking_column", "")))
+        if not polling.is_ordered:
+            is_known = self.fields is None or polling.column in self.fields or polling.tracked.parent is not None
+            yield Fault(
+                "unordered_watermark",
+                plugin,
+                "statement",
+                self.order(polling.tracked) if is_known else asks("which_column"),
+            )
+        if self.holds in ("date", "time") and plugin.get("tracking_column_type") != "timestamp":
+            yield Fault("wrong_tracking_type", plugin, "tracking_column", self.type_mend())
+        if is_id_only(self.poller) and self.holds == "counter":
+            yield Fault("id_only_watermark", plugin, "tracking_column", asks("which_column"))
+
+
+def watermark_rules(subject: Subject, poller: Poller) -> Iterator[Note]:
+    if poller.obstacle:
+        yield from (blocked(rule, poller.plugin, poller.obstacle, "statement") for rule in _RULES)
+    elif poller.polling:
+        yield from _Watermark(subject, poller, poller.polling).notes()
+
+
+def aggregate_rule(subject: Subject, poller: Poller) -> Iterator[Note]:
+    """A task's rows arrive together if nothing that varies among them is sorted on before the task's own columns."""
+    tasks = task_columns(poller)
+    if not (tasks and poller.query):
+        return
+    own_tables, waiting = set().union(*map(tables_behind, tasks)), list(tasks)
+    for value in ordered_by(poller.query):
+        waiting = [task for task in waiting if not is_same_value(task, value)]
+        if not waiting:
+            return
+        if not tables_behind(value) <= own_tables:
+            break
+    if poller.polling and poller.polling.tracks_column:
+        mend = _Watermark(subject, poller, poller.polling).order(poller.polling.tracked)
+    else:
+        editor = Editor(subject, poller)
+        mend = editor.order_by([editor.sql(task) for task in tasks])
+    yield Fault("unordered_aggregate", poller.plugin, "statement", mend)
+
+
+def _own_file(subject: Subject, poller: Poller, number: int) -> Mend:
+    """The shared file may hold either's watermark, so each starts afresh."""
+    given = poller.plugin.settings.get("last_run_metadata_path")
+    if given is None:
+        return asks("which_file")
+    name = re.sub(r"\W+", "_", str(poller.plugin.get("id") or next(iter(poller.tables), "input")))
+    ending = PurePosixPath(str(given.written)).suffix
+    path = f"{str(given.written).removesuffix(ending)}-{number}-{name}{ending}"
+    return setting_to(subject, poller.plugin, "last_run_metadata_path", path) + Mend(reloads=True)
+
+
+def shared_file_rule(subject: Subject) -> Iterator[Note]:
+    writers: dict[tuple[object, object], list[Poller]] = defaultdict(list)
+    for poller in subject.sync.pollers:
+        if not poller.plugin.is_off("record_last_run"):
+            logstash = poller.pipeline.installation or id(poller.pipeline)
+            writers[logstash, poller.plugin.get("last_run_metadata_path")].append(poller)
+    for sharing in (pollers for pollers in writers.values() if len(pollers) > 1):
+        for number, poller in enumerate(sharing, 1):
+            if poller.has_watermark and not poller.plugin.is_on("clean_run"):
+                yield Fault(
+                    "shared_watermark_file", poller.plugin, "last_run_metadata_path", _own_file(subject, poller, number)
+                )

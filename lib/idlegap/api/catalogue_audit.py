@@ -1,0 +1,112 @@
+"""An audit against the tables or statements under `[catalog]`."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+import polars as pl
+
+from idlegap.analysis.audit import against_catalogue
+from idlegap.analysis.audit.audit import summed_up
+from idlegap.analysis.audit.catalogue import KEY, Catalogue, Children, build_catalogue, refuse_repeated_keys
+from idlegap.analysis.audit.judge import Judge, name_of
+from idlegap.analysis.audit.reasons import with_unwatched
+from idlegap.api.references import Audited, Feed
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError
+from idlegap.model.observations import Input
+from idlegap.model.sync.lineage import selected_as, tables_behind
+from idlegap.model.sync.sync import Sync
+from idlegap.model.table import Documents, Table, field_of
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.pipelines.following import catalogs_sync
+from idlegap.sources.timed_tables import with_iso_times
+
+
+def _children_side_by_side(lookup: Children, key: str, held: Any) -> Iterator[tuple[str, Any, Any]]:
+    def in_order(items: list[Any], names: list[str]) -> list[list[Any]]:
+        return sorted(([field_of(item, name) for name in names] for item in items), key=lambda row: list(map(str, row)))
+
+    ours = in_order(lookup.frame.filter(pl.col(KEY) == key).to_dicts(), [field.column for field in lookup.fields])
+    theirs = in_order(held if isinstance(held, list) else [held], [field.path for field in lookup.fields])
+    for number, (row, item) in enumerate(zip_longest(ours, theirs, fillvalue=[None] * len(lookup.fields))):
+        for field, in_catalogue, in_index in zip(lookup.fields, row, item, strict=True):
+            yield f"{lookup.path}[{number}].{field.column}", in_catalogue, in_index
+
+
+def _side_by_side(catalogues: list[Catalogue], key: str, document: Any) -> Iterator[tuple[str, Any, Any]]:
+    shown: set[str] = set()
+    for catalogue in catalogues:
+        for row in catalogue.frame.filter(pl.col(KEY) == key).iter_rows(named=True):
+            for field in catalogue.fields:
+                shown.add(field.path.lower())
+                yield field.label, row[field.column], field_of(document, field.path)
+            for lookup in catalogue.lookups:
+                shown.add(lookup.path.lower())
+                yield from _children_side_by_side(lookup, key, field_of(document, lookup.path))
+    for name, value in document.items():
+        if name.lower() not in shown:
+            yield name, None, json.dumps(value, default=str, ensure_ascii=False)
+
+
+def _names(catalogues: list[Catalogue], key: str, keys: list[str]) -> dict[str, str]:
+    frames = (catalogue.frame for catalogue in catalogues if key in catalogue.frame.columns and catalogue.lookups)
+    return {row[key]: name_of(row) for frame in frames for row in frame.filter(pl.col(key).is_in(keys)).to_dicts()}
+
+
+def _catalogues(queries: Queries, case: Case) -> tuple[list[Catalogue], list[Input]]:
+    settings = case.catalog
+    if settings.all_lookups and not settings.products:
+        raise IdlegapError("Variants were given without their products. Give --products too.")
+    if settings.document_id and len(settings.document_id) not in (1, len(settings.products)):
+        raise IdlegapError("Give one document id for all product statements, or one for each.")
+
+    def dated(table: Table, source: str) -> Table:
+        is_from_server = source.lower().endswith(".sql") and queries.session.dialect == "mysql"
+        return table if is_from_server else with_iso_times(table, case.date_order, settings.updated_at.lower())
+
+    catalogues, inputs = [], []
+    for number, source in enumerate(settings.products):
+        products = queries.table(source)
+        lookups = [(*queries.lookup(lookup, products), lookup.source) for lookup in settings.all_lookups]
+        template = settings.document_id[number % len(settings.document_id)] if settings.document_id else None
+        children = [(dated(table, name), lookup) for table, lookup, name in lookups]
+        catalogues.append(build_catalogue(dated(products, source), children, template, settings))
+        inputs += [products.origin, *(table.origin for table, _ in children)]
+    return catalogues, inputs
+
+
+def _unwatched_by_field(sync: Sync, edit_column: str) -> dict[str, set[str]]:
+    """Where a statement has no watermark, the table of its edit time is taken for the watched one."""
+    found: dict[str, set[str]] = {}
+    for poller in sync.pollers:
+        edit_time = selected_as(poller.query, edit_column) if poller.query else None
+        if not (poller.query and (watched := poller.watched_tables or (edit_time and tables_behind(edit_time)))):
+            continue
+        found |= {column.alias_or_name.lower(): tables_behind(column) - watched for column in poller.query.selects}
+        found |= {str(lookup.plugin.get("target")): set(lookup.tables) - watched for lookup in sync.lookups}
+    return found
+
+
+def audit_catalogue(queries: Queries, read_index: Callable[[], Documents]) -> tuple[Audited, Judge]:
+    case, settings = queries.case, queries.case.catalog
+    catalogues, inputs = _catalogues(queries, case)
+    documents = read_index()
+    if catalogues:
+        refuse_repeated_keys(catalogues, ", ".join(settings.products))
+    elif documents.frame.is_empty():
+        raise IdlegapError(f"{documents.origin.name}: the index has no documents, which proves nothing.")
+    frame, judge = against_catalogue.keyed(documents, catalogues, settings), Judge.of(case, documents)
+    judged = against_catalogue.judge_all(frame, catalogues, judge)
+    found = summed_up(judged, documents, case, [documents.origin, *inputs])
+    found = against_catalogue.with_numbers_held_as_text(found, catalogues, frame)
+    sync, key = catalogs_sync(case), settings.key.lower()
+    lookups = [lookup.field.lower() for lookup in settings.all_lookups]
+    found = with_unwatched(found, _unwatched_by_field(sync, settings.updated_at), lookups)
+    feeds = []
+    if all(key in catalogue.frame.columns for catalogue in catalogues):
+        keys = (catalogue.frame.select(KEY, row_key=key) for catalogue in catalogues)
+        feeds = [Feed(poller, settings.key, own) for poller, own in zip(sync.pollers, keys, strict=True)]
+    return Audited(found, frame, feeds, partial(_side_by_side, catalogues), partial(_names, catalogues, key)), judge

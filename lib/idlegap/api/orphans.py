@@ -1,0 +1,75 @@
+"""Asks the tables about documents that no row accounts for."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import polars as pl
+
+from idlegap.analysis.audit.catalogue import KEY
+from idlegap.analysis.audit.judge import Judge
+from idlegap.analysis.audit.reasons import InTable, with_table
+from idlegap.analysis.audit.values import moment_of
+from idlegap.api.references import Audited, Feed
+from idlegap.model.findings.audit import Audit
+from idlegap.model.sync.activity import leaves_out_only_the_inactive
+from idlegap.model.table import EXACT_JSON, NUMBER
+from idlegap.sources.database.origin import Origin, still_in_table
+from idlegap.sources.database.queries import Queries
+
+
+def _row_keys(orphans: pl.Series, feed: Feed) -> dict[str, str]:
+    """Of the orphans whose ids are made as this statement's are: its key, perhaps between two constants."""
+    keys = feed.keys.drop_nulls()
+    if keys.is_empty():
+        return {}
+    some_key, its_row = max(keys.head(100).rows(), key=lambda pair: len(pair[1]))
+    before, _, after = some_key.rpartition(its_row)
+    if not keys.select((pl.col(KEY) == before + pl.col("row_key") + after).all()).item():
+        return {}
+    alike = orphans.filter(orphans.str.starts_with(before) & orphans.str.ends_with(after))
+    inner = alike.str.strip_prefix(before).str.strip_suffix(after)
+    is_of_its_kind = inner.str.contains(NUMBER) if keys["row_key"].str.contains(NUMBER).all() else inner != ""
+    return dict(zip(alike.filter(is_of_its_kind), inner.filter(is_of_its_kind), strict=True))
+
+
+def _was_deactivated(feed: Feed, edited: datetime | None, source: str, judge: Judge) -> bool:
+    """Or else another writer may keep the document, since it is up to date with a row that this pipeline leaves out."""
+    document = EXACT_JSON.decode(source)
+    copied = judge.copied_edit_time(document) or judge.written_at(document)
+    is_behind = bool(edited and copied and (edited - copied).total_seconds() >= 1)
+    return is_behind or leaves_out_only_the_inactive(feed.poller)
+
+
+def with_orphans_told(audited: Audited, origins: Sequence[Origin | None], queries: Queries, judge: Judge) -> Audit:
+    """A table can speak for an orphan only where this index's ids are made of its keys."""
+    found, documents = audited.finding, audited.documents
+    unexplained = [product.key for product in found.products if product.state == "orphaned" and not product.is_behind]
+    keys = pl.concat(feed.keys[KEY] for feed in audited.feeds)
+    has_other_writers = any(item.what in ("other_inputs", "uncertain_documents") for item in found.remarks)
+    if (
+        not unexplained
+        or has_other_writers
+        or 2 * documents["id"].is_in(keys.implode()).sum() < min(len(documents), len(keys))
+    ):
+        return found
+    orphans = documents.filter(pl.col(KEY).is_in(unexplained) & (pl.col("id") == pl.col(KEY)))
+    sources = dict(orphans[KEY, "source"].rows())
+    asked: dict[str, InTable | None] = {}
+    unanswered: set[str] = set()
+    for feed, origin in zip(audited.feeds, origins, strict=True):
+        row_keys = _row_keys(orphans[KEY], feed)
+        if origin is None:
+            unanswered |= set(row_keys)
+            continue
+        in_table = still_in_table(queries, origin, list(row_keys.values()))
+        present = {key.lower().rstrip(): edited for key, edited in in_table.items()}  # as a collation would match them
+        for key, row_key in row_keys.items():
+            spelled = next((text for text in (row_key.lower().rstrip(), row_key.lstrip("0")) if text in present), None)
+            asked.setdefault(key, None)
+            if spelled is not None:
+                edited = moment_of(present[spelled], judge.zone)
+                is_followed = queries.case.pipeline.follow  # a statement under [catalog] may be only a part of the shop
+                asked[key] = InTable(
+                    row_key, edited, is_followed and _was_deactivated(feed, edited, sources[key], judge)
+                )
+    return with_table(found, {key: row for key, row in asked.items() if key not in unanswered}, judge)

@@ -1,0 +1,134 @@
+"""Mends one rule after another, reviews the result again, and holds each changed statement against the old one."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from idlegap.analysis.review.diffs import edited, unified
+from idlegap.analysis.review.mends import Fault, Subject, asks
+from idlegap.analysis.review.watermarks import ADDED_COLUMN
+from idlegap.api.comparisons import NoRowsError, compare_in
+from idlegap.model.case import Catalog, Comparison
+from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.review import RULES, Patch, Rule, StatementProof
+from idlegap.model.sync.sync import Poller
+from idlegap.model.sync.whole import without_batches
+from idlegap.sources.database.polls import refuse_if_unusable
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.files import naming
+
+# Given the texts of changed files, what is then under review, and its faults.
+Reviewer = Callable[[dict[str, str]], tuple[Subject, list[Fault]]]
+_OF_THE_STATEMENT: tuple[Rule, ...] = (
+    *("untracked_column", "wrong_tracking_type", "margin_in_clock_mode", "no_margin", "unordered_watermark"),
+    "unordered_aggregate",
+)
+_BOM = "\ufeff"
+
+
+@dataclass(frozen=True)
+class Patched:
+    summary: Patch | None
+    text: str
+    faults: list[Fault]  # the first review's, with a question for each that the patch leaves
+
+
+def _mark_of(path: Path, text: str) -> str | None:
+    """What the file has before its text. None unless it is UTF-8, which a patch must match byte for byte."""
+    with naming(path):
+        content = path.read_bytes()
+    return next((mark for mark in ("", _BOM) if (mark + text).encode() == content), None)
+
+
+def _allowed(fault: Fault, subject: Subject, unproved: Collection[int], unfit: Collection[str]) -> Fault:
+    frozen = [poller.plugin for number, poller in enumerate(subject.sync.pollers) if number in unproved]
+    if fault.mend.edits and fault.rule in _OF_THE_STATEMENT and fault.plugin in frozen:
+        return replace(fault, mend=asks("proof_failed"))
+    if any(edit.span.file in unfit for edit in fault.mend.edits):
+        return replace(fault, mend=replace(fault.mend, edits=(), question="by_hand"))
+    return fault
+
+
+def _mended(
+    subject: Subject, faults: list[Fault], reviewer: Reviewer, allowed: Callable[[Fault, Subject], Fault]
+) -> tuple[Subject, list[Fault], bool]:
+    """Each rule's edits are made to what the earlier ones left, so no two can collide."""
+    reloads = False
+    for rule in dict.fromkeys((*_OF_THE_STATEMENT, *RULES)):
+        mends = [allowed(fault, subject).mend for fault in faults if fault.rule == rule]
+        if edits := [edit for mend in mends for edit in mend.edits]:
+            subject, faults = reviewer(edited(subject.settings.texts, edits))
+            reloads |= any(mend.reloads for mend in mends)
+    return subject, faults, reloads
+
+
+def _proof(old: Poller, new: Poller, queries: Queries) -> StatementProof:
+    place = old.plugin.settings["statement"]
+    proof = StatementProof(place.file, place.line, "not_run")
+    if not queries.case.database.url or queries.session.dialect not in (old.dialect, "sqlite"):
+        return proof
+    sources = ("the old statement.sql", "the patched statement.sql")
+    queries.unsaved = {
+        name: without_batches(str(poller.statement), poller.dialect)
+        for name, poller in zip(sources, (old, new), strict=True)
+    }
+    # The case's own settings for a comparison are of other statements.
+    added = (ADDED_COLUMN,) if ADDED_COLUMN in str(new.statement) else ()
+    queries.case = queries.case.model_copy(update={"comparison": Comparison(ignore=added), "catalog": Catalog()})
+    try:
+        refuse_if_unusable(old, old.dialect)
+        queries.rows(sources[0])
+    except IdlegapError as error:
+        return replace(proof, problem=str(error))
+    try:
+        found, _ = compare_in(queries, sources, watermarks=True)
+    except NoRowsError:
+        return replace(proof, outcome="no_rows")
+    except IdlegapError as error:  # SQLite, standing in for another database, need not know its words
+        return replace(
+            proof, outcome="refused" if queries.session.dialect == old.dialect else "not_run", problem=str(error)
+        )
+    proof = replace(proof, outcome="same" if found.identical else "differs")
+    return replace(proof, rows=found.old_rows, held_back=found.held_back, watermarks=len(found.watermarks))
+
+
+def _proofs(before: Subject, after: Subject, queries: Queries) -> Iterator[tuple[int, StatementProof]]:
+    for number, (old, new) in enumerate(zip(before.sync.pollers, after.sync.pollers, strict=True)):
+        if old.statement != new.statement:
+            yield number, _proof(old, new, queries)
+
+
+def _text(old: dict[str, str], new: dict[str, str], marks: dict[str, str | None], folder: Path) -> tuple[str, str]:
+    """The patch, and the folder in which it applies: the working one if that holds all the files."""
+    paths = {name: (folder / name).resolve() for name in new if new[name] != old.get(name, new[name])}
+    root = Path.cwd().resolve()
+    if not all(path.is_relative_to(root) for path in paths.values()):
+        root = Path(os.path.commonpath([path.parent for path in paths.values()]))
+    diffs = (
+        unified(path.relative_to(root).as_posix(), f"{marks[name]}{old[name]}", f"{marks[name]}{new[name]}")
+        for name, path in paths.items()
+    )
+    return "".join(diffs), "." if root == Path.cwd().resolve() else str(root)
+
+
+def patch_for(subject: Subject, faults: list[Fault], reviewer: Reviewer, queries: Queries) -> Patched:
+    texts, folder = subject.settings.texts, queries.case.folder
+    marks = {name: _mark_of(folder / name, text) for name, text in texts.items()}
+    unfit, unproved = [name for name, mark in marks.items() if mark is None], set[int]()
+
+    def allowed(fault: Fault, its_subject: Subject) -> Fault:
+        return _allowed(fault, its_subject, unproved, unfit)
+
+    after, left, reloads = _mended(subject, faults, reviewer, allowed)
+    proofs = dict(_proofs(subject, after, queries))
+    unproved |= {number for number, proof in proofs.items() if proof.outcome in ("differs", "refused")}
+    if unproved:
+        after, left, reloads = _mended(subject, faults, reviewer, allowed)
+    faults = [allowed(fault, subject) for fault in faults]
+    if after is subject and not proofs:
+        return Patched(None, "", faults)
+    text, root = _text(texts, after.settings.texts, marks, folder)
+    found, still = ({fault.rule for fault in own} for own in (faults, left))
+    mends, remaining = (tuple(rule for rule in RULES if rule in rules) for rules in (found - still, still))
+    return Patched(Patch(root, mends, remaining, tuple(proofs.values()), reloads), text, faults)

@@ -1,0 +1,30 @@
+"""What an index is held against, be it a catalogue or what a pipeline makes of its rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from idlegap.model.findings.audit import Audit
+from idlegap.model.sync.sync import Poller
+
+Versions = Callable[[str, Any], Iterator[tuple[str, Any, Any]]]  # a key and its document give each field on both sides
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One statement or table of products."""
+
+    poller: Poller
+    key_column: str
+    keys: pl.DataFrame  # each document's KEY, and its `row_key`
+
+
+@dataclass(frozen=True)
+class Audited:
+    finding: Audit
+    documents: pl.DataFrame  # with their KEY
+    feeds: list[Feed]  # none where some of the products' rows cannot be told
+    versions: Versions
+    names: Callable[[list[str]], dict[str, str]]  # of those among these rows that were checked with their lookups

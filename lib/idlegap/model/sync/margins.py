@@ -1,0 +1,161 @@
+"""How far a statement keeps from the present, and how far behind its watermark it reads again."""
+
+import operator
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from idlegap.model.times import DAY, HOUR, MINUTE, WEEK
+
+_NOW = re.compile(
+    r"(?i)(?:now|(?:current_|utc_|sys|local)timestamp|sys(?:utc)?date(?:time)?|get(?:utc)?date|unix_timestamp)(?:\(\d?\))?"
+)
+_UNITS = {
+    **dict.fromkeys(("microsecond", "mcs"), 1e-6),
+    **dict.fromkeys(("millisecond", "ms"), 1e-3),
+    **dict.fromkeys(("second", "sec", "ss", "s"), 1),
+    **dict.fromkeys(("minute", "min", "mi", "n", "m"), MINUTE),
+    **dict.fromkeys(("hour", "hh", "h"), HOUR),
+    **dict.fromkeys(("day", "dd", "d"), DAY),
+    **dict.fromkeys(("week", "wk"), WEEK),
+    **dict.fromkeys(("month",), 28 * DAY),
+    **dict.fromkeys(("year",), 365 * DAY),
+}
+_ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
+_MOVES = (exp.DateAdd, exp.DateSub, exp.TimestampAdd, exp.TimestampSub, exp.DatetimeAdd, exp.DatetimeSub)
+NOW, WATERMARK = "()", ":sql_last_value"
+Bound = tuple[exp.Expr, exp.Expr]  # the lower side, then the higher
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Columns, the clock or the watermark, moved by so many seconds."""
+
+    bases: frozenset[str]
+    seconds: float = 0
+
+
+def _unit_seconds(unit: str) -> float:
+    return _UNITS.get(unit.lower()) or _UNITS.get(unit.lower().removesuffix("s"), 1)
+
+
+def _text_seconds(text: str, unit: str) -> float | None:
+    """Such as '90', '1 hour 30 minutes', '00:01:30', or '1:30' in MINUTE_SECOND."""
+    if re.fullmatch(r"\d+(?::\d+){1,2}", text):
+        smallest = _unit_seconds(unit.rpartition("_")[2])
+        return smallest * sum(int(digits) * 60**place for place, digits in enumerate(reversed(text.split(":"))))
+    amounts = re.findall(r"(-?\d+(?:\.\d+)?) *([A-Za-z]*)", text)
+    return sum(float(amount) * _unit_seconds(own or unit) for amount, own in amounts) if amounts else None
+
+
+def _amount(node: exp.Expr, unit: str = "") -> float | None:
+    """The seconds that a constant stands for."""
+    if isinstance(node, exp.Literal):
+        return _text_seconds(node.name, unit)
+    if isinstance(node, exp.Interval):
+        return _amount(node.this, node.text("unit"))
+    if isinstance(node, exp.Paren | exp.Cast | exp.Neg):
+        inner = _amount(node.this, unit)
+        return -inner if inner and isinstance(node, exp.Neg) else inner
+    if isinstance(node, exp.Anonymous) and node.name.lower() == "numtodsinterval":
+        return _amount(node.expressions[0], node.expressions[-1].name)
+    if node.key not in _ARITHMETIC:
+        return None
+    is_a_factor = isinstance(node, exp.Mul | exp.Div)
+    left, right = _amount(node.this, unit), _amount(node.expression, "" if is_a_factor else unit)
+    if left is None or right is None or (is_a_factor and not right):
+        return None
+    return float(_ARITHMETIC[node.key](left, right))
+
+
+def _unit_of(node: exp.Expr, parts: list[exp.Expr], dialect: str) -> str:
+    if unit := node.text("unit") or (parts[0].name if len(parts) == 3 else ""):
+        return unit
+    return "day" if dialect in ("oracle", "tsql") else ""  # there, a number beside a date counts days
+
+
+def _ticks_per_second(node: exp.Expr, dialect: str) -> float:
+    """A clock that is multiplied by 1000 counts milliseconds."""
+    factor = _amount(node.expression) if isinstance(node, exp.Mul) else None
+    return factor if factor and moment_of(node.this, dialect).bases else 1
+
+
+def moment_of(node: exp.Expr, dialect: str) -> Moment:
+    if _NOW.fullmatch(node.sql(dialect, comments=False)):
+        return Moment(frozenset([NOW]))
+    if isinstance(node, exp.Column | exp.Placeholder):
+        return Moment(frozenset([":" * isinstance(node, exp.Placeholder) + node.name.lower()]))
+    name = (node.name if isinstance(node, exp.Anonymous) else type(node).__name__).lower()
+    parts = list(node.iter_expressions())
+    if isinstance(node, (exp.Add, exp.Sub, *_MOVES)):
+        parts = [node.this, node.expression]
+    moments = [(part, moment_of(part, dialect)) for part in parts if part is not node.args.get("unit")]
+    inner = [moment for _, moment in moments if moment.bases]
+    moved = 0.0
+    if re.search("add|sub", name) and len(parts) >= 2:
+        amounts = (_amount(part, _unit_of(node, parts, dialect)) for part, moment in moments if not moment.bases)
+        moved = next(filter(None, amounts), 0) * (-1 if "sub" in name else 1) / _ticks_per_second(parts[0], dialect)
+    bases = frozenset().union(*(moment.bases for moment in inner))
+    return Moment(bases, moved + max((moment.seconds for moment in inner), default=0))
+
+
+def bounds_of(test: exp.Expr) -> list[Bound]:
+    if isinstance(test, exp.Between):
+        return [(test.args["low"], test.this), (test.this, test.args["high"])]
+    if isinstance(test, exp.LT | exp.LTE):
+        return [(test.left, test.right)]
+    return [(test.right, test.left)] if isinstance(test, exp.GT | exp.GTE) else []
+
+
+def is_age_test(low: Moment, high: Moment, columns: frozenset[str]) -> bool:
+    """Whether the row's age is held against an amount."""
+    return NOW in high.bases and bool(high.bases & columns) and not low.bases
+
+
+def required_with(test: exp.Expr) -> Iterator[Bound]:
+    """The bounds that hold whenever this test lets a row through."""
+
+    def conjuncts(node: exp.Expr) -> Iterator[Bound]:
+        if isinstance(node, exp.And | exp.Paren):
+            for part in node.iter_expressions():
+                yield from conjuncts(part)
+        yield from bounds_of(node)
+
+    node: exp.Expr | None = test
+    while node:
+        yield from conjuncts(node)
+        node = node.parent if isinstance(node.parent, exp.Connector | exp.Paren) else None
+
+
+def watermark_tests(query: exp.Expr, dialect: str) -> list[tuple[exp.Expr, Bound]]:
+    tests = query.find_all(exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
+    return [
+        (test, bound) for test in tests for bound in bounds_of(test) if WATERMARK in moment_of(bound[0], dialect).bases
+    ]
+
+
+def _margin(bound: Bound, columns: frozenset[str], dialect: str) -> float:
+    low, high = (moment_of(side, dialect) for side in bound)
+    if high.bases == {NOW} and low.bases & columns:
+        return low.seconds - high.seconds
+    if is_age_test(low, high, columns):
+        return _amount(bound[0], bound[1].text("unit")) or 0
+    return 0
+
+
+def margins(query: exp.Expr, dialect: str) -> tuple[float, float]:
+    """Seconds kept from the present, and seconds read again, for the part of the statement that does least."""
+    kept, again = [], []
+    for test, (low, high) in watermark_tests(query, dialect):
+        tracked = moment_of(high, dialect)
+        aliases = [
+            moment_of(alias.this, dialect).bases
+            for alias in query.find_all(exp.Alias)
+            if alias.alias.lower() in tracked.bases
+        ]
+        columns = tracked.bases.union(*aliases)
+        kept.append(max(0, *(_margin(bound, columns, dialect) for bound in required_with(test))))
+        again.append(max(0, tracked.seconds - moment_of(low, dialect).seconds))
+    return min(kept, default=0), min(again, default=0)

@@ -1,0 +1,92 @@
+"""Asks the database about a pipeline's statements. Each is run for its columns only."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from idlegap.model.edit_times import EditColumn
+from idlegap.model.errors import IdlegapError
+from idlegap.model.sync.drivers import database_of
+from idlegap.model.sync.facts import Facts
+from idlegap.model.sync.lineage import plain_source, selected_as
+from idlegap.model.sync.sync import Lookup, Poller, Reader
+from idlegap.model.sync.whole import without_batches
+from idlegap.sources.database.address import Address
+from idlegap.sources.database.lookups import statement_of
+from idlegap.sources.database.mariadb import RefusedError
+from idlegap.sources.database.origin import Origin, edit_column
+from idlegap.sources.database.polls import refuse_if_unusable, start_of, whole_statement
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.database.statement import Statement, literal, quoted_name
+
+# Syntax, a column that is unknown or ambiguous, a wrong grouping, an unknown alias or function.
+_OF_THE_STATEMENT = (1052, 1054, 1055, 1056, 1064, 1066, 1111, 1140, 1222, 1241, 1248, 1582)
+_NO_SUCH_TABLE = 1146
+
+
+def _sql_of(reader: Reader, queries: Queries) -> str:
+    dialect = queries.session.dialect
+    refuse_if_unusable(reader, dialect)
+    if isinstance(reader, Lookup):
+        statement = statement_of(reader, dialect)
+        return statement.bound(dict.fromkeys(statement.parameters, "(NULL)") | queries.session.clock)
+    assert isinstance(reader, Poller)
+    # SQLite stands in for another database's tables, and need not know its words for a margin.
+    is_own = reader.dialect == dialect
+    text = without_batches(str(reader.statement), dialect) if is_own else whole_statement(reader, dialect)
+    statement = Statement.reading(text, reader.plugin.place, dialect)
+    return queries.bound(statement, start_of(reader, statement, queries))
+
+
+def _is_the_statements_fault(error: IdlegapError, reader: Reader, queries: Queries) -> bool:
+    if not isinstance(error, RefusedError):
+        return False
+    is_its_database = (Address.parse(str(queries.case.database.url)).database or "").lower() == database_of(
+        reader.plugin
+    )
+    return error.code in _OF_THE_STATEMENT or (error.code == _NO_SUCH_TABLE and is_its_database)
+
+
+def _key(poller: Poller, facts: Facts, sql: str, queries: Queries) -> str | None:
+    if not (poller.query and poller.tables and facts.columns):
+        return None
+    table, session = poller.tables[0], queries.session
+    wanted = [name.lower() for name in session.primary_key(table)]
+    for name in facts.columns if len(wanted) == 1 else ():
+        owner, column = plain_source(selected_as(poller.query, name)) or (None, "")
+        if owner in (table, "") and column.lower() == wanted[0]:
+            counts = f"SELECT COUNT(*) = COUNT(DISTINCT {quoted_name(name)}) FROM ({sql}\n) AS q"
+            return name if int(session.rows(counts, poller.plugin.place)[0][0]) else None
+    return None
+
+
+def _watched(poller: Poller, queries: Queries) -> tuple[EditColumn, ...]:
+    found = []
+    for table, column in poller.polling.watched if poller.polling else ():
+        owners = [table] if table else poller.tables  # a bare name in a join is the one table's that has it
+        owner = next((name for name in owners if queries.session.has_column(name, column)), None)
+        if owner is None:
+            return ()
+        found.append(edit_column(queries, Origin(owner, column, column)))
+    return tuple(found)
+
+
+def _knows_zone_names(queries: Queries) -> bool:
+    zone = literal(queries.case.database_zone.key, is_number=False)
+    sql = f"SELECT CONVERT_TZ('2026-01-01', '+00:00', {zone})"
+    return queries.session.dialect == "mysql" and queries.session.rows(sql, "the time zone")[0][0] is not None
+
+
+def facts_of(reader: Reader, queries: Queries, needs_key: bool) -> Facts:
+    if queries.session.dialect not in (reader.dialect, "sqlite"):
+        return Facts(not_tried=f"{reader.plugin.place}: it is written for another kind of database.")
+    try:
+        sql = _sql_of(reader, queries)
+        facts = Facts(columns=queries.session.describe(sql, reader.plugin.place))
+    except IdlegapError as error:
+        words = str(error).removeprefix(f"{reader.plugin.place}: ")
+        return Facts(refusal=words) if _is_the_statements_fault(error, reader, queries) else Facts(not_tried=str(error))
+    if isinstance(reader, Poller):
+        with suppress(RefusedError):  # without these, the review asks where it would have known
+            facts = replace(facts, key=_key(reader, facts, sql, queries) if needs_key else None)
+            facts = replace(facts, watched=_watched(reader, queries), knows_zone_names=_knows_zone_names(queries))
+    return facts

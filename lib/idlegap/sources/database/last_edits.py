@@ -1,0 +1,47 @@
+"""When each row was last edited, which shows when a poller that follows the clock had work to do."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from idlegap.model.case import Case
+from idlegap.model.sync.lineage import Source, plain_source, selected_as
+from idlegap.model.sync.sync import Poller
+from idlegap.model.times import NO_TIMES, Times
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.database.statement import literal, quoted_name, quoted_table
+from idlegap.sources.pipelines.following import following, sync_of
+from idlegap.sources.timed_tables import seconds_of
+
+
+def _edit_columns(poller: Poller, case: Case) -> list[Source]:
+    if poller.polling and poller.polling.is_time:
+        return list(poller.polling.watched)
+    source = plain_source(selected_as(poller.query, case.catalog.updated_at)) if poller.query else None
+    return [source] if source else []
+
+
+def read_last_edits(case: Case, since: datetime) -> Times:
+    """None where the case has no database, or names no column."""
+    sync = sync_of(case)
+    case = following(case, sync)
+    if not case.database.url:
+        return NO_TIMES
+    # A day's slack, since the column's spelling may not sort as a time does.
+    start = literal(f"{(since - timedelta(days=1)).astimezone(case.database_zone):%Y-%m-%d}", is_number=False)
+    found = [NO_TIMES]
+    with Queries(case) as queries:
+        for poller in sync.pollers:
+            for table, column in _edit_columns(poller, case):
+                owners = (
+                    name for name in ([table] if table else poller.tables) if queries.session.has_column(name, column)
+                )
+                for owner in owners:
+                    name, source = quoted_name(column), quoted_table(owner)
+                    (kind,) = queries.session.describe(f"SELECT MAX({name}) FROM {source}", owner).values()
+                    bound = int(since.timestamp()) if kind.type == "number" else start
+                    frame, _ = queries.read(f"SELECT DISTINCT {name} FROM {source} WHERE {name} >= {bound}", owner)
+                    texts: pl.Series = frame.to_series()
+                    found.append(seconds_of(texts, case.database_zone, None, owner).drop_nulls().to_numpy())
+    return np.unique(np.concatenate(found))

@@ -1,0 +1,116 @@
+"""The rows that a pipeline's lookups find: with one statement for all products, where that gives the same."""
+
+import re
+from collections import defaultdict
+from datetime import datetime
+from decimal import Decimal
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import polars as pl
+from sqlglot import exp
+
+from idlegap.model.packing import Column
+from idlegap.model.sync.clauses import outer_clauses
+from idlegap.model.sync.sync import Lookup
+from idlegap.model.sync.whole import ALL_ROWS, keeping_order
+from idlegap.sources.database.queries import Queries
+from idlegap.sources.database.statement import Statement, literal
+from idlegap.sources.database.typed import Row, Typing
+
+FEWEST_FOR_BULK = 2000  # rows; below this, a query for each is quicker than reading all of a table that may be huge
+LINK = "idlegap_link"
+# With any of these, a row of the result depends on the other rows.
+_OVER_SEVERAL_ROWS = (exp.AggFunc, exp.Group, exp.Distinct, exp.Limit, exp.Fetch, exp.Window, exp.Having, exp.Anonymous)
+_ISO_INSTANT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z")
+
+
+def statement_of(lookup: Lookup, dialect: str) -> Statement:
+    """With the places of a prepared statement named :p0, :p1 and so on."""
+    numbers, text = count(), lookup.statement or ""
+    if lookup.plugin.is_on("use_prepared_statements"):
+        text = re.sub(r"\?", lambda _: f":p{next(numbers)}", text)
+    return Statement.reading(keeping_order(text, dialect), lookup.plugin.place, dialect)
+
+
+def _link_of(query: exp.Expr | None) -> tuple[exp.Column, str] | None:
+    """The column that the only parameter must equal, if that alone decides which rows a product gets."""
+    slots = list(query.find_all(exp.Placeholder)) if isinstance(query, exp.Select) else []
+    over_several = query.find_all(*_OVER_SEVERAL_ROWS) if query else ()
+    if not query or len(slots) != 1 or any(node.sql() != f"LIMIT {ALL_ROWS}" for node in over_several):
+        return None
+    test, where = slots[0].parent, query.args.get("where")
+    required = (where.this.flatten() if isinstance(where.this, exp.And) else [where.this]) if where else []
+    if not isinstance(test, exp.EQ) or not any(condition is test for condition in required):
+        return None
+    column = test.left if test.right is slots[0] else test.right
+    return (column, slots[0].name) if isinstance(column, exp.Column) else None
+
+
+def _for_all(statement: Statement, column: exp.Column, parameter: str) -> str:
+    """The parameter gives way to its own column, which is selected too."""
+    name = column.sql(statement.dialect)
+    text = statement.bound({parameter: name, "now": "'now'"})
+    end = outer_clauses(text, statement.dialect)["select"].end
+    return f"{text[:end]}, {name} AS {LINK}{text[end:]}"
+
+
+def _folded(text: str) -> str:
+    return text.lower().rstrip()
+
+
+class _AllRows:
+    def __init__(self, queries: Queries, sql: str, name: str, typing: Typing) -> None:
+        frame, columns = queries.read(sql, name)
+        link, self.columns = columns.pop(LINK), columns
+        rows, self.decoder = typing.as_json(frame, columns)
+        grouped = pl.DataFrame({LINK: frame[LINK], "rows": rows}).group_by(LINK).agg(pl.col("rows").str.join(","))
+        self.rows: dict[str, str] = dict(grouped.select(LINK, "[" + pl.col("rows") + "]").iter_rows())
+        self.is_whole_numbers = link.type == "number" and bool(grouped[LINK].str.contains(r"^-?\d+$").all())
+        self.is_plain_text = link.type == "text" and all(key.isascii() for key in self.rows)
+        self.spellings: dict[str, set[str]] = defaultdict(set)
+        for key in self.rows if self.is_plain_text else ():
+            self.spellings[_folded(key)].add(key)
+
+    def of(self, value: Any) -> list[Row] | None:
+        """None where only the database can say what this value equals, by its collation or its casts."""
+        if self.is_whole_numbers:
+            is_sure = type(value) is int or (isinstance(value, str) and value.isdecimal() and str(int(value)) == value)
+        else:
+            is_plain = self.is_plain_text and isinstance(value, str) and value.isascii()
+            is_sure = is_plain and self.spellings.get(_folded(value), {value}) == {value}
+        return self.decoder.decode(self.rows.get(str(value), "[]")) if is_sure else None
+
+
+class LookupRows:
+    def __init__(self, lookup: Lookup, queries: Queries, products: int) -> None:
+        self.queries, self.products = queries, products
+        self.statement = statement_of(lookup, queries.session.dialect)
+        self.typing = Typing(lookup.plugin, queries.case.database_zone)
+        self.columns: dict[str, Column] = {}  # as far as they were seen
+
+    @cached_property
+    def _all(self) -> _AllRows | None:
+        link = _link_of(self.statement.tree()) if self.products >= FEWEST_FOR_BULK else None
+        if link is None:
+            return None
+        everything = _AllRows(self.queries, _for_all(self.statement, *link), self.statement.name, self.typing)
+        self.columns = everything.columns
+        return everything
+
+    def _literal(self, value: Any) -> str:
+        if isinstance(value, list):
+            return f"({', '.join(map(self._literal, value)) or 'NULL'})"
+        if isinstance(value, str) and _ISO_INSTANT.fullmatch(value):
+            value = f"{datetime.fromisoformat(value).astimezone(self.typing.zone):%Y-%m-%d %H:%M:%S.%f}"
+        text = None if value is None else str(int(value) if isinstance(value, bool) else value)
+        return literal(text, isinstance(value, int | float | Decimal), self.statement.dialect)
+
+    def of(self, values: dict[str, Any]) -> list[Row]:
+        if self._all and len(values) == 1 and (rows := self._all.of(*values.values())) is not None:
+            return rows
+        literals = {name: self._literal(value) for name, value in values.items()}
+        sql = self.statement.bound(literals | self.queries.session.clock)
+        self.columns, found = self.queries.exact_rows(sql, self.statement.name)
+        return self.typing.few(found, self.columns) if found else []

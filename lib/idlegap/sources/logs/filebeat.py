@@ -1,0 +1,35 @@
+"""Logstash's own lines, put together again after Filebeat's Logstash module, or Elastic Agent, took them apart."""
+
+import json
+from typing import Any
+
+from idlegap.model.table import field_of
+
+LOGGER = "logstash.log.module"
+FIELDS = ("log.level", "logstash.log")
+
+
+def _part(document: Any, name: str) -> Any:
+    """A name may be nested, or have its dots, or some of each."""
+    steps = name.split(".")
+    for cut in range(len(steps)):
+        holder = field_of(document, ".".join(steps[:cut])) if cut else document
+        if isinstance(holder, dict) and (value := holder.get(".".join(steps[cut:]))) is not None:
+            return value
+    return None
+
+
+def whole_line(document: Any, time: object, message: object) -> str | None:
+    """None for a document that the module did not touch."""
+    logger = _part(document, LOGGER)
+    if logger is None:
+        return None
+    # The module's pattern leaves the plugin's id in the pipeline's, as `main][id`.
+    names = (("pipeline_id", "pipeline.id"), ("plugin_id", "plugin.id"))
+    owners = (
+        next(filter(None, (_part(document, f"logstash.log.{name}") for name in spellings)), None) for spellings in names
+    )
+    heading = "".join(f"[{owner}]" for owner in owners if owner)
+    details = _part(document, "logstash.log.log_event")
+    rest = f" {json.dumps(details, separators=(',', ':'), ensure_ascii=False, default=str)}" if details else ""
+    return f"[{time}][{_part(document, 'log.level') or 'INFO':5}][{logger}]{heading} {message}{rest}"

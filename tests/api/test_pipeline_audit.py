@@ -1,0 +1,277 @@
+"""Audits through a pipeline, on a real MariaDB."""
+
+import json
+import threading
+from datetime import UTC, datetime
+
+import pytest
+
+from idlegap import api
+from idlegap.model.errors import IdlegapError
+from idlegap.sources.database import lookups
+from tests.support.running import answer, case, write
+from tests.support.search import fill, request
+from tests.support.shop import BY_COLUMN, TABLES, document, lookup, pipeline, poller
+
+SELECT = "SELECT id, name, updated_at FROM products WHERE updated_at > :sql_last_value"
+PLAIN = poller(f"{SELECT} AND updated_at < NOW() - INTERVAL 1 MINUTE ORDER BY updated_at LIMIT 7")
+SOUND = {key: document(key) for key in range(1, 41)}
+LATER = "'2026-02-01 10:00:00'"
+
+
+@pytest.fixture
+def sql(mariadb, database):
+    mariadb.run(*TABLES, database=database)
+    return lambda *statements: mariadb.run(*statements, database=database)
+
+
+@pytest.fixture
+def audit(tmp_path, mariadb, database, sql):
+    def run(documents, inputs=PLAIN, filters=None, log=None, catalog=None, **output):
+        lines = (json.dumps({"_index": "products", "_id": key, "_source": source}) for key, source in documents.items())
+        return api.audit(
+            case(
+                pipeline={
+                    "paths": pipeline(tmp_path, inputs, lookup() if filters is None else filters, **output),
+                    "follow": True,
+                },
+                database={"url": mariadb.url(database), "timezone": "UTC"},
+                index={"source": write(tmp_path / "index.ndjson", "\n".join(lines)), "as_of": datetime.now(UTC)},
+                logs={"paths": [write(tmp_path / "a.log", log)] if log else []},
+                catalog=catalog or {},
+            )
+        )
+
+    return run
+
+
+def found(result):
+    return {product.key: (product.state, product.reason, product.detail) for product in result.finding.products}
+
+
+def without(documents, *names):
+    return {
+        key: {name: value for name, value in source.items() if name not in names} for key, source in documents.items()
+    }
+
+
+@pytest.mark.parametrize("fewest_for_bulk", [1, 1000])
+def test_a_sound_index_is_clear_and_each_kind_of_damage_is_found(audit, sql, monkeypatch, fewest_for_bulk):
+    monkeypatch.setattr(lookups, "FEWEST_FOR_BULK", fewest_for_bulk)
+    assert (audit(SOUND).finding.status, audit(SOUND).finding.checked) == ("clear", 40)
+    sql("UPDATE variants SET price = 1 WHERE sku = '2-1'", "DELETE FROM products WHERE id = 3")
+    sql("UPDATE products SET name = 'New', updated_at = UTC_TIMESTAMP() WHERE id = 4")
+    damaged = SOUND | {1: document(1, variants=[{}], tags=["_jdbcstreamingfailure"])}
+    del damaged[5]
+    result = audit(damaged)
+    assert found(result) == {
+        "1": ("broken", None, ""),
+        "2": ("stale", "unwatched_table", "variants"),
+        "3": ("orphaned", "deleted", ""),
+        "4": ("pending", None, ""),
+        "5": ("missing", None, ""),
+    }
+    assert result.repair_sql.endswith("WHERE `id` IN (1, 2, 5);\n") and result.finding.repair.deleted == ("3",)
+    assert result.versions(2).loc["variants[0].price"].astype(float).tolist() == [1, 2.1]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT sku, price FROM variants WHERE sku = :id",
+        "SELECT MIN(price) AS price FROM variants WHERE sku = :id",
+        "SELECT sku FROM variants WHERE sku >= :id AND price < 3 ORDER BY sku DESC LIMIT 1",
+        "SELECT v.updated_at, CAST(price AS FLOAT) AS price, p.active FROM variants v, products p WHERE :id = sku AND p.id = 1",
+    ],
+)
+def test_one_statement_for_all_products_gives_what_one_for_each_does(audit, sql, monkeypatch, statement):
+    sql("UPDATE products SET name = CONCAT('k', id)", "UPDATE variants SET sku = CONCAT('k', product_id)")
+    sql("UPDATE variants SET sku = 'K2 ' WHERE price = 2.1")
+    results = []
+    for fewest in (1, 1000):
+        monkeypatch.setattr(lookups, "FEWEST_FOR_BULK", fewest)
+        result = audit(SOUND, filters=lookup(statement, field="name"))
+        results.append([result.versions(key)["catalogue"].to_dict() for key in (1, 2, 40)])
+    assert results[0] == results[1]
+
+
+def test_a_price_rise_that_missed_every_product_is_damage_with_a_plan(audit, sql):
+    sql("UPDATE variants SET price = price * 1.1")
+    result = audit(SOUND).finding
+    assert (len(result.keys("stale")), len(result.repair.copied_again), result.mapping_differences) == (40, 40, {})
+
+
+def test_one_conversion_is_reported_once_and_hides_no_other_damage(audit, sql):
+    sql("UPDATE variants SET price = price / 100 * 100 * 100", "UPDATE variants SET price = 7 WHERE sku = '9-1'")
+    result = audit(SOUND).finding
+    assert (result.keys("stale"), result.mapping_differences) == (["9"], {"variants.price": 39})
+
+
+def test_a_joined_table_is_named_through_renames(audit, sql):
+    joined = poller(
+        "SELECT p.id, b.label, p.updated_at FROM products p JOIN brands b ON b.id = brand_id WHERE updated_at > :sql_last_value"
+    )
+    documents = {
+        key: {**source, "brand": {"name": "DUNA" if key % 2 else "AURORA"}}
+        for key, source in without(SOUND, "name", "variants").items()
+    }
+    sql("UPDATE products SET brand_id = 0 WHERE id = 1")
+    result = audit(
+        documents, joined, 'mutate { rename => { "label" => "[brand][name]" } uppercase => ["[brand][name]"] }'
+    )
+    assert found(result) == {"1": ("stale", "unwatched_table", "brands")}
+
+
+@pytest.mark.parametrize(
+    ("where", "filters", "action", "reason"),
+    [
+        (" AND active", "", "index", "deactivated"),
+        ("", "if ![active] { drop {} }", "index", "deactivated"),
+        ("", 'mutate { add_field => { "[@metadata][do]" => "index" } } if ![active] { mutate { replace => { "[@metadata][do]" => "delete" } } }', "%{[@metadata][do]}", "not_deleted"),
+    ],
+)  # fmt: skip
+def test_deactivated_products_should_be_absent_and_the_plan_deletes_them(audit, sql, where, filters, action, reason):
+    sql("UPDATE products SET active = 0 WHERE id IN (7, 8)")
+    documents = {
+        f"p-{key}": source | {"active": True} for key, source in without(SOUND, "variants").items() if key != 8
+    }
+    inputs = poller(SELECT.replace("name,", "name, active,") + where)
+    result = audit(
+        documents, inputs, filters, output=f'index => products document_id => "p-%{{id}}" action => "{action}"'
+    )
+    assert found(result) == {"p-7": ("orphaned", reason, "")}
+    assert json.loads(result.files()["repair-deletes.ndjson"]) == {"delete": {"_index": "products", "_id": "p-7"}}
+
+
+def test_rows_that_another_pipeline_may_write_are_never_deleted(audit):
+    result = audit(SOUND, poller(f"{SELECT} AND id > 3"))
+    assert (set(found(result).values()), result.finding.repair.deleted) == ({("orphaned", "filtered_out", "")}, ())
+
+
+def test_a_journals_last_entry_decides_in_the_statements_own_order(audit, sql):
+    sql(
+        "CREATE TABLE journal (seq INT, id INT, verb TEXT)",
+        "INSERT INTO journal VALUES (4, 2, 'delete'), (3, 1, 'index'), (2, 1, 'delete'), (1, 2, 'index'), (5, 3, 'index')",
+    )
+    inputs = poller(
+        "SELECT * FROM journal WHERE seq > :sql_last_value ORDER BY seq",
+        "use_column_value => true tracking_column => seq",
+    )
+    output = 'index => products document_id => "%{id}" action => "%{verb}"'
+    result = audit({2: {"id": 2}, 3: {"id": 3, "seq": 5, "verb": "index"}}, inputs, "", output=output)
+    assert found(result) == {"1": ("missing", None, ""), "2": ("orphaned", "not_deleted", "")}
+    assert "UPDATE" not in result.repair_sql
+
+
+def test_partial_updates_of_two_inputs_make_one_document(audit):
+    prices = poller("SELECT product_id AS id, MIN(price) AS lowest FROM variants GROUP BY 1", "")
+    documents = {key: source | {"lowest": key + 0.1 + (key == 6)} for key, source in without(SOUND, "variants").items()}
+    output = 'index => products document_id => "%{id}" action => update doc_as_upsert => true'
+    assert list(found(audit(documents, PLAIN + prices, "", output=output))) == ["6"]
+
+
+def test_a_clock_poller_need_not_select_its_edit_time(audit, sql):
+    sql("UPDATE products SET name = 'New', updated_at = UTC_TIMESTAMP() WHERE id = 4")
+    inputs = poller("SELECT id, name FROM products WHERE updated_at > :sql_last_value", "")
+    assert found(audit(without(SOUND, "updated_at"), inputs)) == {"4": ("pending", None, "")}
+
+
+@pytest.mark.parametrize("output", ["index => products", 'index => products document_id => "%{sku}"'])
+def test_without_usable_ids_documents_are_known_by_their_key(audit, output):
+    documents = {f"x{key}": source for key, source in SOUND.items() if key != 2} | {"again": SOUND[1]}
+    assert found(audit(documents, output=output)) == {"1": ("duplicated", None, ""), "2": ("missing", None, "")}
+
+
+def test_fields_that_unread_code_makes_are_listed_and_the_rest_still_checked(audit, sql):
+    sql("UPDATE variants SET price = 1 WHERE sku = '2-1'")
+    documents = {key: source | {"slug": "x", "name": f"LAMP {key}!"} for key, source in SOUND.items()}
+    result = audit(documents, filters=lookup() + "ruby { path => 'absent.rb' }").finding
+    assert (result.keys("stale"), result.unchecked_fields) == (["2"], ("name", "slug"))
+    sql("UPDATE variants SET price = 2.1 WHERE sku = '2-1'")
+    slug = lookup() + 'ruby { code => \'event.set("slug", Slug.of(event.get("name")))\' }'
+    documents = {key: source | {"slug": "x"} for key, source in SOUND.items()}
+    assert audit(documents, filters=slug).finding.status == "not_proved"
+    assert audit(documents, filters=slug, catalog={"ignore": "slug"}).finding.status == "clear"
+
+
+def test_a_field_that_the_pipeline_no_longer_gives_this_product_is_damage(audit):
+    documents = SOUND | {key: document(key, cheap="yes") for key in (1, 30)}
+    assert list(
+        found(audit(documents, filters=lookup() + "if [id] < 2 { mutate { add_field => {cheap => yes} } }"))
+    ) == ["30"]
+
+
+def test_the_logs_give_a_rejection_and_a_stall_as_reasons(audit, sql):
+    sql(f"UPDATE products SET name = 'New', updated_at = {LATER} - INTERVAL (id = 1) HOUR WHERE id IN (1, 2)")
+    head = "[2026-02-01T09:{:02}:00,000][WARN ][logstash.{}][main][a] "
+    refusal = 'Could not index event to Elasticsearch. {:status=>400, :action=>["index", {:_id=>"1", :_index=>"products"}, {}], :response=>{"index"=>{"error"=>{"reason"=>"bad width"}}}}\n'
+    failing = (head.format(minute, "inputs.jdbc") + "Exception when executing JDBC query\n" for minute in range(30, 60))
+    result = audit(SOUND, log=head.format(1, "outputs.elasticsearch") + refusal + "".join(failing))
+    assert found(result) == {"1": ("stale", "rejected", "bad width"), "2": ("stale", "stalled", "")}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "filters", "words"),
+    [
+        (poller("DELETE FROM products RETURNING id", ""), "", "read-only"),
+        (PLAIN, lookup("UPDATE products SET name = 'x' WHERE id = :id"), "read-only"),
+        (poller("SELECT * FROM ${IDLEGAP_NOT_SET}"), "", "needs the variable"),
+        (PLAIN + poller(SELECT, BY_COLUMN, "jdbc:mariadb://db/other"), "", "another database"),
+        (PLAIN, "drop {}", "no row becomes a document"),
+    ],
+)
+def test_refusals(audit, sql, inputs, filters, words):
+    with pytest.raises(IdlegapError, match=words):
+        audit(SOUND, inputs, filters)
+    assert sql("SELECT COUNT(*) FROM products WHERE name LIKE 'Lamp%'") == ((40,),)
+
+
+@pytest.fixture
+def live(tmp_path, mariadb, database, sql, index):
+    """A pipeline that names the real servers, and an index with one stale product."""
+    fill(index, (SOUND | {2: document(2, name="Old")}).items())
+    url, (host, name) = f"jdbc:mariadb://127.0.0.1:{mariadb.port}/{database}", index.rsplit("/", 1)
+    inputs = poller(SELECT, BY_COLUMN + ' jdbc_default_timezone => "UTC"', url).replace(
+        '"sync"', f'"lab" jdbc_password => "{mariadb.password}"'
+    )
+    return pipeline(
+        tmp_path, inputs, lookup(url=url), f'hosts => ["{host}"] index => "{name}" document_id => "%{{id}}"'
+    )
+
+
+def test_a_pipeline_alone_is_enough_and_wait_sees_the_repair_arrive(live, sql, index, tmp_path):
+    status, result = answer("audit", "--pipeline", live, "--out", tmp_path / "out")
+    assert (status, result["stale"]) == (1, ["2"])
+    sql((tmp_path / "out/repair.sql").read_text())
+    assert answer("audit", "--pipeline", live)[1]["status"] == "not_proved"
+    ((edited,),) = sql("SELECT updated_at FROM products WHERE id = 2")
+    copied = document(2, updated_at=f"{edited.isoformat()}.000Z")
+    copier = threading.Timer(2, request, ("PUT", f"{index}/_doc/2?refresh=true", copied))
+    copier.start()
+    status, result = answer("audit", "--pipeline", live, "--wait", "--lag", "30")
+    copier.join()
+    assert (status, result["status"], result["pending"]) == (0, "clear", [])
+
+
+def test_a_case_follows_its_pipeline_as_it_changes_and_holds_no_secret(live, mariadb, tmp_path):
+    status, made = answer("init", tmp_path / "shop", "--from-pipeline", live, "--tz", "UTC")
+    assert (status, made["not_used"]) == (0, ["No logs were given. Add them with --log, or as paths under [logs]."])
+    assert not any(mariadb.password in path.read_text() for path in (tmp_path / "shop").rglob("*.*"))
+    assert answer("audit", "--case", tmp_path / "shop")[1]["stale"] == ["2"]
+    write(tmp_path / "shop.conf", (tmp_path / "shop.conf").read_text().replace("id, name,", "id,"))
+    result = answer("audit", "--case", tmp_path / "shop")[1]
+    assert (result["stale"], result["unchecked_fields"]) == ([], ["name"])
+
+
+def test_init_lists_what_it_could_not_use(tmp_path):
+    path = pipeline(tmp_path, poller(SELECT, url="${IDLEGAP_NOT_SET}") + "kafka {}", "grok {}")
+    lines = answer("init", tmp_path / "a", "--from-pipeline", path, "--log", tmp_path / "logs")[1]["not_used"]
+    assert [line.partition(": ")[2][:22] for line in lines] == [
+        "the database's address",
+        "kafka is not read.",
+        "the fields that this g",
+    ]
+    path = pipeline(tmp_path, poller("DELETE FROM queue RETURNING id", ""))
+    assert "read-only" in answer("init", tmp_path / "b", "--from-pipeline", path)[1]["not_used"][0]
+    assert not api.load_case(tmp_path / "b").pipeline.follow
+    assert "FROM queue" not in (tmp_path / "b/case.toml").read_text()
