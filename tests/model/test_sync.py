@@ -55,11 +55,11 @@ def test_schedules(settings, seconds):
 @pytest.mark.parametrize(
     ("statement", "whole"),
     [
-        ("WHERE at > :sql_last_value ORDER BY at LIMIT 0, 20;", f"WHERE at > :sql_last_value ORDER BY at LIMIT {ALL_ROWS};"),
+        ("WHERE at > :sql_last_value ORDER BY at LIMIT 0, 20;", "WHERE at > :sql_last_value ORDER BY at ;"),
         ("LIMIT :size OFFSET :offset", f"LIMIT {ALL_ROWS} OFFSET 0"),
         ("ORDER BY sales LIMIT 20", None),
         ("WHERE at > :sql_last_value AND x = (SELECT y FROM u LIMIT 5)", None),
-        ("JOIN (SELECT id FROM u WHERE at > :sql_last_value LIMIT 9) q", f"JOIN (SELECT id FROM u WHERE at > :sql_last_value LIMIT {ALL_ROWS}) q"),
+        ("JOIN (SELECT id FROM u WHERE at > :sql_last_value LIMIT 9) q", "JOIN (SELECT id FROM u WHERE at > :sql_last_value ) q"),
         ("WHERE (at > :sql_last_value AND at < NOW() - INTERVAL 1 MINUTE)", "WHERE (at > :sql_last_value AND 1 = 1)"),
         ("WHERE id > :sql_last_value AND id <= :sql_last_value + 1000", "WHERE id > :sql_last_value AND 1 = 1"),
         ("WHERE at BETWEEN :sql_last_value AND NOW() ORDER BY at", "WHERE at >= :sql_last_value ORDER BY at"),

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import cache, partial
 from itertools import accumulate
@@ -57,7 +58,8 @@ class _Replayed:
 
     def __init__(self, sync: Sync, queries: Queries) -> None:
         self.sync, self.case = sync, queries.case
-        self.polled = [read_whole(poller, queries) for poller in sync.pollers]
+        pool = queries.enter_context(ThreadPoolExecutor(1))
+        self.polled = [read_whole(poller, queries, pool) for poller in sync.pollers]
         self.firsts = [0, *accumulate(len(polled.frame) for polled in self.polled)]
         if not self.firsts[-1]:
             raise IdlegapError(

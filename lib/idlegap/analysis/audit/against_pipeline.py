@@ -127,11 +127,12 @@ class _Judging:
             self.tally.maybe_changed.add(key)
 
     def wanted(self, pairs: pl.DataFrame) -> None:
+        """Most are equal as they stand. Doubles would hide a difference in a wide number, so those get no such look."""
+        pairs = pairs.with_columns(is_fit=~pl.col("source").str.contains(WIDE_NUMBER).fill_null(True))
         for part in pairs.iter_slices(SLICE_ROWS):
-            is_fit = ~part["source"].str.contains(WIDE_NUMBER).fill_null(True)
-            columns = (is_fit.to_list(), part["document"].to_list(), part["source"].to_list())
-            for place, (fits, expected, source) in enumerate(zip(*columns, strict=True)):
-                if not (fits and self._is_plainly_sound(expected, source)):
+            sides = zip(part["is_fit"].to_list(), part["document"].to_list(), part["source"].to_list(), strict=True)
+            for place, (is_fit, ours, theirs) in enumerate(sides):
+                if not (is_fit and self._is_plainly_sound(ours, theirs)):
                     self._exactly(part.row(place, named=True))
 
     def deleted(self, pairs: pl.DataFrame) -> None:
@@ -162,7 +163,7 @@ def judge_all(expected: pl.DataFrame, documents: pl.DataFrame, comparer: Compare
     for key, source in copies[KEY, "source"].iter_rows():
         judged.products.append(judge.without_row(key, "duplicated", EXACT_JSON.decode(source)))
     single = documents.filter(~is_repeated).select(KEY, "source")
-    pairs = expected.join(copies, on=KEY, how="anti").join(single, on=KEY, how="left")
+    pairs = expected.filter(~pl.col(KEY).is_in(copies[KEY].implode())).join(single, on=KEY, how="left")
     wanted = pairs.drop_nulls("document")
     judged.compared = _compared(wanted.drop_nulls("source"))
     judging.wanted(wanted)

@@ -1,14 +1,16 @@
 """Whether a condition holds for an event. None says that this is not known."""
 
 import operator
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from idlegap.analysis.replay.events import ABSENT, Event, NotKnownError, equal, known
+from idlegap.analysis.replay.events import Event, NotKnownError, equal, known
 from idlegap.analysis.replay.texts import plain_text, regex
 from idlegap.model.pipeline import UNKNOWN, VARIABLE, Condition, Numeral
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+Test = Callable[[Event], bool | None]
 _NUMBERS = (int, float, Decimal)
 
 
@@ -18,15 +20,20 @@ def _constant(text: str) -> Any:
     return UNKNOWN if VARIABLE.search(text) else text
 
 
-def _value(operand: Condition, event: Event) -> Any:
+def _operand(operand: Condition) -> Callable[[Event], Any]:
     kind, given = operand
     if kind != "field":
-        return [_constant(item) for item in given] if kind == "list" else _constant(given)
-    dotted = event.find((given,))
-    return event.get(tuple(given.split("."))) if dotted is ABSENT else dotted
+        constant = [_constant(item) for item in given] if kind == "list" else _constant(given)
+        return lambda event: constant
+    path = tuple(given.split("."))
+    if len(path) == 1:
+        return lambda event: event.get(path)
+    return lambda event: event.fields[given] if given in event.fields else event.get(path)  # a name may have dots
 
 
 def _is_in(item: Any, collection: Any) -> bool:
+    if collection is None:
+        return False
     known(item)
     if isinstance(collection, list) and any(equal(item, member) for member in collection):
         return True
@@ -48,10 +55,9 @@ def _same_kind(left: Any, right: Any) -> tuple[Any, Any]:
     return plain_text(left), plain_text(right)
 
 
-def _test(name: str, values: list[Any]) -> bool:
+def _test(name: str, left: Any, right: Any) -> bool:
     if name == "is":
-        return _is_true(values[0])
-    left, right = values
+        return _is_true(left)
     if name == "in":
         return _is_in(left, right)
     if name in ("=~", "!~"):
@@ -60,13 +66,12 @@ def _test(name: str, values: list[Any]) -> bool:
     if name in _ORDERS:
         return bool(_ORDERS[name](*_same_kind(left, right)))
     both_numbers = type(left) in _NUMBERS and type(right) in _NUMBERS
-    return equal(*(_same_kind(left, right) if both_numbers else known(values))) == (name == "==")
+    return equal(*(_same_kind(left, right) if both_numbers else known([left, right]))) == (name == "==")
 
 
 def _joined(name: str, left: bool | None, right: bool | None) -> bool | None:
     if name == "nand":
-        both = _joined("and", left, right)
-        return None if both is None else not both
+        return _negated(_joined("and", left, right))
     if name == "xor":
         return None if None in (left, right) else left != right
     decisive = name == "or"
@@ -75,14 +80,24 @@ def _joined(name: str, left: bool | None, right: bool | None) -> bool | None:
     return None if None in (left, right) else not decisive
 
 
-def holds(condition: Condition, event: Event) -> bool | None:
+def _negated(answer: bool | None) -> bool | None:
+    return None if answer is None else not answer
+
+
+def test_of(condition: Condition) -> Test:
     name, *operands = condition
     if name == "not":
-        inner = holds(operands[0], event)
-        return None if inner is None else not inner
+        inner = test_of(operands[0])
+        return lambda event: _negated(inner(event))
     if name in ("and", "or", "xor", "nand"):
-        return _joined(name, holds(operands[0], event), holds(operands[1], event))
-    try:
-        return _test(name, [_value(operand, event) for operand in operands])
-    except NotKnownError:
-        return None
+        first, second = map(test_of, operands)
+        return lambda event: _joined(name, first(event), second(event))
+    left, right = _operand(operands[0]), _operand(operands[-1])
+
+    def test(event: Event) -> bool | None:
+        try:
+            return _test(name, left(event), right(event))
+        except NotKnownError:
+            return None
+
+    return test

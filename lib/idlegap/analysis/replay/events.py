@@ -41,7 +41,7 @@ def copied(value: Any) -> Any:
 
 def known(value: Any) -> Any:
     """The value itself, if all of it is known."""
-    if isinstance(value, dict | list):
+    if type(value) in (dict, list):
         for inner in value.values() if isinstance(value, dict) else value:
             known(inner)
     elif value == UNKNOWN:
@@ -100,6 +100,9 @@ class Event:
         return value
 
     def set(self, path: Path, value: Any) -> None:
+        if len(path) == 1:
+            self.fields[path[0]] = value
+            return
         holder: Any = self.fields
         for number, step in enumerate(path, 1):
             is_last = number == len(path)
@@ -113,7 +116,9 @@ class Event:
             holder = _inside(holder, step)
 
     def remove(self, path: Path) -> Any:
-        value, holder = self.find(path), self.find(path[:-1]) if len(path) > 1 else self.fields
+        if len(path) == 1:
+            return self.fields.pop(path[0], None)
+        value, holder = self.find(path), self.find(path[:-1])
         if value is not ABSENT and isinstance(holder, dict | list):
             del holder[path[-1] if isinstance(holder, dict) else int(path[-1])]  # type: ignore[arg-type]
         return None if value is ABSENT else value
@@ -129,6 +134,10 @@ class Event:
     def filled(self, template: str) -> str:
         """A reference to a field that the event lacks stays as it is written."""
         pieces = _pieces(template)
+        if len(pieces) == 1:
+            return template
+        if len(pieces) == 3 and type(value := self.fields.get(pieces[1])) is int:  # as most ids are
+            return f"{pieces[0]}{value}{pieces[2]}"
         try:
             return "".join(self._text_for(piece) if number % 2 else piece for number, piece in enumerate(pieces))
         except NotKnownError:

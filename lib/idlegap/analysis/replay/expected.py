@@ -49,7 +49,8 @@ def _row(write: Write, key_reference: str, needs_key: bool) -> tuple[Any, ...]:
 
 
 def frame_of(writes: Iterable[Write], key_field: str, needs_key: bool) -> pl.DataFrame:
-    rows = [_row(write, f"%{{{key_field}}}", needs_key) for write in writes]
+    key_reference = f"%{{{key_field}}}"
+    rows = [_row(write, key_reference, needs_key) for write in writes]
     return pl.DataFrame(list(zip(*rows, strict=True)) or None, schema=SCHEMA, orient="col")
 
 

@@ -92,22 +92,23 @@ def json(plugin: Plugin) -> Filter:
     return apply
 
 
-def _parameter(given: str, event: Event, is_prepared: bool) -> Any:
-    if "%{" in given:
-        return event.filled(given)
-    return given if is_prepared and not given.startswith("[") else event.get(path_of(given))
+def _parameter(given: str, is_prepared: bool) -> Callable[[Event], Any]:
+    if "%{" in given or (is_prepared and not given.startswith("[")):
+        return lambda event: event.filled(given)
+    path = path_of(given)
+    return lambda event: event.get(path)
 
 
 def lookup(reader: Lookup, rows_of: RowsOf) -> Filter:
     plugin, is_prepared = reader.plugin, reader.plugin.is_on("use_prepared_statements")
     bound = {f"p{number}": value for number, value in enumerate(plugin.items("prepared_statement_bind_values"))}
-    parameters = bound if is_prepared else {name: str(given) for name, given in plugin.pairs("parameters").items()}
+    written = bound if is_prepared else plugin.pairs("parameters")
+    parameters = [(name, _parameter(str(given), is_prepared)) for name, given in written.items()]
     target, default, succeeded = path_of(str(plugin.get("target"))), plugin.pairs("default_hash"), on_success(plugin)
 
     def apply(event: Event) -> list[Event]:
         try:
-            values = {name: known(_parameter(given, event, is_prepared)) for name, given in parameters.items()}
-            rows = rows_of(reader, values)
+            rows = rows_of(reader, {name: known(value_in(event)) for name, value_in in parameters})
         except NotKnownError:
             event.set(target, UNKNOWN)
             event.tag(UNKNOWN)

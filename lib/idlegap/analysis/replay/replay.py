@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from operator import attrgetter
 from typing import Any
 
 from idlegap.analysis.replay import filters
 from idlegap.analysis.replay.aggregate import Tasks, aggregate
-from idlegap.analysis.replay.conditions import holds
+from idlegap.analysis.replay.conditions import test_of
 from idlegap.analysis.replay.events import (
     REFERENCE,
     Event,
@@ -86,10 +87,12 @@ def _in_turn(stages: list[Stage]) -> Stage:
 
 
 def _choice(condition: Condition, then: Stage, otherwise: Stage) -> Stage:
+    holds = test_of(condition)
+
     def stage(events: list[Event], is_last: bool) -> list[Event]:
         ways: dict[bool | None, list[Event]] = {True: [], False: [], None: []}
         for event in events:
-            ways[holds(condition, event)].append(event)
+            ways[holds(event)].append(event)
         after = []
         for event in ways[None]:
             after += either(then([event.copy()], False), otherwise([event], False))
@@ -99,39 +102,43 @@ def _choice(condition: Condition, then: Stage, otherwise: Stage) -> Stage:
     return stage
 
 
-def _outputs_reached(steps: Steps, event: Event, is_sure: bool = True) -> Iterator[tuple[Plugin, bool]]:
+class _Output:
+    def __init__(self, plugin: Plugin) -> None:
+        self.plugin, self.index, self.action = plugin, index_template(plugin), str(plugin.get("action", "index"))
+        self.id = str(plugin.get("document_id") or "")
+        self.runs_code = bool(plugin.get("pipeline") or plugin.get("script") or plugin.get("upsert"))  # in the index
+
+    def write(self, event: Event, is_sure: bool) -> Write:
+        if self.runs_code or not is_sure:
+            event = event.copy()
+            event.may_be_dropped |= not is_sure
+            event.may_have_more |= self.runs_code
+            event.may_be_changed |= self.runs_code
+        index = self.index
+        if "%{" in index:
+            index = REFERENCE.sub(lambda reference: event.filled(reference[0]).replace(UNKNOWN, "*"), index)
+        return Write(self.plugin, index, event.filled(self.id) or None, event.filled(self.action), event)
+
+
+def _routes(steps: Steps, needed: tuple[Condition, ...] = ()) -> Iterator[tuple[Plugin, Condition | None]]:
+    """Each index output, with the one condition under which an event reaches it."""
     for step in steps:
-        if isinstance(step, Plugin):
-            yield step, is_sure
-            continue
-        is_still_sure = is_sure
-        for condition, inner in step.arms:
-            answer = holds(condition, event) if condition else True
-            is_still_sure &= answer is not None
-            if answer is not False:
-                yield from _outputs_reached(inner, event, is_still_sure)
-            if answer:
-                break
-
-
-def _index_for(output: Plugin, event: Event) -> str:
-    template = index_template(output)
-    if "%{" not in template:
-        return template
-    return REFERENCE.sub(lambda reference: event.filled(reference[0]).replace(UNKNOWN, "*"), template)
-
-
-def _write(output: Plugin, event: Event) -> Write:
-    template, action = output.get("document_id"), event.filled(str(output.get("action", "index")))
-    if output.get("pipeline") or output.get("script") or output.get("upsert"):  # the index's own code has a say
-        event.may_have_more = event.may_be_changed = True
-    return Write(output, _index_for(output, event), event.filled(str(template)) if template else None, action, event)
+        if isinstance(step, Branch):
+            passed_by: tuple[Condition, ...] = ()
+            for condition, inner in step.arms:
+                yield from _routes(inner, (*needed, *passed_by, *([condition] if condition else [])))
+                passed_by += (("not", condition),)
+        elif step.name in INDEXES:
+            yield step, reduce(lambda first, second: ("and", first, second), needed) if needed else None
 
 
 class Replay:
     def __init__(self, pipeline: Pipeline, lookups: list[Lookup], rows_of: RowsOf) -> None:
         self.pipeline, self.rows_of = pipeline, rows_of
         self.lookups = {lookup.plugin: lookup for lookup in lookups}
+        self.outputs = [
+            (_Output(plugin), test_of(needed) if needed else None) for plugin, needed in _routes(pipeline.outputs)
+        ]
         self.tasks: dict[str, Tasks] = {}
         self.filters = self._stages(pipeline.filters)
 
@@ -153,8 +160,7 @@ class Replay:
 
     def writes(self, events: list[Event], is_last: bool) -> Iterator[Write]:
         for event in self.filters(events, is_last):
-            for output, is_sure in _outputs_reached(self.pipeline.outputs, event):
-                if output.name in INDEXES:
-                    own = event if is_sure and not output.get("pipeline") else event.copy()
-                    own.may_be_dropped |= not is_sure
-                    yield _write(output, own)
+            for output, is_reached in self.outputs:
+                answer = is_reached(event) if is_reached else True
+                if answer is not False:
+                    yield output.write(event, is_sure=answer is True)

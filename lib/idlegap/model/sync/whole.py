@@ -21,7 +21,7 @@ def without_batches(statement: str, dialect: str) -> str:
         if "limit" in clauses and _is_a_batch(statement, clauses)
     }
     for limit in sorted(limits, key=lambda part: -part.start):
-        statement = f"{statement[: limit.start]}LIMIT {ALL_ROWS}{statement[limit.end :]}"
+        statement = statement[: limit.start] + statement[limit.end :]
     return statement
 
 

@@ -34,7 +34,7 @@ def _sql_of(reader: Reader, queries: Queries) -> str:
     is_own = reader.dialect == dialect
     text = without_batches(str(reader.statement), dialect) if is_own else whole_statement(reader, dialect)
     statement = Statement.reading(text, reader.plugin.place, dialect)
-    return queries.bound(statement, start_of(reader, statement, queries))
+    return queries.bound(statement, start_of(reader))
 
 
 def _is_the_statements_fault(error: IdlegapError, reader: Reader, queries: Queries) -> bool:

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -66,7 +65,9 @@ class _AllRows:
         link, self.columns = columns.pop(LINK), columns
         rows, self.decoder = typing.as_json(frame, columns)
         grouped = pl.DataFrame({LINK: frame[LINK], "rows": rows}).group_by(LINK).agg(pl.col("rows").str.join(","))
-        self.rows: dict[str, str] = dict(grouped.select(LINK, "[" + pl.col("rows") + "]").iter_rows())
+        self.rows: dict[str, str] = dict(
+            zip(grouped[LINK].to_list(), ("[" + grouped["rows"] + "]").to_list(), strict=True)
+        )
         self.is_whole_numbers = link.type == "number" and bool(grouped[LINK].str.contains(r"^-?\d+$").all())
         self.is_plain_text = link.type == "text" and all(key.isascii() for key in self.rows)
         self.spellings: dict[str, set[str]] = defaultdict(set)
@@ -85,19 +86,12 @@ class _AllRows:
 
 class LookupRows:
     def __init__(self, lookup: Lookup, queries: Queries, products: int) -> None:
-        self.queries, self.products = queries, products
+        self.queries = queries
         self.statement = statement_of(lookup, queries.session.dialect)
         self.typing = Typing(lookup.plugin, queries.case.database_zone)
-        self.columns: dict[str, Column] = {}  # as far as they were seen
-
-    @cached_property
-    def _all(self) -> _AllRows | None:
-        link = _link_of(self.statement.tree()) if self.products >= FEWEST_FOR_BULK else None
-        if link is None:
-            return None
-        everything = _AllRows(self.queries, _for_all(self.statement, *link), self.statement.name, self.typing)
-        self.columns = everything.columns
-        return everything
+        link = _link_of(self.statement.tree()) if products >= FEWEST_FOR_BULK else None
+        self.everything = link and _AllRows(queries, _for_all(self.statement, *link), self.statement.name, self.typing)
+        self.columns: dict[str, Column] = self.everything.columns if self.everything else {}  # as far as they were seen
 
     def _literal(self, value: Any) -> str:
         if isinstance(value, list):
@@ -108,7 +102,7 @@ class LookupRows:
         return literal(text, isinstance(value, int | float | Decimal), self.statement.dialect)
 
     def of(self, values: dict[str, Any]) -> list[Row]:
-        if self._all and len(values) == 1 and (rows := self._all.of(*values.values())) is not None:
+        if self.everything and len(values) == 1 and (rows := self.everything.of(*values.values())) is not None:
             return rows
         literals = {name: self._literal(value) for name, value in values.items()}
         sql = self.statement.bound(literals | self.queries.session.clock)

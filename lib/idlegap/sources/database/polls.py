@@ -1,20 +1,23 @@
 """All the rows that a poller reads, from the beginning."""
 
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 
 import polars as pl
+from msgspec.json import Decoder
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from idlegap.model.errors import IdlegapError
 from idlegap.model.packing import Column
-from idlegap.model.pipeline import VARIABLE
+from idlegap.model.pipeline import VARIABLE, plugins
 from idlegap.model.sync.clauses import outer_clauses
+from idlegap.model.sync.outputs import key_columns
 from idlegap.model.sync.polling import is_same_value
 from idlegap.model.sync.sync import Poller, Reader
 from idlegap.model.sync.whole import keeping_order, without_batches, without_delays
-from idlegap.sources.database.queries import Queries
+from idlegap.sources.database.queries import BEGINNING, Queries
 from idlegap.sources.database.statement import Statement
 from idlegap.sources.database.typed import Row, Typing
 
@@ -45,19 +48,25 @@ class Polled:
     poller: Poller
     frame: pl.DataFrame  # as text
     columns: dict[str, Column]
-    typing: Typing
     edit_times: pl.Series | None
+    as_json: Future[tuple[pl.Series, Decoder[list[Row]]]]  # made on another core, while the next statement is read
 
     def batches(self, only: pl.Series | None = None) -> Iterator[list[Row]]:
-        rows, decoder = self.typing.as_json(self.frame if only is None else self.frame[only], self.columns)
+        rows, decoder = self.as_json.result()
+        rows = rows if only is None else rows.gather(only)
         for start in range(0, len(rows), BATCH_ROWS):
             yield decoder.decode(f"[{rows.slice(start, BATCH_ROWS).str.join(',').item()}]")
 
 
-def start_of(poller: Poller, statement: Statement, queries: Queries) -> str:
+def start_of(poller: Poller) -> str:
+    """Where Logstash starts the watermark."""
     plugin = poller.plugin
     is_a_number = plugin.is_on("use_column_value") and plugin.get("tracking_column_type", "numeric") == "numeric"
-    return "0" if is_a_number else queries.beginning(statement)
+    compared = poller.polling.compared if poller.polling else ()
+    # Held against a count of seconds, 1970 is read as a small number, with a warning.
+    return (
+        "0" if is_a_number or any("UNIX_TIMESTAMP" in value.sql("mysql").upper() for value in compared) else BEGINNING
+    )
 
 
 def _edit_column(poller: Poller) -> str | None:
@@ -86,12 +95,25 @@ def _with_edit_time(text: str, poller: Poller, dialect: str) -> str:
     return f"{text[:end]}, {polling.compared[0].sql(poller.dialect)} AS {EDITED}{text[end:]}"
 
 
-def read_whole(poller: Poller, queries: Queries) -> Polled:
+def _read(sql: str, poller: Poller, queries: Queries) -> tuple[pl.DataFrame, dict[str, Column]]:
+    """The server is spared sorting them where each row is a document of its own."""
+    in_order, keys = keeping_order(sql, queries.session.dialect), key_columns(poller.pipeline)
+    may_be_single = (
+        len(keys) == 1 and len(poller.tables) == 1 and not any(plugins(poller.pipeline.filters, "aggregate"))
+    )
+    if may_be_single and in_order != sql and queries.session.dialect != "sqlite":
+        frame, columns = queries.read(sql, poller.plugin.place)
+        if keys[0] in columns and frame[keys[0]].n_unique() == len(frame):
+            return frame, columns
+    return queries.read(in_order, poller.plugin.place)
+
+
+def read_whole(poller: Poller, queries: Queries, pool: Executor) -> Polled:
     dialect, place = queries.session.dialect, poller.plugin.place
     statement = Statement.reading(_with_edit_time(whole_statement(poller, dialect), poller, dialect), place, dialect)
-    sql = keeping_order(queries.bound(statement, start_of(poller, statement, queries)), dialect)
-    frame, columns = queries.read(sql, place)
+    frame, columns = _read(queries.bound(statement, start_of(poller)), poller, queries)
     names = (EDITED, _edit_column(poller), queries.case.catalog.updated_at.lower())
     edit_times = next((frame[name] for name in names if name in columns), None)
     columns.pop(EDITED, None)
-    return Polled(poller, frame, columns, Typing(poller.plugin, queries.case.database_zone), edit_times)
+    typing = Typing(poller.plugin, queries.case.database_zone)
+    return Polled(poller, frame, columns, edit_times, pool.submit(typing.as_json, frame, columns))
