@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report notebooks test lint bench calibration servers translations clean-notebooks
+.PHONY: report notebooks test test-mysql lint bench calibration servers translations clean-notebooks
 
 report: .venv/.run  ## Write the example's report to out/report.html
 	$(BIN)/idlegap report --example --out out
@@ -11,6 +11,10 @@ notebooks: .venv/.run  ## Open JupyterLab on the example
 
 test: lint servers  ## Everything that CI runs
 	$(BIN)/pytest $(ARGS)
+
+test-mysql: .venv/.test  ## The database tests, on MySQL 8.0 and 9
+	$(PYTHON) tests/support/install.py 8.0 9
+	for version in 8.0 9; do IDLEGAP_TEST_MYSQL=$$version $(BIN)/pytest $(ARGS) || exit 1; done
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -7,6 +7,9 @@ import pytest
 from idlegap.experiments.server import private_server
 from idlegap.model import secrets
 from tests.support.install import opensearch_home
+from tests.support.mysql import VERSION as MYSQL_VERSION
+from tests.support.mysql import private_mysql
+from tests.support.postgres import private_postgres
 from tests.support.running import needs
 from tests.support.search import private_search, request
 
@@ -29,7 +32,14 @@ def _no_secrets_from_elsewhere(monkeypatch):
 @pytest.fixture(scope="session")
 def mariadb():
     needs("mariadbd")
-    with private_server() as server:
+    with private_mysql() if MYSQL_VERSION else private_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    needs("postgres")
+    with private_postgres(fsync="off") as server:
         yield server
 
 
@@ -58,3 +68,9 @@ def index(search):
     yield url
     with suppress(OSError):
         request("DELETE", url)
+
+
+def pytest_collection_modifyitems(items):
+    """With MySQL in MariaDB's place, only the tests that use it are run."""
+    if MYSQL_VERSION:
+        items[:] = [item for item in items if "mariadb" in item.fixturenames]

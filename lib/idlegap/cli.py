@@ -44,7 +44,7 @@ Zone = Annotated[
     str | None, _text("The zone of times without an offset, and of the output. Default: this machine's.", "ZONE")
 ]
 Lang = Annotated[str | None, _text("en, pt or es.", "LANG")]
-Db = Annotated[str | None, _text("mysql://, mariadb:// or jdbc: URL, or an SQLite file.", "URL")]
+Db = Annotated[str | None, _text("mysql://, mariadb://, postgresql:// or jdbc: URL, or an SQLite file.", "URL")]
 Out = Annotated[Path | None, _text("Write the full results to this folder.", "DIR")]
 DateOrder = Annotated[str | None, _text("dmy or mdy, where no date tells day from month.", "ORDER")]
 DecimalMark = Annotated[str | None, _text(". or , where a file does not show whether 1.200 is thousands.", "MARK")]
@@ -399,8 +399,10 @@ def review(
 
 @app.command()
 def probe(
-    url: Annotated[str | None, Argument(help="The database, as the client reaches it.")] = None,
-    idle: Annotated[str, Option(metavar="SECONDS,...", help="Default: nine times, up to about an hour.")] = "",
+    url: Annotated[str | None, Argument(help="A database, Redis or HTTP URL. Default: the case's connections.")] = None,
+    only: Annotated[list[str] | None, _text("Only the case's connection of this name.", "NAME")] = None,
+    ca_file: Annotated[str | None, _text("The certificate authority, for https:// and rediss://.", "FILE")] = None,
+    idle: Annotated[str, Option(metavar="SECONDS,...", help="Default: about ten times, up to an hour.")] = "",
     case: Annotated[Path | None, _text("Save the result in this workspace, for its report.", "CASE", "--case")] = None,
     lang: Lang = None,
     as_json: Json = False,
@@ -412,7 +414,11 @@ def probe(
         seconds = [float(one) for one in idle.split(",") if one.strip()]
     except ValueError:
         raise _stop(f"--idle takes seconds with commas between them, such as 60,400,4000, not '{idle}'.") from None
-    _finish(api.probe(_case(case, url, language=lang, database={"url": url}), seconds), as_json)
+    settings = _case(case, url, language=lang, index={"ca_file": _here(ca_file, case)})
+    result = api.probe(settings, seconds, only or (), url or "")
+    print(result.to_json() if as_json else result)
+    if problems := getattr(result.finding, "problems", None):
+        raise _stop(f"Not every connection could be probed: {', '.join(problems)}.")
 
 
 @app.command()
@@ -434,7 +440,7 @@ def drill(
     case: Annotated[Path, Argument(help="The workspace that keeps the result.")],
     statement: Annotated[str | None, _text("One UPDATE that edits one product, or a .sql file with it.", "SQL")] = None,
     key: Annotated[str | None, _text("The id of that product's document.", "ID")] = None,
-    idle: Annotated[float | None, _text("Default: a little over wait_timeout.", "SECONDS")] = None,
+    idle: Annotated[float | None, _text("Default: a little over the server's idle limit.", "SECONDS")] = None,
     wait: Annotated[float | None, _text("How long an edit may take to arrive. Default: 300.", "SECONDS")] = None,
     db: Db = None,
     index: Annotated[str | None, _text("The index to watch.", "INDEX")] = None,

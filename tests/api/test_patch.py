@@ -48,10 +48,11 @@ def questions(review):
     ("statement", "settings", "expected"),
     [
         (f"{JOIN} WHERE p.updated_at > :sql_last_value", BY_COLUMN, "AND p.updated_at < UTC_TIMESTAMP() - INTERVAL 1 MINUTE ORDER BY p.updated_at\""),
-        (f"{JOIN} WHERE p.updated_at > :sql_last_value OR p.id = 0 LIMIT 5; -- all", BY_COLUMN, "WHERE (p.updated_at > :sql_last_value OR p.id = 0) AND p.updated_at < UTC_TIMESTAMP() - INTERVAL 1 MINUTE ORDER BY p.updated_at LIMIT 5;"),
+        (f"{JOIN} WHERE p.updated_at > :sql_last_value OR p.id = 0 LIMIT 5; -- all", BY_COLUMN, "WHERE (p.updated_at > :sql_last_value OR p.id = 0) AND (p.updated_at < UTC_TIMESTAMP() - INTERVAL 1 MINUTE OR p.updated_at IS NULL) ORDER BY p.updated_at LIMIT 5;"),
         ("SELECT id, name FROM products WHERE updated_at > :sql_last_value ORDER BY id", "", "name, updated_at AS watermark_value FROM"),
         ("SELECT id, updated_at AS updatedAt FROM products WHERE updated_at > :sql_last_value AND updated_at < NOW() - INTERVAL 1 MINUTE", "", 'tracking_column => "updatedat"'),
         ("SELECT id, updated_at AS updatedAt FROM products WHERE updated_at > :sql_last_value", BY_COLUMN.replace("updated_at", "updatedAt"), 'tracking_column => "updatedat"'),
+        ("SELECT id, DATE(updated_at) AS updated_at FROM products WHERE updated_at > :sql_last_value", "", 'ORDER BY products.updated_at"'),
         ("SELECT id FROM products WHERE updated_at > :sql_last_value", BY_COLUMN, 'remove_field => ["watermark_value"]'),
         ("SELECT * FROM products WHERE updated_at > :sql_last_value", "use_column_value => true tracking_column => updated_at", '"timestamp"'),
         ("SELECT * FROM (SELECT id, updated_at FROM products WHERE updated_at > :sql_last_value) q", BY_COLUMN, "1 MINUTE) q ORDER BY"),
@@ -99,7 +100,9 @@ def test_a_margin_keeps_the_columns_own_clock_or_asks(tmp_path, mariadb, databas
 
 def test_a_statement_that_changes_the_rows_is_left_out(tmp_path, url, monkeypatch):
     monkeypatch.setattr(
-        statements.Editor, "and_where", lambda self, _: self._insert("", (self.clauses["where"].end, " AND id > 1"))
+        statements.Editor,
+        "and_where",
+        lambda self, test: self._insert("", (self.clauses["where"].end, f" AND id > 1 AND {test}")),
     )
     pipeline(
         tmp_path,
@@ -218,3 +221,21 @@ def test_a_statement_in_its_own_file_is_patched_there(tmp_path):
 def test_other_faults_are_mended(tmp_path, name):
     write(tmp_path / name, (CASES / "reviews" / name).read_text())
     assert patched(name)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("url", "statement", "settings", "rule"),
+    [
+        ("jdbc:mariadb://db/s", "SELECT * FROM p WHERE created_at > :sql_last_value OR updated_at > :sql_last_value ORDER BY updated_at", BY_COLUMN, "no_margin"),
+        ("jdbc:mariadb://db/s", "SELECT * FROM p WHERE updated_at > :sql_last_value - INTERVAL 5 MINUTE LIMIT 9", "", "limit_in_clock_mode"),
+        ("jdbc:mariadb://db/s", "SELECT updated_at FROM p WHERE created_at > :sql_last_value ORDER BY updated_at", BY_COLUMN, "mismatched_watermark"),
+        ("jdbc:sqlserver://db", "SELECT * FROM p WHERE updated_at > :sql_last_value", f"{BY_COLUMN} jdbc_paging_enabled => true", "unordered_watermark"),
+        ("jdbc:sqlserver://db", "SELECT * FROM p WHERE updated_at > :sql_last_value ORDER BY id, updated_at", BY_COLUMN, "unordered_watermark"),
+        ("jdbc:postgresql://db/s", "SELECT DISTINCT ON (id) * FROM p WHERE updated_at > :sql_last_value ORDER BY id", BY_COLUMN, "unordered_watermark"),
+        ("jdbc:oracle:thin:@db:1521/s", "SELECT * FROM p WHERE updated_at > :sql_last_value AND ROWNUM <= 9 ORDER BY updated_at", BY_COLUMN, "unordered_watermark"),
+    ],
+)  # fmt: skip
+def test_what_no_edit_mends_is_asked_and_left(tmp_path, url, statement, settings, rule):
+    pipeline(tmp_path, poller(statement, settings + IN_UTC, url))
+    first, left = patched("shop.conf")
+    assert rule in questions(first) and rule in left

@@ -275,3 +275,69 @@ def test_init_lists_what_it_could_not_use(tmp_path):
     assert "read-only" in answer("init", tmp_path / "b", "--from-pipeline", path)[1]["not_used"][0]
     assert not api.load_case(tmp_path / "b").pipeline.follow
     assert "FROM queue" not in (tmp_path / "b/case.toml").read_text()
+
+
+PLAIN_DOCUMENTS = without(SOUND, "variants")
+
+
+def test_an_old_tombstone_does_not_delete_a_newer_row_of_the_same_id(audit):
+    gone = "SELECT 5, NULL, TIMESTAMP '2025-01-01 00:00:00', 'delete'"
+    both = (
+        f"SELECT id, name, updated_at, 'index' AS op FROM products WHERE updated_at > :sql_last_value UNION ALL {gone}"
+    )
+    result = audit(
+        PLAIN_DOCUMENTS, poller(both), "", catalog={"ignore": ["op"]}, output='document_id => "%{id}" action => "%{op}"'
+    )
+    assert found(result) == {}
+
+
+def test_a_creation_time_is_overwritten_only_if_the_table_is_named(audit, sql):
+    sql("ALTER TABLE products CHANGE updated_at created_at DATETIME")
+    inputs = poller("SELECT id, name FROM products WHERE created_at > :sql_last_value", "")
+    documents = without(SOUND | {3: document(3, name="Old")}, "variants", "updated_at")
+    assert audit(documents, inputs, "").finding.repair.no_plan == "not_an_edit_time"
+    assert audit(documents, inputs, "", catalog={"table": "products"}).finding.repair.copied_again == ("3",)
+
+
+def test_a_document_that_a_guard_protects_is_not_deleted(audit, sql):
+    sql(f"UPDATE products SET name = NULL, updated_at = {LATER} WHERE id = 2")
+    result = audit(PLAIN_DOCUMENTS, filters="if ![name] { drop {} }")
+    assert (found(result), result.finding.repair.deleted) == ({"2": ("orphaned", "filtered_out", "")}, ())
+
+
+def test_a_key_that_left_its_json_and_swapped_coordinates_are_damage(audit):
+    inputs = poller(
+        "SELECT id, '{}' AS facts, id AS lon, 50 AS lat FROM products WHERE updated_at > :sql_last_value", ""
+    )
+    filters = """json { source => "facts" target => "facts" }
+        ruby { code => "event.set('location', [event.get('lon'), event.get('lat')])" remove_field => ["lon", "lat"] }"""
+    documents = {key: {"id": key, "facts": {}, "location": [key, 50]} for key in SOUND}
+    documents[1]["facts"], documents[2]["location"] = {"pets": True}, [50, 2]
+    assert {product.key: product.fields for product in audit(documents, inputs, filters).finding.products} == {
+        "1": ("facts.pets",),
+        "2": ("location",),
+    }
+
+
+def test_a_document_in_another_index_than_its_rows_is_no_copy_of_it(tmp_path, mariadb, database, sql):
+    inputs = poller("SELECT id, brand_id FROM products WHERE updated_at > :sql_last_value", "")
+    path = pipeline(tmp_path, inputs, output='index => "brand%{brand_id}" document_id => "%{id}"')
+    lines = (
+        {"_index": f"brand{key % 2 or int(key == 2)}", "_id": key, "_source": {"id": key, "brand_id": key % 2}}
+        for key in SOUND
+    )
+    dump = write(tmp_path / "index.ndjson", "\n".join(map(json.dumps, lines)))
+    _, result = answer(
+        "audit", "--pipeline", path, "--db", mariadb.url(database), "--index", dump, "--as-of", datetime.now(UTC)
+    )
+    assert (result["missing"], result["orphaned"]) == (["2"], ["brand1/2"])
+
+
+def test_a_document_that_two_inputs_make_is_repaired_through_both(audit, sql):
+    sql(f"CREATE TABLE stock (PRIMARY KEY (id)) SELECT id, 1 AS n, TIMESTAMP {LATER} AS updated_at FROM products")
+    inputs = poller(SELECT) + poller("SELECT id, n FROM stock WHERE updated_at > :sql_last_value", "")
+    documents = {key: source | {"n": 1} for key, source in PLAIN_DOCUMENTS.items() if key != 4}
+    plan = audit(
+        documents, inputs, "", output='document_id => "%{id}" action => "update" doc_as_upsert => true'
+    ).repair_sql
+    assert [line.split()[1] for line in plan.splitlines() if line.startswith("UPDATE")] == ["`products`", "`stock`"]

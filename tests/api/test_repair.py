@@ -11,9 +11,12 @@ import pytest
 
 from idlegap import api
 from idlegap.analysis.audit.clock import clock_of
+from idlegap.api import repair
 from idlegap.model.edit_times import EditColumn
+from idlegap.model.findings.audit import Product
 from idlegap.runner.workspace import init
-from idlegap.sources.database.present import present_as, while_it_holds
+from idlegap.sources.database.origin import Origin
+from idlegap.sources.database.queries import Queries
 from tests.support.running import case, write
 from tests.support.search import fill, request
 
@@ -199,14 +202,17 @@ def test_a_delete_follows_its_documents_routing(tmp_path, search, index, mariadb
     assert api.audit(live).finding.status == "clear"
 
 
-def test_a_plan_does_nothing_once_the_clocks_have_changed(mariadb):
+def test_a_plan_does_nothing_once_the_clocks_have_changed(mariadb, database):
     saturday = datetime(2026, 10, 24, 12, tzinfo=UTC)
     column = EditColumn("datetime", False, {"1": "2026-10-24 09:00:00"}, saturday, timedelta(), timedelta())
     clock = clock_of(column, {}, case(database={"timezone": "Europe/Berlin"}))
-    question = f"SELECT {present_as(clock, 'mysql')}, {while_it_holds(clock, 'mysql')}"
     sunday = datetime(2026, 10, 25, 1, tzinfo=UTC)
-    answers = [mariadb.run(f"SET timestamp = {at.timestamp()}", question)[0] for at in (saturday, sunday)]
-    assert (answers[0], answers[1][1]) == ((datetime(2026, 10, 24, 14), 1), 0)
+    mariadb.run("CREATE TABLE items (id INT, at DATETIME)", "INSERT INTO items VALUES (1, NULL)", database=database)
+    with Queries(case(database={"url": mariadb.url(database)})) as queries:
+        (plan,) = repair._statements(Origin("items", "id", "at"), clock, [Product("1", "stale")], queries.session)
+    for moment in (saturday, sunday):
+        moved = mariadb.run(f"SET timestamp = {moment.timestamp()}", plan, "SELECT at FROM items", database=database)
+        assert moved == ((datetime(2026, 10, 24, 14),),)
 
 
 def test_exported_files_give_no_plan(tmp_path):

@@ -7,11 +7,10 @@ import time
 import pytest
 
 from idlegap import api
-from idlegap.experiments.probe import run_probe
+from idlegap.experiments.probe.run import Target, run_probes
 from idlegap.experiments.proxy import Proxy
 from idlegap.experiments.server import private_server
-from idlegap.model.errors import IdlegapError
-from idlegap.sources.database.address import Address
+from idlegap.sources.database.engines import server_at
 from tests.support.running import CASES, IDLEGAP, case, needs, write
 
 
@@ -24,7 +23,7 @@ def server():
 
 def test_the_database_cuts_first(server):
     found = api.probe(case(database={"url": server.url("mysql")}), [1, 2, 6]).finding
-    assert (found.cutoff_seconds, found.cut_by, found.wait_timeout) == ((2, 6), "database", 4)
+    assert (found.cutoff_seconds, found.cut_by, found.wait_timeout) == ((2, pytest.approx(4, abs=1)), "database", 4)
 
 
 @pytest.mark.parametrize("manner", ["reset", "silence"])
@@ -37,8 +36,10 @@ def test_the_network_cuts_first_even_where_the_database_would_have(server, manne
 def test_a_server_that_dies_is_no_idle_limit():
     needs("mariadbd")
     learnt = []
-    with private_server() as server, pytest.raises(IdlegapError):
-        run_probe(Address.parse(server.url("mysql")), [0.1, 400, 4000], lambda one: learnt.append(one) or server.stop())
+    with private_server() as server:
+        target = Target("shop", "", lambda: server_at(server.url("mysql")))
+        found = run_probes([target], [0.1, 400, 4000], lambda so_far: learnt.append(so_far) or server.stop())
+    assert "cannot connect" in found.problems["shop"]
     assert [(one.cutoff_seconds, one.cut_by) for one in learnt] == [((0.1, None), None)]
 
 

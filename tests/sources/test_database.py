@@ -2,10 +2,12 @@ import pytest
 
 from idlegap import api
 from idlegap.model.errors import IdlegapError
-from idlegap.sources.database.address import Address
+from idlegap.sources.database.mysql.address import Address
 from idlegap.sources.database.queries import Queries
 from idlegap.sources.database.statement import Statement
+from tests.support import mysql
 from tests.support.faults import FailingProxy
+from tests.support.mysql import numbers
 from tests.support.running import case, write
 
 
@@ -71,14 +73,19 @@ def test_statements_share_one_snapshot_and_one_clock(tmp_path, mariadb, database
 
 
 def test_rows_of_every_length_arrive_whole(tmp_path, mariadb, database):
-    rows = query(tmp_path, mariadb.url(database), "SELECT REPEAT('é', seq * seq) AS v FROM seq_0_to_300")
+    rows = query(tmp_path, mariadb.url(database), f"SELECT REPEAT('é', seq * seq) AS v FROM {numbers(0, 300)} n")
     assert rows["v"].tolist() == ["é" * (n * n) for n in range(301)]
 
 
 @pytest.mark.parametrize("silently", [False, True])
 def test_a_connection_lost_mid_read_is_an_error(tmp_path, mariadb, database, silently):
     with FailingProxy(mariadb.port, 200_000, silently) as proxy, pytest.raises(IdlegapError, match="lost or timed out"):
-        query(tmp_path, mariadb.url(database, proxy.port), "SELECT seq FROM seq_1_to_500000", timeout_seconds=1)
+        query(
+            tmp_path,
+            mariadb.url(database, proxy.port),
+            f"SELECT REPEAT('x', 999) FROM {numbers(1, 999)} n",
+            timeout_seconds=2,
+        )
 
 
 def test_select_is_enough_and_the_password_may_come_from_anywhere(tmp_path, mariadb, database, monkeypatch):
@@ -96,3 +103,25 @@ def test_select_is_enough_and_the_password_may_come_from_anywhere(tmp_path, mari
     monkeypatch.delenv("IDLEGAP_DB_PASSWORD")
     write(tmp_path / ".my.cnf", f"[client]\nuser=lab\npassword={mariadb.password}\n")
     assert len(query(tmp_path, url.replace(f"{database}@", ""), "SELECT 1")) == 1
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT CONVERT('1' USING utf8)",
+        "SELECT N'1'",
+        "SELECT DATE('2020-01-01') = '2020/01/01'",
+        "SELECT /*+ MAX_EXECUTION_TIME(9000) */ 1",
+    ],
+)
+def test_a_harmless_warning_refuses_nothing(tmp_path, mariadb, database, sql):
+    assert query(tmp_path, mariadb.url(database), sql).to_numpy().tolist() == [["1"]]
+
+
+def test_bytes_and_padded_numbers_are_told_from_text(tmp_path, mariadb, database):
+    has_vectors = mysql.VERSION == "9"
+    columns = f"a INT(4) ZEROFILL, b VARBINARY(2), c TEXT, d {'VECTOR(1)' if has_vectors else 'BLOB'}"
+    mariadb.run(f"CREATE TABLE t ({columns})", "INSERT INTO t VALUES (7, 'a', 'a', X'0000803F')", database=database)
+    assert query(tmp_path, mariadb.url(database), "SELECT * FROM t").to_numpy().tolist() == [
+        ["7", "61", "a", "0000803F"]
+    ]

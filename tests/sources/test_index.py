@@ -68,7 +68,9 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("words", FAULTS)
-def test_a_fault_on_a_later_page_is_an_error(search, filled, words):
+def test_a_fault_on_a_later_page_is_an_error(search, filled, words, monkeypatch):
+    monkeypatch.setattr(client, "PAUSES_SECONDS", (0,))
+
     def spoil(asked, status, body):
         return FAULTS[words](body) if (asked.command, asked.path) == ("POST", "/_search/scroll") else (status, body)
 
@@ -111,8 +113,8 @@ def test_tls_and_credentials(search, filled, tmp_path, monkeypatch):
 
 def test_a_cloud_id_names_the_host():
     cloud_id = "shop:" + base64.b64encode(b"cloud.example:443$abc$kibana").decode()
-    (node,) = client.SearchIndex("products", case(index={"cloud_id": cloud_id})).client.transport.node_pool.all()
-    assert node.base_url == "https://abc.cloud.example:443"
+    address = client.SearchIndex("products", case(index={"cloud_id": cloud_id})).address
+    assert address == "https://abc.cloud.example:443"
 
 
 def test_a_server_that_is_down_is_an_error():
@@ -140,3 +142,37 @@ def test_a_cut_snapshot_is_refused(tmp_path):
             read(write(tmp_path / "cut", text))
     with pytest.raises(IdlegapError, match="newer idlegap"):
         read(write(tmp_path / "new", json.dumps({"idlegap_snapshot": 2})))
+
+
+@pytest.mark.parametrize("path", ["/_search/scroll", "/idlegap"])
+def test_a_busy_server_is_asked_again_from_the_start(search, filled, path):
+    refused = []
+
+    def busy_once(asked, status, body):
+        """The server has moved on to its next page, and that page is lost."""
+        if asked.command == "POST" and asked.path.startswith(path) and not refused:
+            refused.append(asked.path)
+            return 429, {}
+        return status, body
+
+    with gateway(search, busy_once) as base:
+        documents = read(through(base, filled))
+    assert (len(refused), len(documents), documents["_id"].nunique()) == (1, 150, 150)
+
+
+def test_a_closed_index_is_passed_over_among_logs_and_an_error_among_products(search, index):
+    line = "[2026-11-02T08:00:00,100][INFO ][logstash.inputs.jdbc][main] (0.001000s) SELECT * FROM p WHERE at > 1"
+    unindexed = {
+        "properties": {"event": {"properties": {"original": {"type": "keyword", "index": False, "doc_values": False}}}}
+    }
+    for name in (index, f"{index}-old"):
+        request("PUT", name, {"mappings": unindexed})
+        request(
+            "POST", f"{name}/_doc?refresh=true", {"@timestamp": "2026-11-02T08:00:00Z", "event": {"original": line}}
+        )
+    request("POST", f"{index}-old/_close")
+    logs = {"paths": [f"{index}*"], "fields": {"message": "event.original"}}
+    assert len(api.diagnose(case(logs=logs)).finding.logs_read) == 1
+    with pytest.raises(IdlegapError, match="closed"):
+        read(f"{index}*")
+    request("DELETE", f"{index}-old")

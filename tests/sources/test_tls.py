@@ -6,7 +6,7 @@ import trustme
 from idlegap import api
 from idlegap.experiments.server import private_server
 from idlegap.model.errors import IdlegapError
-from idlegap.sources.database.address import Address
+from idlegap.sources.database.mysql.address import Address
 from tests.support.running import case, needs, write
 
 

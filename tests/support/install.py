@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,8 @@ from pathlib import Path
 OPENSEARCH_VERSION = "2.19.1"
 SERVERS = Path(__file__).resolve().parents[2] / ".servers"
 DEBIAN = {"mariadbd": "mariadb-server", "chromium": "chromium", "java": "default-jre-headless", "git": "git"}
-DEBIAN |= {"postgres": "postgresql"}
+DEBIAN |= {"postgres": "postgresql", "haproxy": "haproxy", "redis-server": "redis-server"}
+DEBIAN |= {"nginx": "nginx-light", "pgbouncer": "pgbouncer"}
 
 
 def program(name):
@@ -22,8 +24,12 @@ def opensearch_home():
     return next((path.parents[1] for path in SERVERS.glob("opensearch/**/lib/opensearch-[0-9]*.jar")), None)
 
 
-def install_debian_packages():
-    missing = [package for name, package in DEBIAN.items() if not program(name)]
+def mysql_home(version):
+    return SERVERS / f"mysql-{version}"
+
+
+def install_debian_packages(packages):
+    missing = [package for name, package in packages.items() if not program(name)]
     if missing and program("apt-get") and os.geteuid() == 0:
         quiet = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
         subprocess.run(["apt-get", "-qq", "update"], check=True, env=quiet)
@@ -41,10 +47,20 @@ def install_opensearch():
     # The package asks for a newer Java than it needs. Installed by its URL, it brings none.
     search = ["micromamba", "search", "-c", "conda-forge", f"opensearch={OPENSEARCH_VERSION}", "--json"]
     packages = json.loads(subprocess.run(search, check=True, capture_output=True).stdout)["result"]["pkgs"]
-    url = next(one["url"] for one in packages if one["version"] == OPENSEARCH_VERSION)
+    url = next(package["url"] for package in packages if package["version"] == OPENSEARCH_VERSION)
     subprocess.run(["micromamba", "create", "-q", "-y", "-p", SERVERS / "opensearch", url], check=True)
 
 
+def install_mysql(version):
+    if platform.machine() != "x86_64":
+        install_debian_packages({"qemu-x86_64-static": "qemu-user-static"})
+    if not mysql_home(version).exists():
+        create = ["micromamba", "create", "-q", "-y", "-p", mysql_home(version), "--platform", "linux-64"]
+        subprocess.run([*create, "-c", "conda-forge", f"mysql-server={version}", "sysroot_linux-64=2.28"], check=True)
+
+
 if __name__ == "__main__":
-    install_debian_packages()
+    install_debian_packages(DEBIAN)
     install_opensearch()
+    for version in sys.argv[1:]:
+        install_mysql(version)

@@ -94,7 +94,7 @@ def _followed(case: Case) -> tuple[Case, Sync, tuple[Input, ...]]:
     if settings.unreadable:
         raise IdlegapError(f"{settings.unreadable[0].file}:{settings.unreadable[0].line}: that pipeline was not found.")
     sync = Sync(settings.pipelines)
-    refuse_what_cannot_be_audited(sync)
+    refuse_what_cannot_be_audited(sync, has_database=bool(case.database.url))
     case = following(case, sync)
     if not case.database.url:
         raise IdlegapError(

@@ -64,7 +64,7 @@ def _catalogues(queries: Queries, case: Case) -> tuple[list[Catalogue], list[Inp
         raise IdlegapError("Give one document id for all product statements, or one for each.")
 
     def dated(table: Table, source: str) -> Table:
-        is_from_server = source.lower().endswith(".sql") and queries.session.dialect == "mysql"
+        is_from_server = source.lower().endswith(".sql") and queries.session.dialect != "sqlite"
         return table if is_from_server else with_iso_times(table, case.date_order, settings.updated_at.lower())
 
     catalogues, inputs = [], []

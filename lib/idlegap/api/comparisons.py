@@ -159,6 +159,8 @@ def _compare_at(queries: Queries, sources: tuple[str, str], last_value: str | No
             and _only_the_newest(queries, sources, last_value, found)
         ):
             return replace(found, identical=True, held_back=found.only_old, only_old=0, samples=()), differences.clear()
+        if not queries.session.moves_its_clock:
+            return replace(found, unchecked=(*found.unchecked, Unchecked("clock_not_moved"))), differences
     return found, differences
 
 

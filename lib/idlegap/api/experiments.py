@@ -1,7 +1,9 @@
 """Can we cause it on purpose, and does the fix stop it? In a workspace, each result is saved under experiments/."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from idlegap.analysis.proof import prove
 from idlegap.api.result import Result, View
@@ -10,13 +12,17 @@ from idlegap.display.blocks import Block, Code
 from idlegap.display.language import _, duration
 from idlegap.experiments.drill.plan import Plan, plan_drill
 from idlegap.experiments.drill.run import run_drill
-from idlegap.experiments.probe import run_probe
-from idlegap.model.case import Case
-from idlegap.model.errors import IdlegapError
-from idlegap.model.findings.experiments import Drill, Lab, Probe, Proof
+from idlegap.experiments.probe.peers import peer_at
+from idlegap.experiments.probe.run import Target, run_probes
+from idlegap.model.case import Case, Connection
+from idlegap.model.errors import IdlegapError, suggest
+from idlegap.model.findings.experiments import Drill, Lab, Probe, Probes, Proof
+from idlegap.model.protocols import Endpoint
 from idlegap.model.secrets import redact
-from idlegap.sources.database.address import Address
+from idlegap.sources.database.engines import READER_PASSWORD, is_server
 from idlegap.sources.saved import load_experiments, save_experiment
+from idlegap.sources.sockets import Peer
+from idlegap.sources.variables import filled_in
 
 LONG_DRILL_SECONDS = 600
 
@@ -37,21 +43,52 @@ def lab(case: Case, out: Path | None = None, reuse: bool = False) -> Result[Lab]
     return Result("lab", found, case.model_copy(update={"environment": "lab"}), display.LAB)
 
 
-def probe(case: Case, idle_seconds: Sequence[float] = ()) -> Result[Probe]:
-    if not case.database.url:
-        raise IdlegapError("There is no database to probe. Give its URL.")
-    found = run_probe(Address.parse(case.database.url), idle_seconds, lambda so_far: _keep(so_far, case))
-    _keep(found, case)
-    return Result("probe", found, case, {"summary": display.probe_summary})
+def _peer_of(connection: Connection, case: Case) -> Peer:
+    url = filled_in(str(connection.url))
+    # The reader's password goes to the case's own database, and nowhere else.
+    is_the_cases = Endpoint.of(url) == Endpoint.of(case.database.url or "")
+    ca_file = connection.ca_file or case.index.ca_file
+    return peer_at(url, (READER_PASSWORD,) if is_the_cases else (), case.path(ca_file) if ca_file else None)
+
+
+def _listed_targets(case: Case, names: Sequence[str]) -> list[Target]:
+    with_urls = {connection.name: connection for connection in case.connections if connection.url}
+    for name in names:
+        if name not in with_urls:
+            raise IdlegapError(f"The case has no connection '{name}' with a url. {suggest(name, with_urls)}")
+    return [
+        Target(name, Endpoint.of(str(connection.url)).mark, partial(_peer_of, connection, case))
+        for name, connection in with_urls.items()
+        if name in names or not names
+    ]
+
+
+def probe(case: Case, idle_seconds: Sequence[float] = (), names: Sequence[str] = (), url: str = "") -> Result[Any]:
+    """This URL; or else all at once, the case's connections or those with these names; or else its database."""
+    keep = partial(_keep, case=case)
+    if not url and (listed := _listed_targets(case, names)):
+        found: Probes = run_probes(listed, idle_seconds, keep)
+        return Result("probe", found, case, {"summary": display.probes_summary})
+    url = url or case.database.url or ""
+    if not is_server(url):
+        raise IdlegapError("There is nothing to probe. Give a URL, or a url under [[connections]] in case.toml.")
+    ca_file = case.path(case.index.ca_file) if case.index.ca_file else None
+    target = Target("", Endpoint.of(url).mark, partial(peer_at, url, (READER_PASSWORD,), ca_file))
+    found = run_probes([target], idle_seconds, keep)
+    if found.problems:
+        raise IdlegapError(found.problems[""])
+    return Result("probe", found.probes[0], case, {"summary": display.probe_summary})
 
 
 def _announcement(plan: Plan) -> list[Block]:
+    lowered, restored = plan.server.setting_limit(60), plan.server.setting_limit(plan.servers_limit or 0)
     return [
         _(
             "This drill will run the statement below on {database}, three or four times, and watch product {key} in "
             "{index}. "
-            "It leaves the pipeline idle for {idle}; the server's wait_timeout is {timeout}.",
-            database=plan.address,
+            "It leaves the pipeline idle for {idle}; the server's {setting} is {timeout}.",
+            database=plan.server,
+            setting=plan.server.limit_name,
             key=plan.key,
             index=plan.index_name,
             idle=duration(plan.quiet_seconds),
@@ -59,7 +96,7 @@ def _announcement(plan: Plan) -> list[Block]:
         ),
         Code(redact(plan.statement)),
         "" if plan.log_case else _("Without the copier's log (--log), a pass will seldom be proof."),
-        *(display.short_drill(plan.wait_timeout) if plan.wait_timeout > LONG_DRILL_SECONDS else ()),
+        *(display.short_drill(lowered, restored) if plan.wait_timeout > LONG_DRILL_SECONDS else ()),
     ]
 
 

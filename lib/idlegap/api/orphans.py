@@ -11,7 +11,7 @@ from idlegap.analysis.audit.reasons import InTable, with_table
 from idlegap.analysis.audit.values import moment_of
 from idlegap.api.references import Audited, Feed
 from idlegap.model.findings.audit import Audit
-from idlegap.model.sync.activity import leaves_out_only_the_inactive
+from idlegap.model.sync.activity import leaves_out_only_the_inactive, may_drop_to_protect
 from idlegap.model.table import EXACT_JSON, NUMBER
 from idlegap.sources.database.origin import Origin, still_in_table
 from idlegap.sources.database.queries import Queries
@@ -37,7 +37,7 @@ def _was_deactivated(feed: Feed, edited: datetime | None, source: str, judge: Ju
     document = EXACT_JSON.decode(source)
     copied = judge.copied_edit_time(document) or judge.written_at(document)
     is_behind = bool(edited and copied and (edited - copied).total_seconds() >= 1)
-    return is_behind or leaves_out_only_the_inactive(feed.poller)
+    return (is_behind and not may_drop_to_protect(feed.poller)) or leaves_out_only_the_inactive(feed.poller)
 
 
 def with_orphans_told(audited: Audited, origins: Sequence[Origin | None], queries: Queries, judge: Judge) -> Audit:

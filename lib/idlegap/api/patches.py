@@ -50,17 +50,35 @@ def _allowed(fault: Fault, subject: Subject, unproved: Collection[int], unfit: C
     return fault
 
 
+def _works(fault: Fault, subject: Subject, faults: list[Fault], reviewer: Reviewer) -> bool:
+    """Whether a change to a statement leaves SQL that can be read, and one such fault fewer."""
+    if fault.rule not in _OF_THE_STATEMENT:
+        return True
+    after, left = reviewer(edited(subject.settings.texts, list(fault.mend.edits)))
+    pairs = zip(subject.sync.pollers, after.sync.pollers, strict=True)
+    count_before, count_after = (sum(other.rule == fault.rule for other in own) for own in (faults, left))
+    return count_after < count_before and all(new.query or not old.query for old, new in pairs)
+
+
 def _mended(
     subject: Subject, faults: list[Fault], reviewer: Reviewer, allowed: Callable[[Fault, Subject], Fault]
 ) -> tuple[Subject, list[Fault], bool]:
     """Each rule's edits are made to what the earlier ones left, so no two can collide."""
     reloads = False
     for rule in dict.fromkeys((*_OF_THE_STATEMENT, *RULES)):
-        mends = [allowed(fault, subject).mend for fault in faults if fault.rule == rule]
-        if edits := [edit for mend in mends for edit in mend.edits]:
-            subject, faults = reviewer(edited(subject.settings.texts, edits))
+        own = (allowed(fault, subject) for fault in faults if fault.rule == rule)
+        mends = [fault.mend for fault in own if fault.mend.edits and _works(fault, subject, faults, reviewer)]
+        if mends:
+            subject, faults = reviewer(edited(subject.settings.texts, [edit for mend in mends for edit in mend.edits]))
             reloads |= any(mend.reloads for mend in mends)
     return subject, faults, reloads
+
+
+def _with_a_question_if_left(fault: Fault, before: Subject, after: Subject, left: list[Fault]) -> Fault:
+    """Lines that would not mend it are not offered for pasting either."""
+    patched = {old.plugin: new.plugin for old, new in zip(before.sync.pollers, after.sync.pollers, strict=True)}
+    is_left = any(other.rule == fault.rule and other.plugin is patched.get(fault.plugin) for other in left)
+    return replace(fault, mend=asks("mend_the_statement")) if is_left and fault.mend.edits else fault
 
 
 def _proof(old: Poller, new: Poller, queries: Queries) -> StatementProof:
@@ -125,7 +143,7 @@ def patch_for(subject: Subject, faults: list[Fault], reviewer: Reviewer, queries
     unproved |= {number for number, proof in proofs.items() if proof.outcome in ("differs", "refused")}
     if unproved:
         after, left, reloads = _mended(subject, faults, reviewer, allowed)
-    faults = [allowed(fault, subject) for fault in faults]
+    faults = [_with_a_question_if_left(allowed(fault, subject), subject, after, left) for fault in faults]
     if after is subject and not proofs:
         return Patched(None, "", faults)
     text, root = _text(texts, after.settings.texts, marks, folder)

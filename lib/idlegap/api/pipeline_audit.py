@@ -29,17 +29,19 @@ from idlegap.model.observations import Input
 from idlegap.model.pipeline import UNKNOWN, plugins
 from idlegap.model.progress import progress
 from idlegap.model.sync.drivers import database_of
-from idlegap.model.sync.outputs import key_columns
+from idlegap.model.sync.outputs import dotted, key_columns
 from idlegap.model.sync.sync import Lookup, Sync
 from idlegap.model.table import EXACT_JSON, Documents
+from idlegap.sources.database.exports import how_to_export
 from idlegap.sources.database.lookups import LookupRows
-from idlegap.sources.database.polls import read_whole, refuse_if_unusable
+from idlegap.sources.database.polls import read_whole, refuse_if_unusable, start_of, whole_statement
 from idlegap.sources.database.queries import Queries
+from idlegap.sources.database.statement import Statement, literal
 
 ROWS_FOR_LINEAGE = 200  # spread over all, so that each branch of a pipeline is likely to be taken
 
 
-def refuse_what_cannot_be_audited(sync: Sync) -> None:
+def refuse_what_cannot_be_audited(sync: Sync, has_database: bool) -> None:
     if not (sync.pollers and sync.outputs):
         raise IdlegapError("An audit needs a pipeline with a jdbc input, and an elasticsearch or opensearch output.")
     first = sync.pollers[0].plugin
@@ -51,6 +53,13 @@ def refuse_what_cannot_be_audited(sync: Sync) -> None:
             )
     for reader in (*sync.pollers, *sync.lookups):
         refuse_if_unusable(reader, reader.dialect)
+    poller = sync.pollers[0]
+    if poller.dialect in ("tsql", "oracle") and not has_database:
+        statement = Statement.reading(whole_statement(poller, poller.dialect), first.place, poller.dialect)
+        start = literal(start_of(poller), is_number=True, dialect=poller.dialect)
+        start = f"TIMESTAMP {start}" if poller.dialect == "oracle" and start != "0" else start
+        from_the_start = statement.bound(dict.fromkeys(statement.parameters, start))
+        raise IdlegapError(f"{first.place}: {how_to_export(poller.dialect, from_the_start)}")
 
 
 class _Replayed:
@@ -109,9 +118,13 @@ class _Replayed:
         column = self.key_columns[number]
         return self.polled[number].frame[column][place] if column else None
 
-    def feeds(self, left: pl.DataFrame) -> list[Feed]:
-        """Less the inputs that only delete."""
-        feeds, kept = [], left.drop_nulls("document")
+    def feeds(self, left: pl.DataFrame, writes: pl.DataFrame) -> list[Feed]:
+        """Less the inputs that only delete. A document that several inputs each update in part is in each one's."""
+        feeds, kept = [], left.drop_nulls("document").select(KEY, "row")
+        if len(self.polled) > 1:
+            shared = left.filter(pl.col(KEY).is_in(writes.filter("is_partial")[KEY].implode())).drop_nulls("document")
+            parts = writes.drop_nulls("document").filter(pl.col(KEY).is_in(shared[KEY].implode()))
+            kept = pl.concat([kept, parts.select(KEY, "row")]).unique(maintain_order=True)
         for polled, first, column in zip(self.polled, self.firsts, self.key_columns, strict=False):
             own = kept.filter(pl.col("row").is_between(first, first + len(polled.frame), closed="left"))
             if len(own) and not column:
@@ -133,6 +146,8 @@ class _Replayed:
         filters = [plugin for pipeline in self.sync.pipelines for plugin in plugins(pipeline.filters)]
         added = {path_of(name)[-1].lower() for plugin in filters for name in plugin.pairs("add_field")}
         columns = [*(polled.columns for polled in self.polled), *(rows.columns for rows in self.lookups.values())]
+        parsed_into = [dotted(plugin.get("target", "")).lower() for plugin in filters if plugin.name == "json"]
+        parsed_into += [name for own in columns for name, column in own.items() if column.is_nested]
 
         @cache
         def is_ever_written(name: str) -> bool:
@@ -144,6 +159,7 @@ class _Replayed:
             ignored=frozenset(name.lower() for name in self.case.catalog.ignore),
             floats=frozenset(name for own in columns for name, column in own.items() if column.type == "float"),
             is_ever_written=is_ever_written,
+            parsed_into=frozenset(parsed_into),
             placeholder={name: str(value) for name, value in self.case.catalog.default_hash.items()},
         )
 
@@ -182,7 +198,7 @@ def audit_pipeline(
     documents = read_index(replayed.writes["index"].unique().sort().to_list())
     settings, judge = case.catalog, Judge.of(case, documents)
     keyed = indexes.keyed(replayed.writes, documents, replayed.key_field, bool(settings.source_key))
-    left = expected.left_in_the_end(keyed.writes, KEY, replayed.edited_at if len(sync.pollers) > 1 else None)
+    left = expected.left_in_the_end(keyed.writes, KEY, replayed.edited_at, has_one_input=len(sync.pollers) == 1)
     judged = judge_all(
         left, keyed.documents, replayed.comparer(left), judge, Rows(replayed.edited_at, replayed.row_key)
     )
@@ -195,6 +211,6 @@ def audit_pipeline(
     found = summed_up(judged, documents, case, [documents.origin, *inputs])
     if found.keys("stale"):
         found = with_unwatched(found, replayed.unwatched())
-    feeds = replayed.feeds(left)
+    feeds = replayed.feeds(left, keyed.writes)
     names = partial(_names, left, feeds if sync.lookups else [])
     return Audited(found, keyed.documents, feeds, partial(_side_by_side, left), names), judge

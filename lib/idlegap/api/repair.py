@@ -16,14 +16,15 @@ from idlegap.analysis.audit.values import moment_of
 from idlegap.api.orphans import with_orphans_told
 from idlegap.api.references import Audited, Feed
 from idlegap.display.repair import clock_text, repair_sentences
-from idlegap.model.edit_times import EditClock
+from idlegap.model.case import Case
+from idlegap.model.edit_times import EDIT_TIME_NAME, EditClock, EditColumn
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import Audit, NoPlan, Product
 from idlegap.model.table import EXACT_JSON, field_of
 from idlegap.sources.database.origin import Origin, edit_column, find_origin
-from idlegap.sources.database.present import present_as, while_it_holds
 from idlegap.sources.database.queries import Queries
-from idlegap.sources.database.statement import literal, quoted_name
+from idlegap.sources.database.session import Session
+from idlegap.sources.database.statement import literal
 
 KEYS_PER_STATEMENT = 500
 KEYS_SAMPLED = 200  # of the catalogue's, which must all be in the table that the plan updates
@@ -33,9 +34,8 @@ KEYS_SAMPLED = 200  # of the catalogue's, which must all be in the table that th
 class Update:
     """How to move the edit time of some products."""
 
-    origin: Origin
     clock: EditClock
-    dialect: str
+    statements: list[str]
     products: list[Product]
 
 
@@ -47,6 +47,14 @@ def _written_times(found: Audit, documents: pl.DataFrame, rows: pl.DataFrame, ju
         (key, field_of(EXACT_JSON.decode(text), "@timestamp")) for key, text in current["row_key", "source"].rows()
     )
     return {key: moment for key, stamp in stamps if (moment := moment_of(stamp, judge.zone))}
+
+
+def _may_be_moved(name: str, column: EditColumn, case: Case) -> bool:
+    """A poller may watch a creation time or a check-in, which a repair would destroy."""
+    is_named_by_the_user = not case.pipeline.follow and name.lower() == case.catalog.updated_at.lower()
+    return bool(
+        EDIT_TIME_NAME.search(name) or column.is_stamped_by_server or is_named_by_the_user or case.catalog.table
+    )
 
 
 def _update(
@@ -65,9 +73,13 @@ def _update(
     if not products:
         return None
     column = edit_column(queries, origin)
+    if not _may_be_moved(origin.updated_at, column, queries.case):
+        return "not_an_edit_time"
     newest_rows = feed.keys.filter(pl.col("row_key").is_in(list(column.newest)))
     clock = clock_of(column, _written_times(audited.finding, audited.documents, newest_rows, judge), queries.case)
-    return clock if isinstance(clock, str) else Update(origin, clock, queries.session.dialect, products)
+    if isinstance(clock, str):
+        return clock
+    return Update(clock, list(_statements(origin, clock, products, queries.session)), products)
 
 
 def _ask_the_tables(audited: Audited, queries: Queries, judge: Judge) -> tuple[Audit, list[Update | NoPlan | None]]:
@@ -94,6 +106,9 @@ def with_repair(audited: Audited, queries: Queries, judge: Judge) -> tuple[Audit
     no_plan: NoPlan = next((answer for answer in answers if isinstance(answer, str)), "no_table")
     orphans = audited.documents.filter(pl.col(KEY).is_in(found.keys("orphaned")))
     copied = {product.key for update in updates for product in update.products}
+    # A document that several tables feed is mended only if each of them can be touched.
+    unmoved = (feed for feed, answer in zip(audited.feeds, answers, strict=False) if isinstance(answer, str))
+    copied -= {key for feed in unmoved for key in feed.keys[KEY].filter(feed.keys[KEY].is_in(copied))}
     repair = plan_repair(found, copied, set(orphans.drop_nulls(["index", "id"])[KEY]), no_plan, problem)
     return replace(found, repair=repair), updates
 
@@ -103,13 +118,13 @@ def _comment(sentences: Sequence[str]) -> list[str]:
     return [f"-- {line}" for sentence in sentences for line in wrap(" ".join(sentence.split()), 110)]
 
 
-def _statements(update: Update) -> Iterator[str]:
-    origin, clock, dialect = update.origin, update.clock, update.dialect
-    edited, condition = quoted_name(str(origin.updated_at)), while_it_holds(clock, dialect)
-    start = f"UPDATE {origin.quoted_table} SET {edited} = {present_as(clock, dialect)} WHERE {quoted_name(origin.key)}"
-    end = f" AND {condition};" if condition else ";"
-    row_keys = dict.fromkeys(product.row_key or product.key for product in update.products)
-    keys = [literal(key, origin.key_is_number, dialect) for key in sorted(row_keys, key=lambda key: (len(key), key))]
+def _statements(origin: Origin, clock: EditClock, products: list[Product], session: Session) -> Iterator[str]:
+    table, edited = session.quoted_table(origin.table), session.quoted(str(origin.updated_at))
+    start = f"UPDATE {table} SET {edited} = {session.present(clock)} WHERE {session.quoted(origin.key)}"
+    # Once the zone's clocks have changed, its offset would be an hour out.
+    end = f" AND {session.utc_now} < '{clock.holds_until:%Y-%m-%d %H:%M:%S}';" if clock.holds_until else ";"
+    row_keys = sorted({product.row_key or product.key for product in products}, key=lambda key: (len(key), key))
+    keys = [literal(key, origin.key_is_number, session.dialect) for key in row_keys]
     for first in range(0, len(keys), KEYS_PER_STATEMENT):
         yield f"{start} IN ({', '.join(keys[first : first + KEYS_PER_STATEMENT])}){end}"
 
@@ -117,7 +132,7 @@ def _statements(update: Update) -> Iterator[str]:
 def touch_statements(found: Audit, updates: Sequence[Update]) -> str:
     lines = _comment(repair_sentences(found))
     for update in updates:
-        lines += [*_comment(clock_text(update.clock)), *_statements(update)]
+        lines += [*_comment(clock_text(update.clock)), *update.statements]
     return "\n".join(lines) + "\n"
 
 

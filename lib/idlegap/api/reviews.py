@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import polars as pl
+
 from idlegap.analysis.review.cutoff import CutoffEvidence, review_against
 from idlegap.analysis.review.mends import Fault, Subject
 from idlegap.analysis.review.rules import findings_of
@@ -13,16 +15,15 @@ from idlegap.api.patches import patch_for
 from idlegap.api.result import Result, frame_of
 from idlegap.display import review as review_display
 from idlegap.display import watermark as watermark_display
-from idlegap.experiments.probe import server_state
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.review import Finding, Margin, Review, WatermarkStudy
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.sync.facts import Facts
 from idlegap.model.sync.sync import Sync
-from idlegap.sources.database.address import Address
+from idlegap.sources.database.engines import dialect_of, is_server, server_at
 from idlegap.sources.database.facts import facts_of
-from idlegap.sources.database.queries import Queries, is_server
+from idlegap.sources.database.queries import Queries
 from idlegap.sources.logs.reader import read_logs
 from idlegap.sources.logs.walk import has_logs
 from idlegap.sources.pipelines.assembly import read_settings
@@ -70,7 +71,7 @@ def review(case: Case, diagnosis: DiagnosisResult | None = None) -> ReviewResult
         given=case.pipeline.cutoff_seconds,
         diagnosis=context_from_logs(case, diagnosis),
         probe=probes[-1] if probes else None,
-        wait_timeout=server_state(Address.parse(url))["wait_timeout"] if url and is_server(url) else None,
+        wait_timeout=server_at(url).state().idle_limit if url and is_server(url) else None,
     )
     with Queries(followed) as queries:
         asked: dict[str | None, Facts] = {}
@@ -106,16 +107,23 @@ def _poller(case: Case) -> tuple[Poller, list[Unchecked]]:
     return (weakest if given is None else replace(weakest, margin=given)), unknown
 
 
+def _logged_changes(case: Case, table: str) -> tuple[pl.DataFrame, int]:
+    from idlegap.sources.database.mysql.address import Address
+    from idlegap.sources.database.mysql.binlog import read_binlog  # loads the replication client
+
+    if dialect_of(case.database.url) != "mysql":
+        raise IdlegapError("Only MariaDB and MySQL have a binary log. Give a table as changes under [watermark].")
+    return read_binlog(Address.parse(case.database.url or ""), table, case)
+
+
 def watermark(case: Case) -> WatermarkResult:
-    settings, changes, inputs = case.watermark, None, []
+    settings, changes, inputs, unread = case.watermark, None, [], 0
     if settings.changes:
         with Queries(case) as queries:
             table = queries.table(settings.changes)
         changes, inputs = read_changes(table, case), [table.origin]
     elif settings.binlog_table:
-        from idlegap.sources.database.binlog import read_binlog  # loads the replication client
-
-        changes = read_binlog(Address.parse(case.database.url or ""), settings.binlog_table, case)
+        changes, unread = _logged_changes(case, settings.binlog_table)
     elif not has_logs(case):
         raise IdlegapError("There is no watermark to study. Give logs, or changes or binlog_table under [watermark].")
     period = pinned_period(case)
@@ -123,5 +131,6 @@ def watermark(case: Case) -> WatermarkResult:
     until = period.end.timestamp() if period else float("inf")
     poller, unknown_pollers = _poller(case)
     found = study(changes, evidence, poller, case, inputs, until)
-    found = replace(found, unchecked=(*found.unchecked, *unknown_pollers))
+    not_read = [Unchecked("changes_unread", amount=unread)] if unread else []
+    found = replace(found, unchecked=(*found.unchecked, *unknown_pollers, *not_read))
     return WatermarkResult("watermark", found, case, watermark_display.SECTIONS)

@@ -7,7 +7,7 @@ from idlegap.display.blocks import Block, Chart, Code, Note, Verdict, grid
 from idlegap.display.causes import cutoff_words
 from idlegap.display.language import _, duration
 from idlegap.display.unchecked import unchecked_blocks
-from idlegap.model.findings.experiments import Arrival, Drill, Lab, Probe, Proof
+from idlegap.model.findings.experiments import Arrival, Drill, Lab, Probe, Probes, Proof
 
 
 def _arrival(arrival: Arrival) -> str:
@@ -72,11 +72,35 @@ def who_cuts(probe: Probe) -> str:
             if low
             else _("The probe ended before it learnt anything.")
         )
-    if probe.cut_by == "database":
-        return _(
-            "The database cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff_words((low or 0, high))
-        )
-    return _("The network cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff_words((low or 0, high)))
+    cutoff = cutoff_words((low or 0, high))
+    return {
+        "database": _("The database cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff),
+        "server": _("The server cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff),
+        "network": _("Something on the way cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff),
+        "unknown": _("The server or a proxy closes a connection that is unused for {cutoff}.", cutoff=cutoff),
+    }[probe.cut_by or "unknown"]
+
+
+def _own_limit(probe: Probe) -> str:
+    if probe.wait_timeout is None:
+        return _("The server does not tell its own idle limit.")
+    if not probe.wait_timeout:
+        return _("The server has no idle limit of its own.")
+    return _("The server's own idle limit is {time}.", time=duration(probe.wait_timeout))
+
+
+def probes_summary(found: Probes) -> list[Block]:
+    headline = _(
+        "Connections probed: {all}. Found to be cut when idle: {n}.",
+        all=len(found.probes),
+        n=sum(probe.cut_by is not None for probe in found.probes),
+    )
+    rows = ((probe.connection, who_cuts(probe)) for probe in found.probes)
+    return [
+        Verdict(headline, found.status),
+        *unchecked_blocks(found.unchecked),
+        *grid((_("Connection"), _("Result")), rows, most=len(found.probes)),
+    ]
 
 
 def probe_summary(probe: Probe) -> list[Block]:
@@ -92,7 +116,7 @@ def probe_summary(probe: Probe) -> list[Block]:
     return [
         Verdict(who_cuts(probe), probe.status),
         *unchecked_blocks(probe.unchecked),
-        _("The server's wait_timeout is {time}.", time=duration(probe.wait_timeout)),
+        _own_limit(probe),
         *grid((_("Idle for"), _("Result"), _("Close noticed after")), rows, most=50),
         _("Interrupted. Connections that had not finished: {n}.", n=probe.unfinished) if probe.unfinished else "",
     ]
@@ -107,7 +131,7 @@ def drill_summary(drill: Drill) -> list[Block]:
     )
     voids = {
         "other_edits": _("The trial is void: other edits may have woken the connection."),
-        "timeout_changed": _("The trial is void: wait_timeout changed while it ran."),
+        "timeout_changed": _("The trial is void: the server's idle limit changed while it ran."),
         "nothing_arrived": _("The trial is void: neither edit reached the index."),
         "copier_restarted": _("The trial is void: the copier restarted while it ran."),
     }
@@ -117,7 +141,7 @@ def drill_summary(drill: Drill) -> list[Block]:
         return [Verdict(_("The drill caused the failure. {facts}", facts=facts), drill.status)]
     unclosed = _(
         "The server closed no connection meanwhile. Unless the fix keeps it busy, check that the copier was "
-        "restarted after wait_timeout changed."
+        "restarted after the idle limit changed."
     )
     return [
         Verdict(_("The drill did not cause the failure. {facts}", facts=facts), drill.status),
@@ -157,18 +181,18 @@ def proof_summary(proof: Proof) -> list[Block]:
     return blocks
 
 
-def short_drill(wait_timeout: int) -> list[Block]:
+def short_drill(lowered: str, restored: str) -> list[Block]:
     return [
         _(
             "For a drill of minutes instead of a night, on staging: lower the timeout, then restart the copier so "
             "that its connection takes the new value."
         ),
-        Code("SET GLOBAL wait_timeout = 60;"),
+        Code(lowered),
         _(
             "Drill, apply the fix with jdbc_validation_timeout below 60, and drill again. Then restore the timeout "
             "and restart the copier."
         ),
-        Code(f"SET GLOBAL wait_timeout = {wait_timeout};"),
+        Code(restored),
     ]
 
 

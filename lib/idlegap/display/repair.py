@@ -13,6 +13,11 @@ def _no_plan_text(repair: Repair) -> str:
     match repair.no_plan:
         case "no_database":
             return _("without the database (--db), the edit time's type and clock cannot be told")
+        case "not_an_edit_time":
+            return _(
+                "the watched column is not named as an edit time, and its dates would be lost; if it may be "
+                "overwritten, name its table with --table"
+            )
         case "unknown_type":
             return _("the edit time is in no form that idlegap can write")
         case "unknown_zone":

@@ -38,6 +38,8 @@ def message(rule: Rule, cutoff_seconds: float) -> str:
         "margin_in_clock_mode": _(
             "The watermark follows the clock while the statement leaves a margin, so edits inside the margin are lost."
         ),
+        "limit_in_clock_mode": _("The watermark follows the clock, so the rows beyond a poll's LIMIT are never read."),
+        "mismatched_watermark": _("The watermark follows one column and is held against another, so it skips rows."),
         "unordered_watermark": _("The watermark is the last row's value, but the rows are not ordered by that column."),
         "wrong_tracking_type": _(
             "A column that looks like a time is tracked as a number, so the watermark never moves."

@@ -141,10 +141,24 @@ def unchecked_text(item: Unchecked) -> str:
             return _("Lost changes were not measured. Give the binary log or a table of changes under [watermark].")
         case "lag_is_a_floor":
             return _("Lag from the binary log is a lower bound: a slow statement outside a transaction shows none.")
+        case "changes_unread":
+            return _(
+                "Changes in the binary log that could not be read: {n}. They were logged as statements, lack their key "
+                "or edit time, or came before columns were moved. Set binlog_row_image and binlog_row_metadata to "
+                "FULL.",
+                n=count,
+            )
+        case "clock_not_moved":
+            return _(
+                "This database's clock cannot be moved, so a later time was put only into the statements' own text. "
+                "Rows that a view or a function only holds back for a while may be counted as lost."
+            )
         case "poller_unknown":
             return _("The statement at {place} could not be followed, so its watermark was not studied.", place=name)
         case "longer_idle":
             return _("Longer idle times than {time} were not tried.", time=time)
+        case "not_probed":
+            return _("Could not be probed. {problem}", problem=name)
         case "void_trial":
             return _("The trial is void, and says nothing of the fix.")
         case "lookup_not_seen":
@@ -165,7 +179,7 @@ def unchecked_text(item: Unchecked) -> str:
         case "connections_not_seen":
             return _(
                 "The drill could not see the copier's connections, so one may have been opened during the wait. Give "
-                "its account the PROCESS privilege, and drill again."
+                "its account the PROCESS privilege, or on PostgreSQL pg_read_all_stats, and drill again."
             )
 
 

@@ -13,8 +13,8 @@ from idlegap.experiments.proxy import Proxy
 from idlegap.experiments.server import PrivateServer
 from idlegap.experiments.shop import WITHOUT_VARIANTS, Shop
 from idlegap.model.case import Case
-from idlegap.sources.database.address import Address
-from idlegap.sources.database.binlog import read_binlog
+from idlegap.sources.database.mysql.address import Address
+from idlegap.sources.database.mysql.binlog import read_binlog
 
 WAIT_TIMEOUT, NIGHT, NETWORK_CUT, SOCKET_TIMEOUT, MARGIN = 3, 4.5, 2, 3, 3
 Observed = dict[str, str]
@@ -188,7 +188,7 @@ def binlog(server: PrivateServer) -> Observed:
         quick = time.time()
         shop.run(shop.rename(2), shop.rename(2), f"DELETE FROM products WHERE id = {WITHOUT_VARIANTS}")
         shop.copier.poll()
-        changes = read_binlog(Address.parse(server.url(shop.database)), "products", Case(timezone="UTC")).to_dicts()
+        changes = read_binlog(Address.parse(server.url(shop.database)), "products", Case(timezone="UTC"))[0].to_dicts()
     slow = [
         one for one in changes if one["key"] == "1" and one["changed"] > since and one["committed"] > one["changed"] + 1
     ]

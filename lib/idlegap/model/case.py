@@ -114,6 +114,18 @@ class Timer(Section):
     seconds: Seconds
 
 
+class Connection(Section):
+    """A path from one system to another."""
+
+    name: str = Field(min_length=1)
+    owner: str = ""
+    url: Url | None = Field(default=None, repr=False)
+    ca_file: str | None = None
+    settings: Names = ()
+    through: Names = ()  # known timers, or names from [[timers]]
+    service: str | None = None  # whose logs speak of it
+
+
 class Incidents(Section):
     path: str | None = None
     timezone: Zone | None = None
@@ -229,6 +241,7 @@ class Case(Section):
     logs: Logs = Field(default_factory=Logs)
     attempts: AttemptsTable = Field(default_factory=AttemptsTable)
     timers: tuple[Timer, ...] = ()
+    connections: tuple[Connection, ...] = ()
     incidents: Incidents = Field(default_factory=Incidents)
     database: Database = Field(default_factory=Database)
     catalog: Catalog = Field(default_factory=Catalog)
@@ -238,6 +251,14 @@ class Case(Section):
     watermark: Watermark = Field(default_factory=Watermark)
     drill: Drill = Field(default_factory=Drill)
     accepted_risks: tuple[AcceptedRisk, ...] = ()
+
+    @model_validator(mode="after")
+    def _refuse_repeated_connections(self) -> Self:
+        names = [connection.name for connection in self.connections]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two connections are called '{name}'. Give each its own name.")
+        return self
 
     @classmethod
     def of(cls, settings: dict[str, Any], origin: str = "the settings") -> Self:

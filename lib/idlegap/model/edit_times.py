@@ -1,13 +1,21 @@
 """The column that the poller watches: what the database says of it, and the clock that it is found to keep."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+# In English and its neighbours; or a bare word for a time, which says of no other event.
+EDIT_TIME_NAME = re.compile(
+    r"(?i)upd|modif|chang|edit|alter|a[ct]+ualiz|touch|sync|saved|revis|ge(?:ae|ä)ndert|aggiorn|(?:^|_)(?:mod|maj|mtime)"
+    r"|^(?:ts|tstamp|time_?stamp)$"
+)
+
 
 @dataclass(frozen=True)
 class EditColumn:
-    declared: str  # such as "datetime(6)"; SQLite lets any column hold anything, so there it is empty
+    # In MySQL's words: "timestamp" is an instant, "datetime" has no zone, and "generated" cannot be set.
+    declared: str  # SQLite lets any column hold anything, so there it is empty
     is_stamped_by_server: bool  # ON UPDATE CURRENT_TIMESTAMP
     newest: dict[str, str]  # the latest values as text, by the key of their row
     now: datetime
@@ -32,3 +40,7 @@ class EditClock:
     offset: timedelta = timedelta()
     holds_until: datetime | None = None  # the zone's next change of clocks
     text_form: TextForm | None = None
+
+    @property
+    def text_width(self) -> int:
+        return len("2026-01-01 00:00:00") + (self.decimals + 1 if self.decimals else 0)

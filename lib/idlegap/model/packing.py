@@ -22,11 +22,17 @@ class Column:
     declared: str = ""  # the server's own name for the type
     numerals: Numerals | None = None
     spelled: str = field(default="", compare=False)  # its name, as the statement gives it
-    is_flag: bool = field(default=False, compare=False)  # TINYINT(1) or BIT(1)
+    is_flag: bool = field(default=False, compare=False)  # BOOLEAN, TINYINT(1) or BIT(1)
+    is_nested: bool = field(default=False, compare=False)  # an array, or JSON that a driver does not give as text
+
+    @property
+    def type_for_documents(self) -> ColumnType:
+        return "number" if self.is_flag else self.type
 
     def is_spelled_like(self, other: "Column") -> bool:
         both_whole = self.declared.endswith("INT") and other.declared.endswith("INT")
-        return both_whole or (self.declared != "" and self == other)
+        has_one_spelling = self.declared not in ("", "NUMERIC")  # with no scale, 1.5 and 1.50 are both kept
+        return both_whole or (has_one_spelling and self == other)
 
 
 class Rows(Protocol):

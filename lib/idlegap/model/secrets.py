@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 import polars as pl
 
 MASK = "***"
-VARIABLES = ("IDLEGAP_DB_PASSWORD", "IDLEGAP_INDEX_PASSWORD", "IDLEGAP_INDEX_API_KEY")
+VARIABLES = ("IDLEGAP_DB_PASSWORD", "IDLEGAP_DRILL_PASSWORD", "IDLEGAP_INDEX_PASSWORD", "IDLEGAP_INDEX_API_KEY")
 SHORTEST_MASKED = 4  # masking every "a" or "12" would shred the evidence; the patterns still cover such a password
 
 # A secret is known by its name, by its place in a command or an address, or by its own shape.

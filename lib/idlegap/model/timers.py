@@ -22,3 +22,12 @@ KNOWN_TIMERS = (
     KnownTimer("MariaDB, MySQL, ProxySQL wait_timeout", WAIT_TIMEOUT),
     KnownTimer("Linux conntrack", 432000),
 )
+
+EARLIEST_CLOSE_SECONDS = 0.3  # a server's clock starts a little before ours
+LATEST_CLOSE_SECONDS = 1.5  # Redis and others look for idle connections once a second
+CLOCK_DRIFT = 0.005
+
+
+def closed_on_time(limit: float, closed_after: float) -> bool:
+    late = closed_after - limit
+    return -EARLIEST_CLOSE_SECONDS - limit * CLOCK_DRIFT <= late <= LATEST_CLOSE_SECONDS + limit * CLOCK_DRIFT

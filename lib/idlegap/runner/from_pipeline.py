@@ -34,12 +34,12 @@ class Drawn:
 
 def _why_no_audit(settings: Settings, sync: Sync, has_database: bool) -> str | None:
     try:
-        refuse_what_cannot_be_audited(sync)
+        refuse_what_cannot_be_audited(sync, has_database)
     except IdlegapError as error:
         return str(error)
     poller = sync.pollers[0].plugin
     if (
-        driver_of(poller).dialect not in ("mysql", "sqlite")
+        driver_of(poller).dialect not in ("mysql", "postgres", "sqlite")
         and driver_of(poller) is not UNKNOWN_DRIVER
         and not has_database
     ):

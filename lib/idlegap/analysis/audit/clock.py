@@ -136,7 +136,7 @@ def _wall_clock(column: EditColumn, written: Mapping[str, datetime], case: Case)
     is_instant = column.declared.startswith("timestamp")
     zone: tzinfo | None
     if is_instant or form.suffix:
-        declared = timezone(column.session_offset) if is_instant else ZoneInfo("UTC")
+        declared = ZoneInfo("UTC") if form.suffix else timezone(column.session_offset)
         zone = None if _is_belied(declared, column, _copies(walls, written), case) else declared
     else:
         zone = _zone_of(column, _copies(walls, written), case)

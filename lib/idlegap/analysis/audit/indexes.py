@@ -36,6 +36,19 @@ def _keys_in_source(documents: pl.DataFrame, key_field: str) -> pl.Series:
     return pl.Series([None if key is None else str(key) for key in keys], dtype=pl.String).fill_null(documents["id"])
 
 
+def _with_strays_apart(frame: pl.DataFrame, writes: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
+    """A product's only document may be in an index that its row no longer leads to. It is then no copy of that row."""
+    belongs_in = writes.select(KEY, belongs_in="index").unique(KEY)
+    is_elsewhere = pl.col("index").replace_strict(names, default=None) != pl.col("belongs_in")
+    is_a_stray = is_elsewhere.fill_null(False) & pl.col(KEY).is_unique()
+    key = pl.when(is_a_stray).then(pl.concat_str("index", KEY, separator="/")).otherwise(KEY)
+    return (
+        frame.join(belongs_in, on=KEY, how="left", maintain_order="left")
+        .with_columns(key.alias(KEY))
+        .drop("belongs_in")
+    )
+
+
 def keyed(writes: pl.DataFrame, documents: Documents, key_field: str, by_source: bool) -> Keyed:
     frame, written, unchecked = documents.frame, set(writes["index"].unique()), []
     names = _written_as({*frame["index"].drop_nulls().unique(), *documents.origin.name.split(",")}, written)
@@ -67,4 +80,6 @@ def keyed(writes: pl.DataFrame, documents: Documents, key_field: str, by_source:
         writes = writes.with_columns(pl.concat_str("index", KEY, separator="/").alias(KEY))
         index = pl.col("index").replace(names)
         frame = frame.with_columns(pl.concat_str(index, KEY, separator="/", ignore_nulls=True).alias(KEY))
+    elif len(written) > 1:
+        frame = _with_strays_apart(frame, writes, names)
     return Keyed(writes, frame, tuple(unchecked))

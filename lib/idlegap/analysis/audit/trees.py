@@ -19,6 +19,7 @@ from idlegap.model.table import NUMBER
 OF_LOGSTASH = ("@timestamp", "@version")
 DOUBLE_DIGITS = 15  # beyond these, the order of a sum changes its result
 _NUMBER, _TIME = re.compile(NUMBER), re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:.*)?|\d\d:\d\d:\d\d")
+_PLACE = re.compile(r"loca(?:tion|l|liza|cion)(?!.*ids?$)|geo|coord|point$|position$|lon_?lat|lat_?lon")
 
 
 @dataclass
@@ -51,6 +52,12 @@ def _items(value: Any, label: str) -> list[Any]:
     return [tag for tag in items if not str(tag).startswith("_")] if label == "tags" else items
 
 
+def _is_a_point(value: Any, label: str) -> bool:
+    """A longitude and a latitude, whose order counts, as that of a lookup's rows does not."""
+    is_a_pair = isinstance(value, list) and len(value) == 2 and all(_NUMBER.fullmatch(str(item)) for item in value)
+    return is_a_pair and bool(_PLACE.search(label.rpartition(".")[2]))
+
+
 def _same_number(ours: Decimal, theirs: Decimal) -> bool:
     has_long_fraction = any(
         len(side.as_tuple().digits) > DOUBLE_DIGITS and side % 1 for side in (ours, theirs) if abs(side) < 1e15
@@ -65,6 +72,7 @@ class Comparer:
     floats: frozenset[str]  # names of FLOAT columns
     is_ever_written: Callable[[str], bool]
     placeholder: dict[str, str]  # a lookup's default_hash
+    parsed_into: frozenset[str] = frozenset()  # fields whose keys come from each row's JSON; the empty one is the top
 
     def _same(self, ours: Any, theirs: Any, name: str) -> bool:
         if ours == theirs:
@@ -133,10 +141,13 @@ class Comparer:
             inner = f"{label}.{name}".lstrip(".")
             if inner in (*OF_LOGSTASH, *self.ignored) or not _items(value, inner):
                 continue
+            is_from_json = any(inner.startswith(f"{target}.") for target in self.parsed_into)
             if is_open:
                 found.unknown.add(inner)
-            elif self.is_ever_written(name):
+            elif is_from_json or self.is_ever_written(name):
                 found.pairs[inner].append((None, value))
+            elif "" in self.parsed_into:  # a key that its row's JSON once had, or another writer's
+                found.unknown.add(inner)
             else:
                 found.others.add(inner)
 
@@ -146,6 +157,9 @@ class Comparer:
         if ours == UNKNOWN or (isinstance(ours, list) and UNKNOWN in ours):
             if label != "tags" or _items(theirs, label):
                 found.unknown.add(label)
+        elif _is_a_point(ours, label) and _is_a_point(theirs, label):
+            for our_number, their_number in zip(ours, theirs, strict=True):
+                self._values(our_number, their_number, label, found)
         elif isinstance(ours, list) or isinstance(theirs, list):
             our_items, their_items = (list(filter(self._is_real, _items(side, label))) for side in (ours, theirs))
             if len(our_items) != len(their_items):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import reduce
 from typing import Any
 
 import polars as pl
@@ -23,6 +24,7 @@ SCHEMA: dict[str, Any] = {
     "may_have_more": pl.Boolean,
     "may_be_changed": pl.Boolean,
 }
+EditedAt = Callable[[int], datetime | None]  # by the number of a row
 _ACTIONS = ("index", "create", "update", "delete")
 
 
@@ -73,15 +75,25 @@ def _after(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     return later
 
 
-def left_in_the_end(writes: pl.DataFrame, key: str, edited_at: Callable[[int], datetime | None] | None) -> pl.DataFrame:
-    """One row for each key. Several inputs' writes are put in order by `edited_at`, which takes a row's number."""
+def _last_of(writes: list[dict[str, Any]]) -> dict[str, Any]:
+    return reduce(_after, writes)
+
+
+def _by_edit_time(writes: list[dict[str, Any]], edited_at: EditedAt) -> list[dict[str, Any]]:
+    times = [time for write in writes if (time := edited_at(write["row"]))]
+    if len(times) < len(writes):
+        return writes
+    return [writes[place] for place in sorted(range(len(writes)), key=times.__getitem__)]
+
+
+def left_in_the_end(writes: pl.DataFrame, key: str, edited_at: EditedAt, has_one_input: bool) -> pl.DataFrame:
+    """One row for each key. A running poller meets rows in the order of their edits, and a first load in its own."""
     is_repeated = writes[key].is_duplicated()
     last = []
-    for _, own in writes.filter(is_repeated).rows_by_key(key, named=True, include_key=True).items():
-        times = [edited_at(write["row"]) for write in own] if edited_at else [None]
-        in_order = [own[place] for place in sorted(range(len(own)), key=times.__getitem__)] if all(times) else own  # type: ignore[arg-type]
-        document = in_order[0]
-        for write in in_order[1:]:
-            document = _after(document, write)
-        last.append(document)
+    for own in writes.filter(is_repeated).rows_by_key(key, named=True, include_key=True).values():
+        running = _last_of(_by_edit_time(own, edited_at))
+        loaded = _last_of(own) if has_one_input else running
+        if running["document"] is not None and loaded["document"] is None:
+            running = running | {"may_be_absent": True}
+        last.append(running)
     return pl.concat([writes.filter(~is_repeated), pl.DataFrame(last, schema=writes.schema)], rechunk=False)

@@ -21,7 +21,7 @@ class CutoffEvidence:
     given: float | None
     diagnosis: Diagnosis | None
     probe: Probe | None
-    wait_timeout: int | None  # the server's own
+    wait_timeout: float | None  # the server's own
 
 
 def _to_the_database(known: CutoffEvidence) -> list[Connection]:
@@ -36,7 +36,7 @@ def _measured(known: CutoffEvidence) -> tuple[float, float] | None:
     if probe := known.probe:
         low, high = probe.cutoff_seconds
         if high and probe.cut_by == "database":
-            intervals.append((probe.wait_timeout, probe.wait_timeout))
+            intervals.append((probe.wait_timeout or high, probe.wait_timeout or high))
         elif high:
             intervals.append((low or 0, high))
     if not intervals:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from idlegap.analysis.audit.clock import CLOCK_SKEW, epoch_clock, next_change
 from idlegap.model.edit_times import EditColumn
 from idlegap.model.sync.facts import Facts
+from idlegap.model.sync.margins import moment_of
 from idlegap.model.sync.sync import Poller
 
 MARGIN_SECONDS = 60
@@ -16,6 +17,7 @@ _A_MINUTE_BEFORE = {
     "oracle": "{} - INTERVAL '1' MINUTE",
     "tsql": "DATEADD(minute, -1, {})",
 }
+_IN_SECONDS = {"mysql": "UNIX_TIMESTAMP()", "postgres": "EXTRACT(EPOCH FROM NOW())"}
 _IN_UTC = {"mysql": "UTC_TIMESTAMP()", "tsql": "SYSUTCDATETIME()", "oracle": "SYS_EXTRACT_UTC(SYSTIMESTAMP)"}
 
 
@@ -24,6 +26,8 @@ def holds_numbers(column: EditColumn) -> bool:
 
 
 def _in_zone(zone: ZoneInfo, dialect: str, facts: Facts) -> str | None:
+    if dialect == "postgres":
+        return f"(NOW() AT TIME ZONE '{zone.key}')" if facts.watched else None  # a timestamptz would need none
     now = datetime.now(UTC)
     offset, is_fixed = now.astimezone(zone).utcoffset(), next_change(zone, now) is None
     if is_fixed and not offset:
@@ -38,12 +42,19 @@ def _in_zone(zone: ZoneInfo, dialect: str, facts: Facts) -> str | None:
     return "NOW()" if is_the_servers else None
 
 
-def _of_column(column: EditColumn, zone: ZoneInfo | None, facts: Facts) -> str | None:
+def _of_column(column: EditColumn, zone: ZoneInfo | None, dialect: str, facts: Facts) -> str | None:
     if column.declared.startswith("timestamp"):
         return "NOW()"
     if not column.declared.startswith("datetime"):
         return None
-    newest = max(map(datetime.fromisoformat, column.newest.values()), default=datetime(1970, 1, 2))
+    try:
+        newest = max(map(datetime.fromisoformat, column.newest.values()), default=datetime(1970, 1, 2))
+    except ValueError:  # such as PostgreSQL's infinity
+        return None
+    if dialect == "postgres":  # there, the zone of NOW() is the one that Logstash's driver sets
+        return (
+            _in_zone(zone, dialect, facts) if zone and newest.replace(tzinfo=zone) <= column.now + CLOCK_SKEW else None
+        )
     age_by_server = column.now - newest.replace(tzinfo=timezone(column.session_offset))
     is_the_servers = column.is_stamped_by_server or -CLOCK_SKEW <= age_by_server <= JUST_EDITED
     if zone is None:
@@ -56,10 +67,11 @@ def _of_column(column: EditColumn, zone: ZoneInfo | None, facts: Facts) -> str |
 def _as_a_count(poller: Poller, facts: Facts) -> str | None:
     clocks = {epoch_clock(column) for column in facts.watched}
     clock = clocks.pop() if len(clocks) == 1 else None
-    if poller.dialect != "mysql" or clock is None or isinstance(clock, str):
+    seconds = _IN_SECONDS.get(poller.dialect)
+    if seconds is None or clock is None or isinstance(clock, str):
         return None
     ticks = clock.ticks_per_second
-    return f"UNIX_TIMESTAMP(){f' * {ticks}' * (ticks > 1)} - {MARGIN_SECONDS * ticks}"
+    return f"{seconds}{f' * {ticks}' * (ticks > 1)} - {MARGIN_SECONDS * ticks}"
 
 
 def a_minute_ago(poller: Poller, facts: Facts, stated_zone: str | None, is_a_count: bool) -> str | None:
@@ -67,10 +79,12 @@ def a_minute_ago(poller: Poller, facts: Facts, stated_zone: str | None, is_a_cou
     if is_a_count or any(map(holds_numbers, facts.watched)):
         return _as_a_count(poller, facts)
     zone = ZoneInfo(stated_zone) if stated_zone else None
-    if poller.polling and poller.polling.present:
-        present: str | None = poller.polling.present.sql(poller.dialect).replace("CURRENT_TIMESTAMP()", "NOW()")
+    if poller.polling and (own := poller.polling.present):
+        present: str | None = own.sql(poller.dialect).replace("CURRENT_TIMESTAMP()", "NOW()")
+        if moment_of(own, poller.dialect).seconds < 0:  # another part of the statement has its margin already
+            return present
     elif facts.watched and facts.watched[0].declared:
-        answers = {_of_column(column, zone, facts) for column in facts.watched}
+        answers = {_of_column(column, zone, poller.dialect, facts) for column in facts.watched}
         present = answers.pop() if len(answers) == 1 else None
     else:
         present = _in_zone(zone, poller.dialect, facts) if zone else None

@@ -33,6 +33,8 @@ _OUTLINES: dict[Rule, str] = {
     "no_document_id": '# document_id => "%{<the key>}"',
     "margin_in_clock_mode": f"# use_column_value => true\n{_TRACKING}",
     "id_only_watermark": f"{_TRACKING}\n# WHERE <the edit time> > :sql_last_value ORDER BY <the edit time>",
+    "limit_in_clock_mode": "# remove the LIMIT, and set jdbc_fetch_size instead",
+    "mismatched_watermark": f"{_TRACKING}\n# WHERE <the edit time> > :sql_last_value",
     "untracked_column": _TRACKING,
     "wrong_tracking_type": '# tracking_column_type => "<timestamp or numeric>"',
     "unordered_aggregate": "# ORDER BY <the product's edit time>, <the task's id>",

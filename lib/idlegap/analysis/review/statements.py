@@ -5,13 +5,16 @@ from sqlglot.errors import SqlglotError
 
 from idlegap.analysis.review.mends import Mend, Subject, asks, indent_at, inserted, line_after, newline_of
 from idlegap.model.pipeline import plugins
-from idlegap.model.sync.clauses import Part, comparisons_in, has_bare_or, outer_clauses
+from idlegap.model.sync.clauses import Part, comparisons_in, has_bare_or, outer_clauses, sql_of
 from idlegap.model.sync.margins import watermark_tests
+from idlegap.model.sync.polling import counts_before_sorting
 from idlegap.model.sync.sync import Poller
 
 
 def without_unix_time(value: exp.Expr) -> exp.Expr:
     """The date inside UNIX_TIMESTAMP(...), which keeps the same order and can use an index."""
+    if isinstance(value, exp.Extract) and value.name.upper() == "EPOCH":
+        return value.expression  # type: ignore[no-any-return]
     is_wrapped = value.sql("mysql").upper().startswith("UNIX_TIMESTAMP(") and len(list(value.iter_expressions())) == 1
     return next(value.iter_expressions()) if is_wrapped else value
 
@@ -26,7 +29,7 @@ class Editor:
             self.clauses = {}
 
     def sql(self, value: exp.Expr) -> str:
-        return value.sql(self.poller.dialect, comments=False)
+        return sql_of(value, self.poller.dialect)
 
     def _insert(self, shown: str, *insertions: tuple[int, str]) -> Mend:
         span, quote = self.setting.span, self.setting.quote
@@ -45,6 +48,23 @@ class Editor:
         where = self.query.args.get("where") if isinstance(self.query, exp.Select) else None
         tests = watermark_tests(self.query, self.poller.dialect) if self.query else []
         return bool(where) and all(test.find_ancestor(exp.Where, exp.Select) is where for test, _ in tests)
+
+    def with_margin(self, time: str, bound: str) -> Mend:
+        """Beside an OR, a row may pass with no such time, and must still pass."""
+        tests = watermark_tests(self.query, self.poller.dialect) if self.query else []
+        is_an_alternative = any(isinstance(test.find_ancestor(exp.Or, exp.Select), exp.Or) for test, _ in tests)
+        return self.and_where(f"({time} < {bound} OR {time} IS NULL)" if is_an_alternative else f"{time} < {bound}")
+
+    @property
+    def _takes_no_order(self) -> bool:
+        """DISTINCT ON fixes the order, ROWNUM counts before it, and SQL Server refuses one inside Logstash's paging."""
+        distinct = self.query.args.get("distinct") if self.query else None
+        is_paged = self.poller.dialect == "tsql" and self.poller.plugin.is_on("jdbc_paging_enabled")
+        return (
+            bool(distinct and distinct.args.get("on"))
+            or is_paged
+            or bool(self.query and counts_before_sorting(self.query))
+        )
 
     def and_where(self, condition: str) -> Mend:
         where = self.clauses.get("where")
@@ -79,9 +99,14 @@ class Editor:
     def order_by(self, terms: list[str]) -> Mend:
         """These go first, and any order that is there follows them."""
         listed = ", ".join(terms)
+        if self._takes_no_order:
+            return asks("mend_the_statement")
         if order := self.clauses.get("order"):
             given = [term.strip().lower() for term in self.text[order.body : order.end].split(",")]
             new = ", ".join(term for term in terms if term.lower() not in given[:1])
+            is_repeated = any(term.lower() == later.split(" ")[0] for term in terms for later in given[1:])
+            if not new or (is_repeated and self.poller.dialect == "tsql"):
+                return asks("mend_the_statement")
             if given[:1] == [terms[0].lower()]:
                 first_end = self.text.lower().index(given[0], order.body) + len(given[0])
                 return self._insert(f"ORDER BY {listed}", (first_end, f", {new}"))

@@ -12,10 +12,11 @@ from idlegap.analysis.review.present import a_minute_ago, holds_numbers
 from idlegap.analysis.review.rows import field_names, task_columns
 from idlegap.analysis.review.statements import Editor, without_unix_time
 from idlegap.model.findings.review import Rule
-from idlegap.model.sync.lineage import tables_behind
+from idlegap.model.sync.lineage import joined_in, selected_as, sources_of, tables_behind
 from idlegap.model.sync.outputs import key_columns
 from idlegap.model.sync.polling import Polling, is_same_value, ordered_by
 from idlegap.model.sync.sync import Poller
+from idlegap.model.sync.whole import without_batches
 
 ADDED_COLUMN = "watermark_value"
 _RULES: tuple[Rule, ...] = (
@@ -64,6 +65,16 @@ class _Watermark:
         terms = [self.editor.sql(value) for value in (tracked, *self.tasks)]
         if not (isinstance(query, exp.Select) and isinstance(tracked, exp.Column) and tracked.parent_select is query):
             terms[0] = self.polling.column if self.polling.tracks_column else terms[0]
+        elif (
+            not tracked.table
+            and (namesake := selected_as(query, tracked.name))
+            and not is_same_value(namesake, tracked)
+        ):
+            # In an ORDER BY, a bare name is the selected value's, not the table's column.
+            owners = joined_in(query)
+            if len(owners) != 1:
+                return asks("mend_the_statement")
+            terms[0] = f"{owners[0].alias_or_name}.{terms[0]}"
         return self.editor.order_by(terms)
 
     def tracking(self) -> Mend:
@@ -92,7 +103,11 @@ class _Watermark:
         compared = self.polling.compared
         value = compared[0] if len({value.sql() for value in compared}) == 1 else self.polling.tracked
         date = without_unix_time(value)
-        is_date = date is not value or self.holds == "date" or "FROM_UNIXTIME" in str(self.poller.statement).upper()
+        is_date = (
+            date is not value
+            or self.holds == "date"
+            or bool(re.search("(?i)FROM_UNIXTIME|TO_TIMESTAMP", str(self.poller.statement)))
+        )
         if not is_date and self.holds == "time":
             return asks("date_or_number")
         stated = self.subject.database_zone or self.poller.zone
@@ -103,7 +118,7 @@ class _Watermark:
             return self.editor.after_each_test(bound)
         if date.find(exp.AggFunc) or date.parent_select is not self.poller.query:
             return asks("mend_the_statement")
-        return self.editor.and_where(f"{self.editor.sql(date)} < {bound}")
+        return self.editor.with_margin(self.editor.sql(date), bound)
 
     def untracked(self) -> Mend | None:
         given, is_lower_case = self.plugin.get("tracking_column"), not self.plugin.is_off("lowercase_column_names")
@@ -126,6 +141,20 @@ class _Watermark:
         mend = self._set("tracking_column_type", "timestamp") + Mend(reloads=True)
         return mend if self.polling.is_ordered else mend + self.order(self.polling.tracked)
 
+    def _reads_in_batches(self) -> bool:
+        """Explicit paging reads every page in one poll."""
+        statement = str(self.poller.statement)
+        return ":size" not in statement and without_batches(statement, self.poller.dialect) != statement
+
+    def _tracks_another_column(self) -> bool:
+        is_selected = self.polling.tracked.parent is not None or (self.poller.query and self.poller.query.is_star)
+        tracked = {name.lower() for _, name in sources_of(self.polling.tracked)}
+        compared = {name.lower() for _, name in self.polling.watched}
+        is_an_alias = self.polling.column.lower() in compared
+        return bool(
+            is_selected and tracked and compared and not (tracked & compared or is_an_alias or self.untracked())
+        )
+
     def notes(self) -> Iterator[Note]:
         polling, plugin = self.polling, self.plugin
         if self.holds != "counter" and not (polling.margin_seconds or polling.look_back_seconds):
@@ -138,7 +167,11 @@ class _Watermark:
         if not polling.tracks_column:
             if polling.margin_seconds > polling.look_back_seconds:
                 yield Fault("margin_in_clock_mode", plugin, "statement", self.by_column())
+            if self._reads_in_batches():
+                yield Fault("limit_in_clock_mode", plugin, "statement", asks("mend_the_statement"))
             return
+        if self._tracks_another_column():
+            yield Fault("mismatched_watermark", plugin, "tracking_column", asks("which_column"))
         if (mend := self.untracked()) is not None:
             yield Fault("untracked_column", plugin, "tracking_column", mend, str(plugin.get("tracking_column", "")))
         if not polling.is_ordered:

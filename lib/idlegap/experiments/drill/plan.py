@@ -1,19 +1,17 @@
 """What a drill will do. Nothing here writes."""
 
+import math
 from contextlib import closing
 from dataclasses import dataclass
 
-from sqlglot import exp, parse_one
-from sqlglot.errors import SqlglotError
-
-from idlegap.experiments.probe import server_state
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.sync.drivers import SEQUEL_WAIT_TIMEOUT, own_wait_timeout
 from idlegap.model.sync.sync import DEFAULT_CACHE_SECONDS, Sync
-from idlegap.sources.database.address import Address
+from idlegap.sources.database.engines import EDITOR_PASSWORD, READER_PASSWORD, dialect_of, server_at
 from idlegap.sources.database.queries import Queries, is_statement
-from idlegap.sources.database.statement import literal, tokens_of
+from idlegap.sources.database.session import Server
+from idlegap.sources.database.statement import tokens_of
 from idlegap.sources.files import read_text
 from idlegap.sources.index.client import SearchIndex
 from idlegap.sources.index.documents import is_live
@@ -27,12 +25,13 @@ class Plan:
     """What a drill will do, to be shown before it does it."""
 
     case: Case
-    address: Address
+    server: Server
     index: str
     index_name: str
     statement: str
     key: str
-    wait_timeout: int
+    servers_limit: float | None
+    wait_timeout: int  # the lookups' own; 0 if nothing but the network cuts them
     idle_seconds: float
     wait_seconds: float
     cache_seconds: float
@@ -58,32 +57,15 @@ def _log_case(case: Case, is_own_database: bool) -> Case | None:
     return found
 
 
-def _refuse_what_cannot_be_undone(statement: str, case: Case) -> None:
+def _refuse_what_cannot_be_undone(statement: str, case: Case, server: Server) -> None:
     """A table without transactions keeps whatever a statement changed, so there its rows are counted first."""
-    try:
-        update = parse_one(statement, read="mysql")
-    except SqlglotError:
-        return  # the server will say what is wrong with it
-    if not isinstance(update, exp.Update):
-        return
-    names = ", ".join(literal(table.name, is_number=False) for table in update.this.find_all(exp.Table))
-    schemas = ", ".join(
-        literal(table.db, False) if table.db else "DATABASE()" for table in update.this.find_all(exp.Table)
-    )
-    without_transactions = (
-        "SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine) "
-        f"WHERE transactions <> 'YES' AND table_schema IN ({schemas}) AND table_name IN ({names})"
-    )
-    clauses = (update.this, update.args.get("where"), update.args.get("limit"))
-    matching = "SELECT 1 FROM " + " ".join(clause.sql("mysql") for clause in clauses if clause)
-    with Queries(case) as queries:
-        if queries.session.rows(without_transactions, "the drill's statement"):
-            count = int(queries.session.rows(f"SELECT COUNT(*) FROM ({matching}) AS q", "the drill's statement")[0][0])
-            if count != 1:
-                raise IdlegapError(
-                    f"The drill's statement matches {count} rows, and its table cannot roll that back, so it was not "
-                    "run. It must change one."
-                )
+    with Queries(case, server) as queries:
+        count = server.rows_beyond_undoing(statement, queries.session)
+    if count not in (None, 1):
+        raise IdlegapError(
+            f"The drill's statement matches {count} rows, and its table cannot roll that back, so it was not run. It "
+            "must change one."
+        )
 
 
 def _cache_seconds(sync: Sync) -> float:
@@ -95,10 +77,15 @@ def _cache_seconds(sync: Sync) -> float:
     return max([DEFAULT_CACHE_SECONDS, *(lookup.cache_seconds or 0 for lookup in sync.lookups)]) + 0.5
 
 
-def _wait_timeout(sync: Sync, address: Address, idle_seconds: float | None) -> int:
+def _wait_timeout(sync: Sync, server: Server, servers: float, idle_seconds: float | None) -> int:
     """The one that the lookups' connections really have. The longest counts, so that every one is cut."""
-    servers = server_state(address)["wait_timeout"]
-    limit = int(max((own_wait_timeout(lookup.plugin) or servers for lookup in sync.lookups), default=servers))
+    longest = max((own_wait_timeout(lookup.plugin) or servers for lookup in sync.lookups), default=servers)
+    limit = 0 if longest == math.inf else math.ceil(longest)
+    if not (limit or idle_seconds):
+        raise IdlegapError(
+            f"{server}: it closes no idle connection, so no drill can fail by it. To test the network's limit, give "
+            f"--idle. For a short drill, run this on staging and restart the copier: {server.setting_limit(30)}"
+        )
     if limit == SEQUEL_WAIT_TIMEOUT and not idle_seconds:
         raise IdlegapError(
             "For a jdbc:mysql: URL, Logstash sets wait_timeout to 25 days, whatever the server's, so no short drill "
@@ -118,24 +105,28 @@ def plan_drill(case: Case) -> Plan:
             "A drill needs --statement and --key, a database and an index: as options, or under [drill]."
         )
     statement = read_text(case.path(settings.statement)) if is_statement(settings.statement) else settings.statement
-    tokens = tokens_of(statement, "the drill's statement", "mysql")
-    if tokens[0].text.upper() not in ("UPDATE", "CALL") or any(one.token_type.name == "SEMICOLON" for one in tokens):
+    tokens = tokens_of(statement, "the drill's statement", dialect_of(url))
+    if tokens[0].text.upper() not in ("UPDATE", "CALL") or any(
+        token.token_type.name == "SEMICOLON" for token in tokens
+    ):
         raise IdlegapError("The drill's statement must be one UPDATE or CALL that edits one product.")
-    address, name = Address.parse(url), index
+    server, name = server_at(url, (EDITOR_PASSWORD, READER_PASSWORD)), index
     if is_live(index, case):
         with closing(SearchIndex(index, case)) as client:
             name = client.name
-    limit = _wait_timeout(sync, address, settings.idle_seconds)
+    servers_limit = server.state().idle_limit
+    limit = _wait_timeout(sync, server, servers_limit or 0, settings.idle_seconds)
     idle, wait = settings.idle_seconds or round(limit * 1.1 + 2), settings.wait_seconds or case.catalog.lag_seconds
     # The case's label is its own database's, which the drill may not be using.
     is_own_database = case.database.url in (None, url)
     environment = settings.environment or (case.environment if is_own_database else "")
     staged = case.changed(database={"url": url}).model_copy(update={"environment": environment})
     statement = statement[: tokens[-1].end + 1]
-    _refuse_what_cannot_be_undone(statement, staged)
+    _refuse_what_cannot_be_undone(statement, staged, server)
     return Plan(
         case=staged,
-        address=address,
+        server=server,
+        servers_limit=servers_limit,
         index=index,
         index_name=name,
         statement=statement,

@@ -6,14 +6,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
-import pymysql
 import xxhash
 
 from idlegap.analysis.audit.judge import Judge
 from idlegap.analysis.witness import KEPT_SECONDS, USE_SLACK_SECONDS, witnessed
 from idlegap.experiments.drill.plan import Plan
 from idlegap.experiments.drill.watch import ConnectionWatch
-from idlegap.experiments.probe import server_state
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.experiments import Arrival, Drill, Outcome, Step, VoidBecause
 from idlegap.model.observations import Evidence
@@ -25,7 +23,6 @@ from idlegap.sources.index.client import SearchIndex
 from idlegap.sources.index.documents import is_live, read_documents
 from idlegap.sources.logs.reader import read_logs
 
-NOT_ROLLED_BACK = 1196
 LOOK_EVERY = 0.25
 
 
@@ -42,11 +39,7 @@ class _Run:
         plan = self.plan
         if is_live(plan.index, self.case):
             with closing(SearchIndex(plan.index, self.case)) as index:
-                found = [
-                    bytes(hit.source)
-                    for hits, _ in index.pages({"query": {"ids": {"values": [plan.key]}}})
-                    for hit in hits
-                ]
+                found = [bytes(hit.source) for hit in index.with_id(plan.key)]
         else:
             found = read_documents(plan.index, self.case).frame.filter(pl.col("id") == plan.key)["source"].to_list()
         if len(found) != 1:
@@ -58,7 +51,7 @@ class _Run:
     def everything_else(self) -> list[Any]:
         """Changes if any other product is edited. The table counts too, since a guard hides edits from the index."""
         documents = read_documents(self.plan.index, self.case).frame.filter(pl.col("id") != self.plan.key)
-        with Queries(self.case) as queries:
+        with Queries(self.case, self.plan.server) as queries:
             tables = [queries.table(one) for one in self.case.catalog.products if is_statement(one)]
         key = self.case.catalog.key
         rows = (
@@ -74,7 +67,7 @@ class _Run:
     def edit(self) -> Arrival:
         before = after = self.document()
         written = time.monotonic()
-        self._write()
+        self.plan.server.edit(self.plan.statement, self.case.database.timeout_seconds)
         self._note("edit")
         arrival: Arrival = "absent"
         # An edit that the guard dropped leaves a failure in the cache. While that expires, a slow edit may arrive.
@@ -100,23 +93,6 @@ class _Run:
         newly_tagged = self.judge.has_failure_tag(after) and not self.judge.has_failure_tag(before)
         return not newly_tagged and all(self.judge.items(field_of(after, field)) for field in self.fields)
 
-    def _write(self) -> None:
-        try:
-            with self.plan.address.connect(self.case.database.timeout_seconds) as connection:
-                connection.begin()
-                changed = connection.query(self.plan.statement)
-                if changed != 1 and self.plan.statement.lstrip()[:4].upper() != "CALL":
-                    connection.rollback()
-                    stays = any(code == NOT_ROLLED_BACK for _, code, _ in connection.show_warnings())
-                    undone = "and its table cannot roll that back" if stays else "so it was rolled back"
-                    raise IdlegapError(
-                        f"The drill's statement changed {changed} rows, {undone}. It must change one, every time: "
-                        "UPDATE products SET updated_at = NOW(6) WHERE id = ..."
-                    )
-                connection.commit()
-        except pymysql.MySQLError as error:
-            raise IdlegapError(f"{self.plan.address}: the drill's statement failed: {error.args[-1]}.") from None
-
     def warm_up(self) -> None:
         """Only a connection that is known to be open can be left idle. The first edit may meet an old, dead one."""
         if self.edit() != "complete" and self.edit_again() != "complete":
@@ -135,13 +111,13 @@ def _wait_until(deadline: float, total_seconds: float) -> None:
 
 def run_drill(plan: Plan) -> Drill:
     run, started = _Run(plan), datetime.now(UTC)
-    with ConnectionWatch(plan.address) as watch:
+    with ConnectionWatch(plan.server) as watch:
         run.warm_up()
         quiet_until = time.monotonic() + plan.quiet_seconds
         log_before_wait = run.read_log()
-        state, own, others = server_state(plan.address), run.document(), run.everything_else()
+        state, own, others = plan.server.state(), run.document(), run.everything_else()
         _wait_until(quiet_until, plan.quiet_seconds)
-        woken, later = run.document() != own, server_state(plan.address)
+        woken, later = run.document() != own, plan.server.state()
         log_after_wait = run.read_log()
         first = run.edit()
         log_after_edit = run.read_log()
@@ -160,7 +136,7 @@ def run_drill(plan: Plan) -> Drill:
     faults: dict[VoidBecause, bool] = {
         "copier_restarted": seen.restarted,
         "other_edits": woken,
-        "timeout_changed": later["wait_timeout"] != plan.wait_timeout,
+        "timeout_changed": later.idle_limit != plan.servers_limit,
         "nothing_arrived": first == second == "absent",
     }
     void = next((name for name, holds in faults.items() if holds), None)
@@ -168,7 +144,7 @@ def run_drill(plan: Plan) -> Drill:
     return Drill(
         time=started,
         environment=plan.case.environment,
-        target=xxhash.xxh3_64_hexdigest(f"{plan.address} {plan.index_name}".encode()),
+        target=xxhash.xxh3_64_hexdigest(f"{plan.server} {plan.index_name}".encode()),
         key=plan.key,
         wait_timeout=plan.wait_timeout,
         idle_seconds=plan.idle_seconds,
@@ -176,7 +152,7 @@ def run_drill(plan: Plan) -> Drill:
         second_edit=second,
         outcome=outcome,
         void_because=void,
-        server_closed_a_connection=later["aborted_clients"] > state["aborted_clients"],
+        server_closed_a_connection=(later.closes or 0) > (state.closes or 0),
         steps=tuple(run.steps),
         lookup_ran=seen.lookup_ran,
         kept_running=seen.kept_running,

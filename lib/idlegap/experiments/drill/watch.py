@@ -1,27 +1,22 @@
 """Watches the copier's connections from the server's side while a drill runs."""
 
-import re
 import threading
 import time
 from contextlib import suppress
 from typing import Self
 
-import pymysql
-
 from idlegap.model.errors import IdlegapError
 from idlegap.model.sightings import SeenConnection
-from idlegap.sources.database.address import Address
+from idlegap.sources.database.session import Server
 
 SAMPLE_SECONDS = 0.25
-ANSWER_SECONDS = 15
-_CONNECTIONS = "SELECT id, user, command, time FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
 
 
 class ConnectionWatch:
-    """Samples the server's list of connections. Without the PROCESS privilege, that holds only our own account's."""
+    """Samples the server's list of connections. Without a privilege, that holds only our own account's."""
 
-    def __init__(self, address: Address) -> None:
-        self.address = address
+    def __init__(self, server: Server) -> None:
+        self.server = server
         self.seen: dict[int, SeenConnection] = {}
         self.is_unbroken = self.sees_all = False
         self._stop = threading.Event()
@@ -37,20 +32,12 @@ class ConnectionWatch:
 
     def _watch(self) -> None:
         # A watch that breaks off has seen nothing, and the drill's result then says what to supply.
-        with (
-            suppress(IdlegapError, pymysql.MySQLError),
-            self.address.connect(ANSWER_SECONDS) as connection,
-            connection.cursor() as cursor,
-        ):
-            cursor.execute("SHOW GRANTS")
-            grants = " ".join(grant for (grant,) in cursor.fetchall())
+        with suppress(IdlegapError), self.server.connection_list() as connections:
             while not self._stop.wait(SAMPLE_SECONDS):
-                cursor.execute(_CONNECTIONS)
-                now = time.monotonic()
-                for number, user, command, seconds in cursor.fetchall():
-                    self._note(number, user, now, idle_seconds=seconds if command == "Sleep" else 0)
-            self.is_unbroken = True
-            self.sees_all = bool(re.search(r"GRANT (?:ALL PRIVILEGES|[A-Z_, ]*\bPROCESS\b[A-Z_, ]*) ON \*\.\*", grants))
+                sample, now = connections.sample(), time.monotonic()
+                for connection in sample:
+                    self._note(connection.number, connection.user, now, connection.idle_seconds)
+            self.is_unbroken, self.sees_all = True, connections.has_every_account
 
     def _note(self, number: int, user: str, now: float, idle_seconds: int) -> None:
         seen = self.seen.setdefault(number, SeenConnection(user, now, now, []))

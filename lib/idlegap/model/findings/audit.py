@@ -15,7 +15,7 @@ Reason = Literal[
 ]  # fmt: skip
 Blindness = Literal["no_catalogue", "no_variants", "no_edit_times", "no_read_time"]
 # Why no statement can be given that makes the poller copy products again.
-NoPlan = Literal["no_database", "no_table", "unknown_type", "unknown_zone", "ahead", "error"]
+NoPlan = Literal["no_database", "no_table", "not_an_edit_time", "unknown_type", "unknown_zone", "ahead", "error"]
 WhyLeft = Literal["no_plan", "duplicated", "filtered_out", "foreign", "not_confirmed"]
 
 

@@ -43,9 +43,11 @@ Doubt = Literal[
     # watermark
     "no_changes",
     "lag_is_a_floor",
+    "changes_unread",
     "poller_unknown",
     # experiments
     "longer_idle",
+    "not_probed",
     "void_trial",
     "lookup_not_seen",
     "restart_not_seen",
@@ -65,6 +67,7 @@ Remark = Literal[
     "statement_not_tried",
     "reasons_unknown",
     "rows_passed_over",
+    "clock_not_moved",
 ]
 
 

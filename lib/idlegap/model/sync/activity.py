@@ -30,3 +30,8 @@ def leaves_out_only_the_inactive(poller: Poller) -> bool:
     names = {column.name.lower() for column in where.find_all(exp.Column)} - watched if where else set()
     names |= set(_fields_that_drop(poller.pipeline.filters)) - {"tags"}
     return bool(names) and all(map(_STATUS.search, names))
+
+
+def may_drop_to_protect(poller: Poller) -> bool:
+    """A drop on anything but a status may be a guard, which is there to keep the last good document."""
+    return not all(map(_STATUS.search, set(_fields_that_drop(poller.pipeline.filters)) - {"tags"}))

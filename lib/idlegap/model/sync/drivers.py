@@ -1,11 +1,13 @@
 """What each JDBC driver calls things, and in which units."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import unquote
 
 from idlegap.model.pipeline import Plugin
+from idlegap.model.units import POSTGRES_UNITS, seconds_in
 
 SEQUEL_WAIT_TIMEOUT = 2147483  # seconds; Sequel sets it on every connection to a jdbc:mysql: URL
 
@@ -67,11 +69,12 @@ def is_overridden_by_sequel(plugin: Plugin) -> bool:
 
 
 def own_wait_timeout(plugin: Plugin) -> float | None:
-    """The wait_timeout that this connection sets for itself, over the server's."""
+    """The idle limit that this connection sets for itself, over the server's. It is infinite if that is turned off."""
     if is_overridden_by_sequel(plugin):
         given = str(sequel_options(plugin).get("timeout", ""))
         return float(given) if given.isdecimal() else SEQUEL_WAIT_TIMEOUT
-    found = re.search(
-        r"(?i)\bwait_timeout ?= ?(\d+)", unquote(f"{url_of(plugin)} {plugin.get('connectioninitsql', '')}")
-    )
+    asked = unquote(f"{url_of(plugin)} {plugin.get('connectioninitsql', '')}")
+    if found := re.search(r"(?i)\bidle_session_timeout ?(?:=|TO) ?'?(\d+ ?(?:ms|s|min|h|d)?)", asked):
+        return seconds_in(found[1], POSTGRES_UNITS) or math.inf
+    found = re.search(r"(?i)\bwait_timeout ?= ?(\d+)", asked)
     return float(found[1]) if found else None

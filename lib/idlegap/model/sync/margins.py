@@ -121,6 +121,11 @@ def required_with(test: exp.Expr) -> Iterator[Bound]:
         if isinstance(node, exp.And | exp.Paren):
             for part in node.iter_expressions():
                 yield from conjuncts(part)
+        # A row with no time has no transaction to wait for.
+        if isinstance(node, exp.Or) and any(
+            node.right == exp.Is(this=low, expression=exp.Null()) for low, _ in bounds_of(node.left.copy())
+        ):
+            yield from bounds_of(node.left)
         yield from bounds_of(node)
 
     node: exp.Expr | None = test

@@ -112,9 +112,16 @@ def is_same_value(first: exp.Expr, second: exp.Expr) -> bool:
     return first == second
 
 
+def counts_before_sorting(query: exp.Query) -> bool:
+    """Oracle's ROWNUM picks its rows first, and only those are then sorted."""
+    where = query.args.get("where")
+    has_sorted_source = any(inner is not query and inner.args.get("order") for inner in query.find_all(exp.Select))
+    return bool(where and re.search(r"(?i)\bROWNUM\b", where.sql())) and not has_sorted_source
+
+
 def _is_ordered(query: exp.Query, column: str, tracked: exp.Expr) -> bool:
     order = ordered_by(query)
-    if not order or query.args["order"].expressions[0].args.get("desc"):
+    if not order or counts_before_sorting(query) or query.args["order"].expressions[0].args.get("desc"):
         return False
     # UNIX_TIMESTAMP(x) runs in the order of x. The later of two columns runs in the order of neither.
     sources = list(tracked.find_all(exp.Column))

@@ -9,6 +9,7 @@ from zoneinfo import available_timezones
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from idlegap.model.findings.review import Obstacle
 from idlegap.model.pipeline import INDEXES, VARIABLE, Pipeline, Plugin, plugins
@@ -51,7 +52,10 @@ class Reader:
         except (SqlglotError, RecursionError):
             return None
         statements = [part for part in parts if part and not isinstance(part, exp.Semicolon)]  # that holds a comment
-        return statements[0] if len(statements) == 1 and isinstance(statements[0], exp.Query) else None
+        if len(statements) != 1 or not isinstance(statements[0], exp.Query):
+            return None
+        # To PostgreSQL, Products is "products" and not "Products".
+        return normalize_identifiers(statements[0], "postgres") if self.dialect == "postgres" else statements[0]
 
     @property
     def tables(self) -> list[str]:

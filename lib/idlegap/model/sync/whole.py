@@ -4,7 +4,7 @@ import re
 
 from sqlglot import exp
 
-from idlegap.model.sync.clauses import Part, clauses_around, comparisons_in, outer_clauses
+from idlegap.model.sync.clauses import Part, clauses_around, comparisons_in, outer_clauses, sql_of
 from idlegap.model.sync.margins import NOW, WATERMARK, Bound, bounds_of, is_age_test, moment_of
 
 ALL_ROWS = 2**63 - 1
@@ -56,7 +56,7 @@ def without_delays(statement: str, dialect: str) -> str:
         bounds = bounds_of(test)
         kept = [bound for bound in bounds if not _only_delays(bound, watched, dialect)]
         if len(kept) < len(bounds) and part.end <= changed_from:
-            rest = " AND ".join(f"{high.sql(dialect)} >= {low.sql(dialect)}" for low, high in kept) or "1 = 1"
+            rest = " AND ".join(f"{sql_of(high, dialect)} >= {sql_of(low, dialect)}" for low, high in kept) or "1 = 1"
             statement, changed_from = f"{statement[: part.start]}{rest}{statement[part.end :]}", part.start
     return statement
 

@@ -10,17 +10,12 @@ from idlegap.model.sync.facts import Facts
 from idlegap.model.sync.lineage import plain_source, selected_as
 from idlegap.model.sync.sync import Lookup, Poller, Reader
 from idlegap.model.sync.whole import without_batches
-from idlegap.sources.database.address import Address
 from idlegap.sources.database.lookups import statement_of
-from idlegap.sources.database.mariadb import RefusedError
 from idlegap.sources.database.origin import Origin, edit_column
 from idlegap.sources.database.polls import refuse_if_unusable, start_of, whole_statement
 from idlegap.sources.database.queries import Queries
-from idlegap.sources.database.statement import Statement, literal, quoted_name
-
-# Syntax, a column that is unknown or ambiguous, a wrong grouping, an unknown alias or function.
-_OF_THE_STATEMENT = (1052, 1054, 1055, 1056, 1064, 1066, 1111, 1140, 1222, 1241, 1248, 1582)
-_NO_SUCH_TABLE = 1146
+from idlegap.sources.database.session import RefusedError
+from idlegap.sources.database.statement import Statement
 
 
 def _sql_of(reader: Reader, queries: Queries) -> str:
@@ -40,10 +35,8 @@ def _sql_of(reader: Reader, queries: Queries) -> str:
 def _is_the_statements_fault(error: IdlegapError, reader: Reader, queries: Queries) -> bool:
     if not isinstance(error, RefusedError):
         return False
-    is_its_database = (Address.parse(str(queries.case.database.url)).database or "").lower() == database_of(
-        reader.plugin
-    )
-    return error.code in _OF_THE_STATEMENT or (error.code == _NO_SUCH_TABLE and is_its_database)
+    is_its_database = ((queries.server and queries.server.database) or "").lower() == database_of(reader.plugin)
+    return error.blame == "statement" or (error.blame == "no_such_table" and is_its_database)
 
 
 def _key(poller: Poller, facts: Facts, sql: str, queries: Queries) -> str | None:
@@ -54,7 +47,9 @@ def _key(poller: Poller, facts: Facts, sql: str, queries: Queries) -> str | None
     for name in facts.columns if len(wanted) == 1 else ():
         owner, column = plain_source(selected_as(poller.query, name)) or (None, "")
         if owner in (table, "") and column.lower() == wanted[0]:
-            counts = f"SELECT COUNT(*) = COUNT(DISTINCT {quoted_name(name)}) FROM ({sql}\n) AS q"
+            counts = (
+                f"SELECT COUNT(*) = COUNT(DISTINCT {session.quoted(facts.columns[name].spelled)}) FROM ({sql}\n) AS q"
+            )
             return name if int(session.rows(counts, poller.plugin.place)[0][0]) else None
     return None
 
@@ -63,17 +58,12 @@ def _watched(poller: Poller, queries: Queries) -> tuple[EditColumn, ...]:
     found = []
     for table, column in poller.polling.watched if poller.polling else ():
         owners = [table] if table else poller.tables  # a bare name in a join is the one table's that has it
-        owner = next((name for name in owners if queries.session.has_column(name, column)), None)
-        if owner is None:
+        spellings = ((owner, queries.session.column_of(owner, column)) for owner in owners)
+        origin = next((Origin(owner, spelled, spelled) for owner, spelled in spellings if spelled), None)
+        if origin is None:
             return ()
-        found.append(edit_column(queries, Origin(owner, column, column)))
+        found.append(edit_column(queries, origin))
     return tuple(found)
-
-
-def _knows_zone_names(queries: Queries) -> bool:
-    zone = literal(queries.case.database_zone.key, is_number=False)
-    sql = f"SELECT CONVERT_TZ('2026-01-01', '+00:00', {zone})"
-    return queries.session.dialect == "mysql" and queries.session.rows(sql, "the time zone")[0][0] is not None
 
 
 def facts_of(reader: Reader, queries: Queries, needs_key: bool) -> Facts:
@@ -88,5 +78,9 @@ def facts_of(reader: Reader, queries: Queries, needs_key: bool) -> Facts:
     if isinstance(reader, Poller):
         with suppress(RefusedError):  # without these, the review asks where it would have known
             facts = replace(facts, key=_key(reader, facts, sql, queries) if needs_key else None)
-            facts = replace(facts, watched=_watched(reader, queries), knows_zone_names=_knows_zone_names(queries))
+            facts = replace(
+                facts,
+                watched=_watched(reader, queries),
+                knows_zone_names=queries.session.knows_zone(queries.case.database_zone.key),
+            )
     return facts

@@ -10,7 +10,7 @@ from idlegap.model.sync.lineage import Source, plain_source, selected_as
 from idlegap.model.sync.sync import Poller
 from idlegap.model.times import NO_TIMES, Times
 from idlegap.sources.database.queries import Queries
-from idlegap.sources.database.statement import literal, quoted_name, quoted_table
+from idlegap.sources.database.statement import literal
 from idlegap.sources.pipelines.following import following, sync_of
 from idlegap.sources.timed_tables import seconds_of
 
@@ -34,11 +34,10 @@ def read_last_edits(case: Case, since: datetime) -> Times:
     with Queries(case) as queries:
         for poller in sync.pollers:
             for table, column in _edit_columns(poller, case):
-                owners = (
-                    name for name in ([table] if table else poller.tables) if queries.session.has_column(name, column)
-                )
-                for owner in owners:
-                    name, source = quoted_name(column), quoted_table(owner)
+                for owner in [table] if table else poller.tables:
+                    if not (spelled := queries.session.column_of(owner, column)):
+                        continue
+                    name, source = queries.session.quoted(spelled), queries.session.quoted_table(owner)
                     (kind,) = queries.session.describe(f"SELECT MAX({name}) FROM {source}", owner).values()
                     bound = int(since.timestamp()) if kind.type == "number" else start
                     frame, _ = queries.read(f"SELECT DISTINCT {name} FROM {source} WHERE {name} >= {bound}", owner)

@@ -47,10 +47,10 @@ def _link_of(query: exp.Expr | None) -> tuple[exp.Column, str] | None:
     return (column, slots[0].name) if isinstance(column, exp.Column) else None
 
 
-def _for_all(statement: Statement, column: exp.Column, parameter: str) -> str:
+def _for_all(statement: Statement, column: exp.Column, parameter: str, clock: dict[str, str]) -> str:
     """The parameter gives way to its own column, which is selected too."""
     name = column.sql(statement.dialect)
-    text = statement.bound({parameter: name, "now": "'now'"})
+    text = statement.bound({parameter: name} | clock)
     end = outer_clauses(text, statement.dialect)["select"].end
     return f"{text[:end]}, {name} AS {LINK}{text[end:]}"
 
@@ -69,7 +69,9 @@ class _AllRows:
             zip(grouped[LINK].to_list(), ("[" + grouped["rows"] + "]").to_list(), strict=True)
         )
         self.is_whole_numbers = link.type == "number" and bool(grouped[LINK].str.contains(r"^-?\d+$").all())
-        self.is_plain_text = link.type == "text" and all(key.isascii() for key in self.rows)
+        self.is_plain_text = (
+            link.declared in ("TEXT", "UUID", "") and link.type == "text" and all(key.isascii() for key in self.rows)
+        )
         self.spellings: dict[str, set[str]] = defaultdict(set)
         for key in self.rows if self.is_plain_text else ():
             self.spellings[_folded(key)].add(key)
@@ -90,15 +92,19 @@ class LookupRows:
         self.statement = statement_of(lookup, queries.session.dialect)
         self.typing = Typing(lookup.plugin, queries.case.database_zone)
         link = _link_of(self.statement.tree()) if products >= FEWEST_FOR_BULK else None
-        self.everything = link and _AllRows(queries, _for_all(self.statement, *link), self.statement.name, self.typing)
+        for_all = link and _for_all(self.statement, *link, queries.session.clock)
+        self.everything = _AllRows(queries, for_all, self.statement.name, self.typing) if for_all else None
         self.columns: dict[str, Column] = self.everything.columns if self.everything else {}  # as far as they were seen
 
     def _literal(self, value: Any) -> str:
         if isinstance(value, list):
             return f"({', '.join(map(self._literal, value)) or 'NULL'})"
         if isinstance(value, str) and _ISO_INSTANT.fullmatch(value):
-            value = f"{datetime.fromisoformat(value).astimezone(self.typing.zone):%Y-%m-%d %H:%M:%S.%f}"
-        text = None if value is None else str(int(value) if isinstance(value, bool) else value)
+            offset = "%z" if self.statement.dialect == "postgres" else ""  # as Sequel writes it
+            value = datetime.fromisoformat(value).astimezone(self.typing.zone).strftime(f"%Y-%m-%d %H:%M:%S.%f{offset}")
+        if isinstance(value, bool):
+            return str(value).upper()
+        text = None if value is None else str(value)
         return literal(text, isinstance(value, int | float | Decimal), self.statement.dialect)
 
     def of(self, values: dict[str, Any]) -> list[Row]:

@@ -1,5 +1,6 @@
 """The table behind a product statement: what a repair must update, and where a key is truly gone."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,7 +13,7 @@ from idlegap.model.edit_times import EditColumn
 from idlegap.model.sync.lineage import UNKNOWN_TABLE, Source, plain_source, selected_as
 from idlegap.model.sync.sync import Poller
 from idlegap.sources.database.queries import Queries
-from idlegap.sources.database.statement import literal, quoted_name, quoted_table
+from idlegap.sources.database.statement import literal
 
 NEWEST_ROWS = 500  # enough to hold edits that were copied on several occasions
 
@@ -24,10 +25,6 @@ class Origin:
     updated_at: str | None
     key_is_number: bool = False
 
-    @property
-    def quoted_table(self) -> str:
-        return quoted_table(self.table)
-
 
 def find_origin(queries: Queries, poller: Poller, key: str, some_keys: Sequence[str]) -> Origin | None:
     """The base table in which each of these products is one row, if the statement or `case.toml` names one."""
@@ -35,20 +32,23 @@ def find_origin(queries: Queries, poller: Poller, key: str, some_keys: Sequence[
     if origin is None or not queries.session.is_base_table(origin.table):
         return None
     session = queries.session
-    columns = session.as_written(f"SELECT * FROM {origin.quoted_table} LIMIT 1", origin.table)[0]
-    origin = replace(origin, updated_at=origin.updated_at if str(origin.updated_at).lower() in columns else None)
-    if origin.key.lower() not in columns or not session.is_unique(origin.table, origin.key):
+    key_column = session.column_of(origin.table, origin.key)
+    if key_column is None or not session.is_unique(origin.table, key_column):
         return None
+    origin = Origin(origin.table, key_column, origin.updated_at and session.column_of(origin.table, origin.updated_at))
     if len(still_in_table(queries, origin, some_keys)) < len(set(some_keys)):
         return None
-    return replace(origin, key_is_number=columns[origin.key.lower()].type == "number")
+    some_key = f"SELECT {session.quoted(key_column)} FROM {session.quoted_table(origin.table)} LIMIT 1"
+    (column,) = session.as_written(some_key, origin.table)[0].values()
+    return replace(origin, key_is_number=column.type == "number")
 
 
 def edit_column(queries: Queries, origin: Origin) -> EditColumn:
-    session, key, edited = queries.session, quoted_name(origin.key), quoted_name(str(origin.updated_at))
+    session = queries.session
+    key, edited = session.quoted(origin.key), session.quoted(str(origin.updated_at))
     newest = (
-        f"SELECT {key}, {edited} FROM {origin.quoted_table} WHERE {edited} IS NOT NULL "
-        f"ORDER BY {edited} DESC LIMIT {NEWEST_ROWS}"
+        f"SELECT {key}, {edited} FROM {session.quoted_table(origin.table)} WHERE {edited} IS NOT NULL "
+        f"ORDER BY 2 DESC LIMIT {NEWEST_ROWS}"
     )
     # A zero stands for "never edited".
     values = {str(key): str(at) for key, at in session.as_written(newest, origin.table)[1] if str(at).strip("0-:. ")}
@@ -58,7 +58,8 @@ def edit_column(queries: Queries, origin: Origin) -> EditColumn:
 
 def _source_of(poller: Poller, name: str) -> Source | None:
     value = selected_as(poller.query, name) if poller.query else None
-    if value is not None and "UNIX_TIMESTAMP(" in value.sql("mysql") and len(list(value.find_all(exp.Column))) == 1:
+    is_a_count = value is not None and re.search(r"(?i)UNIX_TIMESTAMP\(|EXTRACT\(EPOCH", value.sql("mysql"))
+    if value is not None and is_a_count and len(list(value.find_all(exp.Column))) == 1:
         value = value.find(exp.Column)
     source = plain_source(value)
     return source if source and source[0] != UNKNOWN_TABLE else None
@@ -80,13 +81,14 @@ def _named(poller: Poller, key_column: str, catalog: Catalog) -> Origin | None:
 
 def still_in_table(queries: Queries, origin: Origin, keys: Sequence[str]) -> dict[str, str | None]:
     """Which of these keys an unfiltered read finds, with their edit times."""
-    session, key, unread = queries.session, quoted_name(origin.key), iter(keys)
-    edited = quoted_name(origin.updated_at) if origin.updated_at else "NULL"
+    session, unread = queries.session, iter(keys)
+    key, table = session.quoted(origin.key), session.quoted_table(origin.table)
+    edited = session.quoted(origin.updated_at) if origin.updated_at else "NULL"
     found: dict[str, str | None] = {}
     while some := list(islice(unread, 500)):
         # Compared as text, since a key such as "old-7" held against a number is misread.
-        listed = ", ".join(literal(one, False, session.dialect) for one in some)
-        as_text = f"CAST({key} AS CHAR)" if not all(one.isdecimal() for one in some) else key
-        sql = f"SELECT {key}, {edited} FROM {origin.quoted_table} WHERE {as_text} IN ({listed})"
+        listed = ", ".join(literal(text, False, session.dialect) for text in some)
+        compared = key if all(text.isdecimal() for text in some) else session.as_text(key)
+        sql = f"SELECT {key}, {edited} FROM {table} WHERE {compared} IN ({listed})"
         found |= {str(row[0]): row[1] for row in session.as_written(sql, origin.table)[1]}
     return found

@@ -15,25 +15,20 @@ from idlegap.model.observations import Input
 from idlegap.model.packing import Column, pack, unpack
 from idlegap.model.progress import progress
 from idlegap.model.table import NUMBER, Table
-from idlegap.sources.database.address import Address
-from idlegap.sources.database.mariadb import MariaSession, MisreadError
+from idlegap.sources.database.engines import dialect_of, is_server, server_at
+from idlegap.sources.database.session import MisreadError, Server, Session, Texts
 from idlegap.sources.database.sqlite import SqliteSession
-from idlegap.sources.database.statement import TRACKED, WATERMARK, Statement, literal, quoted_name
+from idlegap.sources.database.statement import TRACKED, WATERMARK, Statement, literal
 from idlegap.sources.files import describe, read_text
 from idlegap.sources.tables.grid import Manner
 from idlegap.sources.tables.reader import read_table
 
-Session = MariaSession | SqliteSession
 BEGINNING = "1970-01-01 00:00:00"
 PARENT = "idlegap parent"  # the column that ties the rows of a per-product lookup to their product
 
 
 def is_statement(source: str) -> bool:
     return source.lower().endswith(".sql")
-
-
-def is_server(url: str) -> bool:
-    return "://" in url or url.startswith("jdbc:")
 
 
 @dataclass(frozen=True)
@@ -44,15 +39,15 @@ class QueryRows:
     columns: dict[str, Column]
     origin: Input
 
-    def packed(self, names: list[str]) -> Iterator[pl.Series]:
+    def packed(self, names: list[str], for_documents: bool = False) -> Iterator[pl.Series]:
         with progress(self.origin.name) as bar:
-            for batch in self.session.packed(self.sql, self.name, self.columns, names):
+            for batch in self.session.packed(self.sql, self.name, self.columns, names, for_documents):
                 bar.update(len(batch))
                 yield batch
 
     def frame(self) -> pl.DataFrame:
         names = list(self.columns)
-        frames = [unpack(batch, names) for batch in self.packed(names)]
+        frames = [unpack(batch, names) for batch in self.packed(names, for_documents=True)]
         return pl.concat(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
 
 
@@ -76,9 +71,9 @@ class FileRows:
 class Queries(ExitStack):
     """Connects when a statement first needs it. All statements share one snapshot, which ends with the `with`."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, server: Server | None = None) -> None:
         super().__init__()
-        self.case = case
+        self.case, self.server = case, server
         self.unsaved: dict[str, str] = {}  # statements that are in no file, by a name that ends in .sql
 
     def __enter__(self) -> Self:
@@ -89,16 +84,18 @@ class Queries(ExitStack):
         url, timeout = self.case.database.url, self.case.database.timeout_seconds
         if not url:
             raise IdlegapError("A .sql file needs a database to run on. Give --db, or url under [database].")
-        session = (
-            MariaSession(Address.parse(url), timeout) if is_server(url) else SqliteSession(self.case.path(url), timeout)
-        )
+        if is_server(url):
+            self.server = self.server or server_at(url)
+            session = self.server.session(timeout, self.case.database.timezone)
+        else:
+            session = SqliteSession(self.case.path(url), timeout)
         self.callback(session.close)
         session.begin()
         return session
 
     def statement(self, source: str) -> Statement:
         path = self.case.path(source)
-        dialect = "mysql" if is_server(self.case.database.url or "://") else "sqlite"
+        dialect = dialect_of(self.case.database.url)
         if source in self.unsaved:
             return Statement.reading(self.unsaved[source], source, dialect)
         return Statement.reading(read_text(path), str(path), dialect)
@@ -129,18 +126,20 @@ class Queries(ExitStack):
         statement = self.statement(source)
         start = last_value or self.beginning(statement)
         tracked = statement.tracked(is_number=bool(re.fullmatch(NUMBER, start)))
-        for one, column in ((tracked, TRACKED), (statement, statement.watermark_column)):
-            if one and column:
+        for source_of_values, column in ((tracked, TRACKED), (statement, statement.watermark_column)):
+            if source_of_values and column:
                 with suppress(IdlegapError):  # the result then says that no watermark was tried
-                    rows = f"FROM ({self.bound(one, start)}\n) AS q"
-                    last = int(self.session.rows(f"SELECT COUNT(*) {rows}", one.name)[0][0]) - 1
-                    ordered = f"SELECT {quoted_name(column)} {rows} ORDER BY 1 LIMIT 1 OFFSET"
-                    found = [
-                        self.session.as_written(f"{ordered} {int(max(last, 0) * share)}", one.name)[1]
-                        for share in (0.5, 0.9, 1)
-                    ]
-                    return list(dict.fromkeys(value for each in found for (value,) in each if value))
+                    return self._values_of(self.bound(source_of_values, start), column, statement.name)
         return []
+
+    def _values_of(self, sql: str, column: str, name: str) -> list[str]:
+        session, rows = self.session, f"FROM ({sql}\n) AS q"
+        last = max(int(session.rows(f"SELECT COUNT({session.quoted(column)}) {rows}", name)[0][0]) - 1, 0)
+        ordered = (
+            f"SELECT {session.quoted(column)} {rows} WHERE {session.quoted(column)} IS NOT NULL ORDER BY 1 LIMIT 1"
+        )
+        found = [session.as_written(f"{ordered} OFFSET {int(last * share)}", name)[1] for share in (0.5, 0.9, 1)]
+        return list(dict.fromkeys(value for texts in found for (value,) in texts if value))
 
     def rows(self, source: str, last_value: str | None = None, manner: Manner | None = None) -> QueryRows | FileRows:
         path = self.case.path(source)
@@ -159,7 +158,7 @@ class Queries(ExitStack):
         rows = self.rows(source)
         if isinstance(rows, FileRows):
             return rows.table
-        types = {name: column.type for name, column in rows.columns.items()}
+        types = {name: column.type_for_documents for name, column in rows.columns.items()}
         return Table(rows.name, rows.frame(), types, rows.origin)
 
     def lookup(self, lookup: Lookup, products: Table) -> tuple[Table, Lookup]:
@@ -178,21 +177,23 @@ class Queries(ExitStack):
                     for name, column in fed_by.items()
                 }
                 seen, found = self.exact_rows(statement.bound(values | session.clock), statement.name)
-                columns |= {name: one for name, one in seen.items() if name not in columns or one.type != "any"}
-                rows += [[*one, row[key]] for one in found]
+                columns |= {
+                    name: column for name, column in seen.items() if name not in columns or column.type != "any"
+                }
+                rows += [[*texts, row[key]] for texts in found]
                 bar.update()
         frame = pl.DataFrame(rows, schema=dict.fromkeys([*columns, PARENT], pl.String), orient="row")
-        types = {name: one.type for name, one in columns.items()} | {PARENT: products.types[key]}
+        types = {name: column.type_for_documents for name, column in columns.items()} | {PARENT: products.types[key]}
         table = Table(statement.name, frame, types, describe(self.case.path(lookup.source)))
         return table, lookup.model_copy(update={"key": PARENT, "parent": key})
 
-    def exact_rows(self, sql: str, name: str) -> tuple[dict[str, Column], list[list[str | None]]]:
+    def exact_rows(self, sql: str, name: str) -> tuple[dict[str, Column], Texts]:
         """As a statement is written, the server gives a FLOAT only six digits. Such rows are asked for again."""
         columns, rows = self.session.as_written(sql, name)
         if not rows or all(column.type != "float" for column in columns.values()):
             return columns, rows
         columns, names = self.session.describe(sql, name), list(columns)
-        batches = self.session.packed(sql, name, columns, names)
+        batches = self.session.packed(sql, name, columns, names, for_documents=True)
         return columns, [list(row) for batch in batches for row in unpack(batch, names).iter_rows()]
 
     def _feeding(self, parameter: str, lookup: Lookup, products: Table, statement: Statement) -> str:

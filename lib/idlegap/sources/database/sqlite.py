@@ -9,18 +9,22 @@ from typing import Any
 
 import polars as pl
 
+from idlegap.model.edit_times import EditClock
 from idlegap.model.errors import IdlegapError
 from idlegap.model.packing import Column, pack
-from idlegap.sources.database.statement import literal, quoted_name
+from idlegap.sources.database.statement import literal
 from idlegap.sources.tables.reader import from_values, unique_names
 
 
 class SqliteSession:
-    dialect = "sqlite"
+    dialect, moves_its_clock = "sqlite", False
+    utc_now = "datetime('now')"
 
     def __init__(self, path: Path, timeout_seconds: float) -> None:
         if not path.is_file():
-            raise IdlegapError(f"{path}: no such file. A database is a mysql:// URL or an SQLite file.")
+            raise IdlegapError(
+                f"{path}: no such file. A database is a mysql:// or postgresql:// URL, or an SQLite file."
+            )
         self.path, self.timeout_seconds = path, timeout_seconds
         self.connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
         self.now = self.frozen_at = time.time()
@@ -68,9 +72,21 @@ class SqliteSession:
         columns, self.results[sql] = self._typed(sql, name)
         return columns
 
-    def packed(self, sql: str, name: str, columns: dict[str, Column], names: list[str]) -> Iterator[pl.Series]:
+    def packed(
+        self, sql: str, name: str, columns: dict[str, Column], names: list[str], for_documents: bool
+    ) -> Iterator[pl.Series]:
         frame = self.results[sql]
-        yield frame.select(pack(pl.lit(frame[one]) for one in names)).to_series()
+        yield frame.select(pack(pl.lit(frame[key]) for key in names)).to_series()
+
+    def quoted(self, name: str) -> str:
+        """Between double quotes, a name that no column has would be taken for text."""
+        return "`" + name.replace("`", "``") + "`"
+
+    def quoted_table(self, table: str) -> str:
+        return ".".join(map(self.quoted, table.split(".")))
+
+    def as_text(self, value: str) -> str:
+        return f"CAST({value} AS TEXT)"
 
     def is_base_table(self, table: str) -> bool:
         name = literal(table, is_number=False, dialect=self.dialect)
@@ -83,11 +99,11 @@ class SqliteSession:
     def primary_key(self, table: str) -> list[str]:
         return self._columns_of(table, "pk")
 
-    def has_column(self, table: str, column: str) -> bool:
-        return column.lower() in map(str.lower, self._columns_of(table, "true"))
+    def column_of(self, table: str, name: str) -> str | None:
+        return next((column for column in self._columns_of(table, "true") if column.lower() == name.lower()), None)
 
     def is_unique(self, table: str, column: str) -> bool:
-        sql = f"SELECT COUNT(*) = COUNT(DISTINCT {quoted_name(column)}) FROM {quoted_name(table)}"
+        sql = f"SELECT COUNT(*) = COUNT(DISTINCT {self.quoted(column)}) FROM {self.quoted(table)}"
         return bool(self.rows(sql, table)[0][0])
 
     def declaration(self, table: str, column: str) -> tuple[str, bool]:
@@ -96,3 +112,14 @@ class SqliteSession:
 
     def offsets(self) -> tuple[timedelta, timedelta | None]:
         return timedelta(), None
+
+    def knows_zone(self, zone: str) -> bool:
+        return False
+
+    def present(self, clock: EditClock) -> str:
+        if not (form := clock.text_form):
+            seconds = "CAST(strftime('%s', 'now') AS INTEGER)"
+            return seconds if clock.ticks_per_second == 1 else f"{seconds} * {clock.ticks_per_second}"
+        moved = f"'now', '{round(clock.offset.total_seconds() / 60):+} minutes'"
+        seconds = "%f" + "0" * (clock.decimals - 3) if clock.decimals else "%S"
+        return f"strftime('%Y-%m-%d{form.separator}%H:%M:{seconds}{form.suffix}', {moved})"

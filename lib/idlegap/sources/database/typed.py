@@ -22,16 +22,18 @@ def _is_an_instant(column: Column) -> bool:
     return column.declared.startswith(("DATETIME", "TIMESTAMP"))
 
 
-def _python_type(column: Column, texts: Sequence[str | None] | pl.Series, has_truths: bool) -> type:
+def _python_type(column: Column, texts: Sequence[str | None] | pl.Series, has_truths: bool) -> Any:
+    if column.is_nested:
+        return Any
     if column.is_flag and has_truths:
         return bool
     if column.type not in ("number", "float"):
         return str
     if not column.declared:  # SQLite
         return float if pl.Series(texts, dtype=pl.String).str.contains("[.en]").any() else int
-    return (
-        Decimal if column.declared.startswith("DECIMAL") else float if column.declared in ("FLOAT", "DOUBLE") else int
-    )
+    if column.declared.startswith(("DECIMAL", "NUMERIC")):
+        return Decimal
+    return float if column.declared in ("FLOAT", "DOUBLE") else int
 
 
 class Typing:
@@ -54,7 +56,7 @@ class Typing:
         key = tuple(types.items())
         if key not in self._decoders:
             row = TypedDict("Row", {name: kind | None for name, kind in types.items()})  # type: ignore[misc]
-            self._decoders[key] = msgspec.json.Decoder(list[row], strict=False)
+            self._decoders[key] = msgspec.json.Decoder(list[row], strict=False, float_hook=Decimal)
         return self._decoders[key]
 
     def _in_bulk(self, texts: pl.Series, column: Column) -> pl.Expr:
@@ -67,15 +69,19 @@ class Typing:
             return value != "0"
         if not _is_an_instant(column):
             return value
-        wall = value.str.to_datetime(_WALL_TIME, time_unit="us", strict=False, cache=False)
-        moment = wall.dt.replace_time_zone(self.zone.key, ambiguous="null", non_existent="null")
+        zone = "UTC" if column.declared == "TIMESTAMPTZ" else self.zone.key
+        wall = value.str.strip_suffix("+00:00").str.to_datetime(_WALL_TIME, time_unit="us", strict=False, cache=False)
+        moment = wall.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
         spelled = moment.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(pl.String)
         iso = spelled.str.replace(" ", "T", literal=True).str.strip_suffix("000") + "Z"
-        return pl.when(wall.is_not_null()).then(iso.fill_null(value))
+        is_endless = value.str.contains("infinity", literal=True)
+        return pl.when(wall.is_not_null()).then(iso.fill_null(value)).when(is_endless).then(pl.lit(UNKNOWN))
 
     def _alone(self, text: str | None, column: Column) -> Any:
         if text is None or column.type == "binary":
             return text and UNKNOWN
+        if column.is_nested:
+            return msgspec.Raw(text)
         if column.type == "float":
             return str(np.float32(text))
         if column.is_flag and self.has_truths:
@@ -84,7 +90,11 @@ class Typing:
             return text
         if text.startswith("0000"):
             return None
-        wall = datetime.fromisoformat(text).replace(tzinfo=self.zone)
+        try:
+            wall = datetime.fromisoformat(text)
+        except ValueError:  # such as PostgreSQL's infinity
+            return UNKNOWN
+        wall = wall if wall.tzinfo else wall.replace(tzinfo=self.zone)
         if wall.utcoffset() != wall.replace(fold=1).utcoffset():
             return text
         return f"{wall.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}".removesuffix("000") + "Z"
@@ -96,9 +106,15 @@ class Typing:
         fields = self.named(columns)
         values = {field: self._in_bulk(frame[name], columns[name]) for field, name in fields.items()}
         types = {field: _python_type(columns[name], frame[name], self.has_truths) for field, name in fields.items()}
-        return pl.select(
-            pl.struct(value.alias(field) for field, value in values.items()).struct.json_encode()
-        ).to_series(), self._decoder(types)
+        nested = [field for field, name in fields.items() if columns[name].is_nested]
+        flat = [value.alias(field) for field, value in values.items() if field not in nested]
+        row = pl.struct(flat).struct.json_encode() if flat else pl.lit("{}")
+        for number, field in enumerate(nested):  # these are JSON already
+            label = ("," if flat or number else "") + msgspec.json.encode(field).decode()
+            row = pl.concat_str(
+                row.str.strip_suffix("}"), pl.lit(f"{label}:"), values[field].fill_null("null"), pl.lit("}")
+            )
+        return pl.select(row).to_series(), self._decoder(types)
 
     def few(self, rows: list[list[str | None]], columns: dict[str, Column]) -> list[Row]:
         fields = self.named(columns)

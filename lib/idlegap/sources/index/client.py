@@ -1,16 +1,19 @@
-"""Elasticsearch 7.17 to 9 and OpenSearch on one path: plain JSON through the client's transport."""
+"""Elasticsearch 7.17 to 9 and OpenSearch on one path: plain JSON over HTTP."""
 
 import base64
 import os
 import re
+import ssl
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from threading import Event
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 import msgspec
+import urllib3
 
 from idlegap.model import secrets
 from idlegap.model.case import Case
@@ -18,12 +21,16 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.progress import progress
 from idlegap.sources.json_text import parse_json
 
-if TYPE_CHECKING:
-    from elasticsearch import Elasticsearch
-
 PAGE_SIZE, SLICES, KEEP_SCROLL = 5000, 2, "2m"
 _URL = r"(?P<scheme>https?)://(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?P<host>[^/@]+)(?P<prefix>/[^?]*)?/(?P<index>[^/?]+)/?"
+BUSY = (429, 502, 503, 504)
+PAUSES_SECONDS = (0.5, 2, 8)  # a full queue or a restarting proxy clears in seconds; a longer wait hides an outage
+_OPTIONS = "allow_partial_search_results=false&allow_no_indices=false"
 Batch = TypeVar("Batch")
+
+
+class BusyError(IdlegapError):
+    pass
 
 
 class Hit(msgspec.Struct, omit_defaults=True):
@@ -60,74 +67,73 @@ class _Page(msgspec.Struct):
 _PAGE = msgspec.json.Decoder(_Page)
 
 
-def _client(place: dict[str, Any]) -> "Elasticsearch":
-    # Imported here: it takes a third of a second, which a diagnosis of files should not pay.
-    from elasticsearch import Elasticsearch
-    from elasticsearch.serializer import JsonSerializer
+def _patiently(attempt: Callable[[], Batch], stop: Event) -> Batch:
+    """`attempt` must start from the beginning: a scroll that is sent again returns the next page."""
+    for seconds in PAUSES_SECONDS:
+        with suppress(BusyError):
+            return attempt()
+        if stop.wait(seconds):
+            break
+    return attempt()
 
-    class Unparsed(JsonSerializer):
-        def loads(self, data: bytes) -> bytes:
-            return data
 
-    # A scroll that is sent again returns the next page, so nothing may be retried.
-    return Elasticsearch(**place, max_retries=0, serializers={"application/json": Unparsed()})
+def _cloud_address(cloud_id: str) -> str:
+    """After its label, a Cloud ID has DOMAIN[:PORT]$SEARCH[:PORT]$KIBANA in base64."""
+    domain, search, *_ = base64.b64decode(cloud_id.rpartition(":")[2] + "==").decode().split("$")
+    (domain, _, port), (search, _, own_port) = domain.partition(":"), search.partition(":")
+    return f"https://{search}.{domain}:{own_port or port or 443}"
 
 
 class SearchIndex:
-    def __init__(self, source: str, case: Case) -> None:
+    def __init__(self, source: str, case: Case, closed_too: bool = True) -> None:
+        """With `closed_too`, a pattern that holds a closed index is an error, since its documents cannot be seen."""
         settings = case.index
         found = re.fullmatch(_URL, source.strip())
         if not found and ("://" in source or not settings.cloud_id):
             raise IdlegapError("An index URL must name the index or alias, as in https://HOST:9200/products.")
-        parts = found.groupdict() if found else {"index": source}
+        parts = found.groupdict("") if found else {"index": source}
         self.index = unquote(parts["index"])
-        self.name = f"{parts.get('host') or 'Elastic Cloud'}/{self.index}"
-        self.headers = {"accept": "application/json", "content-type": "application/json"}
-        self.headers |= _authorization(
-            unquote(parts.get("user") or "") or settings.user, unquote(parts.get("password") or "")
-        )
-        place: dict[str, Any] = {"cloud_id": settings.cloud_id}
-        if found:
-            port = "" if re.search(r":\d+$", parts["host"]) else ":443" if parts["scheme"] == "https" else ":80"
-            place = {"hosts": f"{parts['scheme']}://{parts['host']}{port}{parts['prefix'] or ''}"}
-        if settings.ca_file and parts.get("scheme") != "http":
-            place["ca_certs"] = str(case.path(settings.ca_file))
+        self.name = f"{parts.get('host', 'Elastic Cloud')}/{self.index}"
+        wildcards = "open,closed" if closed_too else "open"
+        self.search_path = f"/{quote(self.index, safe='*,:')}/_search?{_OPTIONS}&expand_wildcards={wildcards}"
+        headers = {"accept": "application/json", "content-type": "application/json"}
+        headers |= _authorization(unquote(parts.get("user", "")) or settings.user, unquote(parts.get("password", "")))
         try:
-            self.client = _client(place)
+            if found:
+                self.address = f"{parts['scheme']}://{parts['host']}{parts['prefix']}"
+            else:
+                self.address = _cloud_address(str(settings.cloud_id))
+            tls = None
+            if self.address.startswith("https"):
+                tls = ssl.create_default_context(cafile=case.path(settings.ca_file) if settings.ca_file else None)
         except (ValueError, OSError) as error:
             raise IdlegapError(f"{self.name}: the address, Cloud ID or CA file is not usable: {error}") from None
-        self.timeout_seconds = settings.timeout_seconds
+        self.client = urllib3.PoolManager(
+            headers=headers, maxsize=SLICES, retries=False, timeout=settings.timeout_seconds, ssl_context=tls
+        )
 
     def close(self) -> None:
-        self.client.close()
+        self.client.clear()
 
-    def request(self, method: str, path: str, body: dict[str, Any] | None = None) -> bytes:
-        from elastic_transport import TlsError, TransportError
-
+    def request(self, method: str, path: str, body: dict[str, Any]) -> bytes:
         try:
-            meta, reply = self.client.transport.perform_request(
-                method, path, headers=self.headers, body=body, request_timeout=self.timeout_seconds
-            )
-        except TlsError as error:
-            raise IdlegapError(
-                f"{self.name}: TLS failed ({error.message}). For a private CA, give --ca-file."
-            ) from None
-        except TransportError as error:
+            reply = self.client.request(method, self.address + path, body=msgspec.json.encode(body), redirect=False)
+        except urllib3.exceptions.SSLError as error:
+            raise IdlegapError(f"{self.name}: TLS failed ({error}). For a private CA, give --ca-file.") from None
+        except urllib3.exceptions.HTTPError as error:
             raise IdlegapError(
                 f"{self.name}: the search server did not answer in full ({type(error).__name__})."
             ) from None
-        data = reply if isinstance(reply, bytes) else str(reply).encode()
-        if meta.status != 200:
-            reason = re.search(rb'"reason" ?: ?"((?:[^"\\]|\\.){1,300})', data)
+        if reply.status != 200:
+            reason = re.search(rb'"reason" ?: ?"((?:[^"\\]|\\.){1,300})', reply.data)
             hints = {
                 401: " Set IDLEGAP_INDEX_API_KEY, or a user and IDLEGAP_INDEX_PASSWORD.",
                 429: " It is too busy; try again later.",
             }
             said = reason[1].decode(errors="replace") if reason else "no reason given"
-            raise IdlegapError(
-                f"{self.name}: the search server answered {meta.status}: {said}.{hints.get(meta.status, '')}"
-            )
-        return data
+            message = f"{self.name}: the search server answered {reply.status}: {said}.{hints.get(reply.status, '')}"
+            raise BusyError(message) if reply.status in BUSY else IdlegapError(message)
+        return reply.data
 
     def _page(self, path: str, body: dict[str, Any]) -> _Page:
         page: _Page = parse_json(self.request("POST", path, body), self.name, _PAGE)
@@ -140,11 +146,15 @@ class SearchIndex:
             raise IdlegapError(f"{self.name}: the read is partial: {why}. Try again when the cluster is healthy.")
         return page
 
+    def with_id(self, key: str) -> list[Hit]:
+        """Opens no scroll, since an account that may only read cannot close one, and a cluster allows 500."""
+        body = {"query": {"ids": {"values": [key]}}, "track_total_hits": True}
+        return _patiently(lambda: self._page(self.search_path, body), Event()).hits.hits
+
     def pages(self, search: dict[str, Any]) -> Generator[tuple[list[Hit], int], None, None]:
         """Every hit of a search, with their total, or an error."""
-        options = "allow_partial_search_results=false&allow_no_indices=false&expand_wildcards=open,closed"
         body = {"size": PAGE_SIZE, "sort": ["_doc"], "track_total_hits": True, **search}
-        page = self._page(f"/{quote(self.index, safe='*,:')}/_search?scroll={KEEP_SCROLL}&{options}", body)
+        page = self._page(f"{self.search_path}&scroll={KEEP_SCROLL}", body)
         total, seen = page.hits.total, 0
         try:
             while page.hits.hits and seen <= total.value:
@@ -177,7 +187,8 @@ class SearchIndex:
 
         with progress(self.index, unit="documents") as bar, ThreadPoolExecutor(SLICES) as pool:
             try:
-                return [batch for batches in pool.map(read_slice, range(SLICES)) for batch in batches]
+                slices = pool.map(lambda number: _patiently(partial(read_slice, number), stop), range(SLICES))
+                return [batch for batches in slices for batch in batches]
             finally:
                 stop.set()
 

@@ -35,14 +35,17 @@ _COLUMNS = ("time", "message", "host", "file", "offset")
 
 def _search(case: Case, period: Period | None) -> dict[str, Any]:
     fields = case.logs.fields
-    filters: list[dict[str, Any]] = [{"exists": {"field": fields.message}}]
+    filters: list[dict[str, Any]] = []
     if period:
         start = period.start - timedelta(days=case.logs.look_back_days)
         span = {"gte": start.isoformat(), "lt": period.end.isoformat(), "format": "strict_date_optional_time"}
         filters.append({"range": {fields.time: span}})
     # The user's own patterns cannot be put to the cluster, and may match any line.
-    if not (case.logs.success or case.logs.failure or case.logs.signatures):
-        routine, wanted = ([{"match_phrase": {fields.message: one}} for one in words] for words in (_ROUTINE, _WANTED))
+    # Nor can any words be sought in event.original, which ECS keeps without indexing it.
+    if not (case.logs.success or case.logs.failure or case.logs.signatures or fields.message == "event.original"):
+        routine, wanted = (
+            [{"match_phrase": {fields.message: word}} for word in words] for words in (_ROUTINE, _WANTED)
+        )
         wanted.append({"exists": {"field": filebeat.LOGGER}})  # its level and its logger are no longer in the message
         filters.append({"bool": {"should": [*wanted, {"bool": {"must_not": routine}}], "minimum_should_match": 1}})
     source = [*(getattr(fields, name) for name in _COLUMNS), *filebeat.FIELDS]
@@ -64,8 +67,10 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
         ]
         return pl.DataFrame(pl.Series(name, own, pl.String, strict=False) for name, own in values.items())
 
-    with closing(SearchIndex(url, case)) as index:
+    # Old log indexes are closed as a matter of course, and one that is needed shows as a hole.
+    with closing(SearchIndex(url, case, closed_too=False)) as index:
         frames = index.read(_search(case, period), convert)
+    frames = [with_lines for frame in frames if len(with_lines := frame.drop_nulls("message"))]
     if not frames:
         raise IdlegapError(f"{index.name}: it holds no log lines for the period. Check [logs.fields] in case.toml.")
     lines = pl.concat(frames).with_columns(

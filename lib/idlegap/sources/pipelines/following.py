@@ -10,11 +10,13 @@ from idlegap.model.pipeline import VARIABLE, Pipeline, Plugin, Setting
 from idlegap.model.sync.drivers import url_of
 from idlegap.model.sync.outputs import dotted, index_patterns, key_columns
 from idlegap.model.sync.sync import Poller, Sync
+from idlegap.sources.database.engines import dialect_of
 from idlegap.sources.files import read_text
 from idlegap.sources.pipelines.assembly import read_settings
 
-_READABLE_URL = re.compile(r"jdbc:(?:mysql|mariadb)(?::\w+)?://")
-_SESSION_VARIABLES = re.compile(r"(?i)sessionVariables=[^&]*")
+_READABLE_URL = re.compile(r"jdbc:(mysql|mariadb|postgresql)(?::\w+)?://")
+_SCHEMES = {"sqlite": "jdbc:sqlite:", "postgres": "jdbc:postgresql:"}
+_SESSION_VARIABLES = re.compile(r"(?i)(?:sessionVariables|currentSchema)=[^&]*")
 
 
 def pipelines_sync(case: Case) -> Sync:
@@ -27,9 +29,7 @@ def catalogs_sync(case: Case) -> Sync:
     def plugin(kind: str, source: str, **settings: str) -> Plugin:
         if source.lower().endswith(".sql"):
             settings["statement"] = read_text(case.path(source))
-        settings["jdbc_connection_string"] = (
-            "jdbc:mariadb:" if "://" in (case.database.url or "://") else "jdbc:sqlite:"
-        )
+        settings["jdbc_connection_string"] = _SCHEMES.get(dialect_of(case.database.url), "jdbc:mariadb:")
         return Plugin(kind, source, 1, {name: Setting(value, source, 1) for name, value in settings.items()})
 
     inputs = tuple(plugin("jdbc", source) for source in case.catalog.products)
@@ -62,7 +62,8 @@ def database_url(poller: Plugin) -> str | None:
     place, _, options = url[scheme.end() :].partition("?")
     hosts, _, name = place.partition("/")
     login = _login(_known(poller, "jdbc_user"), _known(poller, "jdbc_password"))
-    return f"mysql://{login}{hosts.split(',')[0].rpartition('@')[2]}/{name}{'?' * bool(options)}{options}"
+    protocol = "postgresql" if scheme[1] == "postgresql" else "mysql"
+    return f"{protocol}://{login}{hosts.split(',')[0].rpartition('@')[2]}/{name}{'?' * bool(options)}{options}"
 
 
 def index_settings(output: Plugin, names: Sequence[str]) -> dict[str, str]:

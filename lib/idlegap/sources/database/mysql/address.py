@@ -1,28 +1,38 @@
 """From a URL, as people paste it, to an open connection to MariaDB or MySQL."""
 
-import os
 import re
+import socket
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import unquote
 
 import pymysql
 
 from idlegap.model import secrets
 from idlegap.model.errors import IdlegapError
-from idlegap.sources.database.option_file import OPTION_FILE, client_options, option_name
-from idlegap.sources.database.tls import tls_context
+from idlegap.sources.database.engines import READER_PASSWORD
+from idlegap.sources.database.mysql.option_file import OPTION_FILE, client_options, option_name
+from idlegap.sources.database.mysql.tls import tls_context
+from idlegap.sources.database.urls import password_of, url_parts
+from idlegap.sources.sockets import CONNECT_SECONDS, cut_after
 
-CONNECT_SECONDS = 15
 _HINTS = {
-    1045: f" Set IDLEGAP_DB_PASSWORD, or use {OPTION_FILE}.",
+    1045: f" Set {READER_PASSWORD}, or use {OPTION_FILE}.",
     2026: f" The URL or {OPTION_FILE} demands TLS, so no login was sent.",
 }
 _SCHEME = r"(?:jdbc:)?(?:mysql|mariadb)(?:[+:]\w+)?://"
-_PLACE = r"(?P<host>\[[^\]]+\]|[\w.-]*)(?::(?P<port>\d{1,5}))?(?:/(?P<database>[^?@]*))?(?:\?(?P<query>.*))?"
-# A URL pasted from XML has "&amp;", and a TLS option is sometimes added after a second "?" or a ";".
-_NEXT_OPTION = r"(?i)&(?:amp;)?|[?;](?=[\w.-]*(?:ssl|tls|cert))"
-_LOGIN = r"(?P<user>[^:/]*)(?::(?P<password>.*))?@"
+
+
+def _socket_to(settings: dict[str, Any]) -> socket.socket:
+    if not settings["unix_socket"]:
+        place = (settings["host"] or "localhost", settings["port"] or 3306)
+        source = (settings["bind_address"], 0) if settings["bind_address"] else None
+        line = socket.create_connection(place, settings["connect_timeout"], source)
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return line
+    with socket.socket(socket.AF_UNIX) as line:
+        line.settimeout(settings["connect_timeout"])
+        line.connect(settings["unix_socket"])
+        return line.dup()
 
 
 @dataclass(frozen=True)
@@ -35,26 +45,17 @@ class Address:
     options: dict[str, str] = field(repr=False)
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
-        found = re.fullmatch(_SCHEME + _PLACE, url.strip()) or re.fullmatch(_SCHEME + _LOGIN + _PLACE, url.strip())
-        if not found:
-            raise IdlegapError(
-                "The database URL is not one that idlegap reads: mysql://USER@HOST:PORT/NAME, mariadb://..., "
-                "the jdbc: form of either, or an SQLite file. From another database, export the rows to files."
-            )
-        parts = found.groupdict()
-        pairs = (pair.partition("=") for pair in re.split(_NEXT_OPTION, parts["query"] or "") if pair)
-        options = {option_name(unquote(name)): unquote(value) for name, _, value in pairs}
+    def parse(cls, url: str, password_variables: tuple[str, ...] = (READER_PASSWORD,)) -> "Address":
+        parts = url_parts(url, _SCHEME)
+        options = {option_name(name): value for name, value in parts.options}
         if re.match(r"[\w:]+[+:](?:ssl|tls)://", url.strip()):
             options.setdefault("ssl", "true")
-        password = unquote(parts.get("password") or "") or options.get("password", "")
-        secrets.remember(password)
         return cls(
-            host=parts["host"].strip("[]") or None,
-            port=int(parts["port"] or 0),
-            user=unquote(parts.get("user") or "") or options.get("user"),
-            password=password or os.environ.get("IDLEGAP_DB_PASSWORD", ""),
-            database=unquote(parts["database"] or "") or None,
+            host=parts.host or None,
+            port=parts.port,
+            user=parts.user or options.get("user"),
+            password=password_of(parts.password or options.get("password", ""), password_variables),
+            database=parts.database or None,
             options=options,
         )
 
@@ -86,12 +87,20 @@ class Address:
             "write_timeout": timeout_seconds,
         }
 
-    def connect(self, timeout_seconds: float, **extra: Any) -> "pymysql.Connection[Any]":
+    def open(self, timeout_seconds: float, **extra: Any) -> "tuple[pymysql.Connection[Any], socket.socket]":
+        """With a handle of our own on its socket, which the caller closes too. It sends no TCP keepalives."""
+        settings = self.settings(timeout_seconds)
         try:
-            # A server that accepts and then says nothing must not cost a whole query's wait.
-            connection = pymysql.connect(**self.settings(min(timeout_seconds, CONNECT_SECONDS)), **extra)
+            connection = pymysql.connect(**settings, **extra, defer_connect=True)
+            with _socket_to(settings) as line, cut_after(settings["connect_timeout"], line):
+                connection.connect(line.dup())
+                return connection, line.dup()
         except (pymysql.MySQLError, OSError) as error:
             hint = _HINTS.get(error.args[0], "")
             raise IdlegapError(f"{self}: cannot connect to the database: {error.args[-1]}.{hint}") from None
-        connection._read_timeout = connection._write_timeout = timeout_seconds  # type: ignore[attr-defined]
+
+    def connect(self, timeout_seconds: float, **extra: Any) -> "pymysql.Connection[Any]":
+        connection, line = self.open(timeout_seconds, **extra)
+        with line:
+            line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         return connection

@@ -1,0 +1,1 @@
+"""Leaves connections idle for different times, to see who cuts first."""

@@ -1,0 +1,151 @@
+"""What a probe can reach. Redis and HTTP get nothing but a ping, and no redirect or proxy is followed."""
+
+import http.client
+import re
+import socket
+import ssl
+from contextlib import ExitStack, closing
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from idlegap.model.errors import IdlegapError
+from idlegap.model.protocols import protocol_of
+from idlegap.model.secrets import remember
+from idlegap.sources.database.engines import server_at
+from idlegap.sources.database.urls import url_parts
+from idlegap.sources.sockets import CONNECT_SECONDS, IdleConnection, Peer, ServerState
+
+LONGEST_REPLY = 4096  # to a PING; an error's words fit many times over
+
+
+def _own_handle(line: socket.socket) -> socket.socket:
+    return socket.socket(fileno=socket.dup(line.fileno()))
+
+
+class Redis:
+    protocol, limit_name = "redis", "timeout"
+
+    def __init__(self, url: str, ca_file: Path | None) -> None:
+        self.parts, self.ca_file = url_parts(url, r"(?:redis|valkey)s?://"), ca_file
+        self.uses_tls = url.strip().partition(":")[0] in ("rediss", "valkeys")
+        remember(self.parts.password)
+
+    def __str__(self) -> str:
+        return f"{self.parts.host or 'localhost'}:{self.parts.port or 6379}"
+
+    @staticmethod
+    def _reply(line: socket.socket, *words: str) -> bytes:
+        parts = [word.encode() for word in words]
+        line.sendall(b"*%d\r\n" % len(parts) + b"".join(b"$%d\r\n%s\r\n" % (len(part), part) for part in parts))
+        with line.makefile("rb") as replies:
+            return replies.readline(LONGEST_REPLY)
+
+    def _logged_in(self, opened: ExitStack) -> socket.socket:
+        host = self.parts.host or "localhost"
+        line = opened.enter_context(socket.create_connection((host, self.parts.port or 6379), CONNECT_SECONDS))
+        if self.uses_tls:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            line = opened.enter_context(context.wrap_socket(line, server_hostname=host))
+        if self.parts.password:
+            login = self._reply(line, "AUTH", *filter(None, [self.parts.user]), self.parts.password)
+            if not login.startswith(b"+"):
+                raise IdlegapError(f"{self}: Redis refused the password.")
+        # A server that wants a login still answers, and times the connection as any other.
+        if not self._reply(line, "PING").startswith((b"+PONG", b"-NOAUTH")):
+            raise IdlegapError(f"{self}: it does not answer a PING as Redis does.")
+        return line
+
+    def idle_connection(self) -> IdleConnection:
+        with ExitStack() as opened:
+            try:
+                line = self._logged_in(opened)
+            except OSError as error:
+                raise IdlegapError(f"{self}: cannot connect to Redis: {error}.") from None
+
+            def answers() -> bool:
+                try:
+                    return self._reply(line, "PING").startswith((b"+PONG", b"-NOAUTH"))
+                except OSError:
+                    return False
+
+            return IdleConnection(opened.enter_context(_own_handle(line)), answers, opened.pop_all().close)
+
+    def state(self) -> ServerState:
+        self.idle_connection().close()
+        return ServerState()
+
+
+class Http:
+    """A refusal is an answer too, so no password is sent."""
+
+    protocol, limit_name = "http", "Keep-Alive timeout"
+
+    def __init__(self, url: str, ca_file: Path | None) -> None:
+        scheme, _, rest = url.strip().partition("://")
+        try:
+            self.parts = urlsplit(f"{scheme}://{re.sub('^[^/:]*(:.*)?@', '', rest)}")
+            self.port = self.parts.port or (443 if self.parts.scheme == "https" else 80)
+        except ValueError:
+            raise IdlegapError("The URL's host or port cannot be read. Write it as https://HOST:PORT/PATH.") from None
+        self.ca_file = ca_file
+
+    def __str__(self) -> str:
+        return f"{self.parts.hostname}:{self.port}"
+
+    def _ping(self, connection: http.client.HTTPConnection) -> http.client.HTTPResponse:
+        connection.request("HEAD", self.parts.path or "/", headers={"User-Agent": "idlegap probe"})
+        with connection.getresponse() as response:
+            return response
+
+    def _opened(self) -> tuple[http.client.HTTPConnection, http.client.HTTPResponse]:
+        host = self.parts.hostname or "localhost"
+        try:
+            with ExitStack() as on_failure:
+                if self.parts.scheme == "https":
+                    context = ssl.create_default_context(cafile=self.ca_file)
+                    connection: http.client.HTTPConnection = http.client.HTTPSConnection(
+                        host, self.port, timeout=CONNECT_SECONDS, context=context
+                    )
+                else:
+                    connection = http.client.HTTPConnection(host, self.port, timeout=CONNECT_SECONDS)
+                on_failure.callback(connection.close)
+                response = self._ping(connection)
+                on_failure.pop_all()
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            raise IdlegapError(f"{self}: it gave no HTTP answer: {error}.") from None
+        if connection.sock is None:
+            raise IdlegapError(f"{self}: it closes each connection after one request, so none is ever left idle.")
+        connection.auto_open = False  # a new connection would answer for a dead one
+        return connection, response
+
+    def state(self) -> ServerState:
+        connection, response = self._opened()
+        with closing(connection):
+            stated = re.search(r"timeout=(\d+)", response.getheader("Keep-Alive", ""))
+        return ServerState(idle_limit=int(stated[1]) if stated else None)
+
+    def idle_connection(self) -> IdleConnection:
+        connection, first = self._opened()
+        opened = ExitStack()
+        opened.callback(connection.close)
+
+        def answers() -> bool:
+            try:
+                status = self._ping(connection).status
+            except (OSError, http.client.HTTPException):
+                return False
+            # A proxy may answer for a connection that is dead, be it ours or its own to the service.
+            return status == first.status or status not in (408, 502, 503, 504)
+
+        return IdleConnection(opened.enter_context(_own_handle(connection.sock)), answers, opened.close)
+
+
+def peer_at(url: str, password_variables: tuple[str, ...], ca_file: Path | None = None) -> Peer:
+    protocol = protocol_of(url)
+    if protocol == "redis":
+        return Redis(url, ca_file)
+    if protocol == "http":
+        return Http(url, ca_file)
+    if protocol in ("mysql", "postgres"):
+        return server_at(url, password_variables)
+    raise IdlegapError("A probe takes a mysql://, mariadb://, postgresql://, redis:// or http(s):// URL.")

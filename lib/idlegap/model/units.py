@@ -1,0 +1,33 @@
+"""Lengths of time, as each program's settings write them."""
+
+import re
+from collections.abc import Mapping
+
+from idlegap.model.times import DAY, HOUR, MINUTE, WEEK
+
+Units = Mapping[str, float]  # the empty name is that of a bare number
+SECONDS: Units = {"": 1}
+POSTGRES_UNITS: Units = {"": 1e-3, "us": 1e-6, "ms": 1e-3, "s": 1, "min": MINUTE, "h": HOUR, "d": DAY}
+POSTGRES_SECONDS: Units = {**POSTGRES_UNITS, "": 1}
+HAPROXY_UNITS: Units = {"": 1e-3, "us": 1e-6, "ms": 1e-3, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
+NGINX_UNITS: Units = {
+    "": 1,
+    "ms": 1e-3,
+    "s": 1,
+    "m": MINUTE,
+    "h": HOUR,
+    "d": DAY,
+    "w": WEEK,
+    "M": 30 * DAY,
+    "y": 365 * DAY,
+}
+MYSQL_UNITS: Units = {"": 1, "k": 1024, "K": 1024, "m": 1024**2, "M": 1024**2}  # the suffixes of any number
+_AMOUNT = r"(-?\d+(?:\.\d+)?) *([A-Za-z]*) *"
+
+
+def seconds_in(text: str, units: Units) -> float | None:
+    """Such as `90`, `5min` or `1h 30m`. None if the program would not take it."""
+    amounts = re.findall(_AMOUNT, text)
+    if not amounts or re.sub(_AMOUNT, "", text.strip()) or any(unit not in units for _, unit in amounts):
+        return None
+    return round(sum(float(amount) * units[unit] for amount, unit in amounts), 6)

@@ -1,0 +1,49 @@
+"""The parts of a server's URL, as people paste it: a password may hold any mark, unescaped."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from idlegap.model import secrets
+from idlegap.model.errors import IdlegapError
+
+_PLACE = r"(?P<host>\[[^\]]+\]|[\w.%-]*)(?::(?P<port>\d{1,5}))?(?:/(?P<database>[^?@]*))?(?:\?(?P<query>.*))?"
+_LOGIN = r"(?P<user>[^:/]*)(?::(?P<password>.*))?@"
+# A URL pasted from XML has "&amp;", and a TLS option is sometimes added after a second "?" or a ";".
+_NEXT_OPTION = r"(?i)&(?:amp;)?|[?;](?=[\w.-]*(?:ssl|tls|cert))"
+
+
+@dataclass(frozen=True)
+class UrlParts:
+    host: str
+    port: int
+    user: str
+    password: str = field(repr=False)
+    database: str
+    options: list[tuple[str, str]] = field(repr=False)
+
+
+def url_parts(url: str, scheme: str) -> UrlParts:
+    found = re.fullmatch(scheme + _PLACE, url.strip()) or re.fullmatch(scheme + _LOGIN + _PLACE, url.strip())
+    if not found:
+        raise IdlegapError(
+            "The database URL is not one that idlegap reads: mysql://USER@HOST:PORT/NAME, mariadb://..., "
+            "postgresql://..., the jdbc: form of each, or an SQLite file. From another database, export the rows to "
+            "files."
+        )
+    parts = found.groupdict("")
+    pairs = (pair.partition("=") for pair in re.split(_NEXT_OPTION, parts["query"]) if pair)
+    return UrlParts(
+        host=parts["host"].strip("[]"),
+        port=int(parts["port"] or 0),
+        user=unquote(parts.get("user", "")),
+        password=unquote(parts.get("password", "")),
+        database=unquote(parts["database"]),
+        options=[(unquote(name), unquote(value)) for name, _, value in pairs],
+    )
+
+
+def password_of(in_url: str, variables: tuple[str, ...]) -> str:
+    secrets.remember(in_url)
+    return in_url or next(filter(None, map(os.environ.get, variables)), "")
