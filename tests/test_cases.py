@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from tests.support import mysql
 from tests.support.running import CASES, answer
 
 
@@ -75,6 +76,8 @@ def test_audits(folder, case, monkeypatch):
 
 @pytest.mark.parametrize(("folder", "case"), cases("compares"))
 def test_comparisons(folder, case, monkeypatch, mariadb, database):
+    if mysql.VERSION:
+        mariadb.add_sequences(" ".join(path.read_text() for path in folder.glob("*/*.sql")), database)
     if got := run(folder, case, monkeypatch, mariadb.url(database)):
         assert {name: got[name] for name in case["expect"]} == case["expect"]
 

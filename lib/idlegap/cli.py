@@ -372,7 +372,7 @@ def compare(
 def review(
     files: Annotated[
         list[str] | None,
-        Argument(metavar="FILE...", help="Pipeline files or folders, pipelines.yml, or pool settings."),
+        Argument(metavar="FILE...", help="Pipelines, folders, or the settings of pools, proxies and servers."),
     ] = None,
     cutoff: Annotated[float | None, Option(min=1, metavar="SECONDS", help="When idle connections are cut.")] = None,
     db: Db = None,
@@ -382,7 +382,7 @@ def review(
     out: Annotated[Path | None, _text("Write fix.patch to this folder.", "DIR")] = None,
     as_json: Json = False,
 ) -> None:
-    """Check Logstash and HikariCP settings. Exits 1 if a rule fails or cannot be checked."""
+    """Check pipelines and timers, and list the connections. Exits 1 if a rule fails or cannot be checked."""
     from idlegap import api
 
     result = api.review(

@@ -35,8 +35,11 @@ def access(path):
 
 
 def _connect(url):
+    import psycopg
     import pymysql
 
+    if url.startswith("postgres"):
+        return psycopg.connect(url)
     user, password, host, port, database = re.fullmatch(r"mysql://(\w+):(\w+)@([\d.]+):(\d+)/(\w+)", url).groups()
     return pymysql.connect(host=host, port=int(port), user=user, password=password, database=database)
 

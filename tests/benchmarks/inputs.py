@@ -90,6 +90,21 @@ def load_rows(server, rows):
     return rows // 10_000
 
 
+def load_postgres_rows(server, rows):
+    columns = "id, name, sku, price, stock, weight, active, note, created_at, updated_at"
+    server.run(
+        "CREATE TABLE items (id int PRIMARY KEY, name varchar(80), sku varchar(20), price numeric(10, 2), stock int, "
+        "weight float8, active boolean, note varchar(40), created_at timestamp, updated_at timestamptz)",
+        "INSERT INTO items SELECT n, 'Cadeira de pão ' || n, 'SKU-' || n, n % 99991 / 100.0, n % 50, n % 977 / 8.0, "
+        "n % 2 = 1, CASE WHEN n % 3 = 0 THEN md5(n::text) END, timestamp '2025-01-01' + n * INTERVAL '1 s', "
+        f"timestamp '2026-01-01' + n * INTERVAL '1 s' FROM generate_series(1, {rows}) n",
+        "VACUUM ANALYZE items",
+        f"CREATE VIEW old_rows AS SELECT {columns} FROM items",
+        f"CREATE VIEW new_rows AS SELECT {columns.replace('stock', 'stock + (id % 10000 = 0)::int AS stock')} FROM items",
+    )
+    return rows // 10_000
+
+
 PIPELINE = """
 input {
   jdbc {

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from idlegap.experiments.server import private_server
 from tests.benchmarks import inputs
+from tests.support.postgres import private_postgres
 from tests.support.search import private_search
 
 IDLEGAP = str(Path(sys.executable).with_name("idlegap"))
@@ -78,22 +79,21 @@ def _statements(folder, **tables):
     return [folder / f"{name}.sql" for name in tables]
 
 
+def _compare_on(label, url, planted, folder, with_baseline):
+    statements = _statements(folder, old="old_rows", new="new_rows")
+    ours = [IDLEGAP, "compare", *statements, "--db", url, "--key", "id", "--json"]
+    base = with_baseline and measure(f"{label}: baseline", [*BASELINE, "compare", url], int, planted)
+    for run in ("first run", "second run"):
+        measure(f"{label}: idlegap, {run}", ours, lambda text: json.loads(text)["changed"], planted, base)
+
+
 def compare(folder, scale, with_baseline):
     with private_server("--skip-log-bin", "--innodb-buffer-pool-size=2G") as server:
-        planted, url = inputs.load_rows(server, int(scale * 1e6)), server.url("wide")
-        ours = [
-            IDLEGAP,
-            "compare",
-            *_statements(folder, old="old_rows", new="new_rows"),
-            "--db",
-            url,
-            "--key",
-            "id",
-            "--json",
-        ]
-        base = with_baseline and measure("compare: baseline", [*BASELINE, "compare", url], int, planted)
-        for run in ("first run", "second run"):
-            measure(f"compare: idlegap, {run}", ours, lambda text: json.loads(text)["changed"], planted, base)
+        planted = inputs.load_rows(server, int(scale * 1e6))
+        _compare_on("compare, MariaDB", server.url("wide"), planted, folder, with_baseline)
+    with private_postgres(shared_buffers="2GB", fsync="off") as server:
+        planted = inputs.load_postgres_rows(server, int(scale * 1e6))
+        _compare_on("compare, PostgreSQL", server.url(), planted, folder, with_baseline)
 
 
 def audit(folder, scale, with_baseline):

@@ -7,6 +7,7 @@ from idlegap import api
 from idlegap.experiments.server import private_server
 from idlegap.model.errors import IdlegapError
 from idlegap.sources.database.mysql.address import Address
+from tests.support import mysql
 from tests.support.running import case, needs, write
 
 
@@ -14,6 +15,14 @@ from tests.support.running import case, needs, write
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     return tmp_path
+
+
+@pytest.fixture(scope="module")
+def plain():
+    """A stock MySQL offers TLS, so this is always MariaDB."""
+    needs("mariadbd")
+    with private_server() as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -53,30 +62,30 @@ FILES = [
 
 
 @pytest.mark.parametrize("options", [*VERIFYING, *ENCRYPTING])
-def test_no_login_goes_unencrypted_when_the_url_demands_tls(mariadb, options):
+def test_no_login_goes_unencrypted_when_the_url_demands_tls(plain, options):
     with pytest.raises(IdlegapError, match="SSL is required"):
-        cipher(f"{mariadb.url('mysql')}?{options}")
+        cipher(f"{plain.url('mysql')}?{options}")
 
 
 @pytest.mark.parametrize("text", FILES)
 @pytest.mark.parametrize("options", ["", "?useSSL=false"])
-def test_no_login_goes_unencrypted_when_the_option_file_demands_tls(mariadb, home, text, options):
+def test_no_login_goes_unencrypted_when_the_option_file_demands_tls(plain, home, text, options):
     write(home / ".my.cnf", text)
     write(home / "more.cnf", "[client]\nssl=1\n")
     with pytest.raises(IdlegapError, match=r"SSL is required.*my\.cnf"):
-        cipher(mariadb.url("mysql") + options)
+        cipher(plain.url("mysql") + options)
 
 
-def test_the_binary_log_is_read_under_the_same_demand(mariadb, home):
+def test_the_binary_log_is_read_under_the_same_demand(plain, home):
     write(home / ".my.cnf", "[client]\nssl\n")
     with pytest.raises(IdlegapError, match="SSL is required"):
-        api.watermark(case(database={"url": mariadb.url("mysql")}, watermark={"binlog_table": "products"}))
+        api.watermark(case(database={"url": plain.url("mysql")}, watermark={"binlog_table": "products"}))
 
 
 @pytest.mark.parametrize("options", ["", "?ssl=false", "?sslMode=PREFERRED", "?useSSL=false&socketTimeout=5"])
-def test_without_a_demand_a_plain_server_serves(mariadb, home, options):
+def test_without_a_demand_a_plain_server_serves(plain, home, options):
     write(home / ".my.cnf", "[mysqld]\nssl-cert=server.pem\n[client]\nssl\nskip-ssl\n!include absent.cnf\n")
-    assert cipher(mariadb.url("mysql") + options) == ""
+    assert cipher(plain.url("mysql") + options) == ""
 
 
 @pytest.mark.parametrize("options", VERIFYING)
@@ -111,7 +120,12 @@ def test_the_option_file_gives_the_authority_and_its_host_is_checked(secure, hom
         ("", "[client]\nssl-fp=AB:CD\n", "my.cnf.*sslfp"),
     ],
 )
-def test_an_option_that_cannot_be_honoured_is_refused(mariadb, home, options, text, words):
+def test_an_option_that_cannot_be_honoured_is_refused(plain, home, options, text, words):
     write(home / ".my.cnf", text)
     with pytest.raises(IdlegapError, match=words):
-        cipher(mariadb.url("mysql") + options)
+        cipher(plain.url("mysql") + options)
+
+
+@pytest.mark.parametrize("options", ["?useSSL=true&verifyServerCertificate=false", ""])
+def test_a_stock_mysql_is_read_encrypted_and_unverified(mariadb, secure, options):
+    assert cipher((mariadb if mysql.VERSION else secure[0]).url("mysql") + options)

@@ -51,6 +51,7 @@ class MySQL(PrivateServer):
             "--skip-name-resolve",
             "--log-bin-trust-function-creators",
         ]
+        options += ["--character-set-server=utf8mb4"]
         options += ["--sql-mode=STRICT_TRANS_TABLES"]  # the tests keep zero dates, as old shops do
         process, deadline = self._launch(self._command(*options, *self.options)), time.monotonic() + START_SECONDS
         while process.poll() is None and time.monotonic() < deadline:
@@ -64,6 +65,12 @@ class MySQL(PrivateServer):
             return f"{numbers(int(found[1]), int(found[2]))} AS {found[0]}"
 
         return super().run(*(re.sub(r"seq_(\d+)_to_(\d+)", spelled_out, sql) for sql in statements), database=database)
+
+    def add_sequences(self, sql, database):
+        """As tables, for statements that idlegap itself runs."""
+        for name in set(re.findall(r"seq_\d+_to_\d+", sql)):
+            first, last = map(int, re.findall(r"\d+", name))
+            super().run(f"CREATE TABLE {name} AS SELECT * FROM {numbers(first, last)} AS n", database=database)
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def _wait_for(server, process):
 
 
 @contextmanager
-def private_postgres(**settings):
+def private_postgres(passwords_for=(), **settings):
     with tempfile.TemporaryDirectory(prefix="idlegap-postgres-") as folder:
         account = {}
         if os.geteuid() == 0:  # it refuses to run as root
@@ -52,6 +52,9 @@ def private_postgres(**settings):
         data, server = Path(folder, "data"), Postgres(free_port(), Path(folder, "postgresql.log"))
         install = [program("initdb"), "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
         subprocess.run(install, check=True, capture_output=True, cwd=folder, **account)
+        rules = data / "pg_hba.conf"
+        demands = "".join(f"host all {user} 127.0.0.1/32 scram-sha-256\n" for user in passwords_for)
+        rules.write_text(demands + rules.read_text())
         settings = {"port": server.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""} | settings
         options = [f"--{name}={value}" for name, value in settings.items()]
         with server.log.open("wb") as log:

@@ -1,5 +1,6 @@
 """When does it fail, after how long idle, and why?"""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,10 +18,11 @@ from idlegap.display.blocks import Block, Code
 from idlegap.model.case import Case, Incidents
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.diagnosis import Diagnosis, ErrorKind, Failure, Fit, Incident, Rejection, Stall
+from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Kind
 from idlegap.sources.logs.reader import read_records
 from idlegap.sources.logs.walk import has_logs
-from idlegap.sources.saved import load
+from idlegap.sources.saved import load, load_experiments
 from idlegap.sources.tables.frames import table_of_frame
 
 if TYPE_CHECKING:
@@ -34,6 +36,22 @@ def _with_moments(frame: pl.DataFrame, case: Case) -> "pd.DataFrame":
     return in_order.with_columns(moment.dt.convert_time_zone(case.timezone)).to_pandas()
 
 
+def _with_its_timers(found: Diagnosis, case: Case) -> Diagnosis:
+    probes = load_experiments(case.folder).probes if case.file else ()
+    has_timers = case.connections or case.pipeline.paths or probes or "://" in (case.database.url or "")
+    if not (has_timers and any(connection.cutoff_seconds for connection in found.connections)):
+        return found
+    from idlegap.analysis.inventory.suspects import with_own_suspects
+    from idlegap.api.routes import Routes  # loads the parsers
+    from idlegap.sources.pipelines.following import following, pipelines_sync
+
+    try:
+        routes = Routes(case, following(case, pipelines_sync(case)).database.url, None)
+        return with_own_suspects(found, routes.of(routes.settings({})))
+    except IdlegapError as error:  # the verdict stands without them
+        return replace(found, unchecked=(*found.unchecked, Unchecked("timers_unread", str(error))))
+
+
 class DiagnosisResult(Result[Diagnosis]):
     def __init__(self, case: Case, material: Material) -> None:
         self._material, self._period = material, pinned_period(case)
@@ -42,7 +60,7 @@ class DiagnosisResult(Result[Diagnosis]):
         )
         seen = self._in_period.seen(case, self._period)
         self._diagnosed = analysis.diagnose(seen, case, self._in_period.incidents, self._period)
-        super().__init__("diagnose", self._diagnosed.finding, case, display.SECTIONS)
+        super().__init__("diagnose", _with_its_timers(self._diagnosed.finding, case), case, display.SECTIONS)
 
     @cached_property
     def context(self) -> Diagnosis:

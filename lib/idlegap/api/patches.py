@@ -81,10 +81,14 @@ def _with_a_question_if_left(fault: Fault, before: Subject, after: Subject, left
     return replace(fault, mend=asks("mend_the_statement")) if is_left and fault.mend.edits else fault
 
 
-def _proof(old: Poller, new: Poller, queries: Queries) -> StatementProof:
+def _proof(old: Poller, new: Poller, queries: Queries, own_files: Collection[str]) -> StatementProof:
     place = old.plugin.settings["statement"]
     proof = StatementProof(place.file, place.line, "not_run")
-    if not queries.case.database.url or queries.session.dialect not in (old.dialect, "sqlite"):
+    if (
+        old.plugin.file not in own_files
+        or not queries.case.database.url
+        or queries.session.dialect not in (old.dialect, "sqlite")
+    ):
         return proof
     sources = ("the old statement.sql", "the patched statement.sql")
     queries.unsaved = {
@@ -114,7 +118,7 @@ def _proof(old: Poller, new: Poller, queries: Queries) -> StatementProof:
 def _proofs(before: Subject, after: Subject, queries: Queries) -> Iterator[tuple[int, StatementProof]]:
     for number, (old, new) in enumerate(zip(before.sync.pollers, after.sync.pollers, strict=True)):
         if old.statement != new.statement:
-            yield number, _proof(old, new, queries)
+            yield number, _proof(old, new, queries, [plugin.file for plugin in before.facts])
 
 
 def _text(old: dict[str, str], new: dict[str, str], marks: dict[str, str | None], folder: Path) -> tuple[str, str]:

@@ -44,7 +44,7 @@ def commands_for(case: Case) -> list[Check]:
     given: dict[Check, object] = {
         "diagnose": has_evidence(case) or case.incidents.path,
         "audit": case.index.source or case.pipeline.follow,
-        "review": case.pipeline.paths,
+        "review": case.pipeline.paths or case.connections or (case.file and load_experiments(case.folder).probes),
         "watermark": case.watermark.changes or case.watermark.binlog_table or has_logs(case),
         "compare": case.comparison.old or case.comparison.new,
     }

@@ -35,8 +35,8 @@ def as_json(finding: object) -> dict[str, Any]:
         case Audit():
             return {state: finding.keys(state) for state in STATES} | fields
         case Review():
-            for found in fields["findings"]:
-                found["message"] = message(found["rule"], finding.cutoff_seconds)
+            for found, own in zip(fields["findings"], finding.findings, strict=True):
+                found["message"] = message(own.rule, own.cutoff_seconds)
                 for place in found["places"]:
                     place["asks"] = place["question"] and question_text(place["question"])
             for rule in fields["not_checked"]:

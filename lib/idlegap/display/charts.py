@@ -1,6 +1,8 @@
 """How each chart is drawn. Series differ in lightness and hatching as well as in hue."""
 
+import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,8 +35,8 @@ def _seconds_on(ax: "Axes", low: float, high: float) -> None:
     ax.set_xscale("log")
     ax.set_xlim(low, high)
     steps = (1, 2, 5, 10, 20, 30, 60) if high / low < 100 and high < 200 else (1, 10, 60, 600, 3600, 28800, 259200)
-    ticks = [one for one in steps if low <= one <= high]
-    ax.set_xticks(ticks, [duration(one) for one in ticks])
+    ticks = [step for step in steps if low <= step <= high]
+    ax.set_xticks(ticks, [duration(tick) for tick in ticks])
     ax.minorticks_off()
 
 
@@ -182,36 +184,43 @@ def trend(ax: "Axes", labels: Sequence[str], counts: Sequence[int | None], parti
     _counts_on(ax.yaxis)
 
 
-def timers(
-    ax: "Axes", rows: Sequence[tuple[str, float, bool]], cutoff: float, measured: tuple[float, float] | None
-) -> None:
-    """Each row is a name, its seconds, and whether it cuts connections rather than guards them."""
-    low, high = 1, max(cutoff, *(seconds for _name, seconds, _cuts in rows)) * 8
-    ax.axvspan(cutoff, high, color=PALE, alpha=0.6, linewidth=0, label=_("Connection is dead"))
-    if measured:
-        ax.axvspan(
-            max(measured[0], low),
-            measured[1],
-            facecolor="none",
-            edgecolor=BAD,
-            hatch="////",
-            label=_("Measured cut-off"),
-        )
-    for position, (_name, seconds, cuts) in enumerate(rows):
-        ax.hlines(position, low, max(seconds, low), color="#bbbbbb", linewidth=0.8)
-        ax.plot(max(seconds, low), position, "X" if cuts else "o", color=BAD if cuts else "#0067a5", markersize=8)
-        ax.annotate(
-            duration(seconds),
-            (max(seconds, low), position),
-            (8, 0),
-            textcoords="offset points",
-            va="center",
-            bbox=_PLATE,
-        )
-    ax.set_yticks(range(len(rows)), [name for name, _seconds, _cuts in rows])
-    ax.set_ylim(len(rows) - 0.5, -0.5)
+@dataclass(frozen=True)
+class Path:
+    name: str
+    cutoff: tuple[float, float] | None
+    label: str
+    later: Sequence[float]  # the other timers that would cut it
+    guard: float | None
+
+
+def paths(ax: "Axes", rows: Sequence[Path]) -> None:
+    """Each path's words stand above its line, so that long names leave the axis its width."""
+    times = [seconds for row in rows for seconds in (*(row.cutoff or ()), *row.later, row.guard) if seconds]
+    low, high = min([1, *times]) / 1.5, max([60, *times]) * 3
+    marks: dict[str, dict[str, Any]] = {
+        _("Guard"): {"marker": "o", "color": "#0067a5", "markersize": 7},
+        _("First cut"): {"marker": "X", "color": BAD, "markersize": 8},
+        _("Later cuts"): {"marker": "x", "color": "#777777", "markersize": 5},
+    }
+    guard, first, later = marks.values()
+    for position, row in enumerate(rows):
+        ax.hlines(position, low, high, color="#cccccc", linewidth=0.8, linestyle="-" if row.cutoff else ":")
+        words = textwrap.shorten(row.name, 42, placeholder="…") if " " in row.name else row.name[:42]
+        above: dict[str, Any] = {"xytext": (0, 7), "textcoords": "offset points", "size": 8.5}
+        ax.annotate(f"{words}: {row.label}", (low, position), annotation_clip=False, **above).set_in_layout(False)
+        if row.cutoff:
+            ax.hlines(position, row.cutoff[1], high, color=PALE, linewidth=7)
+            ax.hlines(position, max(row.cutoff[0], low), row.cutoff[1], color=BAD, linewidth=2.5)
+            ax.plot(row.cutoff[1], position, zorder=3, **first)
+        ax.plot(row.later, [position] * len(row.later), linestyle="none", **later)
+        if row.guard is not None:
+            ax.plot(max(row.guard, low), position, zorder=4, clip_on=False, **guard)
+    for label, style in marks.items():
+        ax.plot([], [], linestyle="none", label=label, **style)
+    ax.set(ylim=(len(rows) - 0.6, -0.8), yticks=[], xlabel=_("Time left idle"))
+    ax.spines["left"].set_visible(False)
     _seconds_on(ax, low, high)
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0.1, handlelength=1.2, fontsize=9)
+    _legend(ax, 3)
 
 
 def timeline(ax: "Axes", runs: dict[str, Sequence[Step]]) -> None:

@@ -23,6 +23,7 @@ from idlegap.display.diagnosis_charts import attempts_chart, causes_chart, gap_c
 from idlegap.display.language import _, duration, listed, ngettext, odds, percent
 from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.diagnosis import Connection, Diagnosis, ErrorKind, Fit, Rejection, Stall, Untracked
+from idlegap.model.timers import KnownTimer
 
 MOST_ERRORS_SHOWN = 10
 
@@ -129,6 +130,18 @@ def _headline(found: Diagnosis) -> str:
     return " ".join(said)
 
 
+def _suspects_text(suspects: tuple[KnownTimer, ...]) -> str:
+    own, defaults = (
+        "; ".join(f"{duration(timer.seconds)} ({timer.name})" for timer in suspects if timer.is_the_cases == is_own)
+        for is_own in (True, False)
+    )
+    if not own:
+        return _("Known timers that fit this cut-off: {timers}.", timers=defaults or _("none"))
+    said = _("Timers of this case that fit the cut-off: {timers}.", timers=own)
+    also = _("Defaults elsewhere that also fit: {timers}.", timers=defaults)
+    return f"{said} {also}" if defaults else said
+
+
 def summary(found: Diagnosis) -> list[Block]:
     lead = found.lead
     stopped = [] if found.status == "clear" else has_it_stopped(lead)
@@ -142,8 +155,7 @@ def summary(found: Diagnosis) -> list[Block]:
         " ".join([*how_sure(lead), *stopped]),
     ]
     if lead.cutoff_seconds and lead.dead_connection is not False:
-        timers = "; ".join(f"{duration(timer.seconds)} ({timer.name})" for timer in lead.suspects)
-        blocks.append(_("Known timers that fit this cut-off: {timers}.", timers=timers or _("none")))
+        blocks.append(_suspects_text(lead.suspects))
     if repeats := sum(one.cached_repeats for one in found.failures):
         blocks.append(_("Further events that got the same failure from the lookup's cache: {n}.", n=repeats))
     if found.server_idle_closes or found.recovered or found.other_errors:

@@ -1,11 +1,12 @@
 """The five questions, each answered from evidence or marked as not measured."""
 
+from idlegap.display import inventory
 from idlegap.display.blocks import Answer
 from idlegap.display.causes import busiest_hours, cutoff_words
 from idlegap.display.comparison import headline
 from idlegap.display.diagnosis import clustering, noticed
 from idlegap.display.diagnosis_charts import gap_chart
-from idlegap.display.experiments import proof_text, who_cuts
+from idlegap.display.experiments import proof_text
 from idlegap.display.language import _, duration, ngettext
 from idlegap.model.findings.week import Check, Question, Week
 
@@ -57,7 +58,9 @@ def _when(week: Week) -> list[str]:
 
 
 def _how_long(week: Week) -> list[str]:
-    found, said = week.findings.diagnose, []
+    found, review, said = week.findings.diagnose, week.findings.review, []
+    if review and any(row.name or row.cut.measured_by == "probe" for row in review.connections):
+        return [inventory.tally(review.connections), _("The table of connections has each one.")]
     measured = [connection for connection in found.connections if connection.cutoff_seconds] if found else []
     for connection in measured[:3]:
         cutoff = cutoff_words(connection.cutoff_seconds or (0, 0))
@@ -65,8 +68,6 @@ def _how_long(week: Week) -> list[str]:
             said.append(_("The database cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff))
         else:
             said.append(_("The limit is {cutoff}; who cuts is not known.", cutoff=cutoff))
-    for probe in week.experiments.probes[-1:]:
-        said.append(_("Tested on {day}: {result}", day=probe.time.date(), result=who_cuts(probe)))
     if found and found.lead.cause == "none" and found.lead.gaps:
         said.append(
             _("Edits succeeded after more than {time} of quiet.", time=duration(found.lead.gaps[-1].low_seconds))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from idlegap.display import charts
+from idlegap.display import inventory
 from idlegap.display.blocks import Block, Chart, Code, Verdict, grid, inputs_grid
 from idlegap.display.language import _, duration, ngettext
 from idlegap.display.patch import advice_text, patch_blocks, question_text
@@ -10,7 +10,7 @@ from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.review import Finding, Obstacle, Review, Rule, Severity
 
 
-def message(rule: Rule, cutoff_seconds: float) -> str:
+def message(rule: Rule, cutoff_seconds: float | None) -> str:
     cutoff = duration(cutoff_seconds)
     return {
         "invalid_statement": _("The database refuses this statement, so it copies nothing."),
@@ -25,7 +25,7 @@ def message(rule: Rule, cutoff_seconds: float) -> str:
         "untracked_column": _(
             "The tracked column is not in the rows under the name that Logstash gives it, so the watermark never moves."
         ),
-        "no_validation": _("The lookup does not validate its connection, so its first use after a cut fails."),
+        "no_validation": _("Nothing checks the connection before it is used, so its first use after a cut fails."),
         "validation_above_cutoff": _(
             "Validation starts only after a gap that is not below the cut-off of {cutoff}, so shorter gaps still fail.",
             cutoff=cutoff,
@@ -47,14 +47,14 @@ def message(rule: Rule, cutoff_seconds: float) -> str:
         "id_only_watermark": _("The watermark is the row's id, so edits are never copied."),
         "no_document_id": _("The output has no document id, so each edit adds another document."),
         "lifetime_above_cutoff": _(
-            "Neither maxLifetime nor keepaliveTime is set below the cut-off of {cutoff}.", cutoff=cutoff
+            "The pool neither checks nor renews a connection sooner than the cut-off of {cutoff}.", cutoff=cutoff
         ),
     }[rule]
 
 
 def obstacle_text(obstacle: Obstacle) -> str:
     return {
-        "variable": _("It depends on a variable that is not set here, or on a value that is not a number."),
+        "variable": _("It depends on a variable that is not set here, on code, or on a value that is not a number."),
         "file": _("A file that it names was not found."),
         "sql": _("Its SQL could not be followed."),
         "ruby": _("Ruby code may drop or tag the event."),
@@ -67,9 +67,7 @@ def obstacle_text(obstacle: Obstacle) -> str:
 
 def summary(found: Review) -> list[Block]:
     headlines = {
-        "findings": ngettext(
-            "{n} setting leaves the pipeline exposed.", "{n} settings leave the pipeline exposed.", len(found.findings)
-        ),
+        "findings": ngettext("{n} setting needs to change.", "{n} settings need to change.", len(found.findings)),
         "not_proved": _("No fault was found in the settings, but not everything could be checked."),
         "clear": _("The settings pass every rule."),
     }
@@ -81,61 +79,43 @@ def summary(found: Review) -> list[Block]:
         "sequel": _(
             "Logstash sets it for a jdbc:mysql: URL, whatever the server's wait_timeout; suspect the network first"
         ),
-        "server": _("the server's wait_timeout"),
-        "default": _("the default wait_timeout; a network limit may be shorter"),
+        "server": _("the server's own limit"),
+        "configured": _("from the settings; a network limit may be shorter"),
+        "default": _("a default; a network limit may be shorter"),
+        "none": "",
     }
+    taken = _(
+        "The cut-off is taken as {time} ({source}).",
+        time=duration(found.cutoff_seconds),
+        source=sources[found.cutoff_from],
+    )
+    if len(found.connections) > 1:
+        taken = inventory.tally(found.connections)
     return [
         Verdict(headlines[found.status], found.status),
         *unchecked_blocks(found.unchecked),
-        _(
-            "The cut-off is taken as {time} ({source}).",
-            time=duration(found.cutoff_seconds),
-            source=sources[found.cutoff_from],
-        ),
+        taken if found.cutoff_seconds or len(found.connections) > 1 else "",
     ]
 
 
-def timers_chart(found: Review) -> Chart:
-    names = {
-        "database": _("Database timeout"),
-        "default_database": _("Database timeout (default)"),
-        "network": _("Cut-off in use"),
-        "keepalive": _("TCP keepalive (default)"),
-        "validation": _("Validation threshold"),
-        "lifetime": _("Pool lifetime"),
-        "pool_keepalive": _("Pool keepalive"),
-        "socket_timeout": _("Socket timeout"),
-    }
-    rows = sorted(
-        ((names[one.kind], one.seconds, one.kind.endswith(("database", "network"))) for one in found.timers),
-        key=lambda row: row[1],
-    )
-    late = any(
-        one.rule in ("no_validation", "validation_above_cutoff", "lifetime_above_cutoff") for one in found.findings
-    )
-    guards = any(one.kind in ("validation", "lifetime", "pool_keepalive") for one in found.timers)
-    title = (
-        _("The connection is checked or renewed before the cut")
-        if guards and not late and not any(item.what.startswith("cutoff") for item in found.unchecked)
-        else _("Nothing is known to check or renew every connection before the cut")
-    )
-    text = "; ".join(f"{name}: {duration(seconds)}" for name, seconds, _cuts in rows)
-    return Chart(
-        title,
-        f"{title}. {text}",
-        lambda ax: charts.timers(ax, rows, found.cutoff_seconds, found.measured_seconds),
-        0.9 + 0.3 * len(rows),
-    )
+def timers_chart(found: Review) -> Chart | None:
+    return inventory.paths_chart(found.connections)
+
+
+def timers(found: Review) -> list[Block]:
+    if not found.connections:
+        return [_("None: each poll opens a connection of its own, so none is left idle.")]
+    return [*filter(None, [timers_chart(found)]), *inventory.details(found.connections)]
 
 
 def severity_name(severity: Severity) -> str:
     return {"loses_data": _("Loses data"), "fails": _("Causes failures"), "may_hang": _("Minor")}[severity]
 
 
-def _finding(finding: Finding, cutoff_seconds: float) -> list[Block]:
+def _finding(finding: Finding) -> list[Block]:
     places = ", ".join(dict.fromkeys(f"{place.file}:{place.line}" for place in finding.places))
     details = "; ".join(dict.fromkeys(place.detail for place in finding.places if place.detail))
-    words = f"{severity_name(finding.severity)}: {message(finding.rule, cutoff_seconds)}"
+    words = f"{severity_name(finding.severity)}: {message(finding.rule, finding.cutoff_seconds)}"
     questions = dict.fromkeys(place.question for place in finding.places if place.question)
     return [
         f"{places} [{finding.rule}] {words}" + (f" ({details})" if details else ""),
@@ -146,7 +126,7 @@ def _finding(finding: Finding, cutoff_seconds: float) -> list[Block]:
 
 def findings(found: Review) -> list[Block]:
     advice = [f"{item.file}:{item.line} [{item.rule}] {advice_text(item)}" for item in found.advice]
-    own = (block for finding in found.findings for block in _finding(finding, found.cutoff_seconds))
+    own = (block for finding in found.findings for block in _finding(finding))
     return [*own, *patch_blocks(found.patch), *advice]
 
 
@@ -160,7 +140,8 @@ def limits(found: Review) -> list[Block]:
 
 SECTIONS: dict[str, Callable[[Review], list[Block]]] = {
     "summary": summary,
-    "timers": lambda found: [timers_chart(found)],
+    "connections": lambda found: inventory.table(found.connections),
+    "timers": timers,
     "findings": findings,
     "limits": limits,
     "inputs": lambda found: inputs_grid(found.inputs),

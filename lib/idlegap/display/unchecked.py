@@ -127,6 +127,23 @@ def unchecked_text(item: Unchecked) -> str:
                 "The logs show failures, but not after how long idle, so the cut-off may be far lower. Measure it with "
                 "`idlegap probe`, or give --cutoff."
             )
+        case "cutoff_unknown":
+            return _(
+                "Nothing is known to cut a connection, and nothing is sure to guard it. Measure the cut-off with "
+                "`idlegap probe`, or give --cutoff."
+            )
+        case "guard_unknown":
+            return _(
+                "Connections of which it is not known whether they are guarded in time: {n}. Give their clients' "
+                "settings, and probe them.",
+                n=count,
+            )
+        case "settings_unread":
+            return _("Not all settings are known. {problem}", problem=name)
+        case "not_settings":
+            return _("{name} was passed over: it holds no settings that idlegap knows.", name=name)
+        case "timers_unread":
+            return _("The case's own timers could not be read, so only defaults are named. {problem}", problem=name)
         case "cutoff_contradicted":
             return _("The cut-off that was given is above the measured one, which is at most {time}.", time=time)
         case "no_watermark_found":

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import xxhash
 
-from idlegap.display import charts
+from idlegap.display import charts, inventory
 from idlegap.display.audit import damage_chart, state_meaning
 from idlegap.display.blocks import Block, Chart, Heading, Note, Tiles, Title, Verdict, grid
 from idlegap.display.causes import cause_name, certainty, has_it_stopped, how_sure, why
@@ -239,6 +239,12 @@ def evidence(week: Week) -> list[Block]:
     return [Heading(_("The evidence")), *blocks] if blocks else []
 
 
+def connections(week: Week) -> list[Block]:
+    rows = week.findings.review.connections if week.findings.review else ()
+    chart = inventory.paths_chart(rows)
+    return [Heading(_("Connections")), *inventory.table(rows), *filter(None, [chart])] if rows else []
+
+
 def risks(week: Week) -> list[Block]:
     rows = grid(
         (_("Risk"), _("Why it is accepted"), _("Accepted on")),
@@ -285,7 +291,7 @@ SECTIONS: dict[str, Callable[[Week], list[Block]]] = {
     "summary": summary,
     "products": products,
     "evidence": evidence,
-    "questions": lambda week: [Heading(_("Five questions")), *answers(week)],
+    "questions": lambda week: [Heading(_("Five questions")), *answers(week), *connections(week)],
     "risks": risks,
     "about": about,
 }

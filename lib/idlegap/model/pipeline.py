@@ -1,4 +1,4 @@
-"""A Logstash pipeline and a HikariCP pool, as parsed."""
+"""Logstash pipelines, pools, servers and proxies, as their files set them."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from idlegap.model.observations import Input
+from idlegap.model.timers import Timer
 
 UNKNOWN = "\x1eunknown"  # a value that cannot be worked out; it is text, so that it survives JSON
 INDEXES = ("elasticsearch", "opensearch", "amazon_es")
@@ -112,8 +113,26 @@ class Pool:
     """Its plugin's settings are named in lower case, without dashes: `maxlifetime`, `url`."""
 
     plugin: Plugin
-    fix_format: str  # how this file spells a setting, with {name} and {value}
-    uses_dashes: bool
+    fix_format: str = ""  # how this file spells a setting, with {name} and {value}
+    uses_dashes: bool = False
+    stack: str = "HikariCP"
+
+
+@dataclass(frozen=True)
+class Station:
+    """A server, or one listener of a proxy."""
+
+    who: str
+    file: str
+    protocol: str  # empty if it passes on anything
+    ports: tuple[int, ...]
+    timers: tuple[Timer, ...]
+    unknown: tuple[Setting, ...]  # values and included files that could not be read
+    hides_what_is_behind: bool = False  # it has connections of its own, so the server's limit never meets a client
+
+    @property
+    def is_a_proxy(self) -> bool:
+        return self.who in ("HAProxy", "nginx", "PgBouncer")
 
 
 @dataclass(frozen=True)
@@ -123,3 +142,6 @@ class Settings:
     unreadable: tuple[Setting, ...]
     inputs: tuple[Input, ...]
     texts: dict[str, str] = field(default_factory=dict)  # of each file, by its name in the spans
+    stations: tuple[Station, ...] = ()
+    passed_over: tuple[str, ...] = ()  # files that hold no settings of a kind that is known
+    problems: tuple[str, ...] = ()  # with files of a folder

@@ -7,6 +7,7 @@ from idlegap.model.times import DAY, HOUR, MINUTE, WEEK
 
 Units = Mapping[str, float]  # the empty name is that of a bare number
 SECONDS: Units = {"": 1}
+MILLISECONDS: Units = {"": 1e-3}
 POSTGRES_UNITS: Units = {"": 1e-3, "us": 1e-6, "ms": 1e-3, "s": 1, "min": MINUTE, "h": HOUR, "d": DAY}
 POSTGRES_SECONDS: Units = {**POSTGRES_UNITS, "": 1}
 HAPROXY_UNITS: Units = {"": 1e-3, "us": 1e-6, "ms": 1e-3, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY}

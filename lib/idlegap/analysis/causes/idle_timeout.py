@@ -9,7 +9,7 @@ from idlegap.analysis.causes.trials import Trials
 from idlegap.model.timers import KNOWN_TIMERS, WAIT_TIMEOUT
 
 # Every MySQL and MariaDB has this default, while the others need one product on the way.
-USUAL = (*(timer.seconds for timer in KNOWN_TIMERS), WAIT_TIMEOUT, WAIT_TIMEOUT, WAIT_TIMEOUT, 60, 300)
+USUAL = (*(timer.seconds for timer in KNOWN_TIMERS), WAIT_TIMEOUT, WAIT_TIMEOUT, WAIT_TIMEOUT, 300)
 LONGEST_SURVIVED = 20  # gaps, which give the interval an exact lower end
 
 

@@ -59,7 +59,7 @@ def _by_day(errors: Iterable[FailedAttempt], zone: ZoneInfo) -> dict[date, int]:
 
 
 def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Period | None) -> Diagnosed:
-    zone, timers = case.zone, (*(KnownTimer(timer.name, timer.seconds) for timer in case.timers), *KNOWN_TIMERS)
+    zone, timers = case.zone, (*(KnownTimer(timer.name, timer.seconds, True) for timer in case.timers), *KNOWN_TIMERS)
     services = tuple(judge_service(service, seen.server, timers, zone) for service in seen.services)
     verdicts = sorted(
         (verdict for judged in services for verdict in judged.verdicts), key=lambda it: _rank(it.connection)

@@ -1,7 +1,9 @@
 """The rules for connections: validation, a pool's lifetime, and socket timeouts."""
 
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from idlegap.analysis.review.mends import (
     Edit,
@@ -15,10 +17,12 @@ from idlegap.analysis.review.mends import (
     line_in,
     setting_to,
 )
-from idlegap.model.findings.review import Timer
+from idlegap.model.findings.review import NotChecked, Rule
 from idlegap.model.pipeline import Plugin, Pool
 from idlegap.model.secrets import shows_a_secret
 from idlegap.model.sync.drivers import Driver, driver_of, sequel_options, url_of, url_setting
+from idlegap.model.timer_settings import settings_of, timers_in
+from idlegap.model.timers import Timer
 
 DEFAULT_VALIDATION = 3600
 PROPOSED_VALIDATION = 60  # below every common network limit, at the cost of one ping a minute
@@ -49,9 +53,9 @@ def validation(subject: Subject, lookup: Plugin, cutoff: float) -> Iterator[Note
     elif threshold is None:
         yield blocked("validation_above_cutoff", lookup, "variable", "jdbc_validation_timeout")
     else:
-        yield Timer("validation", max(threshold, 0))
+        yield Timer("validation", max(threshold, 0), "Logstash", "jdbc_validation_timeout", "configured", lookup.place)
         if threshold >= cutoff:
-            yield Fault("validation_above_cutoff", lookup, "jdbc_validation_timeout", mend)
+            yield Fault("validation_above_cutoff", lookup, "jdbc_validation_timeout", mend, cutoff_seconds=cutoff)
 
 
 def _in_pool(subject: Subject, pool: Pool, key: str, name: str, value: int) -> Mend:
@@ -134,17 +138,43 @@ def url_rules(subject: Subject, plugin: Plugin, pool: Pool | None = None) -> Ite
 
 
 def lifetime(subject: Subject, pool: Pool, cutoff: float) -> Iterator[Note]:
-    plugin = pool.plugin
-    limit, keepalive = _number(plugin, "maxlifetime", DEFAULT_LIFETIME * 1000), _number(plugin, "keepalivetime", 0)
-    if limit is None or keepalive is None:
+    plugin, timers = pool.plugin, timers_in(pool.stack, pool.plugin.settings)
+    if timers.unknown:
         yield blocked("lifetime_above_cutoff", plugin, "variable", "maxlifetime")
         return
     # HikariCP overrules values below 30 s, and a keepalive that is not below the lifetime.
-    limit = DEFAULT_LIFETIME if 0 < limit / 1000 < SHORTEST_HIKARI_TIMER else limit / 1000
-    keepalive = keepalive / 1000 if SHORTEST_HIKARI_TIMER <= keepalive / 1000 < (limit or float("inf")) else 0
-    yield from [Timer("lifetime", limit)] if limit else []
-    yield from [Timer("pool_keepalive", keepalive)] if keepalive else []
-    if not any(0 < seconds < cutoff for seconds in (limit, keepalive)):
+    guards = [
+        replace(timer, seconds=DEFAULT_LIFETIME) if timer.seconds < SHORTEST_HIKARI_TIMER else timer
+        for timer in timers.running
+        if timer.kind == "lifetime"
+    ]
+    limit = guards[0].seconds if guards else math.inf
+    guards += [
+        timer for timer in timers.running if timer.kind != "lifetime" and SHORTEST_HIKARI_TIMER <= timer.seconds < limit
+    ]
+    yield from guards
+    if cutoff < math.inf and not any(timer.seconds < cutoff for timer in guards):
         value = int(max(SHORTEST_HIKARI_TIMER, min(DEFAULT_LIFETIME, cutoff * LIFETIME_SHARE)) * 1000)
         mend = _in_pool(subject, pool, "maxlifetime", "max-lifetime" if pool.uses_dashes else "maxLifetime", value)
-        yield Fault("lifetime_above_cutoff", plugin, "maxlifetime", mend)
+        if cutoff <= SHORTEST_HIKARI_TIMER:
+            mend = Mend(
+                "# raise the limit that cuts above 30 s, which is the least that HikariCP takes", question="by_hand"
+            )
+        yield Fault("lifetime_above_cutoff", plugin, "maxlifetime", mend, cutoff_seconds=cutoff)
+
+
+def guards_of(pool: Pool, cutoff: float) -> Iterator[Note]:
+    """For a pool of which any one guard in time is enough."""
+    timers = timers_in(pool.stack, pool.plugin.settings)
+    yield from timers.running
+    if any(timer.seconds < cutoff for timer in timers.running):
+        return
+    rule: Rule = "lifetime_above_cutoff" if timers.running else "no_validation"
+    if timers.unknown:
+        yield NotChecked(rule, timers.unknown[0].file, timers.unknown[0].line, "variable")
+        return
+    row = next(row for row in settings_of(pool.stack) if row.fix)
+    fix = row.fix.format(seconds=max(1, int(min(cutoff, DEFAULT_LIFETIME) * LIFETIME_SHARE)))
+    late = timers.running[0].setting if timers.running else row.name
+    mend = Mend(fix, question="by_hand")
+    yield Fault(rule, pool.plugin, late.lower(), mend, cutoff_seconds=cutoff if cutoff < math.inf else None)

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
-from idlegap.model.findings.review import Advice, NotChecked, Obstacle, Question, Rule, Timer
+from idlegap.model.findings.review import Advice, NotChecked, Obstacle, Question, Rule
 from idlegap.model.pipeline import Plugin, Setting, Settings, Span
 from idlegap.model.sync.facts import Facts
 from idlegap.model.sync.sync import Reader, Sync
+from idlegap.model.timers import Timer
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Fault:
     setting: str
     mend: Mend
     detail: str = ""
+    cutoff_seconds: float | None = None
 
     @property
     def place(self) -> Plugin | Setting:

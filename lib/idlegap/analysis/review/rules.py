@@ -1,30 +1,36 @@
 """Applies every rule, and ranks what they find."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
+from idlegap.analysis.inventory.routes import Route
 from idlegap.analysis.review import connections
+from idlegap.analysis.review.clients import Held, hold, row_of
+from idlegap.analysis.review.cutoff import cutoff_of
 from idlegap.analysis.review.documents import advice, document_rules
 from idlegap.analysis.review.guards import guard_rules
-from idlegap.analysis.review.mends import Fault, Mend, Note, Subject, asks, blocked
+from idlegap.analysis.review.mends import Fault, Mend, Note, Subject, asks
 from idlegap.analysis.review.watermarks import aggregate_rule, shared_file_rule, watermark_rules
+from idlegap.model.findings.diagnosis import Diagnosis
+from idlegap.model.findings.inventory import Inventoried
 from idlegap.model.findings.review import (
     RULES,
     Advice,
-    CutoffSource,
     Finding,
     NotChecked,
     Place,
     Review,
     Rule,
-    Timer,
     severity_of,
 )
+from idlegap.model.findings.status import Unchecked
 from idlegap.model.pipeline import Plugin
 from idlegap.model.secrets import redact, shows_a_secret
-from idlegap.model.sync.drivers import is_overridden_by_sequel, own_wait_timeout
+from idlegap.model.timers import Timer
 
 TCP_KEEPALIVE = 7200
+_ABOUT_THE_LOGS = ("unreadable", "unknown_file", "server_zone", "edits_zone", "edits_unmatched")
 # Where a mend needs an answer, its outline is given as a comment, which does no harm if it is pasted.
 _TRACKING = '# tracking_column => "<the edit time, in lower case>"'
 _OUTLINES: dict[Rule, str] = {
@@ -48,41 +54,6 @@ _OUTLINES: dict[Rule, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Cutoff:
-    seconds: float
-    source: CutoffSource
-    is_the_servers: bool = False  # its wait_timeout, as it was measured
-
-    def of(self, plugin: Plugin) -> "Cutoff":
-        """A connection that sets its own wait_timeout escapes the server's, and no other limit."""
-        own = own_wait_timeout(plugin)
-        escapes = self.source in ("server", "default") or self.is_the_servers
-        if own and self.source != "given" and (escapes or own < self.seconds):
-            return Cutoff(own, "sequel" if is_overridden_by_sequel(plugin) else "url")
-        return self
-
-
-def kept_open(subject: Subject) -> list[Plugin]:
-    return [*(lookup.plugin for lookup in subject.sync.lookups), *(pool.plugin for pool in subject.settings.pools)]
-
-
-def _guards(subject: Subject, cutoff: Cutoff) -> Iterator[list[Note]]:
-    """For each connection. With only an upper bound, a timer can be shown to be too late, but not to be in time."""
-    pools = {pool.plugin: pool for pool in subject.settings.pools}
-    for plugin in kept_open(subject):
-        seconds = cutoff.of(plugin).seconds
-        rule: Rule = "lifetime_above_cutoff" if plugin in pools else "validation_above_cutoff"
-        if plugin in pools:
-            notes = list(connections.lifetime(subject, pools[plugin], seconds))
-        else:
-            notes = list(connections.validation(subject, plugin, seconds))
-        passes = all(isinstance(note, Timer) for note in notes)
-        if cutoff.source == "at_most" and passes and Timer("validation", 0) not in notes:
-            notes.append(blocked(rule, plugin, "cutoff"))
-        yield notes
-
-
 def _other_notes(subject: Subject) -> Iterator[Note]:
     sync = subject.sync
     yield from (NotChecked("all", setting.file, setting.line, "file") for setting in subject.settings.unreadable)
@@ -91,7 +62,7 @@ def _other_notes(subject: Subject) -> Iterator[Note]:
         if refusal := subject.facts_of(reader).refusal:
             yield Fault("invalid_statement", reader.plugin, "statement", asks("mend_the_statement"), refusal)
     for pool in subject.settings.pools:
-        yield from connections.url_rules(subject, pool.plugin, pool)
+        yield from connections.url_rules(subject, pool.plugin, pool) if pool.stack == "HikariCP" else ()
     for lookup in sync.lookups:
         yield from guard_rules(subject, lookup)
     for poller in sync.pollers:
@@ -122,9 +93,8 @@ def _safe(fault: Fault, subject: Subject) -> Fault:
 def findings_of(faults: Iterable[Fault]) -> tuple[Finding, ...]:
     places: dict[Rule, dict[Place, None]] = {}
     for fault in sorted(faults, key=lambda fault: RULES.index(fault.rule)):
-        place = Place(
-            fault.place.file, fault.place.line, redact(fault.mend.shown), fault.mend.question, redact(fault.detail)
-        )
+        fix, detail = redact(fault.mend.shown), redact(fault.detail)
+        place = Place(fault.place.file, fault.place.line, fix, fault.mend.question, detail, fault.cutoff_seconds)
         places.setdefault(fault.rule, {})[place] = None
     findings = []
     for rule, own in places.items():
@@ -134,28 +104,73 @@ def findings_of(faults: Iterable[Fault]) -> tuple[Finding, ...]:
     return tuple(findings)
 
 
-def review(subject: Subject, cutoff: Cutoff, timers: list[Timer]) -> tuple[Review, list[Fault]]:
-    guards = list(_guards(subject, cutoff))
-    own_limits = [Timer("database", seconds) for plugin in kept_open(subject) if (seconds := own_wait_timeout(plugin))]
-    notes = [
-        *timers,
-        *(note for own in guards for note in own),
-        *_other_notes(subject),
-        *own_limits,
+def _doubts(subject: Subject, rows: Sequence[Inventoried], diagnosis: Diagnosis | None) -> Iterator[Unchecked]:
+    settings = subject.settings
+    problems = (f"{row.name}: {problem}".removeprefix(": ") for row in rows for problem in row.problems)
+    yield from (Unchecked("settings_unread", problem) for problem in (*settings.problems, *problems))
+    # A poller opens a connection for each poll, so a pipeline with no lookup keeps none to guard.
+    open_rows = [
+        row for row in rows if row.in_time == "unknown" and (row.name or not (row.has_a_client or settings.pipelines))
+    ]
+    if open_rows:
+        yield Unchecked("guard_unknown", amount=len(open_rows))
+    yield from (item for item in (diagnosis.unchecked if diagnosis else ()) if item.what in _ABOUT_THE_LOGS)
+    yield from (
+        Unchecked("statement_not_tried", facts.not_tried) for facts in subject.facts.values() if facts.not_tried
+    )
+    yield from (Unchecked("not_settings", name) for name in settings.passed_over)
+
+
+def _once_each(held: Sequence[Held]) -> Iterator[Note]:
+    """A client on several routes is mended for the shortest of their cut-offs."""
+    mended: set[Plugin] = set()
+    for client in sorted(held, key=lambda client: client.cutoff.seconds):
+        for note in client.notes:
+            if not isinstance(note, Fault):
+                yield note
+            elif note.plugin not in mended:
+                mended.add(note.plugin)
+                yield note
+
+
+def review(
+    subject: Subject, routes: Sequence[Route], given: float | None, diagnosis: Diagnosis | None
+) -> tuple[Review, list[Fault]]:
+    """`given` is a cut-off to hold every client against, whatever else is known."""
+    by_route = [[hold(subject, route, client, given) for client in route.clients] for route in routes]
+    held = [client for own in by_route for client in own]
+    cutoffs = [client.cutoff for client in held] or [cutoff_of(route, None, given) for route in routes]
+    shortest = min(cutoffs, key=lambda cutoff: cutoff.seconds)
+    notes = [*_once_each(held), *_other_notes(subject)]
+    faults = [_safe(note, subject) for note in notes if isinstance(note, Fault)]
+    not_checked = tuple(dict.fromkeys(note for note in notes if isinstance(note, NotChecked)))
+    rows = [row_of(route, own) for route, own in zip(routes, by_route, strict=True)]
+    doubts = [
+        *([Unchecked("rules", amount=len(not_checked))] if not_checked else []),
+        *(doubt for client in held for doubt in client.doubts),
+        *_doubts(subject, rows, None if given else diagnosis),
+    ]
+    timers = [
+        *shortest.cut.timers,
+        *(note for note in notes if isinstance(note, Timer)),
         Timer("keepalive", TCP_KEEPALIVE),
     ]
-    faults = [_safe(note, subject) for note in notes if isinstance(note, Fault)]
-    shortest = min(map(cutoff.of, kept_open(subject)), key=lambda own: own.seconds, default=cutoff)
-    quickest = (min((note.seconds for note in own if isinstance(note, Timer)), default=0) for own in guards)
+    if shortest.source in ("given", "measured", "at_most"):
+        timers.append(Timer("network", shortest.seconds, known_from="configured" if given else "measured"))
     found = Review(
         findings=findings_of(faults),
-        not_checked=tuple(dict.fromkeys(note for note in notes if isinstance(note, NotChecked))),
-        cutoff_seconds=shortest.seconds,
+        not_checked=not_checked,
+        cutoff_seconds=shortest.seconds if shortest.seconds < math.inf else None,
         cutoff_from=shortest.source,
-        timers=tuple(dict.fromkeys(note for note in notes if isinstance(note, Timer))),
+        timers=tuple(dict.fromkeys(timers)),
         lookups=len(subject.sync.lookups),
-        slowest_guard_seconds=max(quickest, default=0),
+        slowest_guard_seconds=max((client.guard.seconds for client in held if client.guard), default=0),
         inputs=subject.settings.inputs,
+        measured_seconds=shortest.measured,
+        unchecked=tuple(dict.fromkeys(doubts)),
         advice=tuple(dict.fromkeys(note for note in notes if isinstance(note, Advice))),
+        connections=tuple(
+            row for row in rows if row.name or row.has_a_client or not subject.settings.pipelines or row.is_measured
+        ),
     )
     return found, faults

@@ -26,7 +26,10 @@ def _measured(week: Week) -> Iterator[Question]:
     if has_events or week.nothing_failed:
         yield "when"
     by_logs = diagnosis and diagnosis.lead.cutoff_seconds and diagnosis.lead.database_cuts_first
-    if by_logs or any(probe.cut_by for probe in week.experiments.probes[-1:]):
+    rows = review.connections if review else ()
+    is_listed = any(row.name for row in rows)
+    by_review = bool(rows) and all(row.is_measured and (row.cut.cuts_first or row.cut.cut_by) for row in rows)
+    if all(row.cut.known_from for row in rows) if is_listed else by_logs or by_review:
         yield "how_long"
     by_audit = (
         found.audit and index and {"overwritten", "dropped"} & {product.reason for product in found.audit.damaged}

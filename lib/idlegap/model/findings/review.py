@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, get_args
 
+from idlegap.model.findings.inventory import Inventoried
 from idlegap.model.findings.status import Status, Unchecked, status_of
 from idlegap.model.observations import Input
+from idlegap.model.timers import Timer
 
 Severity = Literal["loses_data", "fails", "may_hang"]
 # The worst first.
@@ -39,10 +41,9 @@ Question = Literal[
     "which_driver", "which_tag", "keep_or_drop", "mend_the_statement", "by_hand", "beside_a_secret", "proof_failed",
 ]  # fmt: skip
 Obstacle = Literal["variable", "file", "sql", "ruby", "forwarded", "no_output", "too_many_branches", "cutoff"]
-CutoffSource = Literal["given", "measured", "at_most", "url", "sequel", "server", "default"]
-TimerKind = Literal[
-    "database", "default_database", "network", "keepalive", "validation", "lifetime", "pool_keepalive", "socket_timeout"
-]
+CutoffSource = Literal["given", "measured", "at_most", "url", "sequel", "server", "configured", "default", "none"]
+# These say that more should be measured or given, and not that a rule could not be checked.
+_NO_FAULT = ("cutoff_assumed", "cutoff_unknown", "guard_unknown")
 
 
 def severity_of(rule: Rule) -> Severity:
@@ -58,6 +59,7 @@ class Place:
     fix: str = ""  # the lines that mend it, where they are known
     question: Question | None = None
     detail: str = ""  # a name, or the database's words
+    cutoff_seconds: float | None = None  # that it was held against
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ class Finding:
     fix: str
     severity: Severity
     places: tuple[Place, ...]
+
+    @property
+    def cutoff_seconds(self) -> float | None:
+        return min((place.cutoff_seconds for place in self.places if place.cutoff_seconds), default=None)
 
 
 @dataclass(frozen=True)
@@ -113,16 +119,10 @@ class NotChecked:
 
 
 @dataclass(frozen=True)
-class Timer:
-    kind: TimerKind
-    seconds: float
-
-
-@dataclass(frozen=True)
 class Review:
     findings: tuple[Finding, ...]
     not_checked: tuple[NotChecked, ...]
-    cutoff_seconds: float
+    cutoff_seconds: float | None  # the shortest; None where nothing is known to cut
     cutoff_from: CutoffSource
     timers: tuple[Timer, ...]
     lookups: int
@@ -132,6 +132,7 @@ class Review:
     unchecked: tuple[Unchecked, ...] = ()
     advice: tuple[Advice, ...] = ()
     patch: Patch | None = None
+    connections: tuple[Inventoried, ...] = ()
 
     @property
     def status(self) -> Status:
@@ -149,7 +150,7 @@ class Review:
     def found_something(self) -> bool:
         """A rule fails, or could not be checked. Holding the rules against a default cut-off is neither."""
         return bool(self.findings) or any(
-            item.could_hide_damage and item.what != "cutoff_assumed" for item in self.unchecked
+            item.could_hide_damage and item.what not in _NO_FAULT for item in self.unchecked
         )
 
 

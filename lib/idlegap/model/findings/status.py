@@ -36,6 +36,9 @@ Doubt = Literal[
     "rules",
     "cutoff_assumed",
     "cutoff_unmeasured",
+    "cutoff_unknown",
+    "guard_unknown",
+    "settings_unread",
     "cutoff_contradicted",
     # compare
     "no_watermark_found",
@@ -57,6 +60,8 @@ Doubt = Literal[
 # These are told too, but can only make a finding less exact, or more wary.
 Remark = Literal[
     "not_a_log",
+    "not_settings",
+    "timers_unread",
     "last_edits_only",
     "log_moved",
     "no_edit_times",

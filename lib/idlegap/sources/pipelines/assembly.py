@@ -1,21 +1,26 @@
-"""Puts files together into pipelines, as Logstash does."""
+"""Sorts settings files by their kind, and puts pipelines together as Logstash does."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import yaml
 from wcmatch import glob
 
-from idlegap.model.errors import IdlegapError
+from idlegap.model.errors import IdlegapError, noted_in
 from idlegap.model.observations import Input
-from idlegap.model.pipeline import Pipeline, Plugin, Pool, Setting, Settings, Span, Steps, plugins
+from idlegap.model.pipeline import Pipeline, Plugin, Pool, Setting, Settings, Span, Station, Steps, plugins
 from idlegap.sources.files import describe, expand, read_text
 from idlegap.sources.pipelines.embedded import Embedded, in_place, pipelines_in, scalars_in
 from idlegap.sources.pipelines.grammar import expanded, parse
 from idlegap.sources.pipelines.pools import read_entries, read_pools, yaml_documents
+from idlegap.sources.settings.includes import Files
+from idlegap.sources.settings.kinds import looks_like_logstash, reader_for
 
+LARGEST_SETTINGS_FILE = 4 * 2**20
 Sections = list[tuple[str, Steps]]
 _NOT_PIPELINES = (".sql", ".yml", ".yaml", ".properties", ".json", ".jar", ".md", ".rb", ".options", ".patch")
+_NOT_TEXT = (".png", ".jpg", ".pdf", ".zip", ".pyc", ".sqlite", ".sqlite3", ".db", ".xlsx", ".jks", ".p12")
 _IN_A_FILE = {"jdbc": ("statement_filepath", "statement"), "ruby": ("path", "script")}
 
 
@@ -58,6 +63,9 @@ class _Assembly:
         self.folder, self.texts = folder, dict(changed)
         self.pipelines: list[Pipeline] = []
         self.pools: list[Pool] = []
+        self.stations: list[Station] = []
+        self.passed_over: list[str] = []
+        self.problems: list[str] = []
         self.unreadable: list[Setting] = []
         self.inputs: dict[Path, Input] = {}
 
@@ -129,19 +137,50 @@ class _Assembly:
         under = [entry for base in bases for entry in read_entries(self.text(base), self.label(base))[0]]
         self.pools += read_pools(read_entries(self.text(path), self.label(path)), under)
 
+    def add_timers(self, path: Path) -> bool:
+        """Whether it is a server's, a proxy's or a Python pool's file."""
+        if (read := reader_for(path, self.text(path))) is None:
+            return False
+        if path.stat().st_size > LARGEST_SETTINGS_FILE:
+            raise IdlegapError(f"{self.label(path)}: a settings file may have up to 4 MB.")
+        files = Files(self.text, self.label)
+        found = read(files, path)
+        self.pools += [pool for pool in found if isinstance(pool, Pool)]
+        stations = (station for station in found if isinstance(station, Station))
+        self.stations += [replace(station, unknown=(*station.unknown, *files.missing)) for station in stations]
+        self.passed_over += [] if found or path.suffix == ".py" else [self.label(path)]
+        return True
+
+    def _pipeline_files_in(self, folder: Path) -> list[Path]:
+        """Takes in the folder's other settings on the way. No one of them ends the folder."""
+        pipelines = []
+        for file in _in_folder(folder):
+            with noted_in(self.problems):
+                is_text = file.stat().st_size <= LARGEST_SETTINGS_FILE and file.suffix not in _NOT_TEXT
+                if is_text and looks_like_logstash(read_text(file)) and file.suffix != ".py":
+                    pipelines.append(file)
+                elif not (is_text and reader_for(file, read_text(file)) and self.add_timers(file)):
+                    self.passed_over.append(self.label(file))
+        return pipelines
+
+    def add_folder(self, folder: Path) -> None:
+        pipelines = self._pipeline_files_in(folder)
+        if (folder / "pipelines.yml").is_file():
+            self.add_listed(folder / "pipelines.yml")
+        else:
+            self.pipelines.append(_pipeline([section for file in pipelines for section in self.sections(file)]))
+        for file in sorted(folder.glob("application*.*")):
+            self.add(file)
+
     def add(self, path: Path) -> Sections:
         """Takes in a folder or a file. The sections of a loose pipeline file are returned instead."""
-        if path.is_dir() and (path / "pipelines.yml").is_file():
-            self.add_listed(path / "pipelines.yml")
-        elif path.is_dir():
-            self.pipelines.append(_pipeline([section for file in _in_folder(path) for section in self.sections(file)]))
-            for file in sorted(path.glob("application*.*")):
-                self.add(file)
+        if path.is_dir():
+            self.add_folder(path)
         elif path.suffix in (".yml", ".yaml"):
             self.add_yaml(path)
         elif path.suffix == ".properties":
             self.add_pools(path)
-        else:
+        elif not self.add_timers(path):
             return self.sections(path)
         return []
 
@@ -160,7 +199,18 @@ def read_settings(patterns: Sequence[str], folder: Path, changed: Mapping[str, s
         for pipeline in (*assembly.pipelines, *_together(loose))
         if any(plugins((*pipeline.inputs, *pipeline.filters), "jdbc", "jdbc_streaming"))
     )
-    if not (pipelines or assembly.pools or assembly.unreadable):
-        raise IdlegapError(f"{', '.join(patterns)}: no jdbc input, jdbc_streaming filter or HikariCP pool is in there.")
-    inputs = tuple(assembly.inputs.values())
-    return Settings(pipelines, tuple(assembly.pools), tuple(assembly.unreadable), inputs, assembly.texts)
+    if not (pipelines or assembly.pools or assembly.unreadable or assembly.stations):
+        raise IdlegapError(
+            f"{', '.join(patterns)}: no jdbc input, jdbc_streaming filter, pool, server or proxy is set up in there. "
+            + " ".join(assembly.problems)
+        )
+    return Settings(
+        pipelines=pipelines,
+        pools=tuple(assembly.pools),
+        unreadable=tuple(assembly.unreadable),
+        inputs=tuple(assembly.inputs.values()),
+        texts=assembly.texts,
+        stations=tuple(assembly.stations),
+        passed_over=tuple(name for name in assembly.passed_over if name not in assembly.texts),
+        problems=tuple(assembly.problems),
+    )

@@ -1,0 +1,1 @@
+"""Each connection: who cuts it first, and whether its guard is in time."""

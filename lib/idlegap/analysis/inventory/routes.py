@@ -1,0 +1,74 @@
+"""What is known of one path from a client to a server."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from idlegap.model.attempts import HTTP
+from idlegap.model.findings.diagnosis import Connection
+from idlegap.model.findings.experiments import Probe
+from idlegap.model.pipeline import Plugin, Station
+from idlegap.model.protocols import Endpoint, may_match, protocol_of
+from idlegap.model.sync.drivers import url_of
+from idlegap.model.timers import Timer
+
+_BACKENDS = {"redis": ("Redis",), "http": (HTTP, "Elasticsearch"), "mongodb": ("MongoDB",)}
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str = ""
+    owner: str = ""
+    service: str | None = None
+    protocol: str = ""
+    clients: tuple[Plugin, ...] = ()  # pools, and lookups that keep their connection
+    stations: tuple[Station, ...] = ()
+    through: tuple[Timer, ...] = ()
+    server_limit: Timer | None = None  # as the server just gave it; 0 seconds if it has none
+    probes: tuple[Probe, ...] = ()  # oldest first
+    logged: tuple[Connection, ...] = ()
+    logs_end: datetime | None = None
+    problems: tuple[str, ...] = field(default=())
+
+
+def protocol_of_client(client: Plugin) -> str:
+    return protocol_of(url_of(client)) or protocol_of(str(client.get("jdbc_driver_class", "")))
+
+
+def speaks_of(logged: Connection, protocol: str) -> bool:
+    """Whether a verdict from the logs can be about a connection of this protocol."""
+    if protocol in _BACKENDS:
+        return logged.backend in _BACKENDS[protocol] and logged.subject == "connection"
+    return logged.may_be_the_database
+
+
+def is_of_service(logged: Connection, service: str) -> bool:
+    return service == logged.name or service in logged.name.replace("/", " ").split()
+
+
+def clients_to(endpoint: Endpoint, clients: Sequence[Plugin]) -> tuple[Plugin, ...]:
+    """A file may set up several. Those that name this database are its own; failing that, all that could be."""
+    possible = [client for client in clients if may_match(protocol_of_client(client), endpoint.protocol)]
+    named = [client for client in possible if Endpoint.of(url_of(client)).database in ("", endpoint.database)]
+    is_named = any(Endpoint.of(url_of(client)).database for client in named)
+    return tuple(named if is_named else possible)
+
+
+def _of_one_file(stations: list[Station], endpoint: Endpoint) -> list[Station]:
+    on_its_port = [station for station in stations if endpoint.port in station.ports]
+    of_its_protocol = [station for station in stations if station.protocol == endpoint.protocol]
+    return on_its_port or of_its_protocol or stations
+
+
+def stations_to(endpoint: Endpoint, stations: Sequence[Station]) -> tuple[Station, ...]:
+    """Of a proxy's many listeners, those that this path can take."""
+    possible = [station for station in stations if may_match(station.protocol, endpoint.protocol)]
+    files = dict.fromkeys(station.file for station in possible)
+    taken = [
+        station
+        for file in files
+        for station in _of_one_file([station for station in possible if station.file == file], endpoint)
+    ]
+    # An HTTP proxy ends the client's connection, and opens its own.
+    in_front = [station for station in taken if station.protocol == "http" and endpoint.port in station.ports]
+    return tuple(dict.fromkeys(in_front if in_front and all(own.hides_what_is_behind for own in in_front) else taken))

@@ -1,0 +1,164 @@
+"""The table of connections, and each one's timers on an axis."""
+
+from collections.abc import Sequence
+
+from idlegap.display import charts
+from idlegap.display.blocks import Block, Chart, Note, grid
+from idlegap.display.causes import cutoff_words
+from idlegap.display.language import _, duration, listed
+from idlegap.model.findings.inventory import Cut, Inventoried
+from idlegap.model.timers import Timer
+
+_SYSTEMS = {"mysql": "MySQL", "postgres": "PostgreSQL", "redis": "Redis", "http": "HTTP", "tsql": "SQL Server"}
+_WORST_FIRST = ("no", "unknown", "likely", "yes")
+MOST_CHARTED = 30
+
+
+def name_of(row: Inventoried) -> str:
+    if row.name:
+        return row.name
+    if row.protocol in ("redis", "http"):
+        return _("Connection to {system}", system=_SYSTEMS[row.protocol])
+    system = f" ({_SYSTEMS[row.protocol]})" if row.protocol in _SYSTEMS else ""
+    return _("Connection to the database") + system
+
+
+def _who(timer: Timer) -> str:
+    if timer.is_the_servers:
+        return _("The server") if timer.kind == "server" else _("The database")
+    return timer.who
+
+
+def who_cuts(cut: Cut) -> str:
+    if cut.cuts_first:
+        return listed(dict.fromkeys(map(_who, cut.cuts_first)), "or")
+    if cut.cutoff_seconds is None:
+        return _("Nothing seen") if cut.survived_seconds else _("Not known")
+    return {
+        "database": _("The database"),
+        "server": _("The server"),
+        "network": _("Something on the way"),
+        "unknown": _("The server or a proxy"),
+        None: _("Not known"),
+    }[cut.cut_by]
+
+
+def after_how_long(cut: Cut) -> str:
+    if cut.cutoff_seconds is None:
+        return _("over {time}", time=duration(cut.survived_seconds)) if cut.survived_seconds else "–"
+    low, high = cut.cutoff_seconds
+    if low == high:
+        return duration(high)
+    return cutoff_words(cut.cutoff_seconds) if low else _("at most {time}", time=duration(high))
+
+
+def guard_text(row: Inventoried) -> str:
+    guard = row.guard
+    if guard is None:
+        return _("None") if row.in_time == "no" else _("Not known")
+    time = duration(guard.seconds)
+    if guard.kind == "validation":
+        return _("Checked after {time} idle", time=time) if guard.seconds else _("Checked before each use")
+    if guard.kind == "pool_keepalive":
+        return _("Kept awake every {time}", time=time)
+    return _("Renewed within {time}", time=time) if guard.seconds else _("New for each request")
+
+
+def in_time_text(row: Inventoried) -> str:
+    return {"yes": _("Yes"), "likely": _("Yes, on paper"), "no": _("No"), "unknown": _("Not known")}[row.in_time]
+
+
+def how_we_know(cut: Cut) -> str:
+    day = cut.known_at.date() if cut.known_at else None
+    if cut.measured_by == "probe":
+        return _("Tested on {day}", day=day)
+    if cut.measured_by == "logs":
+        return _("Logs up to {day}", day=day)
+    return {
+        "server": _("The server said so on {day}", day=day),
+        "configured": _("Today's settings"),
+        "default": _("The maker's default"),
+    }.get(cut.known_from or "", _("Unmeasured"))
+
+
+def worst_first(rows: Sequence[Inventoried]) -> list[Inventoried]:
+    return sorted(rows, key=lambda row: _WORST_FIRST.index(row.in_time))
+
+
+def table(rows: Sequence[Inventoried]) -> list[Block]:
+    """It names no file and no address, so it is fit for leadership."""
+    has_owners = any(row.owner for row in rows)
+    headers = [_("Connection"), _("In time?"), _("Who cuts first"), _("After"), _("Guard"), _("How we know")]
+    cells = (
+        [
+            name_of(row),
+            *([row.owner or None] if has_owners else []),
+            *(in_time_text(row), who_cuts(row.cut), after_how_long(row.cut), guard_text(row), how_we_know(row.cut)),
+        ]
+        for row in worst_first(rows)
+    )
+    if has_owners:
+        headers.insert(1, _("Owner"))
+    meaning = _(
+        "A guard is in time if it acts before the cut. “On paper” means by settings and defaults, not by a test."
+    )
+    return [*grid(headers, cells, most=len(rows)), Note(meaning)] if rows else []
+
+
+def tally(rows: Sequence[Inventoried]) -> str:
+    if len(rows) == 1:
+        return _(
+            "Who cuts first: {who}. After: {time}. Guarded in time: {answer}.",
+            who=who_cuts(rows[0].cut),
+            time=after_how_long(rows[0].cut),
+            answer=in_time_text(rows[0]),
+        )
+    states = [row.in_time for row in rows]
+    return _(
+        "Of {all} connections: guarded in time, {safe}; not guarded in time, {late}; not known, {unknown}.",
+        all=len(rows),
+        safe=states.count("yes") + states.count("likely"),
+        late=states.count("no"),
+        unknown=states.count("unknown"),
+    )
+
+
+def details(rows: Sequence[Inventoried]) -> list[Block]:
+    """Each timer with its setting and its place, for analysts."""
+    sources = {"server": _("the server's answer"), "default": _("the default"), "configured": _("the case file")}
+
+    def role(timer: Timer, cut: Cut) -> str:
+        if timer in cut.ruled_out:
+            return _("ruled out")
+        return _("cuts first") if timer in cut.cuts_first else _("cuts later") if timer.cuts else _("guards")
+
+    cells = [
+        (
+            name_of(row),
+            timer.name,
+            duration(timer.seconds),
+            role(timer, row.cut),
+            timer.place or sources[timer.known_from],
+        )
+        for row in worst_first(rows)
+        for timer in (*row.cut.timers, *filter(None, [row.guard]))
+    ]
+    return grid((_("Connection"), _("Timer"), _("After"), _("Role"), _("Where")), cells, most=len(cells))
+
+
+def paths_chart(rows: Sequence[Inventoried]) -> Chart | None:
+    shown = worst_first(rows)[:MOST_CHARTED]
+    if not any(row.cut.cutoff_seconds or row.guard for row in shown):
+        return None
+    paths = [
+        charts.Path(
+            name=name_of(row),
+            cutoff=row.cut.cutoff_seconds,
+            label=f"{who_cuts(row.cut)}, {after_how_long(row.cut)}" if row.cut.known_from else _("Unmeasured"),
+            later=[timer.seconds for timer in row.cut.timers if timer not in (*row.cut.cuts_first, *row.cut.ruled_out)],
+            guard=row.guard.seconds if row.guard else None,
+        )
+        for row in shown
+    ]
+    title = _("A guard must come before the first cut")
+    return Chart(title, f"{title}. {tally(rows)}", lambda ax: charts.paths(ax, paths), 1 + 0.48 * len(paths))

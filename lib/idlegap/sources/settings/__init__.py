@@ -1,0 +1,1 @@
+"""Timers, where people set them. No file is ever executed."""

@@ -1,0 +1,104 @@
+"""nginx's servers, for HTTP and for plain streams, and the connections that it keeps to its upstreams."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from idlegap.model.errors import IdlegapError
+from idlegap.model.pipeline import Plugin, Pool, Setting, Station
+from idlegap.model.protocols import USUAL_PORTS
+from idlegap.model.timer_settings import timers_in
+from idlegap.sources.settings.includes import Files
+
+_WORD = re.compile(r"""#[^\n]*|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[{};]|(?:\$\{\w+\}|\\.|[^\s{};])+""")
+_HOLD_NO_TIMER = re.compile(r"mime\.types|_params$|fastcgi|modules")
+DEEPEST_BLOCK = 50
+
+
+@dataclass
+class _Directive:
+    name: str
+    words: list[str]
+    setting: Setting
+    inner: list["_Directive"] = field(default_factory=list)
+
+    def each(self, name: str) -> list["_Directive"]:
+        return [directive for directive in self.inner if directive.name == name]
+
+    @property
+    def settings(self) -> dict[str, Setting]:
+        return {directive.name: directive.setting for directive in self.inner}
+
+
+def _read_into(root: _Directive, files: Files, path: Path, main: Path, depth: int) -> None:
+    text, open_blocks = files.text(path), [root]
+    words: list[str] = []
+    line, counted = 1, 0
+    for found in _WORD.finditer(text):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        if found[0] == "}" and len(open_blocks) > 1:
+            open_blocks.pop()
+        elif found[0] in "{;" and words:
+            directive = _Directive(words[0], words[1:], files.setting("".join(words[1:2]), path, line))
+            open_blocks[-1].inner.append(directive)
+            if found[0] == "{":
+                open_blocks.append(directive)
+            elif directive.name == "include" and words[1:] and not _HOLD_NO_TIMER.search(words[1]):
+                for file in files.included(words[1], main, line, depth):
+                    _read_into(open_blocks[-1], files, file, main, depth + 1)
+            words = []
+        elif not found[0].startswith("#"):
+            words.append(found[0].strip("\"'"))
+        if len(open_blocks) > DEEPEST_BLOCK:
+            break
+    if len(open_blocks) > 1:
+        raise IdlegapError(f"{files.label(path)}, line {open_blocks[-1].setting.line}: this block is never closed.")
+
+
+def _ports(directives: list[_Directive]) -> tuple[int, ...]:
+    addresses = (directive.words[0] for directive in directives if directive.words)
+    return tuple(int(port) for address in addresses for port in re.findall(r"(?:^|:)(\d+)$", address))
+
+
+def _http_stations(block: _Directive, server: _Directive, file: str) -> Iterator[Station]:
+    """A location may have a timeout of its own."""
+    given = block.settings | server.settings
+    own = [location.settings for location in server.each("location") if "keepalive_timeout" in location.settings]
+    for settings in (given, *own):
+        timers = timers_in("nginx", settings, only=("keepalive_timeout",))
+        yield Station(
+            "nginx", file, "http", _ports(server.each("listen")) or (80,), timers.running, timers.unknown, True
+        )
+
+
+def _stream_station(block: _Directive, server: _Directive, file: str) -> Station:
+    targets = server.each("proxy_pass")
+    named = (upstream for upstream in block.each("upstream") if any(upstream.words == own.words for own in targets))
+    behind = _ports([*targets, *(own for upstream in named for own in upstream.each("server"))])
+    ports = _ports(server.each("listen"))
+    protocol = next((USUAL_PORTS[port] for port in (*behind, *ports) if port in USUAL_PORTS), "")
+    timers = timers_in("nginx", block.settings | server.settings, only=("proxy_timeout",))
+    return Station("nginx", file, protocol, ports, timers.running, timers.unknown)
+
+
+def _upstream_pools(upstream: _Directive) -> Iterator[Pool]:
+    for server in upstream.each("server") if upstream.each("keepalive") else ():
+        place = upstream.setting
+        settings = upstream.settings | {"url": Setting(f"http://{server.setting.value}", place.file, place.line)}
+        yield Pool(Plugin("pool", place.file, place.line, settings), stack="nginx upstream")
+
+
+def read_nginx(files: Files, path: Path) -> list[Station | Pool]:
+    """A site's file has no http or stream block around it. A stream's server passes on without a location."""
+    root, file = _Directive("", [], files.setting(None, path, 1)), files.label(path)
+    _read_into(root, files, path, path, depth=0)
+    found: list[Station | Pool] = []
+    for block in (root, *root.each("http"), *root.each("stream")):
+        for server in block.each("server") or ([block] if block.name == "http" else []):
+            if block.name == "stream" or server.each("proxy_pass"):
+                found.append(_stream_station(block, server, file))
+            else:
+                found += _http_stations(block, server, file)
+        found += (pool for upstream in block.each("upstream") for pool in _upstream_pools(upstream))
+    return found
