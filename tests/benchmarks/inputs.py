@@ -92,6 +92,7 @@ def load_rows(server, rows):
 
 def load_postgres_rows(server, rows):
     columns = "id, name, sku, price, stock, weight, active, note, created_at, updated_at"
+    changed = columns.replace("stock", "stock + (id % 10000 = 0)::int AS stock")
     server.run(
         "CREATE TABLE items (id int PRIMARY KEY, name varchar(80), sku varchar(20), price numeric(10, 2), stock int, "
         "weight float8, active boolean, note varchar(40), created_at timestamp, updated_at timestamptz)",
@@ -100,7 +101,7 @@ def load_postgres_rows(server, rows):
         f"timestamp '2026-01-01' + n * INTERVAL '1 s' FROM generate_series(1, {rows}) n",
         "VACUUM ANALYZE items",
         f"CREATE VIEW old_rows AS SELECT {columns} FROM items",
-        f"CREATE VIEW new_rows AS SELECT {columns.replace('stock', 'stock + (id % 10000 = 0)::int AS stock')} FROM items",
+        f"CREATE VIEW new_rows AS SELECT {changed} FROM items",
     )
     return rows // 10_000
 

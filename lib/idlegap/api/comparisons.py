@@ -78,9 +78,9 @@ def _compare_rows(old: Rows, new: Rows, case: Case) -> Compared:
     counts, seconds = [], []
     with Spool.storage() as storage:
         spool = Spool(storage)
-        for side, rows in (("old", old), ("new", new)):
+        for side, rows, add in (("old", old, spool.add_old), ("new", new, spool.add_new)):
             started = time.monotonic()
-            counts.append(spool.add(side, (readings.comparable(batch, pairs, side) for batch in rows.packed(names))))
+            counts.append(add(readings.comparable(batch, pairs, side) for batch in rows.packed(names)))
             seconds.append(round(time.monotonic() - started, 3))
         left = analysis.unmatched(spool.buckets())
     paired = analysis.pair_up(*left, names, key, {pair.name: tolerance for pair in pairs if pair.is_numeric})

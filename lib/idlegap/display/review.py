@@ -67,7 +67,11 @@ def obstacle_text(obstacle: Obstacle) -> str:
 
 def summary(found: Review) -> list[Block]:
     headlines = {
-        "findings": ngettext("{n} setting needs to change.", "{n} settings need to change.", len(found.findings)),
+        "findings": ngettext(
+            "{n} setting needs to change.",
+            "{n} settings need to change.",
+            sum(len(finding.places) for finding in found.findings),
+        ),
         "not_proved": _("No fault was found in the settings, but not everything could be checked."),
         "clear": _("The settings pass every rule."),
     }

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import IO
 
@@ -11,27 +11,50 @@ import polars as pl
 from idlegap.sources.files import naming
 
 BUCKETS = 16
+HELD_BYTES = 200 << 20  # of the old rows, in memory; a million rows of ten columns fit
 
 
 class Spool:
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
         self.pieces: dict[tuple[int, str], list[tuple[int, int]]] = defaultdict(list)
+        self.held: deque[pl.Series] = deque()
 
     @staticmethod
     def storage() -> IO[bytes]:
         return tempfile.SpooledTemporaryFile(max_size=256 << 20)
 
-    def add(self, side: str, batches: Iterable[pl.Series]) -> int:
-        count = 0
+    def _write(self, side: str, batch: pl.Series) -> None:
+        frame = batch.to_frame("row").with_columns(bucket=pl.col("row").hash() % BUCKETS)
+        for (bucket,), rows in frame.partition_by("bucket", as_dict=True, include_key=False).items():
+            data = io.BytesIO()
+            rows.write_ipc(data, compression="lz4", compat_level=pl.CompatLevel.oldest())
+            with naming("the temporary folder"):
+                self.pieces[int(str(bucket)), side].append((self.file.tell(), self.file.write(data.getbuffer())))
+
+    def add_old(self, batches: Iterable[pl.Series]) -> int:
+        count = size = 0
         for batch in batches:
-            count += len(batch)
-            frame = batch.to_frame("row").with_columns(bucket=pl.col("row").hash() % BUCKETS)
-            for (bucket,), rows in frame.partition_by("bucket", as_dict=True, include_key=False).items():
-                data = io.BytesIO()
-                rows.write_ipc(data, compression="lz4", compat_level=pl.CompatLevel.oldest())
-                with naming("the temporary folder"):
-                    self.pieces[int(str(bucket)), side].append((self.file.tell(), self.file.write(data.getbuffer())))
+            count, size = count + len(batch), size + int(batch.str.len_bytes().sum())
+            if size < HELD_BYTES:
+                self.held.append(batch)
+            else:
+                self._write("old", batch)
+        return count
+
+    def add_new(self, batches: Iterable[pl.Series]) -> int:
+        """Two results mostly come in one order. Rows that are equal side by side are twins, and are not kept."""
+        count = 0
+        for new in batches:
+            count += len(new)
+            if self.held and len(self.held[0]) == len(new):
+                old = self.held.popleft()
+                differs = old != new
+                self._write("old", old.filter(differs))
+                new = new.filter(differs)
+            self._write("new", new)
+        while self.held:
+            self._write("old", self.held.popleft())
         return count
 
     def buckets(self) -> Iterator[tuple[pl.Series, pl.Series]]:

@@ -47,7 +47,7 @@ def hold(subject: Subject, route: Route, client: Plugin, given: float | None) ->
             blocked("lifetime_above_cutoff" if client.name == "pool" else "validation_above_cutoff", client, "cutoff")
         )
     is_late, is_open = (any(isinstance(note, kind) for note in notes) for kind in (Fault, NotChecked))
-    doubts = () if (is_late or is_open) and not guard else tuple(doubts_of(route, cutoff, seconds))
+    doubts = () if is_late or (is_open and not guard) else tuple(doubts_of(route, cutoff, seconds))
     if is_late:
         return Held(cutoff, tuple(notes), doubts, guard, "no")
     if is_open or any(doubt.what != "cutoff_assumed" for doubt in doubts):

@@ -145,9 +145,12 @@ def review(
     faults = [_safe(note, subject) for note in notes if isinstance(note, Fault)]
     not_checked = tuple(dict.fromkeys(note for note in notes if isinstance(note, NotChecked)))
     rows = [row_of(route, own) for route, own in zip(routes, by_route, strict=True)]
+    of_guards = [doubt for client in held for doubt in client.doubts]
     doubts = [
         *([Unchecked("rules", amount=len(not_checked))] if not_checked else []),
-        *(doubt for client in held for doubt in client.doubts),
+        *{
+            doubt.what: doubt for doubt in sorted(of_guards, key=lambda doubt: doubt.amount)
+        }.values(),  # the worst of each
         *_doubts(subject, rows, None if given else diagnosis),
     ]
     timers = [

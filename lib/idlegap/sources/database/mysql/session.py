@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -162,12 +162,15 @@ class MariaSession:
             yield frame.select(pack(pl.lit(frame[key]) for key in names)).to_series()
             return
         texts = ", ".join(values.as_packed(f"q.{self.quoted(columns[key].spelled)}", columns[key]) for key in names)
-        with self._running(f"SELECT CONCAT_WS('{SEPARATOR}', {texts}) FROM ({sql}\n) AS q", name) as cursor:
-            rows = cursor.fetchall_unbuffered()
-            while len(batch := pl.Series([text for (text,) in islice(rows, BATCH_ROWS)], dtype=pl.String)):
+        # As bytes, which the driver passes on untouched.
+        row = f"CAST(CONCAT_WS('{SEPARATOR}', {texts}) AS BINARY)"
+        with self._running(f"SELECT {row} FROM ({sql}\n) AS q", name) as cursor:
+            rows = chain.from_iterable(iter(cursor.read_next, None))
+            while len(batch := pl.Series(list(islice(rows, BATCH_ROWS)), dtype=pl.Binary)):
                 if batch.has_nulls():
                     raise IdlegapError(f"{name}: a row is longer than the server's max_allowed_packet.")
-                yield batch
+                yield batch.cast(pl.String)
+            cursor.fetchone()  # only this takes note of the warnings
 
     def quoted(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"

@@ -61,7 +61,7 @@ def as_packed(name: str, column: Column) -> str:
     if column.declared in ("FLOAT", "DOUBLE"):
         value = f"CAST({name} + 0e0 AS CHAR)"  # as text, a FLOAT has only six digits
     elif column.type == "number":
-        value = f"CONCAT({name} + 0)"  # or a BIT would be bytes, and ZEROFILL would pad it
+        value = f"{name} + 0"  # or a BIT would be bytes, and ZEROFILL would pad it
     elif column.type == "binary":
         value = f"HEX({name})"
     elif column.type == "text":
@@ -69,7 +69,7 @@ def as_packed(name: str, column: Column) -> str:
         for plain, escaped in ESCAPES.items():
             value = f"REPLACE({value}, '{plain}', '{escaped}')"
     else:
-        value = f"CONCAT({name})"
+        value = name
     return f"IFNULL({value}, '{ESCAPE}')"
 
 
