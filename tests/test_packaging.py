@@ -7,7 +7,7 @@ from importlib.metadata import packages_distributions
 from tests.support.running import ROOT
 
 # They are run, or loaded by another library, and never imported by us.
-RUN_ONLY = {"ipykernel", "jupyterlab", "tzdata"}
+RUN_ONLY = {"jupyterlab", "tzdata"}
 
 
 def plain(name):

@@ -66,7 +66,7 @@ def _case(file: Path | None, has_input: object, **changes: Any) -> "Case":
 def _here(name: Any, file: Path | None) -> Any:
     """A path on the command line starts from this folder, and one in a case from the case's."""
     if isinstance(name, list):
-        return [_here(one, file) for one in name]
+        return [_here(item, file) for item in name]
     return str(Path(name).absolute()) if name and file and name != "-" and ":" not in name else name
 
 
@@ -83,10 +83,28 @@ def _stop(message: str) -> Exception:
     return IdlegapError(message)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"idlegap {version('idlegap')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def init(
     folder: Annotated[Path, Argument(metavar="DIR")],
     example: Annotated[bool, Option("--example", help="Fill it with the simulated shop.")] = False,
+    service: Annotated[bool, Option("--service-example", help="Fill it with the simulated web service.")] = False,
     from_pipeline: Annotated[Path | None, _text("Make a case that follows this Logstash pipeline.", "FILE")] = None,
     log: Annotated[list[str] | None, _text("That pipeline's logs.", "LOG")] = None,
     db: Db = None,
@@ -98,8 +116,8 @@ def init(
     from idlegap.api.cases import outdated_notebooks
     from idlegap.runner import workspace
 
-    if example and from_pipeline:
-        raise _stop("Give --example or --from-pipeline, but not both.")
+    if sum(map(bool, (example, service, from_pipeline))) > 1:
+        raise _stop("Give only one of --example, --service-example and --from-pipeline.")
     if not from_pipeline and (log or db or index or tz):
         raise _stop("--log, --db, --index and --tz go with --from-pipeline.")
     drawn = None
@@ -107,7 +125,7 @@ def init(
         from idlegap.runner.from_pipeline import case_for
 
         drawn = case_for(from_pipeline, folder, log or [], db, index, _case(None, True, timezone=tz).timezone)
-    done = workspace.init(folder, example, drawn.text if drawn else None)
+    done = workspace.init(folder, example, drawn.text if drawn else None, service)
     lines = [f"{what:8}{folder / name}" for what, names in done.items() for name in names]
     not_used = drawn.not_used if drawn else []
     first_step = "" if drawn and not not_used else f"edit {folder / 'case.toml'}, then "
@@ -120,6 +138,8 @@ def init(
 def report(
     case: Annotated[Path | None, Argument(help="A workspace, or a .toml file in one. Default: this folder.")] = None,
     example: Annotated[bool, Option("--example", help="Report on the simulated shop.")] = False,
+    service: Annotated[bool, Option("--service-example", help="Report on the simulated web service.")] = False,
+    no_notify: Annotated[bool, Option("--no-notify", help="Send nothing, whatever the case says.")] = False,
     week: Annotated[str | None, _text("Such as 2026-W47. Default: the last full week.", "WEEK")] = None,
     since: Annotated[str | None, _text("The first day.", "DATE")] = None,
     until: Annotated[str | None, _text("The last day.", "DATE")] = None,
@@ -131,18 +151,22 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Run the workspace's notebooks, and write report.html."""
+    from idlegap.runner.kernels import warm_up
+
+    warm_up()
     from idlegap.api.cases import load_case, outdated_notebooks, period_of
     from idlegap.model.errors import IdlegapError
     from idlegap.runner import workspace
     from idlegap.runner.output import mark_failed
-    from idlegap.runner.report import run_report
+    from idlegap.runner.weekly_run import make_and_send
 
-    if example and case:
-        raise _stop("Give a CASE or --example, but not both.")
+    if sum(map(bool, (example, service, case))) > 1:
+        raise _stop("Give only one of CASE, --example and --service-example.")
+    example |= service
     with ExitStack() as stack:
         if example:
             case = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="idlegap-")))
-            workspace.init(case, example=True)
+            workspace.init(case, example=True, service=service)
         try:
             settings = load_case(case or ".", language=lang, report={"week": week, "since": since, "until": until})
             period = period_of(settings)
@@ -152,7 +176,9 @@ def report(
             raise
         for notice in outdated_notebooks(settings.folder):
             print(notice, file=sys.stderr)
-        run = run_report(settings, out or (Path("reports", f"example-{period.name}") if example else None))
+        if no_notify:
+            settings = settings.model_copy(update={"report": settings.report.model_copy(update={"notify": ()})})
+        run = make_and_send(settings, out or (Path("reports", f"example-{period.name}") if example else None))
     print(
         json.dumps({"report": str(run.page), **run.results}, indent=1)
         if as_json
@@ -272,7 +298,7 @@ def audit(
     """Hold an index against the catalogue. Exits 1 if products are damaged, or differ and no lag excuses it."""
     from idlegap import api
 
-    if not all("=" in one for one in rename or ()):
+    if not all("=" in pair for pair in rename or ()):
         raise _stop("Write --rename as COLUMN=FIELD.")
     if pipeline and (products or variants or rename or document_id):
         raise _stop("A pipeline gives the products, their variants, names and ids. Give --pipeline or those options.")
@@ -286,7 +312,7 @@ def audit(
         "lag_seconds": lag,
         "document_id": document_id,
         "source_key": source_key,
-        "rename": dict(one.split("=", 1) for one in rename or ()),
+        "rename": dict(pair.split("=", 1) for pair in rename or ()),
         "ignore": ignore,
         "numbers": numbers,
         "important": important,
@@ -411,7 +437,7 @@ def probe(
     from idlegap import api
 
     try:
-        seconds = [float(one) for one in idle.split(",") if one.strip()]
+        seconds = [float(text) for text in idle.split(",") if text.strip()]
     except ValueError:
         raise _stop(f"--idle takes seconds with commas between them, such as 60,400,4000, not '{idle}'.") from None
     settings = _case(case, url, language=lang, index={"ca_file": _here(ca_file, case)})

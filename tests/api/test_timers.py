@@ -74,6 +74,7 @@ def test_each_file_in_its_own_units(tmp_path, files, expected):
     assert (status, cuts(review), review["status"]) == (0, expected, "not_proved")
 
 
+CHECKED = 'SQLALCHEMY_ENGINE_OPTIONS = {"pool_pre_ping": True}'
 DJANGO = 'DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", %s}}\n'
 ENGINE = 'import os\nos.remove("never-run")\nAGE = 5 * 60\nengine = sa.create_engine(f"postgresql://{user}@db/a", %s)\n'
 
@@ -102,6 +103,11 @@ ENGINE = 'import os\nos.remove("never-run")\nAGE = 5 * 60\nengine = sa.create_en
         (ENGINE % "pool_recycle=AGE" + "AGE = 9000", "unknown", None),
         ('class C:\n    SQLALCHEMY_DATABASE_URI = os.getenv("U", "postgresql://db/a")', "no", '"pool_pre_ping": True'),
         ('app.config["SQLALCHEMY_ENGINE_OPTIONS"] = dict(pool_pre_ping=True)', "yes", None),
+        (f"class Dev:\n    {CHECKED}\nclass Live:\n    SQLALCHEMY_DATABASE_URI = URL", "no", '"pool_pre_ping": True'),
+        (f"class Base:\n    {CHECKED}\nclass Live(Base):\n    SQLALCHEMY_DATABASE_URI = URL", "yes", None),
+        (f'{CHECKED}\nSQLALCHEMY_BINDS = {{"replica": URL}}', "no", '"pool_pre_ping": True'),
+        ("engine = engine_from_config(settings)", "unknown", None),
+        (DJANGO % "" + "from .local_settings import *", "unknown", None),
     ],
 )  # fmt: skip
 def test_python_pools_are_read_and_never_run(tmp_path, text, in_time, fix):
@@ -197,3 +203,24 @@ def test_a_diagnosis_names_the_cases_own_timers_first(tmp_path, mariadb):
     finally:
         mariadb.run("SET GLOBAL wait_timeout = DEFAULT")
     assert [(timer.name, timer.seconds) for timer in lead.suspects] == [("MySQL wait_timeout", 29000)]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"db.py": ENGINE % "pool_pre_ping=True", "config/settings/live.py": DJANGO % '"CONN_MAX_AGE": None'},
+        {"a/settings.py": DJANGO % "" + "try:\n    from .local import *\nexcept ImportError:\n    pass", "a/local.py": "DATABASES['default']['CONN_MAX_AGE'] = None"},
+    ],
+)  # fmt: skip
+def test_settings_in_subfolders_and_imported_files_count(tmp_path, files):
+    assert [row["in_time"] for row in reviewed(tmp_path, files)[1]["connections"]] == ["no"]
+
+
+def test_a_replicas_settings_are_not_the_primarys(tmp_path):
+    both = 'a = create_engine("mysql://primary/o", pool_pre_ping=True)\nb = create_engine("mysql://replica/o")'
+    settings = write(tmp_path / "db.py", both)
+    found = inventory(
+        tmp_path,
+        *({"name": host, "url": f"mysql://u@{host}/o", "settings": settings} for host in ("primary", "replica")),
+    )
+    assert {name: row.in_time for name, row in found.items()} == {"primary": "yes", "replica": "no"}

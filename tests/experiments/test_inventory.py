@@ -126,3 +126,10 @@ def test_the_readers_password_goes_to_no_other_connection(tmp_path, mariadb, mon
     own, other = (mariadb.url(name).replace(f":{mariadb.password}", "") for name in ("mysql", "information_schema"))
     case = workspace(tmp_path, {"name": "own", "url": own}, {"name": "other", "url": other})
     assert list(api.probe(case.changed(database={"url": own}), [0.1]).finding.problems) == ["other"]
+
+
+def test_two_accounts_on_one_database_keep_their_own_results(tmp_path, postgres):
+    postgres.run("CREATE ROLE brief LOGIN", "ALTER ROLE brief SET idle_session_timeout = '1s'")
+    case = workspace(tmp_path, *({"name": user, "url": postgres.url(user=user)} for user in ("brief", "postgres")))
+    api.probe(case, [0.3, 2])
+    assert rows(case) == {"brief": (["PostgreSQL"], (1, 1), "measured"), "postgres": ([], None, "measured")}

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from idlegap.model.case import Case
-from idlegap.model.findings.review import Margin, WatermarkFault, WatermarkStudy
+from idlegap.model.findings.review import LoggedWatermarks, Margin, WatermarkFault, WatermarkStudy
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Evidence, Input, Kind
+from idlegap.model.period import Period
 from idlegap.model.polls import Statement, statements
 from idlegap.model.times import local_seconds
 
@@ -48,18 +49,21 @@ def _margin(edits: pl.DataFrame, poller: Poller, poll_seconds: float) -> Margin:
     return Margin(seconds, int(polled["lost"].sum()), tuple(last["key"].sort()), at_risk, round(delays or 0, 1))
 
 
+def in_the_logs(evidence: Evidence, case: Case, period: Period | None) -> LoggedWatermarks:
+    watched = list(_watched(evidence, period.end.timestamp() if period else np.inf))
+    faults = (fault for name, statement in watched for fault in _faults(name, statement, case))
+    return LoggedWatermarks(
+        statements_watched=len(watched),
+        faults=tuple(fault for fault in faults if period is None or fault.last_seen >= period.start),
+        unread=tuple(item for item in evidence.unchecked if item.could_hide_damage),
+    )
+
+
 def study(
-    changes: pl.DataFrame | None,
-    evidence: Evidence | None,
-    poller: Poller,
-    case: Case,
-    inputs: Sequence[Input],
-    until: float = np.inf,
+    changes: pl.DataFrame, logged: LoggedWatermarks, poller: Poller, case: Case, inputs: Sequence[Input]
 ) -> WatermarkStudy:
-    watched = list(_watched(evidence, until)) if evidence else []
-    faults = tuple(fault for name, one in watched for fault in _faults(name, one, case))
-    unread = [item for item in evidence.unchecked if item.could_hide_damage] if evidence else []
-    if changes is None:
+    faults, unread = logged.faults, logged.unread
+    if changes.is_empty():
         return WatermarkStudy(
             changes=0,
             deletes=0,
@@ -68,7 +72,7 @@ def study(
             from_binlog=False,
             margins=(),
             margin_in_use=poller.margin,
-            statements_watched=len(watched),
+            statements_watched=logged.statements_watched,
             faults=faults,
             inputs=tuple(inputs),
             unchecked=(Unchecked("no_changes"), *unread),
@@ -82,10 +86,12 @@ def study(
         overwritten=len(polled) - polled.n_unique(["key", "poll"]),
         longest_lag_seconds=round(edits.select((pl.col("committed") - pl.col("changed")).max()).item() or 0, 1),
         from_binlog=not settings.changes,
-        margins=tuple(_margin(edits, replace(poller, margin=float(one)), settings.poll_seconds) for one in margins),
+        margins=tuple(
+            _margin(edits, replace(poller, margin=float(margin)), settings.poll_seconds) for margin in margins
+        ),
         margin_in_use=poller.margin,
         by_clock=poller.by_clock,
-        statements_watched=len(watched),
+        statements_watched=logged.statements_watched,
         faults=faults,
         inputs=tuple(inputs),
         unchecked=tuple(unread if settings.changes else [Unchecked("lag_is_a_floor"), *unread]),
@@ -95,9 +101,9 @@ def study(
 def _watched(evidence: Evidence, until: float) -> Iterator[tuple[str, Statement]]:
     polls = evidence.table.filter(pl.col("kind") == Kind.POLLS)
     for (client, pipeline), rows in polls.partition_by("client", "pipeline", as_dict=True).items():
-        for one in statements(evidence, rows, until):
-            if not np.isnan(one.watermarks).any():
-                yield str(pipeline or client), one
+        for statement in statements(evidence, rows, until):
+            if not np.isnan(statement.watermarks).any():
+                yield str(pipeline or client), statement
 
 
 def _faults(name: str, statement: Statement, case: Case) -> Iterator[WatermarkFault]:

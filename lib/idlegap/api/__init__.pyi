@@ -15,5 +15,5 @@ from .raw import query as query
 from .raw import snapshot as snapshot
 from .raw import snapshot_changes as snapshot_changes
 from .reviews import review as review
-from .reviews import watermark as watermark
+from .watermarks import watermark as watermark
 from .weeks import weekly as weekly

@@ -1,7 +1,10 @@
 """Which products are damaged now?"""
 
+import json
+import re
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -12,13 +15,15 @@ from idlegap.analysis.audit.audit import with_unconfirmed
 from idlegap.analysis.audit.catalogue import KEY
 from idlegap.analysis.audit.ownership import with_foreign
 from idlegap.analysis.audit.reasons import healed_keys, with_logs
+from idlegap.analysis.audit.values import moment_of
 from idlegap.api.catalogue_audit import audit_catalogue
 from idlegap.api.diagnoses import DiagnosisResult, context_from_logs
+from idlegap.api.frames import frame_of, with_times
 from idlegap.api.references import Audited
 from idlegap.api.repair import Update, delete_requests, touch_statements, with_repair
-from idlegap.api.result import Result, csv_of, frame_of
+from idlegap.api.result import Result, csv_of
 from idlegap.display import audit as display
-from idlegap.display.language import speaking
+from idlegap.display.language import speaking_for
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.audit import Audit, Product
@@ -37,6 +42,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 LOOKS_PER_LAG = 20  # each is a whole audit, so there are few
 
 
@@ -48,19 +54,55 @@ class AuditResult(Result[Audit]):
     @property
     def products(self) -> "pd.DataFrame":
         """Every product that is damaged or pending, the worst first."""
-        return frame_of(self.finding.products, Product)
+        return frame_of(self.finding.products, Product, self.case.timezone)
+
+    def _copies(self, key: str) -> dict[str, Any]:
+        """By the heading of each one's column."""
+        rows = self._documents.filter(pl.col(KEY) == key).sort("index", "id")["index", "id", "source"].rows()
+        if len(rows) < 2:
+            return {"index": EXACT_JSON.decode(rows[0][2]) if rows else {}}
+        names = [f"index, as {index}/{own_id}" for index, own_id, _ in rows]
+        return {
+            f"{name} ({place})" if names.count(name) > 1 else name: EXACT_JSON.decode(source)
+            for place, (name, (_, _, source)) in enumerate(zip(names, rows, strict=True), 1)
+        }
+
+    def _shown(self, name: str, value: Any) -> Any:
+        """A time is in the case's zone, so that one instant looks the same on both sides."""
+        if value is not None and is_secret_name(name):
+            return MASK
+        if not isinstance(value, str):
+            return value
+        moment = moment_of(value, self.case.database_zone) if _TIME.match(value) else None
+        return moment.astimezone(self.case.zone) if moment else redact(value)
 
     def versions(self, key: str | int | None = None) -> "pd.DataFrame":
-        """One product's row beside its document. With no key, the worst one."""
+        """One product's row beside each of its documents, and whether they differ. With no key, the worst one."""
         import pandas as pd
 
         wanted = str(key) if key is not None else next((product.key for product in self.finding.products), "")
-        sources = self._documents.filter(pl.col(KEY) == wanted)["source"]
-        rows = list(self._versions(wanted, EXACT_JSON.decode(sources[0]) if len(sources) else {}))
+        copies = self._copies(wanted)
+        rows: dict[str, dict[str, Any]] = {}
+        for heading, document in copies.items():
+            for name, ours, theirs, differs in self._versions(wanted, document):
+                row = rows.setdefault(name, {"catalogue": self._shown(name, ours), "differs": False})
+                row[heading] = self._shown(name, theirs)
+                row["differs"] |= differs and name.lower() not in map(str.lower, self.case.catalog.ignore)
         if key is not None and not rows:
             raise IdlegapError(f"Neither the catalogue nor the index has the key '{key}'.")
-        rows = [(name, _masked(name, ours), _masked(name, theirs)) for name, ours, theirs in rows]
-        return pd.DataFrame(rows, columns=["field", "catalogue", "index"], dtype=object).set_index("field")
+        columns = ["catalogue", *copies, "differs"]
+        cells = [[row.get(column) for column in columns] for row in rows.values()]
+        return pd.DataFrame(cells, pd.Index(rows, name="field"), columns, dtype=object).astype({"differs": bool})
+
+    def documents(self, keys: Iterable[str] | None = None) -> "pd.DataFrame":
+        """What the index holds, for these keys or for all: `key`, and a column for each top-level field."""
+        import pandas as pd
+
+        found = self._documents if keys is None else self._documents.filter(pl.col(KEY).is_in([*map(str, keys)]))
+        rows = [json.loads(source) | {"key": key} for key, source in found[KEY, "source"].iter_rows()]
+        frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=["key"])
+        shown = [name for name in frame.columns if name != "key" and not is_secret_name(name)]
+        return with_times(frame[["key", *shown]].copy(), self.case.database_zone.key, self.case.timezone)
 
     def plot_damage(self, ax: "Axes | None" = None) -> "Axes":
         return self._plot(lambda found: display.damage_chart(product.state for product in found.damaged), ax)
@@ -68,7 +110,7 @@ class AuditResult(Result[Audit]):
     @property
     def repair_sql(self) -> str:
         """Statements that make the poller copy the damaged products again. idlegap never runs them."""
-        with speaking(self.case.language, self.case.timezone):
+        with speaking_for(self.case):
             return touch_statements(self.finding, self._updates)
 
     def files(self) -> dict[str, str]:
@@ -77,12 +119,6 @@ class AuditResult(Result[Audit]):
             "repair.sql": self.repair_sql,
             "repair-deletes.ndjson": delete_requests(self.finding, self._documents),
         }
-
-
-def _masked(name: str, value: Any) -> Any:
-    if value is not None and is_secret_name(name):
-        return MASK
-    return redact(value) if isinstance(value, str) else value
 
 
 def _followed(case: Case) -> tuple[Case, Sync, tuple[Input, ...]]:

@@ -33,7 +33,7 @@ PARAMETERS = {
     "old_query": ("comparison", "old"),
     "new_query": ("comparison", "new"),
 }
-_OTHER_PARAMETERS = ("case_file", "run_lab", "findings_file")
+_OTHER_PARAMETERS = ("case_file", "run_lab", "findings_file", "my_file")
 
 
 def load_case(path: str | Path = "", **changes: Any) -> Case:
@@ -65,7 +65,7 @@ def _refuse_unknown(variables: Mapping[str, Any]) -> None:
     declared = [names for injected, names in cells if "case_file" in names and not injected][-1:]
     own = [name for names in declared for name in names if name not in known]
     unknown = [name for injected, names in cells if injected for name in names if name not in (*known, *own)]
-    for name in (*unknown, *(one for one in own if get_close_matches(one, known, cutoff=0.8))):
+    for name in (*unknown, *(name for name in own if get_close_matches(name, known, cutoff=0.8))):
         advice = suggest({"tz": "timezone", "case": "case_file"}.get(name, name), known)
         raise IdlegapError(f"There is no parameter '{name}'. {advice}")
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import zip_longest
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -13,7 +14,8 @@ from idlegap.analysis.audit.audit import summed_up
 from idlegap.analysis.audit.catalogue import KEY, Catalogue, Children, build_catalogue, refuse_repeated_keys
 from idlegap.analysis.audit.judge import Judge, name_of
 from idlegap.analysis.audit.reasons import with_unwatched
-from idlegap.api.references import Audited, Feed
+from idlegap.analysis.audit.values import same
+from idlegap.api.references import Audited, Feed, Version
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.observations import Input
@@ -25,7 +27,7 @@ from idlegap.sources.pipelines.following import catalogs_sync
 from idlegap.sources.timed_tables import with_iso_times
 
 
-def _children_side_by_side(lookup: Children, key: str, held: Any) -> Iterator[tuple[str, Any, Any]]:
+def _children_side_by_side(lookup: Children, key: str, held: Any, zone: ZoneInfo) -> Iterator[Version]:
     def in_order(items: list[Any], names: list[str]) -> list[list[Any]]:
         return sorted(([field_of(item, name) for name in names] for item in items), key=lambda row: list(map(str, row)))
 
@@ -33,22 +35,30 @@ def _children_side_by_side(lookup: Children, key: str, held: Any) -> Iterator[tu
     theirs = in_order(held if isinstance(held, list) else [held], [field.path for field in lookup.fields])
     for number, (row, item) in enumerate(zip_longest(ours, theirs, fillvalue=[None] * len(lookup.fields))):
         for field, in_catalogue, in_index in zip(lookup.fields, row, item, strict=True):
-            yield f"{lookup.path}[{number}].{field.column}", in_catalogue, in_index
+            yield (
+                f"{lookup.path}[{number}].{field.column}",
+                in_catalogue,
+                in_index,
+                not same(in_catalogue, field, in_index, zone),
+            )
 
 
-def _side_by_side(catalogues: list[Catalogue], key: str, document: Any) -> Iterator[tuple[str, Any, Any]]:
+def _side_by_side(catalogues: list[Catalogue], zone: ZoneInfo, key: str, document: Any) -> Iterator[Version]:
     shown: set[str] = set()
     for catalogue in catalogues:
         for row in catalogue.frame.filter(pl.col(KEY) == key).iter_rows(named=True):
             for field in catalogue.fields:
                 shown.add(field.path.lower())
-                yield field.label, row[field.column], field_of(document, field.path)
+                ours, theirs = row[field.column], field_of(document, field.path)
+                yield field.label, ours, theirs, not same(ours, field, theirs, zone)
             for lookup in catalogue.lookups:
                 shown.add(lookup.path.lower())
-                yield from _children_side_by_side(lookup, key, field_of(document, lookup.path))
+                yield from _children_side_by_side(lookup, key, field_of(document, lookup.path), zone)
+    has_a_row = bool(shown)
     for name, value in document.items():
         if name.lower() not in shown:
-            yield name, None, json.dumps(value, default=str, ensure_ascii=False)
+            text = json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, dict | list) else value
+            yield name, None, text, not has_a_row and not name.startswith("@")
 
 
 def _names(catalogues: list[Catalogue], key: str, keys: list[str]) -> dict[str, str]:
@@ -109,4 +119,6 @@ def audit_catalogue(queries: Queries, read_index: Callable[[], Documents]) -> tu
     if all(key in catalogue.frame.columns for catalogue in catalogues):
         keys = (catalogue.frame.select(KEY, row_key=key) for catalogue in catalogues)
         feeds = [Feed(poller, settings.key, own) for poller, own in zip(sync.pollers, keys, strict=True)]
-    return Audited(found, frame, feeds, partial(_side_by_side, catalogues), partial(_names, catalogues, key)), judge
+    return Audited(
+        found, frame, feeds, partial(_side_by_side, catalogues, judge.zone), partial(_names, catalogues, key)
+    ), judge

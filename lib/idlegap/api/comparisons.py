@@ -9,6 +9,7 @@ import polars as pl
 
 from idlegap.analysis import compare as analysis
 from idlegap.analysis import readings
+from idlegap.api.frames import frame_of
 from idlegap.api.result import Result, safe_csv
 from idlegap.display import comparison as display
 from idlegap.model.case import Case
@@ -44,6 +45,11 @@ class ComparisonResult(Result[Comparison]):
     def differences(self) -> "pd.DataFrame":
         """One row for each changed value, and for each row that only one side has."""
         return self._differences.to_pandas()
+
+    @property
+    def watermarks(self) -> "pd.DataFrame":
+        """One row for each value from which both were resumed."""
+        return frame_of(self.finding.watermarks, AtWatermark, self.case.timezone)
 
     def files(self) -> dict[str, str]:
         return {"differences.csv": safe_csv(self._differences)}

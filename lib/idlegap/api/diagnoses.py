@@ -8,13 +8,16 @@ import polars as pl
 
 from idlegap.analysis.logs import diagnose as analysis
 from idlegap.analysis.logs.frame import attempts_frame
+from idlegap.analysis.watermark import in_the_logs
 from idlegap.api.cases import pinned_period
+from idlegap.api.frames import frame_of, with_moments
 from idlegap.api.material import Material, has_evidence, read_material
-from idlegap.api.result import Record, Result, View, csv_of, frame_of
+from idlegap.api.result import Record, Result, View, csv_of
 from idlegap.display import diagnosis as display
 from idlegap.display import diagnosis_charts as charts
 from idlegap.display.as_json import plain
 from idlegap.display.blocks import Block, Code
+from idlegap.display.language import _
 from idlegap.model.case import Case, Incidents
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.diagnosis import Diagnosis, ErrorKind, Failure, Fit, Incident, Rejection, Stall
@@ -28,12 +31,6 @@ from idlegap.sources.tables.frames import table_of_frame
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
-
-
-def _with_moments(frame: pl.DataFrame, case: Case) -> "pd.DataFrame":
-    moment = (pl.col("time") * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-    in_order = frame.sort("time", maintain_order=True)
-    return in_order.with_columns(moment.dt.convert_time_zone(case.timezone)).to_pandas()
 
 
 def _with_its_timers(found: Diagnosis, case: Case) -> Diagnosis:
@@ -71,36 +68,40 @@ class DiagnosisResult(Result[Diagnosis]):
         return analysis.diagnose(self._material.seen(self.case, None), self.case, (), None).finding
 
     def record(self) -> Record:
-        return Record({**super().record().verdict, "context": plain(self.context)})
+        watermarks = in_the_logs(self._material.evidence, self.case, self._period)
+        return Record({**super().record().verdict, "context": plain(self.context), "watermarks": plain(watermarks)})
 
     @property
     def failures(self) -> "pd.DataFrame":
-        return frame_of(self.finding.failures, Failure)
+        """The oldest first. A row's number is the one that `log_lines` takes."""
+        frame = frame_of(self.finding.failures, Failure, self.case.timezone)
+        period = self.finding.period
+        return frame.assign(in_period=frame["time"].between(period.start, period.end, "left") if period else True)
 
     @property
     def rejected(self) -> "pd.DataFrame":
-        return frame_of(self.finding.rejected, Rejection)
+        return frame_of(self.finding.rejected, Rejection, self.case.timezone)
 
     @property
     def stalls(self) -> "pd.DataFrame":
-        return frame_of(self.finding.stalls, Stall)
+        return frame_of(self.finding.stalls, Stall, self.case.timezone)
 
     @property
     def incidents(self) -> "pd.DataFrame":
-        return frame_of(self.finding.incidents, Incident)
+        return frame_of(self.finding.incidents, Incident, self.case.timezone)
 
     @property
     def fits(self) -> "pd.DataFrame":
-        return frame_of(self.finding.lead.fits, Fit)
+        return frame_of(self.finding.lead.fits, Fit, self.case.timezone)
 
     @property
     def errors(self) -> "pd.DataFrame":
-        return frame_of(self.finding.errors, ErrorKind)
+        return frame_of(self.finding.errors, ErrorKind, self.case.timezone)
 
     @property
     def attempts(self) -> "pd.DataFrame":
         """What the verdicts were drawn from: each attempt, its idle gap, and whether it `counts` towards a cause."""
-        return _with_moments(attempts_frame(self._diagnosed.services), self.case)
+        return with_moments(attempts_frame(self._diagnosed.services), self.case.timezone, "time")
 
     @property
     def lookups(self) -> "pd.DataFrame":
@@ -110,14 +111,16 @@ class DiagnosisResult(Result[Diagnosis]):
     def observations(self) -> "pd.DataFrame":
         """The records that are not routine, with the kind that each was given."""
         rare = self._in_period.evidence.table.filter(pl.col("run").is_null())
-        return _with_moments(
-            rare.select("time", "kind", "signature", "client", "pipeline", "key", "file", "line", "text"), self.case
+        return with_moments(
+            rare.select("time", "kind", "signature", "client", "pipeline", "key", "file", "line", "text"),
+            self.case.timezone,
+            "time",
         )
 
     def log_lines(self, number: int) -> View:
         """The records behind one row of `failures`, the server's among them."""
         if not self.finding.failures:
-            return View(self.case, list)
+            return View(self.case, lambda: [_("None.")])
         if not -len(self.finding.failures) <= number < len(self.finding.failures):
             raise IdlegapError(f"There is no failure {number}; they run from 0 to {len(self.finding.failures) - 1}.")
         failure, table = self.finding.failures[number], self._in_period.evidence.table
@@ -203,4 +206,4 @@ def log_records(case: Case) -> "pd.DataFrame":
     """Every record of the log files. It is all held in memory."""
     if not has_logs(case):
         raise IdlegapError("The case names no logs.")
-    return _with_moments(read_records(case), case)
+    return with_moments(read_records(case), case.timezone, "time")

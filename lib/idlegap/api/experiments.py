@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from idlegap.analysis.proof import prove
+from idlegap.api.frames import frame_of
 from idlegap.api.result import Result, View
 from idlegap.display import experiments as display
 from idlegap.display.blocks import Block, Code
@@ -16,7 +17,7 @@ from idlegap.experiments.probe.peers import peer_at
 from idlegap.experiments.probe.run import Target, run_probes
 from idlegap.model.case import Case, Connection
 from idlegap.model.errors import IdlegapError, suggest
-from idlegap.model.findings.experiments import Drill, Lab, Probe, Probes, Proof
+from idlegap.model.findings.experiments import Drill, Lab, Probe, Probes, Proof, Step
 from idlegap.model.protocols import Endpoint
 from idlegap.model.secrets import redact
 from idlegap.sources.database.engines import READER_PASSWORD, is_server
@@ -24,7 +25,39 @@ from idlegap.sources.saved import load_experiments, save_experiment
 from idlegap.sources.sockets import Peer
 from idlegap.sources.variables import filled_in
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 LONG_DRILL_SECONDS = 600
+
+
+class LabResult(Result[Lab]):
+    @property
+    def steps(self) -> "pd.DataFrame":
+        """Each edit and its arrival, before the fix and after it."""
+        import pandas as pd
+
+        runs = {"before the fix": self.finding.before_fix, "after the fix": self.finding.after_fix}
+        frames = (frame_of(steps, Step, self.case.timezone).assign(run=name) for name, steps in runs.items())
+        return pd.concat(frames, ignore_index=True)
+
+    @property
+    def trials(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = (
+            (scenario.name, trial, expected, scenario.observed.get(trial))
+            for scenario in self.finding.scenarios
+            for trial, expected in scenario.expected.items()
+        )
+        return pd.DataFrame(rows, columns=["scenario", "trial", "expected", "observed"])
+
+
+class ProofResult(Result[Proof]):
+    @property
+    def drills(self) -> "pd.DataFrame":
+        """All that the workspace has saved, the oldest first."""
+        return frame_of(load_experiments(self.case.folder).drills, Drill, self.case.timezone)
 
 
 def _keep(result: Lab | Probe | Drill, case: Case) -> None:
@@ -32,7 +65,7 @@ def _keep(result: Lab | Probe | Drill, case: Case) -> None:
         save_experiment(result, case.folder)
 
 
-def lab(case: Case, out: Path | None = None, reuse: bool = False) -> Result[Lab]:
+def lab(case: Case, out: Path | None = None, reuse: bool = False) -> LabResult:
     """With `reuse`, the workspace's latest saved run, if it has one."""
     from idlegap.experiments.lab import run_lab  # loads the replication client
 
@@ -40,7 +73,7 @@ def lab(case: Case, out: Path | None = None, reuse: bool = False) -> Result[Lab]
     found = saved[-1] if saved else run_lab(out)
     if not saved:
         _keep(found, case)
-    return Result("lab", found, case.model_copy(update={"environment": "lab"}), display.LAB)
+    return LabResult("lab", found, case.model_copy(update={"environment": "lab"}), display.LAB)
 
 
 def _peer_of(connection: Connection, case: Case) -> Peer:
@@ -112,6 +145,6 @@ def drill(case: Case, confirm: Callable[[str], bool]) -> Result[Drill]:
     )
 
 
-def proof(case: Case) -> Result[Proof]:
+def proof(case: Case) -> ProofResult:
     """Whether the workspace's saved drills prove a fix."""
-    return Result("proof", prove(load_experiments(case.folder).drills), case, {"summary": display.proof_summary})
+    return ProofResult("proof", prove(load_experiments(case.folder).drills), case, {"summary": display.proof_summary})

@@ -1,5 +1,6 @@
 """An audit against the documents that a pipeline's own statements and filters make."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ from idlegap.analysis.replay import expected
 from idlegap.analysis.replay.events import JSON, NotKnownError, path_of
 from idlegap.analysis.replay.lineage import unwatched_by_field
 from idlegap.analysis.replay.replay import Replay, events_of
-from idlegap.api.references import Audited, Feed
+from idlegap.api.references import Audited, Feed, Version
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Input
@@ -175,10 +176,17 @@ def _flattened(value: Any, label: str = "") -> Iterator[tuple[str, Any]]:
         yield label, None if value == UNKNOWN else value
 
 
-def _side_by_side(left: pl.DataFrame, key: str, document: Any) -> Iterator[tuple[str, Any, Any]]:
+def _side_by_side(left: pl.DataFrame, comparer: Comparer, key: str, document: Any) -> Iterator[Version]:
     texts = left.filter(pl.col(KEY) == key)["document"].drop_nulls()
-    ours, theirs = dict(_flattened(EXACT_JSON.decode(texts[0]) if len(texts) else {})), dict(_flattened(document))
-    return ((label, ours.get(label), theirs.get(label)) for label in ours | theirs)
+    expected = EXACT_JSON.decode(texts[0]) if len(texts) else {}
+    ours, theirs = dict(_flattened(expected)), dict(_flattened(document))
+    differing = comparer.between(expected, document, is_open=False).pairs
+    for label in ours | theirs:
+        plain = re.sub(r"\[\d+\]", "", label).lower()
+        # The audit names fields, and not the items of a list.
+        is_named = any(f"{plain}.".startswith(f"{name}.") for name in differing)
+        differs = is_named and bool(comparer.between(ours.get(label), theirs.get(label), False, plain).pairs)
+        yield label, ours.get(label), theirs.get(label), differs
 
 
 def _names(left: pl.DataFrame, feeds: list[Feed], keys: list[str]) -> dict[str, str]:
@@ -199,9 +207,8 @@ def audit_pipeline(
     settings, judge = case.catalog, Judge.of(case, documents)
     keyed = indexes.keyed(replayed.writes, documents, replayed.key_field, bool(settings.source_key))
     left = expected.left_in_the_end(keyed.writes, KEY, replayed.edited_at, has_one_input=len(sync.pollers) == 1)
-    judged = judge_all(
-        left, keyed.documents, replayed.comparer(left), judge, Rows(replayed.edited_at, replayed.row_key)
-    )
+    comparer = replayed.comparer(left)
+    judged = judge_all(left, keyed.documents, comparer, judge, Rows(replayed.edited_at, replayed.row_key))
     other_inputs = [
         plugin.name for pipeline in sync.pipelines for plugin in plugins(pipeline.inputs) if plugin.name != "jdbc"
     ]
@@ -213,4 +220,4 @@ def audit_pipeline(
         found = with_unwatched(found, replayed.unwatched())
     feeds = replayed.feeds(left, keyed.writes)
     names = partial(_names, left, feeds if sync.lookups else [])
-    return Audited(found, keyed.documents, feeds, partial(_side_by_side, left), names), judge
+    return Audited(found, keyed.documents, feeds, partial(_side_by_side, left, comparer), names), judge

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from idlegap.api import frames
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.table import EXACT_JSON, Documents, field_of
@@ -48,7 +49,7 @@ def snapshot_changes(case: Case, before: str, after: str) -> "pd.DataFrame":
     def by_key(source: str) -> dict[str, Any]:
         rows = _documents(case, source).frame["id", "source"].iter_rows()
         documents = [(key, EXACT_JSON.decode(text)) for key, text in rows]
-        keyed = {key or str(field_of(one, case.catalog.key)): one for key, one in documents}
+        keyed = {key or str(field_of(document, case.catalog.key)): document for key, document in documents}
         if len(keyed) < len(documents):
             raise IdlegapError(f"{source}: several documents share one key, so they cannot be paired.")
         return keyed
@@ -63,7 +64,10 @@ def snapshot_changes(case: Case, before: str, after: str) -> "pd.DataFrame":
     return frame.sort_values("key", kind="stable", ignore_index=True)
 
 
-def query(case: Case, source: str) -> "pd.DataFrame":
-    """A `.sql` file's result, or a table file. Every value is text, so that none is rounded."""
+def query(case: Case, source: str, typed: bool = False) -> "pd.DataFrame":
+    """A `.sql` file's result, or a table file. Unless it is `typed`, every value is text, so that none is rounded."""
     with Queries(case) as queries:
-        return queries.table(source).with_plain_numbers().frame.to_pandas()
+        table = queries.table(source)
+    if typed:
+        return frames.typed(table, case.database_zone.key, case.timezone)
+    return table.with_plain_numbers().frame.to_pandas()

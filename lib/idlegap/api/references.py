@@ -9,7 +9,8 @@ import polars as pl
 from idlegap.model.findings.audit import Audit
 from idlegap.model.sync.sync import Poller
 
-Versions = Callable[[str, Any], Iterator[tuple[str, Any, Any]]]  # a key and its document give each field on both sides
+Version = tuple[str, Any, Any, bool]  # a field, its value on each side, and whether the audit counts that a difference
+Versions = Callable[[str, Any], Iterator[Version]]  # of a key and its document
 
 
 @dataclass(frozen=True)

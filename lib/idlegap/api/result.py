@@ -9,8 +9,8 @@ import msgspec
 import polars as pl
 
 from idlegap.display.as_json import as_json, plain
-from idlegap.display.blocks import Block, Chart
-from idlegap.display.language import speaking
+from idlegap.display.blocks import Block, Chart, Verdict
+from idlegap.display.language import _, own_words, speaking_for
 from idlegap.display.render import as_html, as_text, stylesheet
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError, suggest
@@ -18,7 +18,6 @@ from idlegap.model.table import NUMBER
 from idlegap.sources.outputs.gate import OutputFolder
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
 
 VERDICT = "application/vnd.idlegap.verdict+json"
@@ -31,12 +30,12 @@ class View:
     blocks: Callable[[], list[Block]]
 
     def __repr__(self) -> str:
-        with speaking(self.case.language, self.case.timezone):
-            return as_text(self.blocks(), self.case.environment)
+        with speaking_for(self.case):
+            return as_text(self.blocks(), own_words(self.case.environment))
 
     def _repr_html_(self) -> str:
-        with speaking(self.case.language, self.case.timezone):
-            return f"<style>{stylesheet()}</style>{as_html(self.blocks(), self.case.environment)}"
+        with speaking_for(self.case):
+            return f"<style>{stylesheet()}</style>{as_html(self.blocks(), own_words(self.case.environment))}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +44,7 @@ class Record:
 
     verdict: dict[str, Any]
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {VERDICT: self.verdict, "text/plain": ""}
 
 
@@ -60,9 +59,11 @@ class Result(Generic[Finding]):
         for name in names:
             if name not in self.sections:
                 raise IdlegapError(f"There is no section '{name}'. {suggest(name, self.sections)}")
-        return View(
-            self.case, lambda: [one for name in names or self.sections for one in self.sections[name](self.finding)]
-        )
+        return View(self.case, lambda: self._blocks(names or tuple(self.sections)))
+
+    def _blocks(self, names: tuple[str, ...]) -> list[Block]:
+        blocks = [block for name in names for block in self.sections[name](self.finding) if block]
+        return blocks or [_("None.")]
 
     def __repr__(self) -> str:
         return repr(self.show("summary"))
@@ -74,7 +75,7 @@ class Result(Generic[Finding]):
         return self.show("summary")._repr_html_()
 
     def to_dict(self) -> dict[str, Any]:
-        with speaking(self.case.language, self.case.timezone):
+        with speaking_for(self.case):
             return as_json(self.finding)
 
     def to_json(self) -> str:
@@ -92,12 +93,16 @@ class Result(Generic[Finding]):
         """Hands the finding to the report. It must be the value of a cell."""
         if self.case.report.output_folder:
             self.save(self.case.report.output_folder)
-        return Record({"name": self.name, "finding": plain(self.finding)})
+        with speaking_for(self.case):
+            verdict = next(block for block in self._blocks(("summary",)) if isinstance(block, Verdict))
+        return Record(
+            {"name": self.name, "finding": plain(self.finding), "text": verdict.text, "status": verdict.status}
+        )
 
     def _plot(self, make: Callable[[Finding], Chart | None], ax: "Axes | None") -> "Axes":
         import matplotlib.pyplot as plt
 
-        with speaking(self.case.language, self.case.timezone):
+        with speaking_for(self.case):
             chart = make(self.finding)
             if chart is None:
                 raise IdlegapError("The evidence holds nothing for this chart.")
@@ -107,17 +112,15 @@ class Result(Generic[Finding]):
         return ax
 
 
-def frame_of(items: Iterable[Any], kind: type[Any]) -> "pd.DataFrame":
-    import pandas as pd
-
-    names = [one.name for one in fields(kind)]
-    return pd.DataFrame([[getattr(item, name) for name in names] for item in items], columns=names)
+def _cell_text(value: Any) -> str | None:
+    if isinstance(value, list):
+        return ", ".join(value)
+    return None if value is None else str(value)
 
 
 def csv_of(items: Iterable[Any], kind: type[Any]) -> str:
-    names = [one.name for one in fields(kind)]
-    cells = ([", ".join(one) if isinstance(one, list) else one for one in row.values()] for row in plain(list(items)))
-    rows = [[one if one is None else str(one) for one in row] for row in cells]
+    names = [field.name for field in fields(kind)]
+    rows = [[_cell_text(value) for value in row.values()] for row in plain(list(items))]
     return safe_csv(pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row"))
 
 

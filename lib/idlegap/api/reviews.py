@@ -1,4 +1,4 @@
-"""Who cuts first, is the pipeline protected, and which changes does the poller lose?"""
+"""Who cuts each connection first, and is it guarded in time?"""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -8,30 +8,24 @@ import polars as pl
 from idlegap.analysis.review import rules
 from idlegap.analysis.review.mends import Fault, Subject
 from idlegap.analysis.review.rules import findings_of
-from idlegap.analysis.watermark import Poller, study
-from idlegap.api.cases import pinned_period
 from idlegap.api.diagnoses import DiagnosisResult, context_from_logs
+from idlegap.api.frames import frame_of
 from idlegap.api.patches import patch_for
-from idlegap.api.result import Result, frame_of
+from idlegap.api.result import Result, safe_csv
 from idlegap.api.routes import Routes
 from idlegap.display import inventory as inventory_display
 from idlegap.display import review as review_display
-from idlegap.display import watermark as watermark_display
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
-from idlegap.model.findings.review import Finding, Margin, Review, WatermarkStudy
-from idlegap.model.findings.status import Unchecked
+from idlegap.model.findings.review import Finding, Review
 from idlegap.model.sync.facts import Facts
 from idlegap.model.sync.sync import Sync
 from idlegap.model.timers import Timer
 from idlegap.sources.database.engines import dialect_of
 from idlegap.sources.database.facts import facts_of
 from idlegap.sources.database.queries import Queries
-from idlegap.sources.logs.reader import read_logs
-from idlegap.sources.logs.walk import has_logs
 from idlegap.sources.pipelines.following import following, pipelines_sync
 from idlegap.sources.saved import load_experiments
-from idlegap.sources.timed_tables import read_changes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,11 +43,12 @@ class ReviewResult(Result[Review]):
         self.patch = patch  # empty where nothing can be mended
 
     def files(self) -> dict[str, str]:
-        return {"fix.patch": self.patch}
+        rows = pl.from_pandas(self.connections.astype("string"))
+        return {"fix.patch": self.patch, "connections.csv": safe_csv(rows)}
 
     @property
     def findings(self) -> "pd.DataFrame":
-        return frame_of(self.finding.findings, Finding)
+        return frame_of(self.finding.findings, Finding, self.case.timezone)
 
     @property
     def connections(self) -> "pd.DataFrame":
@@ -90,21 +85,12 @@ class ReviewResult(Result[Review]):
             for row in self.finding.connections
             for timer in (*row.cut.timers, *filter(None, [row.guard]))
         ]
-        frame = frame_of((timer for _, timer in pairs), Timer).astype({"seconds": float})
+        frame = frame_of((timer for _, timer in pairs), Timer, self.case.timezone)
         frame.insert(0, "connection", [name for name, _ in pairs])
         return frame.assign(cuts=[timer.cuts for _, timer in pairs])
 
     def plot_timers(self, ax: "Axes | None" = None) -> "Axes":
         return self._plot(review_display.timers_chart, ax)
-
-
-class WatermarkResult(Result[WatermarkStudy]):
-    @property
-    def margins(self) -> "pd.DataFrame":
-        return frame_of(self.finding.margins, Margin)
-
-    def plot_margins(self, ax: "Axes | None" = None) -> "Axes":
-        return self._plot(watermark_display.margins_chart, ax)
 
 
 def review(case: Case, diagnosis: DiagnosisResult | None = None) -> ReviewResult:
@@ -142,43 +128,3 @@ def review(case: Case, diagnosis: DiagnosisResult | None = None) -> ReviewResult
         found, faults = reviewed(subject)
         patched = patch_for(subject, faults, reviewer, queries)
     return ReviewResult(replace(found, findings=findings_of(patched.faults), patch=patched.summary), case, patched.text)
-
-
-def _poller(case: Case) -> tuple[Poller, list[Unchecked]]:
-    """The least protected of the pipeline's pollers, and those whose statements could not be followed."""
-    sync = pipelines_sync(case)
-    pollings = (poller.polling for poller in sync.pollers if poller.polling)
-    pollers = [Poller(own.margin_seconds, own.look_back_seconds, not own.tracks_column) for own in pollings]
-    unknown = [Unchecked("poller_unknown", poller.plugin.place) for poller in sync.pollers if poller.obstacle]
-    weakest = min(pollers, key=lambda own: (not own.by_clock, (own.margin or 0) + own.look_back), default=Poller())
-    given = case.watermark.margin_seconds
-    return (weakest if given is None else replace(weakest, margin=given)), unknown
-
-
-def _logged_changes(case: Case, table: str) -> tuple[pl.DataFrame, int]:
-    from idlegap.sources.database.mysql.address import Address
-    from idlegap.sources.database.mysql.binlog import read_binlog  # loads the replication client
-
-    if dialect_of(case.database.url) != "mysql":
-        raise IdlegapError("Only MariaDB and MySQL have a binary log. Give a table as changes under [watermark].")
-    return read_binlog(Address.parse(case.database.url or ""), table, case)
-
-
-def watermark(case: Case) -> WatermarkResult:
-    settings, changes, inputs, unread = case.watermark, None, [], 0
-    if settings.changes:
-        with Queries(case) as queries:
-            table = queries.table(settings.changes)
-        changes, inputs = read_changes(table, case), [table.origin]
-    elif settings.binlog_table:
-        changes, unread = _logged_changes(case, settings.binlog_table)
-    elif not has_logs(case):
-        raise IdlegapError("There is no watermark to study. Give logs, or changes or binlog_table under [watermark].")
-    period = pinned_period(case)
-    evidence = read_logs(case, period, partly=case.report.output_folder is not None) if has_logs(case) else None
-    until = period.end.timestamp() if period else float("inf")
-    poller, unknown_pollers = _poller(case)
-    found = study(changes, evidence, poller, case, inputs, until)
-    not_read = [Unchecked("changes_unread", amount=unread)] if unread else []
-    found = replace(found, unchecked=(*found.unchecked, *unknown_pollers, *not_read))
-    return WatermarkResult("watermark", found, case, watermark_display.SECTIONS)

@@ -122,6 +122,10 @@ class Routes:
         """A connection that is renamed keeps its probes, and one that moves loses them."""
         if not probe.target:
             return bool(self.database_url) and listed.endpoint == self.database
+        if probe.connection != listed.connection.name and any(
+            probe.connection == own.name for own in self.case.connections
+        ):
+            return False
         is_hidden = "${" in (listed.connection.url or "") and probe.connection == listed.connection.name
         return probe.target == listed.endpoint.mark or is_hidden
 
@@ -139,6 +143,7 @@ class Routes:
         ]
         stations = [station for station in stations if not (upstreams and station.who == "nginx")]
         on_its_way = stations_to(endpoint, stations)
+        is_the_cases = bool(self.database_url) and endpoint == self.database
         return Route(
             name=connection.name,
             owner=connection.owner,
@@ -147,7 +152,7 @@ class Routes:
             clients=(*upstreams, *clients_to(endpoint, [client for client in clients if not _is_an_upstream(client)])),
             stations=on_its_way,
             through=tuple(_through(name, self.case) for name in connection.through),
-            server_limit=self.server_limit if self.database_url and endpoint == self.database else None,
+            server_limit=self.server_limit if is_the_cases and endpoint.user in ("", self.database.user) else None,
             probes=probes,
             problems=(*listed.problems, *_doubts_of(on_its_way)),
         )

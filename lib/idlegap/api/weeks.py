@@ -13,10 +13,13 @@ from idlegap.api.comparisons import compare
 from idlegap.api.diagnoses import diagnose
 from idlegap.api.material import has_evidence
 from idlegap.api.result import Record, Result
-from idlegap.api.reviews import review, watermark
+from idlegap.api.reviews import review
+from idlegap.api.watermarks import watermark
 from idlegap.display import weekly as display
 from idlegap.display.as_json import plain
-from idlegap.display.language import speaking
+from idlegap.display.blocks import Block
+from idlegap.display.language import speaking_for
+from idlegap.display.period_figures import trend_chart
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.week import Check, Entry, Findings, Week
@@ -25,27 +28,51 @@ from idlegap.sources.pipelines.following import pipelines_sync, with_its_catalog
 from idlegap.sources.saved import load, load_experiments
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 
 class WeekResult(Result[Week]):
+    def _blocks(self, names: tuple[str, ...]) -> list[Block]:
+        """Here a section brings its own heading, so an empty one is left out."""
+        return [block for name in names for block in self.sections[name](self.finding)]
+
+    @property
+    def trend(self) -> "pd.DataFrame":
+        """One row for each period, this one last. What was not measured has no value."""
+        import pandas as pd
+
+        rows = [
+            {
+                "period": entry.period.name,
+                "start": entry.period.start,
+                "failures": entry.logs.failures if entry.logs and entry.logs.is_evidence else None,
+                "attempts": entry.logs.lookups if entry.logs and entry.logs.is_evidence else None,
+                "logs_are_whole": bool(entry.logs and entry.logs.is_whole),
+                "wrong_in_search": len(entry.index.damaged) if entry.index else None,
+            }
+            for entry in (*self.finding.earlier, self.finding.entry)
+        ]
+        return pd.DataFrame(rows).astype(dict.fromkeys(("failures", "attempts", "wrong_in_search"), "Int64"))
+
     def plot_trend(self, ax: "Axes | None" = None) -> "Axes":
-        return self._plot(display.trend_chart, ax)
+        return self._plot(trend_chart, ax)
 
     def record(self) -> Record:
-        with speaking(self.case.language, self.case.timezone):
-            verdict = display.verdict(self.finding)
-        entry = plain(self.finding.entry)
-        return Record({"name": self.name, "finding": entry, "text": verdict.text, "status": self.finding.status})
+        with speaking_for(self.case):
+            said = {"text": display.verdict(self.finding).text, "claims": display.claims(self.finding)}
+        return Record({"name": self.name, "finding": plain(self.finding.entry), "status": self.finding.status, **said})
 
 
 def commands_for(case: Case) -> list[Check]:
     """Those whose inputs the case gives."""
+    # Where every connection is listed and no pipeline is, the logs are a service's, and hold no watermark.
+    may_have_a_copier = case.pipeline.paths or case.index.source or not case.connections
     given: dict[Check, object] = {
         "diagnose": has_evidence(case) or case.incidents.path,
         "audit": case.index.source or case.pipeline.follow,
         "review": case.pipeline.paths or case.connections or (case.file and load_experiments(case.folder).probes),
-        "watermark": case.watermark.changes or case.watermark.binlog_table or has_logs(case),
+        "watermark": case.watermark.changes or case.watermark.binlog_table or (has_logs(case) and may_have_a_copier),
         "compare": case.comparison.old or case.comparison.new,
     }
     return [name for name, is_given in given.items() if is_given]

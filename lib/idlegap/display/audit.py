@@ -123,8 +123,8 @@ def damage_chart(states: Iterable[State]) -> Chart | None:
     return Chart(
         title,
         f"{title}. {text}",
-        lambda ax: charts.stacked(ax, list(rows), {"": list(rows.values())}),
-        0.7 + 0.35 * len(rows),
+        lambda ax: charts.stacked(ax, list(rows), {"": list(rows.values())}, _("Products")),
+        0.9 + 0.35 * len(rows),
     )
 
 

@@ -39,12 +39,31 @@ class Answer:
     question: str
     text: str
     is_measured: bool
+    shown_by: tuple[str, ...] = ()  # the checks that hold its evidence
+
+
+@dataclass(frozen=True)
+class Decision:
+    finding: str
+    action: str
+    owner: str
+
+
+@dataclass(frozen=True)
+class Decisions:
+    decisions: Sequence[Decision]
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    address: str  # a file of the report, by a name of ours
 
 
 @dataclass(frozen=True)
 class Grid:
     headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[str | Link]]
     left_out: str = ""
 
 
@@ -66,7 +85,7 @@ class Chart:
     height: float = 2.5
 
 
-Block = str | Title | Heading | Verdict | Tiles | Answer | Grid | Code | Note | Chart
+Block = str | Title | Heading | Verdict | Tiles | Answer | Decisions | Link | Grid | Code | Note | Chart
 
 
 def grid(
@@ -85,5 +104,7 @@ def _cut(text: str) -> str:
 
 def inputs_grid(inputs: Iterable[Input]) -> list[Block]:
     return grid(
-        (_("Input"), _("Fingerprint")), ((one.name, one.fingerprint[:12]) for one in dict.fromkeys(inputs)), most=60
+        (_("Input"), _("Fingerprint")),
+        ((source.name, source.fingerprint[:12]) for source in dict.fromkeys(inputs)),
+        most=60,
     )

@@ -46,7 +46,7 @@ def by_hour(ax: "Axes", series: dict[str, Sequence[int]]) -> None:
         style: dict[str, Any] = {"color": GOOD, "edgecolor": INK, "linewidth": 0.5} if position else {"color": BAD}
         hours = np.flatnonzero(counts)
         ax.bar(hours + 0.08 + position * width, np.array(counts)[hours], width, align="edge", label=label, **style)
-    ax.set(xlim=(0, 24), xlabel=_("Hour of the day"))
+    ax.set(xlim=(0, 24), xlabel=_("Hour of the day"), ylabel=_("Count"))
     ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
     _counts_on(ax.yaxis)
     _legend(ax, 2)
@@ -58,7 +58,7 @@ def by_weekday_and_hour(ax: "Axes", counts: Sequence[Sequence[int]]) -> None:
     for day, hour in np.argwhere(values):
         colour = "white" if values[day, hour] > values.max() * 0.55 else "black"
         ax.text(hour + 0.5, day + 0.55, shown(int(values[day, hour])), ha="center", va="center", color=colour, size=7.5)
-    ax.set(ylim=(7, 0), xlabel=_("Hour of the day"))
+    ax.set(ylim=(7, 0), xlabel=_("Hour of the day"), ylabel=_("Weekday"))
     ax.set_yticks(np.arange(7) + 0.5, weekdays())
     ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
 
@@ -107,7 +107,12 @@ def rate_by_gap(ax: "Axes", gaps: Sequence[GapBin], cutoff: tuple[float, float] 
         )
     if cutoff:
         _cutoff_band(ax.axvspan, ax.axvline, cutoff, lows[0])
-    ax.set(xlim=(lows[0] / 1.2, highs[-1] * 1.2), ylim=(-0.04, 1.3), xlabel=_("Quiet time before"))
+    ax.set(
+        xlim=(lows[0] / 1.2, highs[-1] * 1.2),
+        ylim=(-0.04, 1.3),
+        xlabel=_("Quiet time before"),
+        ylabel=_("Share that failed"),
+    )
     _gap_axis(ax.xaxis, lows[0] / 1.2, highs[-1] * 1.2)
     ax.set_yticks((0, 0.5, 1), [percent(share) for share in (0, 0.5, 1)])
     ax.spines["left"].set_bounds(0, 1)
@@ -142,7 +147,7 @@ def probabilities(ax: "Axes", labels: Sequence[str], shares: Sequence[float], te
     ax.spines["bottom"].set_bounds(0, 1)
 
 
-def stacked(ax: "Axes", labels: Sequence[str], series: dict[str, Sequence[int]]) -> None:
+def stacked(ax: "Axes", labels: Sequence[str], series: dict[str, Sequence[int]], counted: str) -> None:
     styles: tuple[dict[str, Any], ...] = ({"color": BAD}, {"color": PALE}, {"color": "white", "hatch": "////"})
     left = np.zeros(len(labels))
     for (name, counts), style in zip(series.items(), styles, strict=False):
@@ -158,18 +163,27 @@ def stacked(ax: "Axes", labels: Sequence[str], series: dict[str, Sequence[int]])
             size=8.5,
         )
     ax.set_yticks(range(len(labels)), labels)
-    ax.set(ylim=(len(labels) - 0.5, -0.5), xlim=(0, max(left.max(), 1) * (1.1 + 0.1 * len(series))))
+    ax.set(ylim=(len(labels) - 0.5, -0.5), xlim=(0, max(left.max(), 1) * (1.1 + 0.1 * len(series))), xlabel=counted)
     _counts_on(ax.xaxis)
     if len(series) > 1:
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0.1, handlelength=1.2, fontsize=9)
 
 
-def trend(ax: "Axes", labels: Sequence[str], counts: Sequence[int | None], partial: Sequence[bool]) -> None:
+def trend(
+    ax: "Axes", labels: Sequence[str], counts: Sequence[int | None], partial: Sequence[bool], counted: str
+) -> None:
     for position, (count, is_partial) in enumerate(zip(counts, partial, strict=True)):
         ax.bar(
-            position, count or 0, 0.65, color="white" if is_partial else BAD, edgecolor=BAD, hatch="////" * is_partial
+            position,
+            count or 0,
+            0.65,
+            color="white" if is_partial else BAD,
+            edgecolor=BAD,
+            hatch="////" if is_partial else None,
         )
-        text = _("no evidence") if count is None else "≥ " * is_partial + shown(count)
+        text = _("no evidence") if count is None else shown(count)
+        if is_partial and count is not None:
+            text = _("At least {n}", n=count).lower()
         ax.annotate(
             text,
             (position, count or 0),
@@ -180,7 +194,7 @@ def trend(ax: "Axes", labels: Sequence[str], counts: Sequence[int | None], parti
             rotation=90 * (count is None),
         )
     ax.set_xticks(range(len(labels)), labels, rotation=45 * (len(labels) > 7))
-    ax.set(ylim=(0, max(1, *(one or 0 for one in counts)) * 1.2), ylabel=_("Products hit"))
+    ax.set(ylim=(0, max(1, *(count or 0 for count in counts)) * 1.2), xlabel=_("Period starting"), ylabel=counted)
     _counts_on(ax.yaxis)
 
 

@@ -1,20 +1,13 @@
 """What leadership should decide: a finding, an action and an owning role for each concern."""
 
-from dataclasses import dataclass
-
+from idlegap.display.blocks import Decision
 from idlegap.display.comparison import headline
 from idlegap.display.experiments import proof_text
-from idlegap.display.language import _, duration, listed, ngettext, percent
-from idlegap.model.findings.week import Check, Concern, Week
+from idlegap.display.language import _, duration, listed, ngettext, own_words, percent
+from idlegap.model.findings.week import Check, Concern, Origin, Week
 
+MOST_NAMED = 3  # connections in a decision; their table has the rest
 SHORTEST_STALL_SECONDS = 60  # one failed poll has no length of its own
-
-
-@dataclass(frozen=True)
-class Decision:
-    finding: str
-    action: str
-    owner: str
 
 
 def source_name(command: str) -> str:
@@ -30,7 +23,7 @@ def _check_names(checks: tuple[Check, ...]) -> str:
         "diagnose": _("the logs and the fixes made by hand"),
         "audit": _("search against the catalogue"),
         "compare": _("the old and new queries"),
-        "review": _("the copier's settings"),
+        "review": _("the settings"),
         "watermark": _("skipped edits"),
     }
     return listed(names[check] for check in checks)
@@ -48,14 +41,61 @@ def coverage_text(week: Week) -> str | None:
         return _("The logs cover only {share} of the period; there is no evidence for the rest.", share=percent(share))
     if logs.is_evidence or logs.stalls:
         return None
+    if week.is_of_a_service:
+        return _("The logs show no request that succeeded, so they are no evidence.")
     return _("The logs do not show whether any edit was copied, so they are no evidence.")
+
+
+def failures_text(week: Week, count: int) -> str:
+    if week.is_of_a_service:
+        return ngettext("{n} request failed in this period.", "{n} requests failed in this period.", count)
+    return ngettext("{n} failure in this period.", "{n} failures in this period.", count)
+
+
+def damage_text(week: Week) -> str:
+    """The total, and what it is made of."""
+    counts, total = week.damage_origins, sum(week.damage_origins.values())
+    if set(counts) == {"unknown"}:
+        return ngettext(
+            "In total, {n} product is wrong in search.", "In total, {n} products are wrong in search.", total
+        )
+    parts: dict[Origin, str] = {
+        "this_period": _("{n} from this period's failures", n=counts.get("this_period")),
+        "earlier": _("{n} left from earlier failures", n=counts.get("earlier")),
+        "later": _("{n} from failures since", n=counts.get("later")),
+        "other": _("{n} from other causes", n=counts.get("other")),
+        "unknown": _("{n} for no known reason", n=counts.get("unknown")),
+    }
+    return ngettext(
+        "In total, {n} product is wrong in search: {parts}.",
+        "In total, {n} products are wrong in search: {parts}.",
+        total,
+        parts=listed(words for origin, words in parts.items() if origin in counts),
+    )
+
+
+def _is_guarded_today(week: Week) -> bool:
+    failing = [row for row in week.connections if row.cut.measured_by == "logs"] or list(week.connections)
+    return bool(failing) and all(row.in_time == "yes" for row in failing)
+
+
+def _late_guards(week: Week, count: int, team: str) -> Decision:
+    late = [row for row in week.connections if row.in_time == "no"]
+    finding = ngettext("{n} connection is not guarded in time.", "{n} connections are not guarded in time.", count)
+    names = listed(own_words(row.name) for row in late[:MOST_NAMED]) + ("…" if count > MOST_NAMED else "")
+    owners = dict.fromkeys(own_words(row.owner) or team for row in late)
+    return Decision(finding, _("Change the settings of: {names}.", names=names), listed(owners))
 
 
 def _about_failures(week: Week) -> str:
     lead, hits = week.lead, week.entry.logs.hits if week.entry.logs else ()
     if lead.stopped_after and all(hit.time <= lead.stopped_after for hit in hits):
-        return _("They have since stopped. Keep the fix in place.")
-    if lead.cause in ("idle_timeout", "connection_age", "fixed_time"):
+        return _("Keep the fix in place: the failures have since stopped.")
+    if lead.cause in ("idle_timeout", "connection_age", "fixed_time") and lead.dead_connection:
+        if _is_guarded_today(week):
+            return _("Today's settings guard the connection. Confirm that they are the ones in production.")
+        if week.is_of_a_service:
+            return _("Have the service check its connection before it uses it.")
         return _("Have the copier check its connection before it uses it.")
     return _("Find the cause; the analysts' notes name the next test.")
 
@@ -69,16 +109,17 @@ def _about_damage(week: Week, damaged: int) -> str:
     if left == 0:
         return _("Run the prepared repair, then check again.")
     if left == damaged:
-        return _("No safe repair could be prepared; the analysts' notes say why. Have them mended by hand.")
+        return _("No safe repair could be prepared; the analysts' notes say why. Have the products mended by hand.")
     return _(
-        "Run the prepared repair, which covers {n} of them. Have the other {left} mended by hand, then check again.",
+        "Run the prepared repair, which covers {n}. Have the other {left} mended by hand, then check again.",
         n=damaged - left,
         left=left,
     )
 
 
 def decision(concern: Concern, week: Week) -> Decision:
-    count, engineering, analyst = concern.count, _("Search engineering"), _("Data analyst")
+    count, analyst = concern.count, _("Data analyst")
+    engineering = _("Service team") if week.is_of_a_service else _("Search engineering")
     find_the_cause = _("Find the cause; the analysts' notes name the next test.")
     match concern.what:
         case "stalls":
@@ -94,13 +135,14 @@ def decision(concern: Concern, week: Week) -> Decision:
             finding = _("The copier cannot record what it has copied, so it copies the same products again and again.")
             return Decision(finding, _("Mend the error that the analysts' notes name."), engineering)
         case "failures":
-            finding = ngettext("{n} failure in this period.", "{n} failures in this period.", count)
-            return Decision(finding, _about_failures(week), engineering)
+            return Decision(failures_text(week, count), _about_failures(week), engineering)
         case "unexplained_fixes":
-            finding = _("Products that staff fixed by hand, with no failure logged before: {n}.", n=count)
+            finding = _("Problems that staff fixed by hand, with no failure logged before: {n}.", n=count)
             return Decision(finding, find_the_cause, engineering)
         case "damage":
-            finding = ngettext("{n} product is wrong in search.", "{n} products are wrong in search.", count)
+            finding = ngettext(
+                "In total, {n} product is wrong in search.", "In total, {n} products are wrong in search.", count
+            )
             return Decision(finding, _about_damage(week, count), _("Catalogue operations"))
         case "mapping":
             finding = _("Some details differ for almost every product.")
@@ -111,14 +153,16 @@ def decision(concern: Concern, week: Week) -> Decision:
         case "queries":
             finding = headline(week.findings.compare) if week.findings.compare else ""
             return Decision(finding, _("Hold the change until the differences are explained."), engineering)
+        case "late_guards":
+            return _late_guards(week, count, engineering)
         case "settings":
-            finding = ngettext(
-                "{n} setting leaves the pipeline exposed.", "{n} settings leave the pipeline exposed.", count
-            )
+            finding = ngettext("{n} setting needs to change.", "{n} settings need to change.", count)
             patch = week.findings.review.patch if week.findings.review else None
             is_prepared = patch is not None and not patch.left
             action = (
-                _("Apply the prepared settings.") if is_prepared else _("Change them; the analysts' notes say how.")
+                _("Apply the prepared settings.")
+                if is_prepared
+                else _("Change the settings; the analysts' notes say how.")
             )
             return Decision(finding, action, engineering)
         case "faulty_watermark":
@@ -134,21 +178,28 @@ def decision(concern: Concern, week: Week) -> Decision:
             return Decision(finding, _("Find out why, and run the report again."), analyst)
         case "unexplained_errors":
             finding = _("Errors in the logs that are not understood, and may be failures: {n}.", n=count)
-            return Decision(finding, _("Read them, and say which are failures."), analyst)
+            return Decision(finding, _("Read the errors, and say which are failures."), analyst)
         case "failed_connects":
             finding = _("Requests that could not connect, or timed out: {n}.", n=count)
             return Decision(finding, find_the_cause, _("Operations"))
         case "coverage":
-            return Decision(coverage_text(week) or "", _("Supply complete logs of the copier."), _("Operations"))
+            return Decision(coverage_text(week) or "", _("Supply complete logs."), _("Operations"))
         case "unconfirmed":
             finding = _("Products whose latest edit had not reached search when it was checked: {n}.", n=count)
             return Decision(finding, _("Check search again."), analyst)
         case "partly_checked":
             finding = _("Not everything could be checked in: {checks}.", checks=_check_names(concern.checks))
             return Decision(finding, _("Supply what the analysts' notes ask for."), analyst)
+        case "no_proof" if week.is_of_a_service:
+            action = _("Keep watching: it takes more quiet spells without a failure to show a fix.")
+            return Decision(_("No fix is proved."), action, engineering)
+        case "no_proof" if week.fix == "failed_since":
+            return Decision(
+                _("No fix is proved."), _("Put the fix that passed its trial into production."), engineering
+            )
         case "no_proof":
             action = _("Cause the failure on purpose, before and after the fix.")
             return Decision(_("No fix is proved."), action, engineering)
         case "unmeasured":
-            finding = _("{n} of the five questions below are not measured.", n=count)
-            return Decision(finding, _("Take the step named under each."), analyst)
+            finding = _("{n} of the questions below are open.", n=count)
+            return Decision(finding, _("Take the step named under each open question."), analyst)

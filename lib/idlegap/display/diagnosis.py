@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from idlegap.display.blocks import Block, Verdict, grid, inputs_grid
 from idlegap.display.causes import (
@@ -20,12 +20,12 @@ from idlegap.display.causes import (
     why,
 )
 from idlegap.display.diagnosis_charts import attempts_chart, causes_chart, gap_chart, hour_chart, weekday_chart
-from idlegap.display.language import _, duration, listed, ngettext, odds, percent
+from idlegap.display.language import _, duration, listed, ngettext, odds, percent, period_words
 from idlegap.display.unchecked import unchecked_blocks
-from idlegap.model.findings.diagnosis import Connection, Diagnosis, ErrorKind, Fit, Rejection, Stall, Untracked
+from idlegap.model.findings.diagnosis import Connection, Diagnosis, ErrorKind, Failure, Fit, Rejection, Stall, Untracked
 from idlegap.model.timers import KnownTimer
 
-MOST_ERRORS_SHOWN = 10
+MOST_ERRORS_SHOWN = MOST_FAILURES_SHOWN = 10
 
 
 def stall_text(stall: Stall) -> str:
@@ -62,16 +62,22 @@ def _rejections(found: Diagnosis) -> list[Block]:
     return grid((_("Refused for"), _("Count"), _("First"), _("Last"), _("Latest key")), rows)
 
 
-def _failure_counts(found: Diagnosis) -> list[str]:
-    total, dead = len(found.failures), sum(bool(failure.dead_connection) for failure in found.failures)
+def _counted(failures: Sequence[Failure]) -> str:
+    total, dead = len(failures), sum(bool(failure.dead_connection) for failure in failures)
     if dead == total:
-        said = [
-            ngettext("{n} operation failed on a dead connection.", "{n} operations failed on a dead connection.", dead)
-        ]
-    elif dead:
-        said = [_("{n} attempts failed, {dead} of them on a dead connection.", n=total, dead=dead)]
-    else:
-        said = [ngettext("{n} attempt failed.", "{n} attempts failed.", total)]
+        return ngettext(
+            "{n} operation failed on a dead connection.", "{n} operations failed on a dead connection.", dead
+        )
+    if dead:
+        return _("{n} attempts failed, {dead} of them on a dead connection.", n=total, dead=dead)
+    return ngettext("{n} attempt failed.", "{n} attempts failed.", total)
+
+
+def _failure_counts(found: Diagnosis) -> list[str]:
+    total, in_period = len(found.failures), found.failures_in_period
+    said = [_counted(in_period) if in_period else _("No failure was seen in this period.")]
+    if len(in_period) < total:
+        said.append(_("With the earlier logs, the total is {n}.", n=total))
     if found.lead.failures < total:
         said.append(_("This verdict is on {n} of them, in {name}.", n=found.lead.failures, name=found.lead.name))
     return said
@@ -104,7 +110,10 @@ def _errors(found: Diagnosis) -> list[Block]:
 
 
 def _headline(found: Diagnosis) -> str:
-    lead, said = found.lead, []
+    lead = found.lead
+    said = [f"{period_words(found.period)}:"] if found.period else []
+    if found.period and not any(found.period.seconds_within(connection.covered) for connection in found.connections):
+        said.append(_("There is no evidence from logs for this period."))
     if found.stalls:
         said.append(stall_text(max(found.stalls, key=lambda stall: (stall.end is None, stall.span.seconds))))
     if found.rejected:
@@ -224,11 +233,20 @@ def causes(found: Diagnosis) -> list[Block]:
 def failures(found: Diagnosis) -> list[Block]:
     closers = {None: None, "idle_timeout": _("the server's idle timeout"), "restart": _("a restart of the server")}
     rows = (
-        (one.time, duration(one.idle_seconds), one.key, closers[one.closed_by], f"{one.file}:{one.line}")
-        for one in found.failures[:-11:-1]
+        (
+            str(number),
+            failure.time,
+            duration(failure.idle_seconds),
+            failure.key,
+            closers[failure.closed_by],
+            f"{failure.file}:{failure.line}",
+        )
+        for number, failure in list(enumerate(found.failures))[-MOST_FAILURES_SHOWN:]
     )
     return grid(
-        (_("Latest failures"), _("Idle for"), _("Key"), _("Closed by"), _("Log line")), rows, len(found.failures)
+        (_("Row"), _("Latest failures"), _("Idle for"), _("Key"), _("Closed by"), _("Log line")),
+        rows,
+        len(found.failures),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Code, Note, Verdict, grid
 from idlegap.display.causes import cutoff_words
-from idlegap.display.language import _, duration
+from idlegap.display.language import _, duration, own_words
 from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.experiments import Arrival, Drill, Lab, Probe, Probes, Proof
 
@@ -155,7 +155,7 @@ def proof_text(proof: Proof) -> str:
         return _(
             "A recorded trial ({place}) caused the failure on {before}; after the fix, on {after}, the same trial "
             "could not.",
-            place=proof.after.environment or _("environment not named"),
+            place=own_words(proof.after.environment) or _("environment not named"),
             before=proof.before.time,
             after=proof.after.time,
         )

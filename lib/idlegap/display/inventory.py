@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Note, grid
 from idlegap.display.causes import cutoff_words
-from idlegap.display.language import _, duration, listed
+from idlegap.display.language import _, duration, listed, own_words
 from idlegap.model.findings.inventory import Cut, Inventoried
 from idlegap.model.timers import Timer
 
@@ -16,7 +16,7 @@ MOST_CHARTED = 30
 
 def name_of(row: Inventoried) -> str:
     if row.name:
-        return row.name
+        return own_words(row.name)
     if row.protocol in ("redis", "http"):
         return _("Connection to {system}", system=_SYSTEMS[row.protocol])
     system = f" ({_SYSTEMS[row.protocol]})" if row.protocol in _SYSTEMS else ""
@@ -26,7 +26,7 @@ def name_of(row: Inventoried) -> str:
 def _who(timer: Timer) -> str:
     if timer.is_the_servers:
         return _("The server") if timer.kind == "server" else _("The database")
-    return timer.who
+    return own_words(timer.who)
 
 
 def who_cuts(cut: Cut) -> str:
@@ -92,7 +92,7 @@ def table(rows: Sequence[Inventoried]) -> list[Block]:
     cells = (
         [
             name_of(row),
-            *([row.owner or None] if has_owners else []),
+            *([own_words(row.owner) or None] if has_owners else []),
             *(in_time_text(row), who_cuts(row.cut), after_how_long(row.cut), guard_text(row), how_we_know(row.cut)),
         ]
         for row in worst_first(rows)

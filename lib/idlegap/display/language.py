@@ -2,29 +2,42 @@
 
 import gettext
 import io
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import date, datetime
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
 from zoneinfo import ZoneInfo
 
 from babel import dates, lists, numbers, units
 
+from idlegap.model.case import Case
 from idlegap.model.period import Period
 
 LOCALES = {"en": "en_GB", "pt": "pt_BR", "es": "es"}
-_reader: ContextVar[tuple[str, str]] = ContextVar("reader", default=("en", "UTC"))
+_reader: ContextVar[tuple[str, str, Mapping[str, str]]] = ContextVar(
+    "reader", default=("en", "UTC", MappingProxyType({}))
+)
 
 
 @contextmanager
-def speaking(language: str, zone: str) -> Iterator[None]:
-    token = _reader.set((language, zone))
+def speaking(language: str, zone: str, translations: Mapping[str, str] | None = None) -> Iterator[None]:
+    token = _reader.set((language, zone, translations or {}))
     try:
         yield
     finally:
         _reader.reset(token)
+
+
+def speaking_for(case: Case) -> AbstractContextManager[None]:
+    return speaking(case.language, case.timezone, case.translations.get(case.language))
+
+
+def own_words(text: str) -> str:
+    """A name or a text of the case's, as the case translates it."""
+    return _reader.get()[2].get(text, text)
 
 
 def locale() -> str:
@@ -45,11 +58,11 @@ def _catalogue(name: str) -> gettext.NullTranslations:
 
 
 def _(message: str, **values: object) -> str:
-    return _catalogue(locale()).gettext(message).format_map({name: shown(one) for name, one in values.items()})
+    return _catalogue(locale()).gettext(message).format_map({name: shown(value) for name, value in values.items()})
 
 
 def ngettext(singular: str, plural: str, n: int, **values: object) -> str:
-    filled = {name: shown(one) for name, one in {"n": n, **values}.items()}
+    filled = {name: shown(value) for name, value in {"n": n, **values}.items()}
     return _catalogue(locale()).ngettext(singular, plural, n).format_map(filled)
 
 
@@ -70,6 +83,10 @@ def shown(value: object) -> str:
     return str(value)
 
 
+def period_words(period: Period) -> str:
+    return f"{shown(period)} ({period.name})" if period.is_week else shown(period)
+
+
 def short_date(day: date) -> str:
     return dates.format_skeleton(
         "Md" if locale() == "pt_BR" else "MMMd", datetime(day.year, day.month, day.day), locale=locale()
@@ -88,7 +105,7 @@ def duration(seconds: float | None) -> str:
     hours, minutes = divmod(round(seconds / 60), 60)
     if hours >= 48:
         return units.format_unit(round(hours / 24), "duration-day", locale=locale())
-    return " ".join(filter(None, (hours and f"{hours} h", minutes and f"{minutes} min")))  # type: ignore[arg-type]
+    return " ".join(f"{amount} {unit}" for amount, unit in ((hours, "h"), (minutes, "min")) if amount)
 
 
 def percent(share: float) -> str:

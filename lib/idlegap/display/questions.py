@@ -1,4 +1,6 @@
-"""The five questions, each answered from evidence or marked as not measured."""
+"""Leadership's questions, each answered from evidence or marked as not measured."""
+
+from collections.abc import Callable
 
 from idlegap.display import inventory
 from idlegap.display.blocks import Answer
@@ -7,35 +9,43 @@ from idlegap.display.comparison import headline
 from idlegap.display.diagnosis import clustering, noticed
 from idlegap.display.diagnosis_charts import gap_chart
 from idlegap.display.experiments import proof_text
-from idlegap.display.language import _, duration, ngettext
-from idlegap.model.findings.week import Check, Question, Week
+from idlegap.display.language import _, duration
+from idlegap.model.findings.week import Question, Week
 
-_DRAWN_FROM: dict[Question, tuple[Check, ...]] = {
+_DRAWN_FROM: dict[Question, tuple[str, ...]] = {
     "which_errors": ("diagnose",),
     "when": ("diagnose",),
-    "how_long": ("diagnose",),
+    "how_long": ("review", "diagnose"),
     "half_a_product": ("review", "audit"),
-    "proved": ("audit", "compare"),
+    "proved": ("trials", "compare"),
 }
+
+
+def _in_total(week: Week, said: list[str]) -> list[str]:
+    span = week.findings.diagnose.logs_cover if week.findings.diagnose else None
+    return [_("In total since {day}:", day=span.start.date()), *said] if span and said else said
 
 
 def _which_errors(week: Week) -> list[str]:
     found = week.findings.diagnose
     if not found or "which_errors" not in week.measured:
         return clustering(found) if found else []
-    said = noticed(found) or [
-        _(
+    dead = sum(bool(failure.dead_connection) for failure in found.failures)
+    if week.is_of_a_service and not found.incidents:
+        said = [_("Failed requests: {n}. Those that met a dead connection: {dead}.", n=len(found.failures), dead=dead)]
+    else:
+        counts = _(
             "Failures in the logs: {failures}. Fixes noted by hand: {entries}.",
             failures=len(found.failures),
             entries=len(found.incidents),
         )
-    ]
+        said = noticed(found) or [counts]
     if found.recovered:
         said.append(_("Dead connections replaced before they did harm: {n}.", n=found.recovered))
     hit = {failure.key for failure in found.failures if failure.key}
     if healed := hit & set(week.entry.index.healed if week.entry.index else ()):
         said.append(_("Of the {all} products that were hit, {n} are right again.", all=len(hit), n=len(healed)))
-    return said
+    return _in_total(week, said)
 
 
 def _when(week: Week) -> list[str]:
@@ -46,21 +56,24 @@ def _when(week: Week) -> list[str]:
         return clustering(found) if found else []
     times = [failure.time for failure in found.failures]
     when, count = busiest_hours(times)
+    mondays = sum(time.weekday() == 0 for time in times)
     said = _(
         "Of {all} failures, {n} came {when}, and {mondays} on Mondays.",
         all=len(times),
         n=count,
         when=when,
-        mondays=sum(time.weekday() == 0 for time in times),
+        mondays=mondays,
     )
     chart = gap_chart(found)
-    return [said, f"{chart.title}." if chart else _("The logs do not show how long it was quiet before each.")]
+    return _in_total(
+        week, [said, f"{chart.title}." if chart else _("The logs do not show how long it was quiet before each.")]
+    )
 
 
 def _how_long(week: Week) -> list[str]:
-    found, review, said = week.findings.diagnose, week.findings.review, []
-    if review and any(row.name or row.cut.measured_by == "probe" for row in review.connections):
-        return [inventory.tally(review.connections), _("The table of connections has each one.")]
+    if any(row.name or row.cut.measured_by for row in week.connections):
+        return [inventory.tally(week.connections)]
+    found, said = week.findings.diagnose, []
     measured = [connection for connection in found.connections if connection.cutoff_seconds] if found else []
     for connection in measured[:3]:
         cutoff = cutoff_words(connection.cutoff_seconds or (0, 0))
@@ -70,7 +83,7 @@ def _how_long(week: Week) -> list[str]:
             said.append(_("The limit is {cutoff}; who cuts is not known.", cutoff=cutoff))
     if found and found.lead.cause == "none" and found.lead.gaps:
         said.append(
-            _("Edits succeeded after more than {time} of quiet.", time=duration(found.lead.gaps[-1].low_seconds))
+            _("Nothing failed after more than {time} of quiet.", time=duration(found.lead.gaps[-1].low_seconds))
         )
     return list(dict.fromkeys(said))
 
@@ -91,41 +104,41 @@ def _half_a_product(week: Week) -> list[str]:
     if "dropped" in reasons:
         said.append(_("Products that kept their old details after a failure: {n}.", n=reasons.count("dropped")))
     if not said and week.proof.before and not week.proof.after:
-        broken = week.proof.before.first_edit == "broken"
+        is_broken = week.proof.before.first_edit == "broken"
         said.append(
-            _("In a trial, it published half a product.") if broken else _("In a trial, it kept the old product.")
+            _("In a trial, it published half a product.") if is_broken else _("In a trial, it kept the old product.")
         )
     return said
 
 
 def _proved(week: Week) -> list[str]:
-    compared, index = week.findings.compare, week.entry.index
-    said = [proof_text(week.proof)]
-    said += [headline(compared)] if compared else []
-    if index and index.damaged:
-        said.append(
-            ngettext("{n} product is wrong in search.", "{n} products are wrong in search.", len(index.damaged))
-        )
-    elif index and index.is_clear:
-        said.append(_("Nothing is left broken."))
-    if "proved" not in week.measured:
-        return said
-    return [_("Not yet.") if week.fix_falls_short else _("Yes."), *said]
-
-
-def _steps_to_proof(week: Week) -> str:
-    compared, index, steps = week.findings.compare, week.entry.index, []
-    if week.proof.gap:
-        steps.append(_("Cause the failure on purpose, before and after the fix."))
-    if not compared:
-        steps.append(_("Supply the old and the new query."))
-    elif compared.status != "clear":
-        steps.append(_("Supply what the analysts' notes ask for."))
-    if not (index and index.is_whole):
-        steps.append(_("Supply the search index and the catalogue."))
-    elif not index.is_clear:
-        steps.append(_("Check search again."))
-    return " ".join(steps)
+    """The answer, and then its reason."""
+    trial, compared = proof_text(week.proof), [headline(week.findings.compare)] if week.findings.compare else []
+    match week.fix:
+        case "proved":
+            has_damage = week.entry.index and week.entry.index.damaged
+            left = [_("A fix does not mend what is already wrong in search.")] if has_damage else []
+            return [_("Yes."), trial, *compared, *left]
+        case "still_fails":
+            return [_("No."), trial]
+        case "changes_the_rows":
+            return [_("No."), *compared]
+        case "failed_since":
+            return [_("Not yet: a trial passed, but there have been failures since. Is the fix in production?")]
+        case "partly_compared":
+            return [trial, _("But the old and the new query could not be fully compared.")]
+        case "stopped":
+            stopped = _(
+                "The failures stopped after {day}, through enough quiet spells to rule out luck.",
+                day=week.lead.stopped_after and week.lead.stopped_after.date(),
+            )
+            return [_("Yes, by the logs."), stopped] if week.is_of_a_service else [stopped, trial]
+        case "nothing_to_fix":
+            return [_("Nothing failed, so there is no fix to prove.")]
+        case "not_tried":
+            if not week.is_of_a_service:
+                return [trial]
+            return [_("The failures are not shown to have stopped.")] if week.lead.failures else []
 
 
 def _next_step(question: Question, week: Week) -> str:
@@ -136,28 +149,48 @@ def _next_step(question: Question, week: Week) -> str:
         return _("Have an analyst leave test connections idle, and time them.")
     if question == "half_a_product":
         return _("Supply the copier's settings for review.")
-    if question == "proved":
-        return _steps_to_proof(week)
+    if question == "proved" and week.fix == "partly_compared":
+        return _("Supply what the analysts' notes ask for.")
+    if question == "proved" and not week.is_of_a_service:
+        return _("Cause the failure on purpose, before and after the fix.")
+    if question == "proved" and week.lead.failures:
+        return _("Apply the fix; the next reports will show whether the failures stop.")
     if week.entry.logs and week.entry.logs.is_evidence:
         return _("Find the cause; the analysts' notes name the next test.")
+    if week.is_of_a_service:
+        return _("Supply the service's access and error logs.")
     return _("Supply the copier's logs, and have staff note what they fix by hand.")
 
 
-def answers(week: Week) -> list[Answer]:
-    questions: dict[Question, tuple[str, list[str]]] = {
-        "which_errors": (_("Which errors fix themselves, or get fixed by hand?"), _which_errors(week)),
-        "when": (_("Do they come at the same hour, on Mondays, or after a quiet night?"), _when(week)),
-        "how_long": (_("How long does each connection survive idle, and who cuts it first?"), _how_long(week)),
-        "half_a_product": (
-            _("When a lookup fails, does the pipeline keep the old document or publish half of one?"),
-            _half_a_product(week),
-        ),
-        "proved": (_("Was the fix proved?"), _proved(week)),
+def _asked(week: Week) -> dict[Question, tuple[str, Callable[[Week], list[str]]]]:
+    errors = (
+        _("Which errors do users meet?")
+        if week.is_of_a_service
+        else _("Which errors fix themselves, or get fixed by hand?")
+    )
+    half = _("When a lookup fails, does the pipeline keep the old document or publish half of one?")
+    return {
+        "which_errors": (errors, _which_errors),
+        "when": (_("Do they come at the same hour, on Mondays, or after a quiet night?"), _when),
+        "how_long": (_("How long does each connection survive idle, and who cuts it first?"), _how_long),
+        "half_a_product": (half, _half_a_product),
+        "proved": (_("Was the fix proved?"), _proved),
     }
-    found = []
-    for number, (question, (text, said)) in enumerate(questions.items(), 1):
-        is_measured = question in week.measured
+
+
+def _open_answer(question: Question, week: Week) -> str:
+    if question == "how_long" and any(row.cut.known_from for row in week.connections if row.name):
+        return _("Only in part.")
+    return _("Not yet.") if question == "proved" else _("Not measured.")
+
+
+def answers(week: Week) -> list[Answer]:
+    found, asked = [], _asked(week)
+    for number, question in enumerate(week.questions, 1):
+        text, answer = asked[question]
+        said, is_measured = answer(week), question in week.measured
         if not is_measured:
-            said = [_("Not measured."), *said, _("Next: {step}", step=_next_step(question, week))]
-        found.append(Answer(f"{number}. {text}", " ".join(said), is_measured))
+            said = [_open_answer(question, week), *said, _("Next: {step}", step=_next_step(question, week))]
+        shown_by = ("diagnose",) if question == "proved" and week.is_of_a_service else _DRAWN_FROM[question]
+        found.append(Answer(f"{number}. {text}", " ".join(said), is_measured, shown_by))
     return found

@@ -9,8 +9,22 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from idlegap.display.blocks import Answer, Block, Chart, Code, Grid, Heading, Note, Tiles, Title, Verdict
+from idlegap.display.blocks import (
+    Answer,
+    Block,
+    Chart,
+    Code,
+    Decisions,
+    Grid,
+    Heading,
+    Link,
+    Note,
+    Tiles,
+    Title,
+    Verdict,
+)
 from idlegap.display.language import _
+from idlegap.model.findings.status import Status
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -34,6 +48,10 @@ def as_text(blocks: Iterable[Block], environment: str = "") -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)  # users' text must not steer the terminal
 
 
+def _cell_text(cell: str | Link) -> str:
+    return cell.text if isinstance(cell, Link) else cell.replace("\n", "\\n")
+
+
 def _text(block: Block, environment: str) -> str:
     match block:
         case str() | Note():
@@ -48,13 +66,18 @@ def _text(block: Block, environment: str) -> str:
             return "\n".join(f"{label}: {value} ({note})" for label, value, note in block.tiles)
         case Answer():
             return f"{block.question}\n{_text(block.text, environment)}"
+        case Decisions():
+            lines = (f"- {decision.finding} {decision.action} ({decision.owner})" for decision in block.decisions)
+            return "\n".join(textwrap.fill(line, WIDTH, subsequent_indent="  ") for line in lines)
+        case Link():
+            return block.text
         case Code():
             return textwrap.indent(block.text, "    ")
         case Grid():
-            rows = [[cell.replace("\n", "\\n") for cell in row] for row in (block.headers, *block.rows)]
+            rows = [[_cell_text(cell) for cell in row] for row in (block.headers, *block.rows)]
             widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
-            lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-            return "\n".join(filter(None, (*lines, block.left_out)))
+            table = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+            return "\n".join(filter(None, (*table, block.left_out)))
         case Chart():
             return ""
 
@@ -66,13 +89,16 @@ def _templates() -> "Environment":
     return Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True)
 
 
+def status_label(status: Status) -> str:
+    return {"clear": _("No open problem"), "findings": _("Needs action"), "not_proved": _("Not proved")}[status]
+
+
 def as_html(blocks: Iterable[Block], environment: str = "") -> str:
-    labels = {"clear": _("No open problem"), "findings": _("Needs action"), "not_proved": _("Not proved")}
     named = [(type(block).__name__, block) for block in blocks if block]
     return (
         _templates()
         .get_template("blocks.html")
-        .render(blocks=named, environment=environment, labels=labels, picture=_picture)
+        .render(blocks=named, environment=environment, label_of=status_label, picture=_picture)
     )
 
 

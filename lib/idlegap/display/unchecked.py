@@ -155,7 +155,7 @@ def unchecked_text(item: Unchecked) -> str:
         case "rows_passed_over":
             return _("Rows of {name} that were taken for titles, headings or padding: {n}.", name=name, n=count)
         case "no_changes":
-            return _("Lost changes were not measured. Give the binary log or a table of changes under [watermark].")
+            return _("No changes were seen. Under [watermark], give the binary log or a table that covers the period.")
         case "lag_is_a_floor":
             return _("Lag from the binary log is a lower bound: a slow statement outside a transaction shows none.")
         case "changes_unread":

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Verdict, grid, inputs_grid
-from idlegap.display.language import _, duration
+from idlegap.display.language import _, duration, period_words
 from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.review import WatermarkStudy
 
@@ -38,6 +38,8 @@ def summary(found: WatermarkStudy) -> list[Block]:
             said.append(_("Deletes, which polling never sees: {n}.", n=found.deletes))
     elif not said:
         said.append(_("Whether polling loses changes is not known."))
+    if found.period:
+        said.insert(0, f"{period_words(found.period)}:")
     healthy = (
         [_("In the logs, no watermark is stuck, runs backwards or is ahead of the clock.")]
         if found.statements_watched and not found.faults
@@ -68,7 +70,7 @@ def margins_chart(found: WatermarkStudy) -> Chart | None:
         _("Slow, but saved by luck"): [max(one.at_risk - one.lost, 0) for one in found.margins],
     }
     text = "; ".join(f"{label}: {one.lost}" for label, one in zip(labels, found.margins, strict=True))
-    return Chart(title, f"{title}. {text}", lambda ax: charts.stacked(ax, labels, dict(series)))
+    return Chart(title, f"{title}. {text}", lambda ax: charts.stacked(ax, labels, dict(series), _("Changes")))
 
 
 def margins(found: WatermarkStudy) -> list[Block]:

@@ -1,43 +1,41 @@
 """The page for leadership. Of users' own text it shows only the case's labels, and the products in its entry."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import astuple
 from datetime import datetime
 
 import xxhash
 
-from idlegap.display import charts, inventory
+from idlegap.display import inventory
 from idlegap.display.audit import damage_chart, state_meaning
-from idlegap.display.blocks import Block, Chart, Heading, Note, Tiles, Title, Verdict, grid
-from idlegap.display.causes import cause_name, certainty, has_it_stopped, how_sure, why
-from idlegap.display.decisions import coverage_text, decision, source_name
+from idlegap.display.blocks import Block, Decisions, Heading, Note, Title, Verdict, grid
+from idlegap.display.causes import has_it_stopped, how_sure, why
+from idlegap.display.decisions import coverage_text, damage_text, decision, failures_text, source_name
 from idlegap.display.diagnosis_charts import gap_chart, hour_chart, weekday_chart
-from idlegap.display.language import _, duration, listed, ngettext, short_date, shown
+from idlegap.display.language import _, duration, listed, ngettext, own_words, period_words
+from idlegap.display.period_figures import tiles, trend_chart
 from idlegap.display.questions import answers
-from idlegap.model.findings.diagnosis import Connection
-from idlegap.model.findings.week import LogFigures, Week
+from idlegap.model.findings.diagnosis import Hit
+from idlegap.model.findings.week import Week
 
 MOST_PRODUCTS = 15
-MOST_SENTENCES = 3  # of the verdict; the table of decisions has the rest
-
-
-def _title(name: str) -> str:
-    return _("{name}: search health report", name=name or "idlegap")
+MOST_SENTENCES = 3  # of the verdict; the decisions have the rest
 
 
 def _about_logs(week: Week) -> list[str]:
-    logs, said = week.entry.logs, []
-    said += [
-        decision(concern, week).finding
-        for concern in week.concerns
-        if concern.what in ("stalls", "rejected", "untracked")
-    ]
+    logs = week.entry.logs
+    health = (concern for concern in week.concerns if concern.what in ("stalls", "rejected", "untracked"))
+    said = [decision(concern, week).finding for concern in health]
     if logs and logs.failures:
-        said.append(ngettext("{n} failure in this period.", "{n} failures in this period.", logs.failures))
-    if logs and logs.hits:
+        said.append(failures_text(week, logs.failures))
+    if logs and logs.hits and not week.is_of_a_service:
         said.append(ngettext("{n} product was hit.", "{n} products were hit.", logs.products_hit))
     if not said and logs and logs.is_evidence and "diagnose" not in week.findings.failed:
-        said.append(_("No failure hit a product in this period."))
+        said.append(
+            _("No request failed in this period.")
+            if week.is_of_a_service
+            else _("No failure hit a product in this period.")
+        )
         if week.lead.days and week.lead.failures and not logs.risky_gaps and not week.lead.stopped_after:
             said.append(_("But there was no long quiet spell either, so that proves no fix."))
     if gap := coverage_text(week):
@@ -48,7 +46,7 @@ def _about_logs(week: Week) -> list[str]:
 def _about_search(week: Week) -> list[str]:
     index = week.entry.index
     if index and index.damaged:
-        return [ngettext("{n} product is wrong in search.", "{n} products are wrong in search.", len(index.damaged))]
+        return [damage_text(week)]
     if "audit" in week.findings.failed:
         return [_("The check of search could not be completed.")]
     if index and index.is_clear:
@@ -57,9 +55,11 @@ def _about_search(week: Week) -> list[str]:
 
 
 def verdict(week: Week) -> Verdict:
-    said = [*_about_logs(week), *_about_search(week)]
+    said = _about_logs(week) if week.is_of_a_service else [*_about_logs(week), *_about_search(week)]
     faults = [concern for concern in week.concerns if concern.is_fault]
-    told = {"failures", "failed_checks"} if {"diagnose", "audit"} & set(week.findings.failed) else {"failures"}
+    told = {"failures", "damage"}
+    if {"diagnose", "audit"} & set(week.findings.failed):
+        told.add("failed_checks")
     findings = [decision(concern, week).finding for concern in faults or week.concerns if concern.what not in told]
     others = [finding for finding in findings if finding not in said]
     if others and len(said) < MOST_SENTENCES:
@@ -67,99 +67,59 @@ def verdict(week: Week) -> Verdict:
     return Verdict(" ".join(said), week.status)
 
 
-def _count(logs: LogFigures | None) -> str:
-    return "≥ " * (not logs.is_whole) + shown(logs.products_hit) if logs and logs.is_evidence else _("No evidence")
-
-
-def _direction(now: LogFigures | None, then: LogFigures | None) -> str:
-    if not (now and then and now.is_evidence and then.is_evidence):
-        return _("Cannot tell")
-    # A count from part of a period can only grow.
-    if now.products_hit < then.products_hit and now.is_whole:
-        return _("Better")
-    if now.products_hit > then.products_hit and then.is_whole:
-        return _("Worse")
-    return _("The same") if now.is_whole and then.is_whole else _("Cannot tell")
-
-
-def _tiles(week: Week) -> Tiles:
-    logs, index, lead = week.entry.logs, week.entry.index, week.lead
-    lead = Connection() if lead.cause == "none" and not week.nothing_failed else lead
-    then = week.earlier[-1].logs if week.earlier else None
-    if index:
-        value = "≥ " * (not index.is_whole or index.mapping_differences > 0) + shown(len(index.damaged))
-        checked = (
-            _("of {all}, checked {time}", all=index.checked, time=index.as_of)
-            if index.as_of
-            else _("of {all}, at an unknown time", all=index.checked)
+def _cause(week: Week) -> list[Block]:
+    lead, logs = week.lead, week.entry.logs
+    if not lead.failures:
+        return []
+    found = week.findings.diagnose
+    if found and found.lead.failures and found.logs_cover:
+        basis = _(
+            "This rests on all the logs since {day}. Failures in them, in total: {n}.",
+            day=found.logs_cover.start.date(),
+            n=len(found.failures),
         )
-    elif "audit" in week.findings.failed:
-        value, checked = _("Check failed"), _("run the report again")
     else:
-        value, checked = _("Not measured"), _("no check of search for this period")
-    cause = certainty(lead), cause_name(lead.cause) if lead.cause != "undetermined" else _("too little evidence")
-    hit = _count(logs), _("in this period, even if since healed")
-    if "diagnose" in week.findings.failed:
-        failed = _("Check failed"), _("run the report again")
-        hit = (f"≥ {shown(logs.products_hit)}", hit[1]) if logs and logs.hits else failed
-        cause = cause if lead.failures else failed
-        logs = None
-    before = _("Check failed") if "diagnose" in week.findings.failed and not then else _count(then)
-    return Tiles(
-        (
-            (_("Products hit"), *hit),
-            (_("Wrong in search"), value, checked),
-            (
-                _("Against the period before"),
-                _direction(logs, then),
-                _("products hit then: {n}", n=before.lower()),
-            ),
-            (_("Cause"), *cause),
-        )
-    )
+        basis = _("This was found by an earlier report.")
+    is_calm = bool(lead.days) and not (logs and logs.failures)
+    stopped = has_it_stopped(lead) if lead.stopped_after or is_calm else []
+    return [Heading(_("The cause")), " ".join([why(lead), basis, *how_sure(lead), *stopped])]
 
 
-def summary(week: Week) -> list[Block]:
-    found, lead, period = week.findings, week.lead, week.entry.period
-    blocks: list[Block] = [
-        Title(_title(week.name), shown(period) + f" ({period.name})" * period.is_week),
-        verdict(week),
-        _tiles(week),
-    ]
-    if lead.failures:
-        blocks.append(
-            " ".join(
-                [
-                    why(lead),
-                    *how_sure(lead),
-                    *(
-                        has_it_stopped(lead)
-                        if lead.stopped_after or (lead.days and not (week.entry.logs and week.entry.logs.failures))
-                        else ()
-                    ),
-                ]
-            )
-        )
+def _what_is_not_covered(week: Week) -> list[Block]:
+    found, index = week.findings, week.entry.index
+    said = []
     if week.uses_saved_figures:
-        blocks.append(_("Some of these figures were saved by an earlier run, since they can no longer be measured."))
-    absent = [
-        name for name in ("diagnose", "audit", "compare") if getattr(found, name) is None and name not in found.failed
-    ]
-    if absent:
-        blocks.append(_("Not given, and so not covered: {sources}.", sources=listed(map(source_name, absent))))
-    if found.audit and found.audit.as_of and (not week.entry.index or week.entry.index.as_of != found.audit.as_of):
-        blocks.append(
+        said.append(_("Some of these figures were saved by an earlier run, since they can no longer be measured."))
+    expected = ("diagnose",) if week.is_of_a_service else ("diagnose", "audit", "compare")
+    if absent := [name for name in expected if getattr(found, name) is None and name not in found.failed]:
+        said.append(_("Not given, and so not covered: {sources}.", sources=listed(map(source_name, absent))))
+    if found.audit and found.audit.as_of and not (index and index.as_of == found.audit.as_of):
+        said.append(
             _(
                 "Search was read on {time} (products wrong then: {n}). That is not this period's check.",
                 time=found.audit.as_of,
                 n=len(found.audit.damaged),
             )
         )
-    rows = [astuple(decision(concern, week)) for concern in week.concerns]
+    return [Note(" ".join(said))] if said else []
+
+
+def summary(week: Week) -> list[Block]:
+    name = own_words(week.name) or "idlegap"
+    title = (
+        _("{name}: service health report", name=name)
+        if week.is_of_a_service
+        else _("{name}: search health report", name=name)
+    )
+    decisions = [decision(concern, week) for concern in week.concerns]
     return [
-        *blocks,
+        Title(title, period_words(week.entry.period)),
+        verdict(week),
         Heading(_("What to decide")),
-        *(grid((_("Finding"), _("Action"), _("Owner")), rows) or [_("Nothing needs a decision.")]),
+        Decisions(decisions) if decisions else _("Nothing needs a decision."),
+        tiles(week),
+        *_what_is_not_covered(week),
+        *_cause(week),
     ]
 
 
@@ -171,8 +131,43 @@ def _named(key: str, name: str) -> str:
     return f"{name} ({key})" if name else key or _("named only in the analysts' notes")
 
 
-def products(week: Week) -> list[Block]:
+def _wrong_products(week: Week) -> list[Block]:
+    if not (index := week.entry.index):
+        return []
+    new = set(week.newly_broken or ())
+    reasons = {True: _("a failure"), False: _("another cause"), None: _("not known")}
+    rows = [
+        (
+            _named(damage.key, damage.name),
+            _("{state} (new)", state=state_meaning(damage.state)) if damage.key in new else state_meaning(damage.state),
+            reasons[damage.by_a_failure],
+            _lasted(damage.since, index.as_of),
+        )
+        for damage in index.damaged[:MOST_PRODUCTS]
+    ]
+    headers = (_("Wrong in search, in total"), _("What is wrong"), _("Why"), _("For how long"))
+    return grid(headers, rows, len(index.damaged), MOST_PRODUCTS)
+
+
+def _hit_products(week: Week) -> list[Block]:
+    """Each once, however often it was hit, and by however many lookups."""
     logs, index = week.entry.logs, week.entry.index
+    by_product: dict[object, list[Hit]] = defaultdict(list)
+    for place, hit in enumerate(logs.hits if logs else ()):
+        if not hit.is_repeat:
+            by_product[hit.key or place].append(hit)
+    states = dict.fromkeys(index.healed, _("right again")) if index else {}
+    states |= {damage.key: _("still wrong") for damage in index.damaged if damage.key} if index else {}
+    rows = [
+        (_named(hit.key or "", week.names.get(hit.key or "", "")), hit.time, states.get(hit.key or "", _("not known")))
+        for hit, *_later in by_product.values()
+    ]
+    return grid((_("Hit in this period"), _("When"), _("In search afterwards")), rows, most=MOST_PRODUCTS)
+
+
+def products(week: Week) -> list[Block]:
+    if week.is_of_a_service:
+        return []
     blocks: list[Block] = []
     if week.newly_broken is not None:
         blocks.append(
@@ -183,75 +178,39 @@ def products(week: Week) -> list[Block]:
                 repaired=len(week.repaired),
             )
         )
-    if index:
-        new = set(week.newly_broken or ())
-        rows = [
-            (
-                _named(one.key, one.name),
-                _("{state} (new)", state=state_meaning(one.state)) if one.key in new else state_meaning(one.state),
-                _lasted(one.since, index.as_of),
-            )
-            for one in index.damaged[:MOST_PRODUCTS]
-        ]
-        blocks += grid((_("Product"), _("What is wrong"), _("For how long")), rows, len(index.damaged), MOST_PRODUCTS)
-    if logs and logs.hits:
-        wrong, healed = ({one.key: one.name for one in index.damaged}, index.healed) if index else ({}, {})
-        states = dict.fromkeys(healed, _("right again")) | dict.fromkeys(wrong, _("still wrong"))
-        hits = (
-            (_named(one.key, (healed | wrong).get(one.key, "")), one.time, states.get(one.key, _("not known")))
-            if one.key
-            else (_("not named here"), one.time, _("not known"))
-            for one in logs.hits[:MOST_PRODUCTS]
-        )
-        blocks += grid((_("Product hit"), _("When"), _("In search afterwards")), hits, len(logs.hits), MOST_PRODUCTS)
+    blocks += [*_wrong_products(week), *_hit_products(week)]
     return [Heading(_("Which products")), *blocks] if blocks else []
-
-
-def trend_chart(week: Week) -> Chart | None:
-    entries = (*week.earlier, week.entry)
-    counts = [one.logs.products_hit if one.logs and one.logs.is_evidence else None for one in entries]
-    if len(entries) < 2 or all(count is None for count in counts) or "diagnose" in week.findings.failed:
-        return None
-    labels = [short_date(one.period.start.date()) for one in entries]
-    partial = [bool(one.logs and not one.logs.is_whole) for one in entries]
-    heading = _(
-        "Products hit: {now} in this period, {then} in the one before",
-        now=_count(week.entry.logs).lower(),
-        then=_count(entries[-2].logs).lower(),
-    )
-    text = "; ".join(f"{label}: {_count(one.logs)}" for label, one in zip(labels, entries, strict=True))
-    return Chart(heading, f"{heading}. {text}", lambda ax: charts.trend(ax, labels, counts, partial))
 
 
 def evidence(week: Week) -> list[Block]:
     found, index = week.findings.diagnose, week.entry.index
-    drawn = [trend_chart(week), damage_chart(one.state for one in index.damaged) if index else None]
+    of_now = [trend_chart(week), damage_chart(damage.state for damage in index.damaged) if index else None]
+    blocks: list[Block] = [chart for chart in of_now if chart]
     if found:
-        days = {one.time.date() for one in found.failures} | {one.time.date() for one in found.incidents}
-        drawn += [hour_chart(found), weekday_chart(found) if len(days) > 1 else None]
-        drawn += [gap_chart(found)] if found.failures or week.nothing_failed else []
-    blocks: list[Block] = [one for one in drawn if one]
-    if blocks and found and found.logs_cover:
-        span = found.logs_cover
-        blocks.insert(
-            0, Note(_("Charts of failures draw on all logs from {start} to {end}.", start=span.start, end=span.end))
-        )
+        days = {failure.time.date() for failure in found.failures} | {fix.time.date() for fix in found.incidents}
+        of_all = [hour_chart(found), weekday_chart(found) if len(days) > 1 else None]
+        of_all += [gap_chart(found)] if found.failures or week.nothing_failed else []
+        if any(of_all) and (span := found.logs_cover):
+            blocks.append(
+                _(
+                    "These are totals, from all the logs of {start} to {end}.",
+                    start=span.start.date(),
+                    end=span.last_day,
+                )
+            )
+        blocks += [chart for chart in of_all if chart]
     return [Heading(_("The evidence")), *blocks] if blocks else []
 
 
 def connections(week: Week) -> list[Block]:
-    rows = week.findings.review.connections if week.findings.review else ()
-    chart = inventory.paths_chart(rows)
+    rows, chart = week.connections, inventory.paths_chart(week.connections)
     return [Heading(_("Connections")), *inventory.table(rows), *filter(None, [chart])] if rows else []
 
 
 def risks(week: Week) -> list[Block]:
-    rows = grid(
-        (_("Risk"), _("Why it is accepted"), _("Accepted on")),
-        ((one.risk, one.reason, one.day) for one in week.accepted),
-        most=100,
-    )
-    return [Heading(_("Accepted risks")), *rows] if rows else []
+    rows = ((own_words(risk.risk), own_words(risk.reason), risk.day) for risk in week.accepted)
+    table = grid((_("Risk"), _("Why it is accepted"), _("Accepted on")), rows, most=100)
+    return [Heading(_("Accepted risks")), *table] if table else []
 
 
 def about(week: Week) -> list[Block]:
@@ -261,14 +220,13 @@ def about(week: Week) -> list[Block]:
     fingerprints = sorted({source.fingerprint for part in parts if part for source in part.inputs})
     of_all = xxhash.xxh3_64_hexdigest(" ".join(fingerprints).encode())[:12]
     versions = ", ".join(f"{name} {version}" for name, version in week.versions.items())
+    if week.is_of_a_service:
+        words = _("Health checks and static files are not counted as requests.")
+    else:
+        words = _("The copier is the program that copies the catalogue to search.")
     return [
         Heading(_("About this report")),
-        Note(
-            _(
-                "The copier is the program that copies the catalogue to search. A quiet spell is a time without "
-                "edits; it is risky if it is like those that ended in a failure."
-            )
-        ),
+        Note(words),
         Note(
             _(
                 "Period: {period}, in the time zone {zone}. Made with {versions}.",
@@ -291,20 +249,32 @@ SECTIONS: dict[str, Callable[[Week], list[Block]]] = {
     "summary": summary,
     "products": products,
     "evidence": evidence,
-    "questions": lambda week: [Heading(_("Five questions")), *answers(week), *connections(week)],
+    "questions": lambda week: [Heading(_("Questions and answers")), *answers(week), *connections(week)],
     "risks": risks,
     "about": about,
 }
 
 
+def claims(week: Week) -> list[tuple[str, str]]:
+    """What the page says, each with the check that shows it."""
+    said = [(sentence, "diagnose") for sentence in _about_logs(week)]
+    if week.lead.failures:
+        said.append((why(week.lead), "diagnose"))
+    if not week.is_of_a_service:
+        said += [(sentence, "audit") for sentence in _about_search(week)]
+    for concern in week.concerns:
+        said += [(decision(concern, week).finding, check) for check in concern.shown_by]
+    for answer in answers(week):
+        said += [(f"{answer.question} {answer.text}", check) for check in answer.shown_by]
+    return list(dict.fromkeys(said))
+
+
+def unfinished_text(failed: bool) -> str:
+    if failed:
+        return _("This report could not be made. It says nothing about the period.")
+    return _("This report is not finished: its run is under way, or was stopped. It says nothing about the period.")
+
+
 def unfinished(name: str, failed: bool) -> list[Block]:
     """What stands in place of the report while it is being made, and if it could not be."""
-    text = (
-        _("This report could not be made. It says nothing about the health of search.")
-        if failed
-        else _(
-            "This report is not finished: its run is under way, or was stopped. It says nothing about the health of "
-            "search."
-        )
-    )
-    return [Title(_title(name), ""), Verdict(text, "not_proved")]
+    return [Title(own_words(name) or "idlegap", ""), Verdict(unfinished_text(failed), "not_proved")]

@@ -62,6 +62,7 @@ class Report(Section):
     earlier_logs: bool = True
     output_folder: Path | None = None
     diagnosis_file: Path | None = None  # how a report hands its one diagnosis on to the later notebooks
+    notify: Names = Field(default=(), repr=False)  # Apprise URLs
     notebook_timeout_seconds: int = Field(default=7200, gt=0)
 
 
@@ -251,6 +252,7 @@ class Case(Section):
     watermark: Watermark = Field(default_factory=Watermark)
     drill: Drill = Field(default_factory=Drill)
     accepted_risks: tuple[AcceptedRisk, ...] = ()
+    translations: dict[Language, dict[str, str]] = {}  # of the case's own names and texts
 
     @model_validator(mode="after")
     def _refuse_repeated_connections(self) -> Self:

@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from idlegap.model.case import Report
 from idlegap.model.errors import IdlegapError
+
+if TYPE_CHECKING:
+    from idlegap.model.case import Report
 
 UNSEEN_SECONDS = 1800  # a few restarts; with more missing, a period is only partly covered
 
@@ -57,7 +60,7 @@ class Period:
         return sum(max(0.0, min(end, span.end.timestamp()) - max(start, span.start.timestamp())) for span in spans)
 
 
-def report_period(report: Report, zone: ZoneInfo, now: datetime) -> Period:
+def report_period(report: "Report", zone: ZoneInfo, now: datetime) -> Period:
     """The days that a report covers: those given, or else the last full week."""
     today = now.astimezone(zone).date()
     if report.since or report.until:

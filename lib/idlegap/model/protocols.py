@@ -1,7 +1,7 @@
 """What a connection speaks, and where it goes, as far as its URL tells."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import xxhash
 
@@ -34,6 +34,7 @@ class Endpoint:
     host: str = ""
     port: int | None = None
     database: str = ""
+    user: str = field(default="", compare=False)  # a server may give each its own idle limit
 
     @classmethod
     def of(cls, url: str) -> "Endpoint":
@@ -42,9 +43,12 @@ class Endpoint:
         found = re.match(r"(\[[^\]]*\]|[\w.-]*)(?::(\d{1,5}))?(?:/([\w$-]*))?", without_login)
         host, port, database = found.groups("") if found else ("", "", "")
         usual = (443 if url.startswith("https") else 80) if protocol == "http" else _DEFAULT_PORTS.get(protocol)
-        return cls(protocol, host.lower(), int(port) if port else usual, database if protocol in DATABASES else "")
+        if protocol not in DATABASES:
+            return cls(protocol, host.lower(), int(port) if port else usual)
+        login = rest.removesuffix(without_login).removesuffix("@")
+        return cls(protocol, host.lower(), int(port) if port else usual, database, login.partition(":")[0])
 
     @property
     def mark(self) -> str:
         """What a saved result keeps in place of the address."""
-        return xxhash.xxh3_64_hexdigest(f"{self.protocol} {self.host} {self.port} {self.database}".encode())
+        return xxhash.xxh3_64_hexdigest(f"{self.protocol} {self.host} {self.port} {self.database} {self.user}".encode())

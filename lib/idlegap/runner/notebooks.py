@@ -1,9 +1,6 @@
-"""Executes one notebook headless, and exports it."""
+"""Executes one notebook headless."""
 
 import logging
-import os
-import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,42 +8,20 @@ from typing import Any
 
 import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
-from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 
 from idlegap.api.result import VERDICT
-from idlegap.display.language import LOCALES
-from idlegap.display.render import TEMPLATES, stylesheet
+from idlegap.display.render import stylesheet
 from idlegap.model.errors import IdlegapError
 from idlegap.model.secrets import MASK, is_secret_name, redact
+from idlegap.runner.kernels import Kernels
 from idlegap.sources.files import read_text
 
-ANALYST_ONLY = "analyst"
+# Parameters left by an earlier run would overrule ours. The next questions are for a person at the keyboard.
+_NOT_RUN = {"injected-parameters", "next-question"}
 for _noisy in ("papermill", "traitlets"):
     logging.getLogger(_noisy).setLevel(logging.CRITICAL)  # each failure is reported once, by us
-
-
-class _ThisPython(KernelSpecManager):
-    def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
-        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
-        return KernelSpec(argv=argv, language="python", display_name="Python 3")
-
-
-class _Kernel(AsyncKernelManager):
-    """Always the Python that runs idlegap, whatever kernel the notebook was saved with, and on no TCP port."""
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings, kernel_spec_manager=_ThisPython())
-        if os.name == "posix":
-            self.sockets = tempfile.TemporaryDirectory(prefix="idlegap-")
-            self.transport, self.ip = "ipc", str(Path(self.sockets.name) / "kernel")
-
-    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-        """A cell's errors come back in the notebook. All that the kernel prints itself is noise, as it shuts down."""
-        await super().start_kernel(**options, stderr=subprocess.DEVNULL)
 
 
 @dataclass(frozen=True)
@@ -61,9 +36,8 @@ def _prepared(path: Path) -> NotebookNode:
         notebook: NotebookNode = nbformat.reads(read_text(path), as_version=4)
     except (ValueError, AttributeError, nbformat.ValidationError):
         raise IdlegapError(f"{path}: this is not a notebook.") from None
-    # Parameters left by an earlier run would overrule ours, and its outputs would pass for this run's.
-    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", ())]
-    for cell in notebook.cells:
+    notebook.cells = [cell for cell in notebook.cells if not _NOT_RUN & set(cell.metadata.get("tags", ()))]
+    for cell in notebook.cells:  # an earlier run's outputs would pass for this one's
         if cell.cell_type == "code":
             cell.outputs, cell.execution_count = [], None
     if sum("parameters" in cell.metadata.get("tags", ()) for cell in notebook.cells) != 1:
@@ -72,7 +46,7 @@ def _prepared(path: Path) -> NotebookNode:
     return notebook
 
 
-def execute(path: Path, expected: str, parameters: dict[str, Any], timeout_seconds: int) -> Executed:
+def execute(path: Path, expected: str, parameters: dict[str, Any], timeout_seconds: int, kernels: Kernels) -> Executed:
     """A failure inside the notebook is returned with the executed copy; one in reading it is raised."""
     problem = None
     with tempfile.TemporaryDirectory(prefix="idlegap-") as folder:
@@ -81,12 +55,11 @@ def execute(path: Path, expected: str, parameters: dict[str, Any], timeout_secon
         nbformat.write(_prepared(path), source)
         try:
             papermill.execute_notebook(
-                *(str(one).replace("{", "{{").replace("}", "}}") for one in (source, copy)),
+                *(str(file).replace("{", "{{").replace("}", "}}") for file in (source, copy)),
                 parameters=parameters,
-                cwd=str(path.parent),
                 progress_bar=False,
                 request_save_on_cell_execute=False,
-                kernel_manager_class=_Kernel,
+                kernel_manager_class=kernels.manager_class,
                 execution_timeout=timeout_seconds,
             )
         except papermill.PapermillExecutionError as error:
@@ -102,7 +75,7 @@ def execute(path: Path, expected: str, parameters: dict[str, Any], timeout_secon
     if any(output.get("ename") == "KeyboardInterrupt" for output in outputs):
         raise KeyboardInterrupt
     verdicts = [output.data[VERDICT] for output in outputs if VERDICT in output.get("data", ())]
-    verdict = next((one for one in reversed(verdicts) if one["name"] == expected), None)
+    verdict = next((verdict for verdict in reversed(verdicts) if verdict["name"] == expected), None)
     if not (problem or verdict):
         problem = f"{path}: it gave no verdict. Its last cell must be the result's .record()."
     _mask(notebook)
@@ -132,18 +105,3 @@ def _masked_json(value: Any) -> Any:
     if isinstance(value, list):
         return [_masked_json(item) for item in value]
     return redact(value) if isinstance(value, str) else value
-
-
-def export(notebook: NotebookNode, title: str, language: str, for_analysts: bool) -> str:
-    """One offline page. Leadership's has no code, no printed text, and no cell tagged `analyst`."""
-    exporter = HTMLExporter(
-        template_name="page", extra_template_basedirs=[str(TEMPLATES)], exclude_input=not for_analysts
-    )
-    cells = [cell for cell in notebook.cells if for_analysts or ANALYST_ONLY not in cell.metadata.get("tags", ())]
-    resources = {
-        "title": title,
-        "language": LOCALES[language].replace("_", "-"),
-        "stylesheet": stylesheet(),
-        "inline_style": f"<style>{stylesheet()}</style>",
-    }
-    return str(exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells), resources)[0])

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import nbformat
 from filelock import FileLock, Timeout
 
 from idlegap.api.result import View
 from idlegap.display.weekly import unfinished
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
-from idlegap.runner.notebooks import export
+from idlegap.runner.pages import page_of
 from idlegap.sources.files import naming
 from idlegap.sources.outputs.first_release import REPORT_MARK
 from idlegap.sources.outputs.gate import LEDGER, OutputFolder
@@ -21,10 +20,7 @@ PAGE, RESULTS = "report.html", "results.json"
 
 def _mark_unfinished(out: Path, case: Case, failed: bool) -> None:
     """Replaces our page, so that an older one cannot pass for this run's."""
-    html = View(case, lambda: unfinished(case.name, failed))._repr_html_()
-    cell = nbformat.v4.new_code_cell(outputs=[nbformat.v4.new_output("display_data", {"text/html": html})])
-    page = export(nbformat.v4.new_notebook(cells=[cell]), case.name, case.language, for_analysts=False)
-    OutputFolder(out).write({PAGE: page})
+    OutputFolder(out).write({PAGE: page_of(View(case, lambda: unfinished(case.name, failed)), case.name)})
 
 
 def _refuse_foreign(folder: Path) -> None:

@@ -1,6 +1,9 @@
 """The weekly run: every notebook whose inputs are given, then the page."""
 
 import json
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,18 +11,24 @@ from typing import Any
 import msgspec
 import nbformat
 
-from idlegap.api.cases import period_of
+from idlegap.api.cases import PARAMETERS, period_of
+from idlegap.api.result import View
+from idlegap.api.watermarks import WATERMARKS_FILE
 from idlegap.api.weeks import commands_for, history_file
+from idlegap.display import contents
 from idlegap.display.as_json import as_json
+from idlegap.display.language import own_words, speaking_for
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.diagnosis import Diagnosis
 from idlegap.model.findings.week import Entry, Findings
 from idlegap.model.progress import progress
-from idlegap.runner.notebooks import Executed, execute, export
+from idlegap.runner.kernels import Kernels
+from idlegap.runner.notebooks import Executed, execute
 from idlegap.runner.output import PAGE, RESULTS, claimed
+from idlegap.runner.pages import export, page_of
 from idlegap.sources.outputs.gate import OutputFolder
-from idlegap.sources.saved import as_stored, save
+from idlegap.sources.saved import as_stored, load_experiments, save
 
 NOTEBOOKS = {
     "diagnose": "01-failures",
@@ -29,6 +38,8 @@ NOTEBOOKS = {
     "compare": "06-query-comparison",
     "weekly": "weekly-report",
 }
+_DRAW_ON_THE_LOGS = ("audit", "review", "watermark")
+MOST_AT_ONCE = 3  # each may hold a gigabyte, and query the users' database
 
 
 @dataclass(frozen=True)
@@ -38,73 +49,114 @@ class Run:
     problems: list[str]
 
 
-def _run_notebook(name: str, case: Case, parameters: dict[str, Any], analysis: Path) -> Executed:
-    path = case.folder / "notebooks" / f"{NOTEBOOKS[name]}.ipynb"
-    if not path.is_file():
-        raise IdlegapError(
-            f"{path}: no such notebook. `idlegap init` on the workspace puts it back, and overwrites nothing."
+class _Report:
+    def __init__(self, case: Case, out: Path, kernels: Kernels) -> None:
+        self.case, self.period, self.kernels = case, period_of(case), kernels
+        self.analysis = OutputFolder(out / "analysis")
+        self.executed: dict[str, Executed] = {}
+        # Every parameter is given, so that a trial value that was left in a notebook counts for nothing.
+        self.parameters: dict[str, Any] = dict.fromkeys(PARAMETERS, "") | {
+            "case_file": str(case.file),
+            "since": str(self.period.start.date()),
+            "until": str(self.period.last_day),
+            "earlier_logs": case.report.earlier_logs,
+            "language": case.language,
+            "output_folder": str(self.analysis.path),
+        }
+
+    def run(self, name: str) -> Executed:
+        path = self.kernels.folder / f"{NOTEBOOKS[name]}.ipynb"
+        if not path.is_file():
+            raise IdlegapError(
+                f"{path}: no such notebook. `idlegap init` on the workspace puts it back, and overwrites nothing."
+            )
+        return execute(path, name, dict(self.parameters), self.case.report.notebook_timeout_seconds, self.kernels)
+
+    def headline(self, name: str) -> contents.Headline:
+        verdict = self.executed[name].verdict or {}
+        return contents.Headline(name, NOTEBOOKS[name], verdict.get("text", ""), verdict.get("status", "not_proved"))
+
+    def keep(self, name: str, executed: Executed) -> None:
+        self.executed[name], stem = executed, NOTEBOOKS[name]
+        opening = View(self.case, lambda: contents.opening(self.headline(name), self.case.name, self.period))
+        html = page_of(opening, stem, executed.notebook.cells)
+        self.analysis.write({f"{stem}.ipynb": nbformat.writes(executed.notebook), f"{stem}.html": html})
+
+    def hand_on(self, verdict: dict[str, Any]) -> None:
+        """The later notebooks draw on these, so that the logs are read once."""
+        self.analysis.write(
+            {"diagnosis.json": as_stored(verdict["context"]), WATERMARKS_FILE: as_stored(verdict["watermarks"])}
         )
-    executed = execute(path, name, parameters, case.report.notebook_timeout_seconds)
-    html = export(executed.notebook, path.stem, case.language, for_analysts=True)
-    OutputFolder(analysis).write({path.name: nbformat.writes(executed.notebook), f"{path.stem}.html": html})
-    return executed
+        self.parameters["diagnosis_file"] = str(self.analysis.path / "diagnosis.json")
+
+    def findings(self, names: list[str]) -> tuple[Findings, dict[str, str]]:
+        verdicts = {name: self.executed[name].verdict for name in names}
+        found = {name: verdict["finding"] for name, verdict in verdicts.items() if verdict}
+        problems = {name: str(self.executed[name].problem) for name in names if name not in found}
+        if "diagnose" in found and (unreadable := msgspec.convert(found["diagnose"], Diagnosis).unreadable):
+            problems = {"diagnose": "\n".join(unreadable)} | problems
+        return msgspec.convert({**found, "failed": list(problems)}, Findings), problems
+
+    def write_contents(self, claims: list[list[str]]) -> None:
+        experiments = load_experiments(self.case.folder)
+        trials = View(self.case, lambda: contents.trials(experiments, self.case.name, self.period))
+        self.analysis.write({contents.TRIALS_PAGE: page_of(trials, self.case.name)})
+        headlines = [self.headline(name) for name in NOTEBOOKS if name in self.executed]
+        files = self.analysis.names_once_ours()
+        index = View(self.case, lambda: contents.index(headlines, claims, files, self.case.name, self.period))
+        self.analysis.write({contents.INDEX_PAGE: page_of(index, self.case.name)})
 
 
-def _hand_on(diagnosis: dict[str, Any], analysis: Path) -> str:
-    """The later notebooks draw on this, so that the logs are diagnosed in one place."""
-    OutputFolder(analysis).write({"diagnosis.json": as_stored(diagnosis)})
-    return str(analysis / "diagnosis.json")
-
-
-def run_report(case: Case, out: Path | None) -> Run:
-    period = period_of(case)
-    named = "" if not case.file or case.file.stem == "case" else f"{case.file.stem}-"
-    out = (out or case.folder / "reports" / f"{named}{period.name}").absolute()
-    analysis, commands = out / "analysis", commands_for(case)
-    parameters = {
-        "case_file": str(case.file),
-        "week": "",
-        "since": str(period.start.date()),
-        "until": str(period.last_day),
-        "language": case.language,
-        "output_folder": str(analysis),
-    }
-    with claimed(out, case), progress("report", len(commands) + 1, "notebook", delay=0) as bar:
-        found: dict[str, Any] = {}
-        problems: dict[str, str] = {}
-        for name in commands:
-            bar.set_description(NOTEBOOKS[name])
-            executed = _run_notebook(name, case, parameters, analysis)
-            if executed.verdict:
-                found[name] = executed.verdict["finding"]
-                if name == "diagnose":
-                    parameters["diagnosis_file"] = _hand_on(executed.verdict["context"], analysis)
-                    if unreadable := msgspec.convert(found[name], Diagnosis).unreadable:
-                        problems[name] = "\n".join(unreadable)
-            else:
-                problems[name] = str(executed.problem)
+def _run_notebooks(report: _Report, names: list[str], pool: ThreadPoolExecutor) -> None:
+    running: dict[str, Future[Executed]] = {}
+    with progress("report", len(names), "notebook", delay=0) as bar:
+        for name in names:
+            if name not in _DRAW_ON_THE_LOGS:
+                running[name] = pool.submit(report.run, name)
+        if "diagnose" in running and (verdict := running["diagnose"].result().verdict):
+            report.hand_on(verdict)
+        running |= {name: pool.submit(report.run, name) for name in names if name not in running}
+        for name, notebook in running.items():
+            report.keep(name, notebook.result())
             bar.update()
-        findings = msgspec.convert({**found, "failed": list(problems)}, Findings)
-        OutputFolder(analysis).write({"findings.json": as_stored(findings)})
 
-        bar.set_description(NOTEBOOKS["weekly"])
-        weekly = _run_notebook(
-            "weekly", case, {**parameters, "findings_file": str(analysis / "findings.json")}, analysis
-        )
+
+def folder_for(case: Case, out: Path | None) -> Path:
+    named = "" if not case.file or case.file.stem == "case" else f"{case.file.stem}-"
+    return (out or case.folder / "reports" / f"{named}{period_of(case).name}").absolute()
+
+
+def run_report(case: Case, out: Path) -> Run:
+    names: list[str] = list(commands_for(case))
+    at_once = min(MOST_AT_ONCE, (os.cpu_count() or 1) + 1)
+    with (
+        claimed(out, case),
+        ThreadPoolExecutor(at_once) as pool,
+        closing(Kernels(case.folder / "notebooks")) as kernels,
+    ):
+        report = _Report(case, out, kernels)
+        _run_notebooks(report, names, pool)
+        findings, problems = report.findings(names)
+        report.analysis.write({"findings.json": as_stored(findings)})
+        report.parameters["findings_file"] = str(report.analysis.path / "findings.json")
+        weekly = pool.submit(report.run, "weekly").result()
+        report.keep("weekly", weekly)
+        report.write_contents(weekly.verdict["claims"] if weekly.verdict else [])
         if not weekly.verdict:
-            raise IdlegapError(f"{weekly.problem} The executed copy is in {analysis}.")
+            raise IdlegapError(f"{weekly.problem} The executed copy is in {report.analysis.path}.")
         entry = msgspec.convert(weekly.verdict["finding"], Entry)
         if entry.logs or entry.index:
-            save(entry, history_file(case, period.name))
-        page = export(weekly.notebook, f"{case.name} {period.name}", case.language, for_analysts=False)
-        OutputFolder(out).write({PAGE: page})
+            save(entry, history_file(case, report.period.name))
+        with speaking_for(case):
+            title = f"{own_words(case.name)} {report.period.name}"
+        OutputFolder(out).write({PAGE: export(weekly.notebook.cells, title, case.language, for_analysts=False)})
         results = {
             "format": 1,
             "period": weekly.verdict["finding"]["period"],
             "verdict": weekly.verdict["text"],
             "status": weekly.verdict["status"],
             "problems": problems,
-            **{name: as_json(getattr(findings, name)) for name in found},
+            **{name: as_json(finding) for name in names if (finding := getattr(findings, name))},
         }
-        OutputFolder(analysis).write({RESULTS: json.dumps(results, indent=1, ensure_ascii=False)})
+        report.analysis.write({RESULTS: json.dumps(results, indent=1, ensure_ascii=False)})
     return Run(out / PAGE, results, list(dict.fromkeys(problems.values())))

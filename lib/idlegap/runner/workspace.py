@@ -17,8 +17,11 @@ def _files_in(folder: Path, prefix: str = "") -> dict[str, bytes]:
     }
 
 
-def init(folder: Path, example: bool = False, case_text: str | None = None) -> dict[str, list[str]]:
-    files = _files_in(bundled("data") / "example" if example else Path(__file__).parent / "template")
+def init(
+    folder: Path, example: bool = False, case_text: str | None = None, service: bool = False
+) -> dict[str, list[str]]:
+    of_example = bundled("data") / ("service-example" if service else "example")
+    files = _files_in(of_example if example or service else Path(__file__).parent / "template")
     files |= _files_in(bundled("notebooks"), "notebooks/")
     if case_text:
         files["case.toml"] = case_text.encode()

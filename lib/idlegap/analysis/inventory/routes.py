@@ -47,11 +47,14 @@ def is_of_service(logged: Connection, service: str) -> bool:
 
 
 def clients_to(endpoint: Endpoint, clients: Sequence[Plugin]) -> tuple[Plugin, ...]:
-    """A file may set up several. Those that name this database are its own; failing that, all that could be."""
+    """A file may set up several. If some name its database, or its host, those that name another are not its own."""
     possible = [client for client in clients if may_match(protocol_of_client(client), endpoint.protocol)]
-    named = [client for client in possible if Endpoint.of(url_of(client)).database in ("", endpoint.database)]
-    is_named = any(Endpoint.of(url_of(client)).database for client in named)
-    return tuple(named if is_named else possible)
+    for part in ("database", "host"):
+        named = {client: getattr(Endpoint.of(url_of(client)), part) for client in possible}
+        wanted = getattr(endpoint, part)
+        if wanted and wanted in named.values():
+            possible = [client for client, name in named.items() if name in ("", wanted)]
+    return tuple(possible)
 
 
 def _of_one_file(stations: list[Station], endpoint: Endpoint) -> list[Station]:

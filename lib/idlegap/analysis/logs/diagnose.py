@@ -62,7 +62,7 @@ def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Peri
     zone, timers = case.zone, (*(KnownTimer(timer.name, timer.seconds, True) for timer in case.timers), *KNOWN_TIMERS)
     services = tuple(judge_service(service, seen.server, timers, zone) for service in seen.services)
     verdicts = sorted(
-        (verdict for judged in services for verdict in judged.verdicts), key=lambda it: _rank(it.connection)
+        (verdict for judged in services for verdict in judged.verdicts), key=lambda verdict: _rank(verdict.connection)
     )
     failures = [
         failure
@@ -111,5 +111,6 @@ def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Peri
         after_weekends=by_hand.after_weekends(linked),
         inputs=seen.inputs,
         unchecked=seen.unchecked,
+        period=period,
     )
     return Diagnosed(replace(found, unchecked=(*found.unchecked, *doubts_of(found, period))), services)

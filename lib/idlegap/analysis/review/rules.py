@@ -166,6 +166,7 @@ def review(
         cutoff_seconds=shortest.seconds if shortest.seconds < math.inf else None,
         cutoff_from=shortest.source,
         timers=tuple(dict.fromkeys(timers)),
+        pipelines=len(subject.settings.pipelines),
         lookups=len(subject.sync.lookups),
         slowest_guard_seconds=max((client.guard.seconds for client in held if client.guard), default=0),
         inputs=subject.settings.inputs,

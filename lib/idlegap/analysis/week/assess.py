@@ -8,6 +8,7 @@ from idlegap.analysis.week.concerns import judged
 from idlegap.analysis.week.figures import index_figures, log_figures
 from idlegap.analysis.week.history import merged
 from idlegap.analysis.week.public import public_entry
+from idlegap.analysis.week.story import is_of_a_service, known_by, with_story
 from idlegap.model.case import Case
 from idlegap.model.findings.audit import Audit
 from idlegap.model.findings.diagnosis import Connection
@@ -80,7 +81,9 @@ def assess_week(
     # Failures that have rotated out of the logs still have their cause, and their fix still needs proof.
     seen = findings.diagnose.lead if findings.diagnose else Connection()
     remembered = (past.logs.verdict for past in (entry, *earlier[::-1]) if past.logs and past.logs.verdict)
+    experiments = known_by(period, experiments)
     week = Week(
+        is_of_a_service=is_of_a_service(case, findings, [*earlier, entry]),
         lead=seen if seen.failures else next(remembered, seen),
         uses_saved_figures=uses_saved_figures,
         name=case.name,
@@ -97,4 +100,4 @@ def assess_week(
         accepted=tuple(Accepted(risk.risk, risk.reason, risk.date, risk.topic) for risk in case.accepted_risks),
         versions=versions,
     )
-    return judged(week)
+    return judged(with_story(week))

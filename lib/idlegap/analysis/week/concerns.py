@@ -6,13 +6,13 @@ from dataclasses import replace
 from idlegap.model.findings.status import HasStatus, Status
 from idlegap.model.findings.week import Check, Concern, Question, Week
 
-MOST_UNMEASURED = 1  # of the five questions; a healthy shop has no fix to prove
-QUESTIONS = 5
+MOST_UNMEASURED = 1  # of the questions; a healthy team may never have timed its connections
 # The period's own figures stand for these doubts, which a finding states for all the time that it covers.
 _IN_THE_FIGURES = (
     *("no_client_log", "no_successes", "unexplained_errors", "failed_connects", "holes", "period_not_covered"),
     *("no_catalogue", "no_variants", "pending", "undecided"),
 )
+_OF_GUARDS = ("no_validation", "validation_above_cutoff", "lifetime_above_cutoff")
 # A change that polling lost shows in the audit, without which no period is clear.
 _SEEN_BY_THE_AUDIT = ("no_changes", "lag_is_a_floor")
 
@@ -34,12 +34,11 @@ def _measured(week: Week) -> Iterator[Question]:
     by_audit = (
         found.audit and index and {"overwritten", "dropped"} & {product.reason for product in found.audit.damaged}
     )
-    if (review and review.keeps_old_document is not None) or by_audit or (week.proof.before and not week.proof.after):
+    by_trial = week.proof.before and not week.proof.after
+    if not week.is_of_a_service and ((review and review.keeps_old_document is not None) or by_audit or by_trial):
         yield "half_a_product"
-    is_proved = (
-        week.proof.gap is None and found.compare and found.compare.status == "clear" and index and index.is_clear
-    )
-    if is_proved or week.fix_falls_short:
+    is_settled = week.fix not in ("not_tried", "partly_compared", "stopped")
+    if is_settled or (week.fix == "stopped" and week.is_of_a_service):  # a service has no drill
         yield "proved"
 
 
@@ -63,9 +62,14 @@ def _faults(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
         yield Concern("rounding")
     if found.compare and not found.compare.identical:
         yield Concern("queries")
-    if found.review and (exposed := sum(finding.rule not in accepted for finding in found.review.findings)):
-        yield Concern("settings", exposed)
-    if found.watermark and any(fault.last_seen >= week.entry.period.start for fault in found.watermark.faults):
+    open_rules = [finding for finding in found.review.findings if finding.rule not in accepted] if found.review else []
+    late = [row for row in week.connections if row.in_time == "no"]
+    if late and all(row.name for row in late) and any(finding.rule in _OF_GUARDS for finding in open_rules):
+        yield Concern("late_guards", len(late))
+        open_rules = [finding for finding in open_rules if finding.rule not in _OF_GUARDS]
+    if open_rules:
+        yield Concern("settings", sum(len(finding.places) for finding in open_rules))
+    if found.watermark and found.watermark.faults:
         yield Concern("faulty_watermark")
     if found.watermark and found.watermark.loses_changes and "watermark" not in accepted:
         yield Concern("lost_changes")
@@ -106,10 +110,12 @@ def _gaps(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
         yield Concern("unconfirmed", len(index.unconfirmed))
     if partly := _partly_checked(week):
         yield Concern("partly_checked", checks=partly)
-    if week.proof.status == "not_proved" and week.lead.failures and "proof" not in accepted:
+    is_unproved = "proved" not in week.measured or week.fix == "failed_since"
+    is_still_failing = week.is_of_a_service and logs and logs.failures  # that says it already
+    if is_unproved and week.lead.failures and not is_still_failing and "proof" not in accepted:
         yield Concern("no_proof")
-    if QUESTIONS - len(week.measured) > MOST_UNMEASURED:
-        yield Concern("unmeasured", QUESTIONS - len(week.measured))
+    if (unmeasured := len(week.questions) - len(week.measured)) > MOST_UNMEASURED:
+        yield Concern("unmeasured", unmeasured)
 
 
 def _status(week: Week) -> Status:
@@ -117,7 +123,8 @@ def _status(week: Week) -> Status:
         return "findings"
     is_unproved_calm = week.lead.failures and not week.lead.stopped_after and week.proof.gap
     index = week.entry.index
-    return "clear" if index and index.is_clear and not (week.concerns or is_unproved_calm) else "not_proved"
+    is_search_sound = week.is_of_a_service or (index and index.is_clear)
+    return "clear" if is_search_sound and not (week.concerns or is_unproved_calm) else "not_proved"
 
 
 def judged(week: Week) -> Week:

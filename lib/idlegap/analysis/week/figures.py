@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from idlegap.analysis.logs.doubts import active_in, least_covered_seconds
 from idlegap.analysis.week.public import names_a_product, public_hits
 from idlegap.model.case import Catalog
-from idlegap.model.findings.audit import Audit
+from idlegap.model.findings.audit import Audit, Product
 from idlegap.model.findings.diagnosis import Diagnosis, Hit
 from idlegap.model.findings.week import Damage, IndexFigures, LogFigures
 from idlegap.model.period import UNSEEN_SECONDS, Period
@@ -32,7 +32,9 @@ def log_figures(diagnosis: Diagnosis | None, period: Period, settings: Catalog) 
 
     failure_times = tuple(failure.time for failure in diagnosis.failures if failure.time in period)
     active, covered = active_in(diagnosis, period), least_covered_seconds(diagnosis, period)
-    days = [day for connection in active for day in connection.days if period.holds_day(day.day)]
+    # A service with several kinds of failure has a verdict for each, all on the same attempts.
+    services = {connection.name: connection for connection in reversed(active)}.values()
+    days = [day for connection in services for day in connection.days if period.holds_day(day.day)]
     # Lookups seen on a healthy connection say nothing of the one that used to fail.
     is_blind = any(connection.failures and not connection.successes for connection in active)
     fixes = [incident for incident in diagnosis.incidents if incident.time in period]
@@ -59,6 +61,12 @@ def log_figures(diagnosis: Diagnosis | None, period: Period, settings: Catalog) 
     )
 
 
+def _is_by_a_failure(product: Product) -> bool | None:
+    if product.reason is None:
+        return False if product.state == "duplicated" else None  # a failed lookup makes no second document
+    return product.reason in ("overwritten", "dropped")
+
+
 def index_figures(audit: Audit | None, period: Period, settings: Catalog) -> IndexFigures | None:
     """An index counts for a period only if it was read during it, or before the next one ended."""
     if audit is None:
@@ -70,7 +78,7 @@ def index_figures(audit: Audit | None, period: Period, settings: Catalog) -> Ind
         # Nothing is known of a foreign document, so not even its id is published.
         Damage("", "", product.state, None)
         if product.reason == "foreign"
-        else Damage(product.key, product.name, product.state, product.since)
+        else Damage(product.key, product.name, product.state, product.since, _is_by_a_failure(product))
         for product in audit.damaged
     )
     is_late_enough = audit.as_of is not None and audit.as_of >= period.end - SAME_CHECK

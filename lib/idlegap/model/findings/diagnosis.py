@@ -262,6 +262,11 @@ class Diagnosis:
     after_weekends: Cluster | None
     inputs: tuple[Input, ...]
     unchecked: tuple[Unchecked, ...]
+    period: Period | None = None  # that was asked about; earlier logs still count towards the cause
+
+    @property
+    def failures_in_period(self) -> tuple[Failure, ...]:
+        return tuple(failure for failure in self.failures if self.period is None or failure.time in self.period)
 
     @property
     def status(self) -> Status:
@@ -287,4 +292,4 @@ class Diagnosis:
     @property
     def hits(self) -> list[Hit]:
         dead = (Hit(failure.time, failure.key, failure.parameter) for failure in self.failures if not failure.in_poller)
-        return sorted((*dead, *self.failed_lookups), key=lambda one: one.time)
+        return sorted((*dead, *self.failed_lookups), key=lambda hit: hit.time)

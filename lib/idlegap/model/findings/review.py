@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from idlegap.model.findings.inventory import Inventoried
 from idlegap.model.findings.status import Status, Unchecked, status_of
 from idlegap.model.observations import Input
+from idlegap.model.period import Period
 from idlegap.model.timers import Timer
 
 Severity = Literal["loses_data", "fails", "may_hang"]
@@ -133,6 +134,7 @@ class Review:
     advice: tuple[Advice, ...] = ()
     patch: Patch | None = None
     connections: tuple[Inventoried, ...] = ()
+    pipelines: int = 0
 
     @property
     def status(self) -> Status:
@@ -173,6 +175,13 @@ class WatermarkFault:
 
 
 @dataclass(frozen=True)
+class LoggedWatermarks:
+    statements_watched: int = 0
+    faults: tuple[WatermarkFault, ...] = ()
+    unread: tuple[Unchecked, ...] = ()
+
+
+@dataclass(frozen=True)
 class WatermarkStudy:
     changes: int
     deletes: int
@@ -186,6 +195,7 @@ class WatermarkStudy:
     inputs: tuple[Input, ...]
     by_clock: bool = False
     unchecked: tuple[Unchecked, ...] = ()
+    period: Period | None = None
 
     @property
     def status(self) -> Status:
@@ -193,7 +203,7 @@ class WatermarkStudy:
 
     @property
     def in_use(self) -> Margin | None:
-        return next((one for one in self.margins if one.seconds == (self.margin_in_use or 0)), None)
+        return next((margin for margin in self.margins if margin.seconds == (self.margin_in_use or 0)), None)
 
     @property
     def loses_changes(self) -> bool:

@@ -1,6 +1,6 @@
 """One period of the report: what its notebooks found, and what the history keeps of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal, get_args
 
@@ -8,6 +8,7 @@ from idlegap.model.findings.audit import Audit, State
 from idlegap.model.findings.comparison import Comparison
 from idlegap.model.findings.diagnosis import Connection, Diagnosis, Hit
 from idlegap.model.findings.experiments import Experiments, Proof
+from idlegap.model.findings.inventory import Inventoried
 from idlegap.model.findings.review import Review, WatermarkStudy
 from idlegap.model.findings.status import Status
 from idlegap.model.observations import LogMark
@@ -17,13 +18,37 @@ from idlegap.model.period import Period
 Check = Literal["diagnose", "audit", "review", "watermark", "compare"]
 Fault = Literal[
     "failures", "stalls", "rejected", "untracked", "unexplained_fixes", "damage", "mapping", "rounding", "queries",
-    "settings", "faulty_watermark", "lost_changes", "still_fails",
+    "late_guards", "settings", "faulty_watermark", "lost_changes", "still_fails",
 ]  # fmt: skip
 Gap = Literal[
     "failed_checks", "unexplained_errors", "failed_connects", "coverage", "unconfirmed", "partly_checked",
     "no_proof", "unmeasured",
 ]  # fmt: skip
 Question = Literal["which_errors", "when", "how_long", "half_a_product", "proved"]
+# When the failure came that damaged a product, or else that none did.
+Origin = Literal["this_period", "earlier", "later", "other", "unknown"]
+Fix = Literal[
+    "proved", "stopped", "nothing_to_fix", "not_tried", "partly_compared", "failed_since", "changes_the_rows",
+    "still_fails",
+]  # fmt: skip
+# The check whose notebook shows each concern.
+_SHOWN_BY: dict[str, tuple[Fault | Gap, ...]] = {
+    "diagnose": (
+        "failures",
+        "stalls",
+        "rejected",
+        "untracked",
+        "unexplained_fixes",
+        "unexplained_errors",
+        "failed_connects",
+        "coverage",
+    ),
+    "audit": ("damage", "mapping", "rounding", "unconfirmed"),
+    "review": ("settings", "late_guards"),
+    "watermark": ("faulty_watermark", "lost_changes"),
+    "compare": ("queries",),
+    "trials": ("still_fails", "no_proof"),
+}
 
 
 @dataclass(frozen=True)
@@ -76,6 +101,7 @@ class Damage:
     name: str
     state: State
     since: datetime | None
+    by_a_failure: bool | None = None  # None where no reason is known
 
 
 @dataclass(frozen=True)
@@ -128,6 +154,10 @@ class Concern:
         """As opposed to a gap in the evidence."""
         return self.what in get_args(Fault)
 
+    @property
+    def shown_by(self) -> tuple[str, ...]:
+        return self.checks or tuple(check for check, concerns in _SHOWN_BY.items() if self.what in concerns)
+
 
 @dataclass(frozen=True)
 class Week:
@@ -146,7 +176,11 @@ class Week:
     proof: Proof
     accepted: tuple[Accepted, ...]
     versions: dict[str, str]
-    # These three are worked out from all the above.
+    is_of_a_service: bool = False  # it has requests, and no search index
+    # The rest is worked out from all the above.
+    damage_origins: dict[Origin, int] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)  # of the products that were hit
+    fix: Fix = "not_tried"
     measured: tuple[Question, ...] = ()
     concerns: tuple[Concern, ...] = ()
     status: Status = "not_proved"
@@ -160,7 +194,9 @@ class Week:
         return not (logs.hits or logs.stalls or logs.rejected or logs.unexplained_errors or logs.unexplained_fixes)
 
     @property
-    def fix_falls_short(self) -> bool:
-        compared, index = self.findings.compare, self.entry.index
-        is_wrong = bool(index and (index.damaged or index.mapping_differences or index.rounded_fields))
-        return self.proof.status == "findings" or is_wrong or bool(compared and not compared.identical)
+    def questions(self) -> list[Question]:
+        return [question for question in get_args(Question) if question != "half_a_product" or not self.is_of_a_service]
+
+    @property
+    def connections(self) -> tuple[Inventoried, ...]:
+        return self.findings.review.connections if self.findings.review else ()

@@ -15,7 +15,7 @@ from idlegap.sources.pipelines.embedded import Embedded, in_place, pipelines_in,
 from idlegap.sources.pipelines.grammar import expanded, parse
 from idlegap.sources.pipelines.pools import read_entries, read_pools, yaml_documents
 from idlegap.sources.settings.includes import Files
-from idlegap.sources.settings.kinds import looks_like_logstash, reader_for
+from idlegap.sources.settings.kinds import files_below, looks_like_logstash, may_set_a_timer, reader_for
 
 LARGEST_SETTINGS_FILE = 4 * 2**20
 Sections = list[tuple[str, Steps]]
@@ -171,6 +171,24 @@ class _Assembly:
             self.pipelines.append(_pipeline([section for file in pipelines for section in self.sections(file)]))
         for file in sorted(folder.glob("application*.*")):
             self.add(file)
+        self._add_from_below(folder)
+
+    def _add_from_below(self, folder: Path) -> None:
+        """A project keeps its settings in folders. A pipeline there is not Logstash's unless something names it."""
+        read_above = {station.who for station in self.stations}
+        for file in files_below(folder):
+            with noted_in(self.problems):
+                if file in self.inputs:
+                    continue
+                if file.name.startswith("application") and file.suffix in (".properties", ".yml", ".yaml"):
+                    self.add(file)
+                elif looks_like_logstash(text := read_text(file)) and file.suffix != ".py":
+                    self.passed_over.append(self.label(file))
+                elif may_set_a_timer(file, text):
+                    known = len(self.stations)
+                    self.add_timers(file)
+                    # A server's main file has named those of its files that are in force.
+                    self.stations[known:] = [own for own in self.stations[known:] if own.who not in read_above]
 
     def add(self, path: Path) -> Sections:
         """Takes in a folder or a file. The sections of a loose pipeline file are returned instead."""

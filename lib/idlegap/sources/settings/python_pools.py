@@ -24,21 +24,24 @@ def _address_only(url: str) -> str:
 
 
 class _Reader:
-    def __init__(self, module: Module, file: str) -> None:
-        self.module, self.file = module, file
+    def __init__(self, module: Module, file_of: dict[ast.AST, str]) -> None:
+        self.module, self.file_of = module, file_of
+
+    def _setting(self, value: str | None, node: ast.expr) -> Setting:
+        return Setting(value, self.file_of[node], node.lineno)
 
     def pool(self, stack: str, node: ast.expr, options: Options, url: str) -> Pool:
-        settings = {"url": Setting(_address_only(url), self.file, node.lineno)}
+        settings = {"url": self._setting(_address_only(url), node)}
         for row in settings_of(stack):
             if value := options.given.get(row.name):
-                settings[row.name.lower()] = Setting(self.module.constant(value), self.file, value.lineno)
+                settings[row.name.lower()] = self._setting(self.module.constant(value), value)
             elif options.may_have_more:
-                settings[row.name.lower()] = Setting(None, self.file, node.lineno)
+                settings[row.name.lower()] = self._setting(None, node)
         if last_name(options.given.get("poolclass", node)) == "NullPool":  # it keeps no connection
-            settings["pool_recycle"] = Setting("0", self.file, node.lineno)
+            settings["pool_recycle"] = self._setting("0", node)
         if stack == "Flask-SQLAlchemy" and protocol_of(url) == "mysql":
-            settings.setdefault("pool_recycle", Setting(str(FLASK_MYSQL_RECYCLE), self.file, node.lineno))
-        return Pool(Plugin("pool", self.file, node.lineno, settings), stack=stack)
+            settings.setdefault("pool_recycle", self._setting(str(FLASK_MYSQL_RECYCLE), node))
+        return Pool(Plugin("pool", self.file_of[self.module.tree], node.lineno, settings), stack=stack)
 
     def _named(self, name: str) -> list[ast.expr]:
         """The values that are assigned to this name, or given for it as a keyword or a key."""
@@ -54,18 +57,30 @@ class _Reader:
                 options = self.module.options(node)
                 url = self.module.url_in(node.args[0] if node.args else options.given.get("url"))
                 yield self.pool("SQLAlchemy", node, options, url)
+            elif isinstance(node, ast.Call) and last_name(node.func).endswith("engine_from_config"):
+                yield self.pool("SQLAlchemy", node, Options(self.module.options(node).given, may_have_more=True), "")
+
+    def _flask_pool(self, node: ast.expr, given: ast.expr | None, url: str, may_inherit: bool = False) -> Pool:
+        options = self.module.options(given, depth=1) if given else Options(may_have_more=may_inherit)
+        options.may_have_more |= self.module.is_changed_in_place("SQLALCHEMY_ENGINE_OPTIONS")
+        return self.pool("Flask-SQLAlchemy", given or node, options, url)
 
     def flask(self) -> Iterator[Pool]:
-        places = self._named("SQLALCHEMY_DATABASE_URI")
-        urls = [self.module.url_in(place) for place in places]
-        url = next((url for url in urls if protocol_of(url) != "sqlite"), "".join(urls[:1]))
+        """Each class of settings is an application of its own, and each bind an engine that inherits no option."""
+        module, uris = self.module, self._named("SQLALCHEMY_DATABASE_URI")
         given = [*self._named("SQLALCHEMY_ENGINE_OPTIONS"), *self._named("engine_options")]
-        for node in given:
-            options = self.module.options(node, depth=1)
-            options.may_have_more |= self.module.is_changed_in_place("SQLALCHEMY_ENGINE_OPTIONS")
-            yield self.pool("Flask-SQLAlchemy", node, options, url)
-        if places and not given:
-            yield self.pool("Flask-SQLAlchemy", places[0], Options(), url)
+        for_all = [node for node in given if module.class_of(node) is None]
+        used = set()
+        for uri in uris:
+            classes, is_whole = module.ancestry(module.class_of(uri))
+            inherited = [node for owner in classes for node in given if module.class_of(node) is owner][:1]
+            used |= {*inherited, *for_all}
+            applying: list[ast.expr | None] = [*(inherited or for_all)] or [None]
+            yield from (self._flask_pool(uri, node, module.url_in(uri), not is_whole) for node in applying)
+        yield from (self._flask_pool(node, node, "") for node in given if node not in used)
+        for binds in self._named("SQLALCHEMY_BINDS"):
+            for bind in map(module.resolved, module.options(binds, depth=1).given.values()):
+                yield self._flask_pool(bind, bind if isinstance(bind, ast.Dict) else None, module.url_in(bind))
 
     def _later_changes(self, alias: str | None) -> dict[str, ast.expr]:
         """Such as DATABASES["default"]["CONN_MAX_AGE"] = 60. One under a condition may or may not be made."""
@@ -90,7 +105,7 @@ class _Reader:
         pool = self.pool("Django", node, options, f"{engine}://{host}/{name}" if engine else module.url_in(node))
         own_pool = module.options(options.given["OPTIONS"], 1).given.get("pool") if "OPTIONS" in options.given else None
         if own_pool and module.constant(own_pool) != "False":  # its connections outlive the request
-            pool.plugin.settings["conn_max_age"] = Setting("None", self.file, own_pool.lineno)
+            pool.plugin.settings["conn_max_age"] = self._setting("None", own_pool)
         return pool
 
     def django(self) -> Iterator[Pool]:
@@ -109,18 +124,41 @@ class _Reader:
             elif call.func.attr == "update" and call.args and "DATABASES" in ast.dump(owner):
                 places[self.module.resolved(call.args[0])] = last_name(owner)
         yield from (self._django(node, alias) for node, alias in places.items())
+        # A file that is imported after them, and was not found, may replace them all.
+        imports = (
+            node
+            for node in ast.walk(self.module.tree)
+            if isinstance(node, ast.ImportFrom) and node.names[0].name == "*"
+        )
+        for last in list(places)[-1:]:
+            if any(self.file_of[node] == self.file_of[last] and node.lineno > last.lineno for node in imports):
+                yield self.pool("Django", last, Options(may_have_more=True), "")
         if not places and (later := self._later_changes(None)):  # the rest is in a file that this one imports
             yield self.pool("Django", next(iter(later.values())), Options(later, may_have_more=True), "")
 
 
-def read_python(files: Files, path: Path) -> list[Pool]:
+def _parsed(files: Files, path: Path, file_of: dict[ast.AST, str], depth: int = 0) -> ast.Module:
+    """With each `from neighbour import *` that is found replaced by that file's statements."""
     try:
         with warnings.catch_warnings(action="ignore"):  # of the file's own style
             tree = ast.parse(files.text(path))
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line = getattr(error, "lineno", None) or 1
         raise IdlegapError(f"{files.label(path)}, line {line}: this is not Python that can be read.") from None
-    reader = _Reader(Module(tree), files.label(path))
+    nodes = list(ast.walk(tree))
+    file_of |= dict.fromkeys(nodes, files.label(path))
+    for body in (node.body for node in nodes if isinstance(node, ast.Module | ast.Try | ast.If)):
+        for place, statement in reversed(list(enumerate(body))):
+            if isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
+                name = f"{(statement.module or '').rpartition('.')[2]}.py"
+                for neighbour in files.included(name, path, statement.lineno, depth, is_optional=True):
+                    body[place : place + 1] = _parsed(files, neighbour, file_of, depth + 1).body
+    return tree
+
+
+def read_python(files: Files, path: Path) -> list[Pool]:
+    file_of: dict[ast.AST, str] = {}
+    reader = _Reader(Module(_parsed(files, path, file_of)), file_of)
     pools = (*reader.engines(), *reader.flask(), *reader.django())
     return [pool for pool in pools if protocol_of(pool.plugin.get("url")) != "sqlite"]
 

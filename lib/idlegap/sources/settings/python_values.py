@@ -46,6 +46,20 @@ class Module:
             elif isinstance(target, ast.Subscript):
                 self._values[last_name(target.value)].append(None)
 
+    def class_of(self, node: ast.AST) -> ast.ClassDef | None:
+        classes = (owner for owner in ast.walk(self.tree) if isinstance(owner, ast.ClassDef))
+        return next((owner for owner in classes if any(inner is node for inner in ast.walk(owner))), None)
+
+    def ancestry(self, youngest: ast.ClassDef | None) -> tuple[list[ast.ClassDef], bool]:
+        """It and its bases, the nearest first, and whether they are all in this file."""
+        known = {node.name: node for node in ast.walk(self.tree) if isinstance(node, ast.ClassDef)}
+        classes = [youngest] if youngest else []
+        for own in classes:
+            classes += [
+                known[name] for name in map(last_name, own.bases) if name in known and known[name] not in classes
+            ]
+        return classes, all(last_name(base) in (*known, "object") for own in classes for base in own.bases)
+
     def is_changed_in_place(self, name: str) -> bool:
         return None in self._values[name]
 

@@ -1,0 +1,78 @@
+"""What every section of the page draws on, so that none can disagree with another."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime
+
+from idlegap.analysis.week.figures import LONGEST_DELAY
+from idlegap.analysis.week.public import public_name
+from idlegap.model.case import Case
+from idlegap.model.findings.experiments import Experiments
+from idlegap.model.findings.week import Damage, Entry, Findings, Fix, Origin, Week
+from idlegap.model.period import Period
+
+
+def is_of_a_service(case: Case, findings: Findings, entries: list[Entry]) -> bool:
+    """Whether nothing speaks of a search index, or of a copier that fills one."""
+    connections = [*(findings.diagnose.connections if findings.diagnose else ())]
+    connections += [entry.logs.verdict for entry in entries if entry.logs and entry.logs.verdict]
+    return not (
+        case.index.source
+        or case.pipeline.follow
+        or case.catalog.products
+        or (findings.review and findings.review.pipelines)
+        or any(connection.kind != "application" for connection in connections)
+        or any(entry.index for entry in entries)
+    )
+
+
+def known_by(period: Period, experiments: Experiments) -> Experiments:
+    """As with the index, a trial counts for a period until the next one has ended."""
+    last = period.end + min(period.end - period.start, LONGEST_DELAY)
+    return replace(experiments, drills=tuple(drill for drill in experiments.drills if drill.time < last))
+
+
+def _origin(damage: Damage, period: Period) -> Origin:
+    if damage.by_a_failure is None:
+        return "unknown"
+    if not damage.by_a_failure:
+        return "other"
+    if damage.since is None or damage.since in period:
+        return "this_period"
+    return "earlier" if damage.since < period.start else "later"
+
+
+def _names(week: Week) -> dict[str, str]:
+    """A product's name does not depend on when the index was read."""
+    audit, index, logs = week.findings.audit, week.entry.index, week.entry.logs
+    names = audit.healed | {product.row_key or product.key: product.name for product in audit.products} if audit else {}
+    names |= index.healed | {damage.key: damage.name for damage in index.damaged} if index else {}
+    return {hit.key: public_name(names.get(hit.key, "")) for hit in (logs.hits if logs else ()) if hit.key}
+
+
+def _failures_since(week: Week, moment: datetime) -> int:
+    times = {time for entry in (*week.earlier, week.entry) if entry.logs for time in entry.logs.failure_times}
+    return sum(time > moment for time in times)
+
+
+def _fix(week: Week) -> Fix:
+    proof, compared, logs = week.proof, week.findings.compare, week.entry.logs
+    if proof.status == "findings":
+        return "still_fails"
+    if compared and not compared.identical:
+        return "changes_the_rows"
+    if proof.after and not proof.gap:
+        # A fix that is tried on staging may reach production a little later.
+        if _failures_since(week, proof.after.time) and not week.lead.stopped_after:
+            return "failed_since"
+        is_comparison_open = "compare" in week.findings.failed or (compared and compared.status != "clear")
+        return "partly_compared" if is_comparison_open else "proved"
+    if week.lead.stopped_after and logs and logs.is_whole:
+        return "stopped"
+    return "nothing_to_fix" if week.nothing_failed else "not_tried"
+
+
+def with_story(week: Week) -> Week:
+    index = week.entry.index
+    origins = Counter(_origin(damage, week.entry.period) for damage in (index.damaged if index else ()))
+    return replace(week, damage_origins=dict(origins), names=_names(week), fix=_fix(week))

@@ -1,0 +1,114 @@
+"""The analysts' side of a report: its table of contents, the head of each page, and the saved trials."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from idlegap.display.blocks import Block, Grid, Heading, Link, Title, Verdict
+from idlegap.display.experiments import drill_summary, lab_summary, probe_summary
+from idlegap.display.language import _, own_words, period_words
+from idlegap.display.render import status_label
+from idlegap.model.findings.experiments import Experiments
+from idlegap.model.findings.status import Status
+from idlegap.model.period import Period
+
+INDEX_PAGE, TRIALS_PAGE = "index.html", "trials.html"
+
+
+@dataclass(frozen=True)
+class Headline:
+    check: str
+    notebook: str
+    text: str  # empty if the notebook gave no verdict
+    status: Status
+
+    @property
+    def words(self) -> str:
+        return self.text or _("This notebook could not be completed.")
+
+
+def _question(check: str) -> str:
+    return {
+        "diagnose": _("When does it fail, and why?"),
+        "audit": _("Which products are damaged?"),
+        "review": _("Who cuts each connection first?"),
+        "watermark": _("Which changes does the poller lose?"),
+        "compare": _("Do the old and the new query agree?"),
+        "weekly": _("The page for leadership"),
+        "trials": _("Drills, probes and the lab"),
+    }[check]
+
+
+def _subtitle(name: str, period: Period) -> str:
+    return " · ".join(filter(None, (own_words(name), period_words(period))))
+
+
+def _way_back(name: str, period: Period) -> list[Block]:
+    return [Link(_("← All the evidence"), INDEX_PAGE), _subtitle(name, period)]
+
+
+def opening(headline: Headline, name: str, period: Period) -> list[Block]:
+    return [*_way_back(name, period), Verdict(headline.words, headline.status)]
+
+
+def trials(experiments: Experiments, name: str, period: Period) -> list[Block]:
+    """The latest first."""
+    blocks: list[Block] = [*_way_back(name, period), Title(_question("trials"), _("All that the workspace has saved."))]
+    for drill in reversed(experiments.drills):
+        place = own_words(drill.environment) or _("environment not named")
+        blocks += [Heading(_("Drill, {time} ({place})", time=drill.time, place=place)), *drill_summary(drill)]
+    for probe in reversed(experiments.probes):
+        heading = _("Probe, {time} ({place})", time=probe.time, place=own_words(probe.connection) or probe.protocol)
+        blocks += [Heading(heading), *probe_summary(probe)]
+    for lab in experiments.labs[-1:]:
+        blocks += [Heading(_("The lab")), *lab_summary(lab)]
+    return blocks if any((experiments.drills, experiments.probes, experiments.labs)) else [*blocks, _("None.")]
+
+
+def _file_meanings() -> dict[str, str]:
+    return {
+        "failures.csv": _("Every failure in the logs"),
+        "rejected.csv": _("Documents that the index refused"),
+        "incidents.csv": _("What staff fixed by hand"),
+        "damage.csv": _("Products that are damaged or pending"),
+        "repair.sql": _("The repair plan, to read and then run"),
+        "repair-deletes.ndjson": _("The plan's deletes"),
+        "connections.csv": _("Every connection"),
+        "fix.patch": _("The changes to the settings"),
+        "differences.csv": _("Where the queries differ"),
+        "results.json": _("Every finding, for programs"),
+    }
+
+
+def index(
+    headlines: Sequence[Headline], claims: Sequence[Sequence[str]], files: Sequence[str], name: str, period: Period
+) -> list[Block]:
+    """Each claim is a sentence of the report, and the check that shows it."""
+    pages = {headline.check: f"{headline.notebook}.html" for headline in headlines} | {"trials": TRIALS_PAGE}
+    evidence = [(claim, Link(_question(check), pages[check])) for claim, check in claims if check in pages]
+    notebooks: list[Sequence[str | Link]] = [
+        (
+            Link(_question(headline.check), pages[headline.check]),
+            status_label(headline.status),
+            headline.words,
+            Link(".ipynb", f"{headline.notebook}.ipynb"),
+        )
+        for headline in headlines
+    ]
+    has_finished = bool(headlines[-1].text)  # results.json is written last, and marks a finished run
+    listed = [
+        (Link(file, file), meaning)
+        for file, meaning in _file_meanings().items()
+        if file in files or (file == "results.json" and has_finished)
+    ]
+    return [
+        Link(_("← The report"), "../report.html"),
+        Title(_("The evidence"), _subtitle(name, period)),
+        Verdict(headlines[-1].words, headlines[-1].status),
+        Heading(_("What the report says, and where it is shown")),
+        Grid((_("Claim"), _("Evidence")), evidence) if evidence else _("None."),
+        Heading(_("Notebooks")),
+        Grid((_("Question"), _("Status"), _("Verdict"), ""), notebooks),
+        Link(_question("trials"), TRIALS_PAGE),
+        Heading(_("Files")),
+        Grid((_("File"), _("What it holds")), listed) if listed else _("None."),
+    ]

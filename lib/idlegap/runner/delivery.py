@@ -1,0 +1,34 @@
+"""Sends the verdict and the page to the case's `[report] notify` addresses."""
+
+import logging
+from pathlib import Path
+
+from idlegap.model.case import Case
+from idlegap.model.errors import IdlegapError, noted_in
+from idlegap.model.secrets import remember
+from idlegap.sources.variables import filled_in
+
+
+def _send(address: str, title: str, text: str, page: Path | None) -> None:
+    import apprise  # loads a hundred services
+
+    logging.getLogger("apprise").disabled = True  # its messages quote the address
+    url = filled_in(address)
+    remember(url)
+    services = apprise.Apprise()
+    if not services.add(url):
+        raise IdlegapError("It is not a URL that Apprise knows.")
+    attached = str(page) if page and all(service.attachment_support for service in services) else None
+    if not services.notify(text, " ".join(title.split()), body_format=apprise.NotifyFormat.TEXT, attach=attached):
+        raise IdlegapError("The service did not take the message.")
+
+
+def deliver(case: Case, title: str, text: str, page: Path | None) -> list[str]:
+    """The problems. An address may be a secret in itself, so each is named by its place."""
+    problems = []
+    for number, address in enumerate(case.report.notify, 1):
+        own: list[str] = []
+        with noted_in(own):
+            _send(address, title, text, page)
+        problems += [f"The report was not sent to address {number} of [report] notify. {problem}" for problem in own]
+    return problems

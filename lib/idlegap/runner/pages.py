@@ -1,0 +1,44 @@
+"""Executed notebooks as offline pages."""
+
+from functools import cache
+from threading import Lock
+
+import nbformat
+from nbconvert import HTMLExporter
+from nbformat import NotebookNode
+
+from idlegap.api.result import View
+from idlegap.display.language import LOCALES
+from idlegap.display.render import TEMPLATES, stylesheet
+
+ANALYST_ONLY = "analyst"
+_exporting = Lock()
+
+
+@cache
+def _exporter(for_analysts: bool) -> HTMLExporter:
+    return HTMLExporter(template_name="page", extra_template_basedirs=[str(TEMPLATES)], exclude_input=not for_analysts)
+
+
+def _cell_of(view: View) -> NotebookNode:
+    output = nbformat.v4.new_output("display_data", {"text/html": view._repr_html_()})
+    cell: NotebookNode = nbformat.v4.new_code_cell(outputs=[output])
+    return cell
+
+
+def export(cells: list[NotebookNode], title: str, language: str, for_analysts: bool) -> str:
+    """Leadership's page has no code, no printed text, and no cell tagged `analyst`."""
+    cells = [cell for cell in cells if for_analysts or ANALYST_ONLY not in cell.metadata.get("tags", ())]
+    resources = {
+        "title": title,
+        "language": LOCALES[language].replace("_", "-"),
+        "stylesheet": stylesheet(),
+        "inline_style": f"<style>{stylesheet()}</style>",
+    }
+    with _exporting:
+        return str(_exporter(for_analysts).from_notebook_node(nbformat.v4.new_notebook(cells=cells), resources)[0])
+
+
+def page_of(view: View, title: str, cells: list[NotebookNode] | None = None) -> str:
+    """A view by itself, or above a notebook's cells."""
+    return export([_cell_of(view), *(cells or ())], title, view.case.language, for_analysts=cells is not None)
