@@ -7,6 +7,9 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 HOUR, DAY = 3600, 86400
+FRIDAY = 4
+VALIDATE_AFTER_SECONDS, MARGIN_SECONDS = 60, 60  # the settings that the fix brings
+BUSY_SECONDS = 600  # a pool grows only while all its connections were used this lately
 LOOKUP = "SELECT sku, price, stock FROM variants WHERE product_id = :id"
 
 
@@ -60,11 +63,14 @@ def local(shop: Shop, seconds: float) -> datetime:
 def _edit_times(shop: Shop, chance: random.Random) -> list[int]:
     times = []
     for day in range(shop.seconds // DAY + 1):
-        if shop.office_hours and local(shop, day * DAY + 12 * HOUR).weekday() > 4:
+        if shop.office_hours and local(shop, day * DAY + 12 * HOUR).weekday() > FRIDAY:
             continue
         opens, closes = (8 * HOUR, 18 * HOUR) if shop.office_hours else (0, DAY)
         bursts = [chance.uniform(opens, closes) for _ in range(round(shop.bursts_a_day * chance.uniform(0.6, 1.4)))]
-        for time in bursts + [opens + chance.uniform(0, 1.5 * HOUR)] * shop.office_hours:
+        early_burst = opens + chance.uniform(0, 1.5 * HOUR)  # drawn for every shop: each seed's run depends on it
+        if shop.office_hours:
+            bursts.append(early_burst)
+        for time in bursts:
             for _ in range(chance.randint(1, 4)):
                 times.append(int(day * DAY + time))
                 time += chance.expovariate(1 / 240)
@@ -93,6 +99,9 @@ class _Simulation:
     def is_fixed(self, time: float) -> bool:
         return self.shop.fixed_at is not None and time >= self.shop.fixed_at
 
+    def margin_seconds(self, time: float) -> int:
+        return MARGIN_SECONDS if self.is_fixed(time) else 0
+
     def is_dead(self, connection: _Connection, time: float) -> bool:
         shop = self.shop
         if shop.idle_limit and time - connection.used > shop.idle_limit:
@@ -110,8 +119,8 @@ class _Simulation:
                 )
             return True
         if shop.daily_cut is not None:
-            days = [(local(shop, one) - timedelta(seconds=shop.daily_cut)).date() for one in (connection.used, time)]
-            if days[0] != days[1]:
+            cut = timedelta(seconds=shop.daily_cut)
+            if (local(shop, connection.used) - cut).date() != (local(shop, time) - cut).date():
                 return True
         return bool(shop.age_limit and time - connection.opened > shop.age_limit)
 
@@ -122,9 +131,11 @@ class _Simulation:
             if (self.is_dead(connection, time) or stray) and not self.is_fixed(time):
                 self.fail(time + number / 100, key, number, connection)
                 continue
-            pool.append(self.connect(time) if time - connection.used > 60 and self.is_fixed(time) else connection)
-            pool[-1].used = time
-            while len(pool) < self.shop.pool and all(time - one.used < 600 for one in pool):  # a busy moment
+            if self.is_fixed(time) and time - connection.used > VALIDATE_AFTER_SECONDS:
+                connection = self.connect(time)
+            connection.used = time
+            pool.append(connection)
+            while len(pool) < self.shop.pool and all(time - pooled.used < BUSY_SECONDS for pooled in pool):
                 pool.append(self.connect(time))
 
     def fail(self, time: float, key: int, lookup: int, connection: _Connection) -> None:
@@ -146,7 +157,7 @@ class _Simulation:
         value = f"'{local(shop, watermark).astimezone(UTC):%Y-%m-%d %H:%M:%S}'"
         if shop.watermark == "number":
             value = str(int(watermark) + DAY)
-        margin = " AND updated_at < NOW() - INTERVAL 1 MINUTE" * self.is_fixed(time)
+        margin = " AND updated_at < NOW() - INTERVAL 1 MINUTE" if self.is_fixed(time) else ""
         statements = [
             f"SELECT id, name, updated_at FROM {table} WHERE updated_at > {value}{margin} ORDER BY updated_at"
         ]
@@ -161,7 +172,10 @@ class _Simulation:
         shop, chance = self.shop, self.chance
         self.run.edits = [(time, chance.choice(shop.products)) for time in _edit_times(shop, chance)]
         waiting, watermark, other_watermark = deque(self.run.edits), -HOUR, -HOUR
-        restarts = deque(sorted([0, *shop.restarts, *([shop.fixed_at] if shop.fixed_at else [])]))
+        starts = [0, *shop.restarts]
+        if shop.fixed_at:
+            starts.append(shop.fixed_at)
+        restarts = deque(sorted(starts))
         for tick in range(0, shop.seconds, shop.poll):
             while restarts and restarts[0] <= tick:
                 restarts.popleft()
@@ -170,8 +184,9 @@ class _Simulation:
             self.poll(time, "products", tick - shop.poll if shop.watermark == "clock" else watermark)
             if shop.other_input:
                 self.poll(time + 0.2, "reviews", other_watermark)
-                other_watermark = tick - 5 if chance.random() < 0.01 else other_watermark
-            while waiting and waiting[0][0] <= tick - 60 * self.is_fixed(time):
+                if chance.random() < 0.01:
+                    other_watermark = tick - 5
+            while waiting and waiting[0][0] <= tick - self.margin_seconds(time):
                 watermark, key = waiting.popleft()
                 time += 0.04
                 self.look_up(time, key)

@@ -80,9 +80,9 @@ class Copier:
     def poll(self) -> None:
         self._look_after_connection()
         options, started = self.options, _now()
-        margin = (
-            f" AND updated_at < NOW(6) - INTERVAL {options.margin_seconds} SECOND" if options.margin_seconds else ""
-        )
+        margin = ""
+        if options.margin_seconds:
+            margin = f" AND updated_at < NOW(6) - INTERVAL {options.margin_seconds} SECOND"
         after = self.watermark.isoformat(" ", "microseconds")
         sql = f"SELECT id, name, updated_at FROM products WHERE updated_at > '{after}'{margin} ORDER BY updated_at"
         with self.poller() as connection, connection.cursor(DictCursor) as cursor:
@@ -106,7 +106,8 @@ class Copier:
 
     def _validate(self) -> None:
         try:
-            (self.connection or self._open()).query("SELECT NULL")
+            connection = self.connection or self._open()
+            connection.query("SELECT NULL")
             self.used = time.monotonic()
         except pymysql.MySQLError:
             self._open()
@@ -118,8 +119,10 @@ class Copier:
             variants = self._look_up(row["id"])
             self.cache[row["id"]] = time.monotonic(), variants
         event["variants"] = variants or [{}]
-        if not variants:
-            event["tags"] = [FAILURE_TAG] * (variants is None) + [DEFAULTS_TAG]
+        if variants is None:
+            event["tags"] = [FAILURE_TAG, DEFAULTS_TAG]
+        elif not variants:
+            event["tags"] = [DEFAULTS_TAG]
         self.events.append(event)
         if not (self.options.guard and variants is None):
             self.write(event)

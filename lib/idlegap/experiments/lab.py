@@ -47,13 +47,16 @@ def run_lab(out: Path | None) -> Lab:
             bar.update()
             observed = {"first_edit": first, "open_connection": scenarios.open_connection(server)}
             bar.update()
-            for name, running in {one.__name__: pool.submit(one, server) for one in _SIDE_BY_SIDE}.items():
-                observed[name] = running.result()
+            running = {scenario.__name__: pool.submit(scenario, server) for scenario in _SIDE_BY_SIDE}
+            for name, future in running.items():
+                observed[name] = future.result()
                 bar.update()
             version = server.run("SELECT VERSION()")[0][0].partition("-")[0]
     except pymysql.MySQLError as error:
         raise IdlegapError(f"The lab lost its private server: {error.args[-1]}.") from None
-    results = tuple(Scenario(name, one, observed[name], one == observed[name]) for name, one in EXPECTED.items())
+    results = tuple(
+        Scenario(name, expected, observed[name], expected == observed[name]) for name, expected in EXPECTED.items()
+    )
     return Lab(
         datetime.now(UTC), version, WAIT_TIMEOUT, round(time.monotonic() - started, 1), results, before_fix, after_fix
     )

@@ -8,6 +8,8 @@ import time
 from contextlib import suppress
 from typing import Literal, Self
 
+WAKE_SECONDS = 0.05  # how soon a waiting thread sees that the proxy has closed
+
 
 class Proxy:
     """After `idle_seconds` it answers the client's next packet with a reset, or swallows everything."""
@@ -31,8 +33,9 @@ class Proxy:
 
     def _accept(self) -> None:
         while not self.closed.is_set():
-            if select.select([self.listener], [], [], 0.05)[0]:
-                self.threads.append(threading.Thread(target=self._relay, args=self.listener.accept()[:1], daemon=True))
+            if select.select([self.listener], [], [], WAKE_SECONDS)[0]:
+                client, _ = self.listener.accept()
+                self.threads.append(threading.Thread(target=self._relay, args=(client,), daemon=True))
                 self.threads[-1].start()
 
     def _relay(self, client: socket.socket) -> None:
@@ -40,7 +43,9 @@ class Proxy:
             last_traffic = time.monotonic()
             while not self.closed.is_set():
                 forgotten = time.monotonic() - last_traffic > self.idle_seconds
-                for end in select.select([client] if forgotten else [client, server], [], [], 0.05)[0]:
+                watched = [client] if forgotten else [client, server]
+                readable, _, _ = select.select(watched, [], [], WAKE_SECONDS)
+                for end in readable:
                     if not (data := end.recv(65536)):
                         return
                     if not forgotten:

@@ -54,7 +54,7 @@ EXPECTED: dict[str, Observed] = {
 def _together(trials: dict[str, Callable[[], Any]]) -> Observed:
     with ThreadPoolExecutor(len(trials)) as pool:
         running = {name: pool.submit(trial) for name, trial in trials.items()}
-    return {name: one.result() for name, one in running.items()}
+    return {name: future.result() for name, future in running.items()}
 
 
 def _yes(holds: object) -> str:
@@ -95,13 +95,13 @@ def _morning(server: PrivateServer, options: Options, via_port: int | None = Non
 
 
 def remedies(server: PrivateServer) -> Observed:
-    options = {
+    trials = {
         "none": Options(),
         "validation": Options(validate_after=1),
         "renewal": Options(renew_after=1),
         "keep-alive": Options(keep_alive_every=1),
     }
-    return _together({name: partial(_morning, server, one) for name, one in options.items()})
+    return _together({name: partial(_morning, server, options) for name, options in trials.items()})
 
 
 def network_cut(server: PrivateServer) -> Observed:
@@ -109,8 +109,8 @@ def network_cut(server: PrivateServer) -> Observed:
         thresholds = {"threshold above the cut": 60, "threshold below the cut": 1}
         return _together(
             {
-                name: partial(_morning, server, Options(validate_after=one), proxy.port)
-                for name, one in thresholds.items()
+                name: partial(_morning, server, Options(validate_after=seconds), proxy.port)
+                for name, seconds in thresholds.items()
             }
         )
 
@@ -189,16 +189,14 @@ def binlog(server: PrivateServer) -> Observed:
         shop.run(shop.rename(2), shop.rename(2), f"DELETE FROM products WHERE id = {WITHOUT_VARIANTS}")
         shop.copier.poll()
         changes = read_binlog(Address.parse(server.url(shop.database)), "products", Case(timezone="UTC"))[0].to_dicts()
-    slow = [
-        one for one in changes if one["key"] == "1" and one["changed"] > since and one["committed"] > one["changed"] + 1
-    ]
+    edits_of_first = [change for change in changes if change["key"] == "1" and change["changed"] > since]
+    slow = [change for change in edits_of_first if change["committed"] > change["changed"] + 1]
+    quick_changes = [change for change in changes if change["key"] == "2" and change["changed"] >= quick]
     return {
         "slow commit, polled": polled,
         "slow commit, in the binary log": _yes(slow),
         "two quick changes, polled": str(len(shop.copier.events) - seen),
-        "two quick changes, in the binary log": str(
-            sum(one["key"] == "2" and one["changed"] >= quick for one in changes)
-        ),
+        "two quick changes, in the binary log": str(len(quick_changes)),
         "deleted product, in the index": _yes(WITHOUT_VARIANTS in shop.documents),
-        "delete, in the binary log": _yes(any(one["deleted"] for one in changes)),
+        "delete, in the binary log": _yes(any(change["deleted"] for change in changes)),
     }

@@ -36,7 +36,8 @@ def create_shop(server: PrivateServer) -> str:
 
 def as_dump(documents: dict[int, Document]) -> str:
     return "".join(
-        json.dumps({"_index": "products", "_id": str(key), "_source": one}) + "\n" for key, one in documents.items()
+        json.dumps({"_index": "products", "_id": str(key), "_source": document}) + "\n"
+        for key, document in documents.items()
     )
 
 
@@ -98,7 +99,8 @@ class Shop:
         document = self.documents[key]
         if document["name"] != name:
             return "absent"
-        return "complete" if len([one for one in document["variants"] if one]) == variants else "broken"
+        indexed = [variant for variant in document["variants"] if variant]
+        return "complete" if len(indexed) == variants else "broken"
 
     def keep_evidence(self, folder: Path) -> None:
         files = {

@@ -42,7 +42,8 @@ def expand(pattern: str, folder: Path) -> list[Path]:
     literal = folder / Path(pattern).expanduser()
     names = glob.iglob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
     found: list[Path] = []
-    for path in [literal] if literal.exists() else sorted(folder / name for name in names):
+    paths = [literal] if literal.exists() else sorted(folder / name for name in names)
+    for path in paths:
         if path.is_dir():
             inside = (file for file in path.rglob("*") if file.is_file())
             found += sorted(file for file in inside if not _OF_A_TOOL.search(file.relative_to(path).as_posix()))
@@ -59,7 +60,7 @@ def read_text(path: Path) -> str:
     encodings = ["utf_8", "cp1252", "utf_16"]
     guesses = from_bytes(data, cp_isolation=encodings, threshold=1, preemptive_behaviour=False)
     # Bytes that are valid UTF-8 are UTF-8, however odd the text looks.
-    guess = next((one for one in guesses if "utf_8" in one.could_be_from_charset), guesses.best())
+    guess = next((guess for guess in guesses if "utf_8" in guess.could_be_from_charset), guesses.best())
     if guess is None or "\0" in str(guess):
         raise IdlegapError(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252.")
     return str(guess).removeprefix("\ufeff")

@@ -22,16 +22,21 @@ _LANGUAGES = ("en", "pt", "es")
 def plain(text: str) -> str:
     """Lower case, without accents or odd spaces."""
     letters = unicodedata.normalize("NFKD", text.lower())
-    return " ".join("".join(one for one in letters if unicodedata.category(one) not in ("Mn", "Cf")).split())
+    bare = "".join(letter for letter in letters if unicodedata.category(letter) not in ("Mn", "Cf"))
+    return " ".join(bare.split())
 
 
 @cache
 def _parser() -> parser.parser:
     def names(month: int) -> tuple[str, ...]:
-        forms = (get_month_names(width, locale=one)[month] for one in _LANGUAGES for width in ("wide", "abbreviated"))
+        forms = (
+            get_month_names(width, locale=language)[month]
+            for language in _LANGUAGES
+            for width in ("wide", "abbreviated")
+        )
         return tuple(plain(form).rstrip(".") for form in forms)
 
-    days = {plain(name) for one in _LANGUAGES for name in get_day_names("wide", locale=one).values()}
+    days = {plain(name) for language in _LANGUAGES for name in get_day_names("wide", locale=language).values()}
     filler = {word for day in days for word in day.split("-")} | {"de", "del", "as", "las", "la", "hs", "hrs"}
 
     class Words(parser.parserinfo):
@@ -43,13 +48,14 @@ def _parser() -> parser.parser:
 
 def day_comes_first(texts: Sequence[str], order: DateOrder | None, place: str) -> bool:
     dates = [found for text in texts if (found := NUMERIC_DATE.search(text))]
-    day_first, month_first = (next((one[0] for one in dates if int(one[side]) > 12), None) for side in (1, 2))
+    day_first = next((date[0] for date in dates if int(date[1]) > 12), None)
+    month_first = next((date[0] for date in dates if int(date[2]) > 12), None)
     if day_first and month_first:
         raise IdlegapError(f"{place}: {day_first} puts the day first and {month_first} the month. Write them one way.")
-    contrary = month_first if order == "dmy" else day_first if order == "mdy" else None
-    if contrary:
+    contrary = month_first if order == "dmy" else day_first
+    if order and contrary:
         raise IdlegapError(f"{place}: {contrary} is not in the order {order}, which --date-order or date_order gives.")
-    unclear = next((one[0] for one in dates if int(one[1]) != int(one[2])), None)
+    unclear = next((date[0] for date in dates if int(date[1]) != int(date[2])), None)
     if unclear and not (order or day_first or month_first):
         raise IdlegapError(
             f"{place}: no date tells the day from the month ({unclear}). "
@@ -64,9 +70,11 @@ def parse_moment(text: str, day_first: bool, place: str) -> tuple[datetime, bool
     if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # a spreadsheet's count of days
         return _EXCEL_EPOCH + timedelta(seconds=round(float(text) * 86400)), "." in text
     if re.fullmatch(r"1\d{9}(\d{3}|\.\d+)?", text):
-        return datetime.fromtimestamp(float(text) / (1000 if text.isdigit() and len(text) == 13 else 1), UTC), True
+        is_milliseconds = text.isdigit() and len(text) == 13
+        seconds = float(text) / 1000 if is_milliseconds else float(text)
+        return datetime.fromtimestamp(seconds, UTC), True
     try:
-        return datetime.fromisoformat(text), len(text) > 10
+        return datetime.fromisoformat(text), len(text) > len("2026-11-03")
     except ValueError:
         pass
     words = re.sub(r"\b([ap])\. ?m\b\.?", r"\1m", plain(text))
@@ -77,15 +85,15 @@ def parse_moment(text: str, day_first: bool, place: str) -> tuple[datetime, bool
     day_first = day_first and not re.match(r"\d{4}", words)
     try:
         # Parsed against two defaults, whatever the text leaves out shows as a difference.
-        one, other = (
+        moment, other = (
             _parser().parse(words, default, dayfirst=day_first, tzinfos=_offset)
             for default in (datetime(2004, 1, 1), datetime(2008, 3, 3, 1))
         )
     except (ValueError, OverflowError):
         raise IdlegapError(f"{place}: '{text[:60]}' is not a date and time. Write it as 2026-11-03 08:15.") from None
-    if one.date() != other.date():
+    if moment.date() != other.date():
         raise IdlegapError(f"{place}: '{text[:60]}' lacks a day, a month or a year. Write it as 2026-11-03 08:15.")
-    return one, one.hour == other.hour
+    return moment, moment.hour == other.hour
 
 
 def _offset(name: str | None, seconds: int | None) -> int | None:

@@ -80,6 +80,11 @@ def _clock_text(text: str) -> str:
     return f"{text}:00" if re.fullmatch(r"\d\d?", text) else text
 
 
+def _note(row: dict[str, str | None], column: str | None) -> str:
+    text = row.get(column) if column else None
+    return redact((text or "").strip())
+
+
 def read_incidents(table: Table, case: Case) -> list[Incident]:
     stamps, others = stamps_of(table)
     action = _heading(others, _ACTION)
@@ -90,8 +95,8 @@ def read_incidents(table: Table, case: Case) -> list[Incident]:
     incidents = []
     for number, (stamp, row) in enumerate(zip(stamps, table.frame.iter_rows(named=True), strict=True), 1):
         moment, has_time = parse_moment(stamp, day_first, f"{table.name}, entry {number}")
-        notes = (redact((row.get(name or "") or "").strip()) for name in (what, action))
-        incidents.append(Incident(in_zone(moment, zone).astimezone(case.zone), next(notes), next(notes), has_time))
+        moment = in_zone(moment, zone).astimezone(case.zone)
+        incidents.append(Incident(moment, _note(row, what), _note(row, action), has_time))
     return incidents
 
 
@@ -158,7 +163,7 @@ def read_changes(table: Table, case: Case) -> pl.DataFrame:
         name: seconds_of(table.frame[column], case.database_zone, case.date_order, table.name)
         for name, column in (("changed", changed), ("committed", committed))
     }
-    if any(one.null_count() for one in times.values()) or table.frame.is_empty():
+    if any(seconds.null_count() for seconds in times.values()) or table.frame.is_empty():
         raise IdlegapError(f"{table.name}: it lists no changes, or one lacks its change or commit time.")
     keys = table.frame[key] if key else pl.int_range(len(table.frame), eager=True).cast(pl.String)
     return pl.DataFrame({"key": keys, **times}).with_columns(deleted=False)

@@ -33,7 +33,7 @@ class _Run:
         self.started = time.monotonic()
         self.steps: list[Step] = []
         self.edits: list[Edit] = []
-        self.fields = [one.field for one in self.case.catalog.all_lookups] or [self.case.catalog.field]
+        self.fields = [lookup.field for lookup in self.case.catalog.all_lookups] or [self.case.catalog.field]
 
     def document(self) -> Any:
         plan = self.plan
@@ -52,14 +52,12 @@ class _Run:
         """Changes if any other product is edited. The table counts too, since a guard hides edits from the index."""
         documents = read_documents(self.plan.index, self.case).frame.filter(pl.col("id") != self.plan.key)
         with Queries(self.case, self.plan.server) as queries:
-            tables = [queries.table(one) for one in self.case.catalog.products if is_statement(one)]
+            tables = [queries.table(source) for source in self.case.catalog.products if is_statement(source)]
         key = self.case.catalog.key
-        rows = (
-            [one.frame.filter(pl.col(one.column(key, "key")) != self.plan.key) for one in tables]
-            if not self.case.catalog.document_id
-            else []
-        )
-        return [frame.hash_rows().sum() for frame in (documents, *rows)]
+        frames = [documents]
+        if not self.case.catalog.document_id:
+            frames += [table.frame.filter(pl.col(table.column(key, "key")) != self.plan.key) for table in tables]
+        return [frame.hash_rows().sum() for frame in frames]
 
     def _note(self, what: Any) -> None:
         self.steps.append(Step(round(time.monotonic() - self.started, 2), what))
@@ -140,7 +138,13 @@ def run_drill(plan: Plan) -> Drill:
         "nothing_arrived": first == second == "absent",
     }
     void = next((name for name, holds in faults.items() if holds), None)
-    outcome: Outcome = "void" if void else "passed" if first == second == "complete" else "failed"
+    outcome: Outcome
+    if void:
+        outcome = "void"
+    elif first == second == "complete":
+        outcome = "passed"
+    else:
+        outcome = "failed"
     return Drill(
         time=started,
         environment=plan.case.environment,

@@ -11,9 +11,12 @@ from idlegap.model.observations import Evidence, Kind
 from idlegap.model.polls import Statement, statements
 from idlegap.model.times import ALWAYS, NO_SPANS, NO_TIMES, Flags, Times, overlaps, thinned, typical_step
 
-HOLE_PERIODS = 2.5
+HOLE_PERIODS = 2.5  # one missed poll is no hole, and two are
 MOST_READINGS = 9  # each costs a fit
 CLOCK_RUN = 8  # polls in a row whose watermark follows the clock
+CLOCK_SLACK_SECONDS = 2  # a watermark may have only whole seconds
+CLOCK_SHARE = 0.7  # of moves that keep step, if every poll moved the watermark; a late poll spoils some
+FEWEST_POLLS = 3  # a statement with fewer, and with no watermark, may be a load that runs once
 
 
 @dataclass(frozen=True)
@@ -32,21 +35,23 @@ class Activity:
         periods = [period for statement in self.statements if (period := typical_step(statement.times))]
         self.period = min(periods, default=0.0)
         self.same_moment = min(1.0, self.period / 4) if self.period else 1.0
-        self.polls = thinned(np.concatenate([NO_TIMES, *(one.times for one in self.statements)]), self.same_moment)
+        poll_times = np.concatenate([NO_TIMES, *(statement.times for statement in self.statements)])
+        self.polls = thinned(poll_times, self.same_moment)
         self.restarts = restarts
         self.lookups = rows.filter(pl.col("kind") == Kind.LOOKUPS)
         self.until = until
-        self.covered = self._covered() if self.period else NO_SPANS
-        self.holes = (
-            np.concatenate([[-np.inf], self.covered.ravel(), [np.inf]]).reshape(-1, 2) if self.period else NO_SPANS
-        )
+        self.covered, self.holes = NO_SPANS, NO_SPANS
+        if self.period:
+            self.covered = self._covered()
+            self.holes = np.concatenate([[-np.inf], self.covered.ravel(), [np.inf]]).reshape(-1, 2)
 
     def _covered(self) -> Times:
         """Spans of steady polling. A hole is judged against the pace on either side, since schedules change."""
         steps = np.diff(self.polls)
         padded = np.pad(steps, 4, constant_values=np.inf if len(steps) < 9 else self.period)
         pace = np.maximum.reduce([padded[shift : len(padded) - 3 + shift] for shift in range(4)])
-        usual = np.maximum(np.minimum(pace[: len(steps)], pace[5:]), self.period)
+        pace_before, pace_after = pace[: len(steps)], pace[5:]  # the longest of the four steps on that side
+        usual = np.maximum(np.minimum(pace_before, pace_after), self.period)
         breaks = np.flatnonzero(steps > HOLE_PERIODS * usual + 0.5)
         starts, ends = self.polls[np.append(0, breaks + 1)], self.polls[np.append(breaks, len(steps))]
         # A client that has just started has used nothing yet.
@@ -85,7 +90,7 @@ class Activity:
 
     def _of_statement(self, statement: Statement) -> Uses:
         times, marks = statement.times, statement.watermarks
-        if len(times) < 3 and np.isnan(marks).all():
+        if len(times) < FEWEST_POLLS and np.isnan(marks).all():
             return Uses(NO_TIMES, NO_SPANS, ())
         if np.isnan(marks).all() and re.search(r"(?i)\b(?:where|call|exec|execute)\b", statement.text):
             return Uses(NO_TIMES, np.array([[times[0] - 3 * self.period, times[-1] + self.period]]), ())
@@ -95,13 +100,12 @@ class Activity:
         moved = (moves != 0) & ~np.isnan(moves)
         if len(moves) and moves[-1] < 0:
             moved[-1] = False  # a cut last line
-        in_step = (np.abs(moves - steps) < 2) | (np.abs(moves - np.append(steps[:1], steps[:-1])) < 2)
-        clock = moved if len(moved) > 1 and moved.all() and in_step.mean() > 0.7 else _long_runs(moved & in_step)
+        clock = _follows_the_clock(steps, moves, moved)
         edges = np.flatnonzero(np.diff(clock, prepend=False, append=False)).reshape(-1, 2)
         blind = times[edges]
         if len(edges):
             blind[:, 0] = np.where(edges[:, 0] == 0, blind[:, 0] - 3 * self.period, blind[:, 0])
-            blind[:, 1] += self.period * (edges[:, 1] == len(moves))
+            blind[edges[:, 1] == len(moves), 1] += self.period
         # With >=, the newest row is sent again at every poll.
         resends = ">= '?" in statement.text.replace(">='", ">= '") and " > " not in statement.text
         ran = (moved | resends) & ~clock & ~overlaps(times[:-1], times[1:], self.holes)
@@ -112,7 +116,8 @@ class Activity:
         times, blind, sources = uses.times, uses.blind, uses.sources
         if len(lines):
             times, sources = np.append(times, lines), (*sources, "lines")
-            blind = _outside(blind, lines[0], max(lines[-1], *self.polls[-1:]) if len(self.polls) else np.inf)
+            logged_until = max(lines[-1], self.polls[-1]) if len(self.polls) else np.inf
+            blind = _outside(blind, lines[0], logged_until)
         if len(edits) and len(blind):
             seen = np.append(self.polls, np.inf)[np.searchsorted(self.polls, edits)] if self.period else edits
             seen = seen[np.isfinite(seen) & ~overlaps(edits, edits, self.holes[:1])]
@@ -143,6 +148,15 @@ def _together(inputs: list[Uses]) -> Uses:
         np.concatenate([uses.blind for uses in inputs]) if inputs else ALWAYS,
         tuple(dict.fromkeys(source for uses in inputs for source in uses.sources)),
     )
+
+
+def _follows_the_clock(steps: Times, moves: Times, moved: Flags) -> Flags:
+    """Which moves of a watermark only keep step with the polls, and so say nothing of rows."""
+    previous_steps = np.append(steps[:1], steps[:-1])
+    in_step = (np.abs(moves - steps) < CLOCK_SLACK_SECONDS) | (np.abs(moves - previous_steps) < CLOCK_SLACK_SECONDS)
+    if len(moved) > 1 and moved.all() and in_step.mean() > CLOCK_SHARE:
+        return moved
+    return _long_runs(moved & in_step)
 
 
 def _long_runs(flags: Flags) -> Flags:

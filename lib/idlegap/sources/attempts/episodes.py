@@ -12,9 +12,12 @@ from idlegap.model.observations import Kind
 from idlegap.model.times import overlaps
 from idlegap.sources.logs.wordings import template_of
 
-LAYER_SECONDS = 1.0
-CACHE_SECONDS = 5.0
+LAYER_SECONDS = 1.0  # the layers of one program log a failure within this time
+CACHE_SECONDS = 5.0  # how long jdbc_streaming keeps a result by default, even a failed one
 UNKNOWN_LAYER_SECONDS = 2.0
+MOST_COMPARED = 50  # recent episodes that a row may echo, so that a burst of errors stays quick to read
+IN_USE_SECONDS = 5  # a connection that was idle for less was hardly closed for idleness
+HANG_SECONDS = 60  # an event is stamped when it is polled, and its lookup may then hang until a socket timeout
 _CLIENT_KINDS = (
     *(Kind.DEAD, Kind.FAILED, Kind.CLOSE_NOTICE, Kind.RECOVERED),
     *(Kind.LOOK_ALIKE, Kind.OVERSIZED, Kind.ERROR, Kind.VAGUE),
@@ -94,8 +97,8 @@ def find_episodes(table: pl.DataFrame) -> tuple[list[Episode], dict[str, str]]:
     recent: dict[tuple[str, str | None], list[Episode]] = defaultdict(list)
     for row in _rows(table, *_CLIENT_KINDS):
         near = recent[row.client, row.pipeline]
-        near[:] = [one for one in near[-50:] if row.time - one.time <= LAYER_SECONDS]
-        earlier = next((one for one in near if _is_echo(row, one)), None)
+        near[:] = [episode for episode in near[-MOST_COMPARED:] if row.time - episode.time <= LAYER_SECONDS]
+        earlier = next((episode for episode in near if _is_echo(row, episode)), None)
         if earlier:
             _absorb(earlier, row)
         else:
@@ -135,47 +138,50 @@ def _absorb(episode: Episode, row: Episode) -> None:
 def _overrule_notices(episodes: list[Episode]) -> list[Episode]:
     """Node reports the close when it happens, and again when an operation meets it."""
     kept, met = [], set()
-    for one in reversed(episodes):
-        if one.kind != Kind.CLOSE_NOTICE or one.client not in met:
-            kept.append(one)
-        if one.signature == "closed state":
-            met.add(one.client)
-        elif one.kind == Kind.CLOSE_NOTICE:
-            met.discard(one.client)
+    for episode in reversed(episodes):
+        if episode.kind != Kind.CLOSE_NOTICE or episode.client not in met:
+            kept.append(episode)
+        if episode.signature == "closed state":
+            met.add(episode.client)
+        elif episode.kind == Kind.CLOSE_NOTICE:
+            met.discard(episode.client)
     return kept[::-1]
 
 
 def _overrule_oversized(episodes: list[Episode]) -> list[Episode]:
     """To the client, a packet that the server refused looks just like a dead connection."""
-    dead = [one for one in episodes if one.kind == Kind.DEAD and (one.stated_idle or 0) < 5]
-    times = [one.time for one in dead]
+    dead = [
+        episode for episode in episodes if episode.kind == Kind.DEAD and (episode.stated_idle or 0) < IN_USE_SECONDS
+    ]
+    times = [episode.time for episode in dead]
     overruled: set[int] = set()
-    for packet in (one for one in episodes if one.kind == Kind.OVERSIZED):
-        for one in dead[bisect_left(times, packet.time - 1) : bisect_left(times, packet.time + 2)]:
-            ids = {one.connection_id, packet.connection_id} - {None}
-            if len(ids) < 2 and id(one) not in overruled:
-                overruled.add(id(one))
+    for packet in (episode for episode in episodes if episode.kind == Kind.OVERSIZED):
+        for episode in dead[bisect_left(times, packet.time - 1) : bisect_left(times, packet.time + 2)]:
+            ids = {episode.connection_id, packet.connection_id} - {None}
+            if len(ids) < 2 and id(episode) not in overruled:
+                overruled.add(id(episode))
                 break
-    return [one for one in episodes if id(one) not in overruled]
+    return [episode for episode in episodes if id(episode) not in overruled]
 
 
 def _attach_events(episodes: list[Episode], events: list[Episode]) -> dict[str, str]:
     """A tagged event belongs to the warning for its key. Further ones within the cache's life are repeats."""
-    warnings = sorted(
-        (one for one in episodes if one.plugin != "input" and (one.pipeline or one.plugin)), key=lambda one: one.time
-    )
-    times = [one.time for one in warnings]
+    warnings = [episode for episode in episodes if episode.plugin != "input" and (episode.pipeline or episode.plugin)]
+    warnings.sort(key=lambda warning: warning.time)
+    times = [warning.time for warning in warnings]
     aliases: dict[str, str] = {}
     unmatched: dict[tuple[str, str | None], Episode] = {}
     for event in events:
-        # An event is stamped when it is polled, and its lookup may then hang until a socket timeout.
-        near = warnings[bisect_left(times, event.time - CACHE_SECONDS - 0.5) : bisect_left(times, event.time + 60)]
-        same_key = [one for one in near if one.key == event.key and one.key is not None]
+        earliest, latest = event.time - CACHE_SECONDS - 0.5, event.time + HANG_SECONDS
+        near = warnings[bisect_left(times, earliest) : bisect_left(times, latest)]
+        same_key = [warning for warning in near if warning.key == event.key and warning.key is not None]
         # The lookup's parameter need not be the product's key.
-        unclaimed = [one for one in near if not one.events and abs(one.time - event.time) <= CACHE_SECONDS]
+        unclaimed = [
+            warning for warning in near if not warning.events and abs(warning.time - event.time) <= CACHE_SECONDS
+        ]
         earlier = unmatched.get((event.client, event.key))
         if same_key or unclaimed:
-            owner = min(same_key or unclaimed, key=lambda one: abs(one.time - event.time))
+            owner = min(same_key or unclaimed, key=lambda warning: abs(warning.time - event.time))
             owner.events += 1
             if event.key not in (None, owner.key):
                 owner.key, owner.parameter = event.key, None

@@ -10,9 +10,9 @@ from idlegap.model.times import NO_TIMES, ZONE_SHIFTS, Flags, Positions, Times
 SAME_REQUEST_SECONDS = 2.0  # an access log has whole seconds, and is written just after the error
 LINED_UP_SHARE = 0.5  # of the failures in the log that has fewer
 DECOY_SECONDS = (-1013, -211, -47, 43, 199, 997)  # shifts that show how many line up by chance
-TIMES_CHANCE = 2
-FEWEST_FOR_A_ZONE = 3
-MOST_SAMPLED = 2000
+TIMES_CHANCE = 2  # in busy logs many line up under any shift, so the true one must do clearly better
+FEWEST_FOR_A_ZONE = 3  # fewer failures line up under some shift by chance
+MOST_SAMPLED = 2000  # failures; each is searched for under every shift
 
 
 def nearest(moments: Times, times: Times) -> Positions:
@@ -40,7 +40,8 @@ def shift_that_lines_up(failed: Times, errors: Times) -> float | None:
         by_chance = np.mean([matches(shift + decoy) for decoy in DECOY_SECONDS])
         moved = fewer + direction * shift
         overlapping = ((moved >= more[0] - SAME_REQUEST_SECONDS) & (moved <= more[-1] + SAME_REQUEST_SECONDS)).sum()
-        return bool(matches(shift) >= max(1, LINED_UP_SHARE * overlapping, min(TIMES_CHANCE * by_chance, len(fewer))))
+        beyond_chance = min(TIMES_CHANCE * by_chance, len(fewer))
+        return bool(matches(shift) >= max(1, LINED_UP_SHARE * overlapping, beyond_chance))
 
     if lines_up(0):
         return 0
@@ -67,16 +68,18 @@ def grouped(failed: Mapping[str, Times], errors: Mapping[str, Times], named: Map
     log's errors. `named` gives the service of each log that the case names."""
     groups: dict[str, Group] = {}
     for client in failed:
-        candidates = (
-            [groups[named[client]]] if named.get(client) in groups else [] if client in named else groups.values()
-        )
+        candidates = list(groups.values())
+        if client in named:
+            candidates = [group for group in candidates if group.name == named[client]]
         if same := next((group for group in candidates if _repeats(client, group, failed)), None):
             same.other_logs[client] = 0
         else:
             name = named.get(client, client)
             groups.setdefault(name, Group(name)).access_logs.append(client)
     with_requests = list(groups.values())
-    for client in (client for client in errors if client not in failed):
+    for client in errors:
+        if client in failed:
+            continue
         name, shift = named.get(client, client), 0.0
         for group in with_requests:
             if client in named and group.name != name:

@@ -70,14 +70,14 @@ def _copiers_services(
     for episode in filter(is_of_a_connection, known):
         logged[episode.pipeline or sole].append(episode)
     starts = rows.filter(pl.col("kind") == Kind.CLIENT_START)
-    for pipeline in dict.fromkeys([*named, *logged, *(name for (name,) in by_pipeline)]) or [None]:
+    pipelines = list(dict.fromkeys([*named, *logged, *(name for (name,) in by_pipeline)]))
+    for pipeline in pipelines or [None]:
         label = pipeline_label(rows["client"][0], pipeline)
         restarts = starts.filter(pl.col("pipeline").is_null() | (pl.col("pipeline") == pl.lit(pipeline)))["time"]
         activity = Activity(evidence, by_pipeline.get((pipeline,), routine.clear()), restarts.sort().to_numpy(), until)
         if activity.period:
-            covered = with_stalls(
-                activity.covered, [stall for stall in stalls if stall.pipeline == label], activity.period
-            )
+            own_stalls = [stall for stall in stalls if stall.pipeline == label]
+            covered = with_stalls(activity.covered, own_stalls, activity.period)
         else:
             covered = covered_by_files(rows, np.sort(evidence.series(activity.lookups)[0]), until, zone)
             activity.holes = holes_in(covered)

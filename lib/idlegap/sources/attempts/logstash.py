@@ -98,7 +98,8 @@ def pipeline_services(
 ) -> Iterator[Service]:
     """`episodes` are those of the pipeline's connections."""
     for plugin, own in _by_plugin(episodes, activity).items():
-        name = " / ".join(filter(None, (label, plugin and plugin[:PLUGIN_CHARACTERS])))
+        short_plugin = plugin[:PLUGIN_CHARACTERS] if plugin else None
+        name = " / ".join(part for part in (label, short_plugin) if part)
         failures = with_backends([failed_attempt(episode) for episode in own])
         dead = [failure for failure in failures if failure.error.role == "failure"]
         if plugin == "input":

@@ -24,6 +24,7 @@ _NOT_KNOWN = {"", "-", "unknown", "null", "none", "nan", "n/a", "\\n", "(empty)"
 _OUTCOME = {"outcome", "result", "status", "state", "code", "resultado", "estado", "situacao", "response"}
 _HTTP_STATUS = re.compile(r"(?:http[ /]?)?([1-5])(?:[0-9]{2}|xx)(?: [a-z ]+)?")
 _SHOWN_VALUES = 4
+_MOST_VALUES = 1000  # distinct ones that are read; a column of outcomes has far fewer
 
 Reading = dict[str | None, bool | None]  # whether each value is a failure; None where it does not say
 
@@ -38,8 +39,9 @@ def _tidy(value: str | None) -> str:
 
 def _yes_means_failure(heading: str, is_named: bool) -> bool | None:
     words = set(words_of(heading))
-    if bool(words & _GOOD) != bool(words & _BAD):
-        return bool(words & _BAD)
+    says_good, says_bad = bool(words & _GOOD), bool(words & _BAD)
+    if says_good != says_bad:
+        return says_bad
     return True if is_named else None
 
 
@@ -56,12 +58,10 @@ def _meaning(text: str, yes_means_failure: bool | None) -> bool | None:
 def _read(column: pl.Series, is_named: bool) -> tuple[Reading, list[str]]:
     """What each value means, and the values that are not understood."""
     yes_means_failure = _yes_means_failure(column.name, is_named)
-    reading = {
-        value: _meaning(_tidy(value), yes_means_failure) for value in column.unique(maintain_order=True).head(1000)
-    }
-    return reading, [
-        str(value) for value, meaning in reading.items() if meaning is None and _tidy(value) not in _NOT_KNOWN
-    ]
+    values = column.unique(maintain_order=True).head(_MOST_VALUES)
+    reading = {value: _meaning(_tidy(value), yes_means_failure) for value in values}
+    strange = [str(value) for value, meaning in reading.items() if meaning is None and _tidy(value) not in _NOT_KNOWN]
+    return reading, strange
 
 
 def _as_flags(column: pl.Series, reading: Reading) -> pl.Series:

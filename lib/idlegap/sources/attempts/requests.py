@@ -65,7 +65,8 @@ def _with_their_errors(failed: pl.DataFrame, episodes: Sequence[Episode]) -> tup
         else:
             failures.append(FailedAttempt(time, NO_ERROR_LOGGED, file, line, status))
     # Several layers log one failure.
-    return failures, [*known, *(episode for episode in unknown if not (episode.may_be_an_echo or beside(episode.time)))]
+    apart = [episode for episode in unknown if not (episode.may_be_an_echo or beside(episode.time))]
+    return failures, [*known, *apart]
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,8 @@ def _attempts(requests: _Requests, rows: pl.DataFrame, failures: dict[int, Faile
 
 def _with_dead_connections(attempts: Attempts, dead: Sequence[Episode]) -> tuple[Attempts, list[Episode]]:
     """A request may meet a dead connection and still be answered. Also returns those that came at no request."""
-    failures, left = dict(zip(attempts.failure_rows.tolist(), attempts.failures, strict=True)), []
+    failures = dict(zip(attempts.failure_rows.tolist(), attempts.failures, strict=True))
+    left = []
     for episode in dead:
         start = int(np.searchsorted(attempts.time, np.floor(episode.time)))
         free = (row for row in range(start, min(start + NEIGHBOURS, len(attempts.time))) if row not in failures)
@@ -135,7 +137,8 @@ def _with_dead_connections(attempts: Attempts, dead: Sequence[Episode]) -> tuple
 
 def _readings(attempts: Attempts, routes: np.ndarray) -> Iterator[Attempts]:
     """A route that never fails may use the connection or not, so both are tried, on the other routes' attempts."""
-    can_fail = np.isin(np.arange(routes.max(initial=0) + 1), routes[attempts.failure_rows])[routes]
+    route_has_failed = np.isin(np.arange(routes.max(initial=0) + 1), routes[attempts.failure_rows])
+    can_fail = route_has_failed[routes]
     if can_fail.all() or not can_fail.any():
         yield attempts
     else:
@@ -153,7 +156,8 @@ class Served:
 def attempts_from_requests(evidence: Evidence, rows: pl.DataFrame, episodes: Sequence[Episode], until: float) -> Served:
     """`rows` are the observations of the requests."""
     # What was never served, such as a scanner's guesses, touched nothing.
-    rows = rows.filter((pl.col("key").is_null().any().over("signature")) | pl.col("key").is_null().any().not_())
+    any_was_served = pl.col("key").is_null().any()
+    rows = rows.filter(any_was_served.over("signature") | ~any_was_served)
     failed = rows.with_row_index().filter(pl.col("kind") == Kind.FAILED_REQUEST)
     failures, left = _with_their_errors(failed, episodes)
     by_row = dict(zip(failed["index"], failures, strict=True))

@@ -131,12 +131,20 @@ def _failures(failed: pl.DataFrame, case: Case, name: str) -> list[FailedAttempt
     for time, line, text, outcome in failed["time", "line", "error", "outcome"].rows():
         told = known.get(text)
         if told:
-            details = {"stated_idle": told.stated_idle, "connection_id": told.connection_id}
-            failures.append(FailedAttempt(time, told.error, name, line, told.text, is_database_error=True, **details))  # type: ignore[arg-type]
-        else:
-            failures.append(
-                FailedAttempt(time, NO_ERROR_LOGGED, name, line, outcome if re.fullmatch(r"\w+", outcome or "") else "")
+            failure = FailedAttempt(
+                time,
+                told.error,
+                name,
+                line,
+                told.text,
+                stated_idle=told.stated_idle,
+                connection_id=told.connection_id,
+                is_database_error=True,
             )
+        else:
+            word = outcome if re.fullmatch(r"\w+", outcome or "") else ""
+            failure = FailedAttempt(time, NO_ERROR_LOGGED, name, line, word)
+        failures.append(failure)
     return with_backends(failures)
 
 
@@ -173,8 +181,9 @@ def _services(rows: pl.DataFrame, case: Case) -> Iterator[Service]:
     covered = rows.select(pl.col("time").min(), last=pl.col("time").max()).to_numpy()
     for (service, probes), own in rows.group_by("service", "is_probe", maintain_order=True):
         if not probes or own["failed"].any():
-            name = " / ".join(filter(None, (own["file"][0], service, PROBES if probes else None)))
-            yield _service(name, own, case, own["file"][0], covered)
+            file = own["file"][0]
+            parts = (file, service, PROBES if probes else None)
+            yield _service(" / ".join(part for part in parts if part), own, case, file, covered)
 
 
 def with_table(seen: Seen, rows: pl.DataFrame, case: Case, period: Period | None) -> Seen:
@@ -186,6 +195,7 @@ def with_table(seen: Seen, rows: pl.DataFrame, case: Case, period: Period | None
     covers = Period(min(span.start, seen.covers.start), max(span.end, seen.covers.end)) if seen.covers else span
     read = LogRead(LogMark(xxhash.xxh3_64_hexdigest(str(span.start).encode()), len(rows)), span)
     services = (*seen.services, *_services(rows, case))
-    silent = rows["failed"].null_count()
-    unchecked = (*seen.unchecked, *([Unchecked("no_outcome", rows["file"][0], silent)] if silent else []))
+    unchecked = seen.unchecked
+    if silent := rows["failed"].null_count():
+        unchecked = (*unchecked, Unchecked("no_outcome", rows["file"][0], silent))
     return replace(seen, services=services, covers=covers, logs_read=(*seen.logs_read, read), unchecked=unchecked)

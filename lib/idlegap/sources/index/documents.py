@@ -27,6 +27,7 @@ from idlegap.sources.outputs.gate import creating
 
 SNAPSHOT_FORMAT = 1
 MAX_DOCUMENT_BYTES = 128 << 20
+READ_BATCH, WRITE_BATCH = 20_000, 5000  # documents that are held as Python objects at a time
 _HIT = msgspec.json.Decoder(Hit)
 
 
@@ -84,10 +85,12 @@ def _saved(path: Path) -> Documents:
         if first is None:
             raise IdlegapError(f"{path}: the file is empty.")
         header = _header(first[1], path)
-        hits = (hit(*line) for line in (lines if header else chain([first], lines)))
+        if not header:
+            lines = chain([first], lines)
+        hits = (hit(number, line) for number, line in lines)
         frames = [_frame(())]
-        while some := list(islice(hits, 20_000)):
-            frames.append(_frame(some))
+        while batch := list(islice(hits, READ_BATCH)):
+            frames.append(_frame(batch))
     frame = pl.concat(frames, rechunk=False)
     if header and header.documents != len(frame):
         raise IdlegapError(f"{path}: the snapshot is cut short: it has {len(frame)} of {header.documents} documents.")
@@ -121,7 +124,7 @@ def save_snapshot(documents: Documents, path: Path) -> None:
         gzip.GzipFile(fileobj=file, mode="wb") if path.suffix == ".gz" else nullcontext(file) as out,
     ):
         out.write(encode(header) + b"\n")
-        for frame in documents.frame.iter_slices(5000):
+        for frame in documents.frame.iter_slices(WRITE_BATCH):
             rows = frame.with_columns(pl.col("source").str.replace_all(r"[\r\n]", " ")).iter_rows()
             hits = (Hit(index, key, msgspec.Raw(source), routing) for index, key, source, routing in rows)
             out.write(b"".join(encode(hit) + b"\n" for hit in hits))

@@ -12,14 +12,18 @@ from idlegap.sources.logs.signatures import Signature, signatures
 from idlegap.sources.logs.wordings import BACKENDS, ERROR_CHARACTERS, SUBJECTS, error_line, first_that_matches
 
 KEPT_CHARACTERS = 2000
-LONGEST_SOCKET_TIMEOUT = 305
+KEPT_IF_UNRECOGNISED = 200  # characters; such records may be very many
+LONGEST_SOCKET_TIMEOUT = 305  # seconds: five minutes, and a little slack
+SAME_EXCHANGE_SECONDS = 30  # a query that was sent this soon after a reply met no idle connection
+_ZEROS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50)  # of Arabic, Persian, Devanagari, Bengali and Thai digits
 
 
 def worth_reading(records: pl.DataFrame, signatures: Sequence[Signature], failure: str | None) -> pl.DataFrame:
     """With `is_failure` added, which says that the user's pattern matches."""
     anything = "|".join(f"(?:{signature.pattern})" for signature in signatures)
     text = pl.col("text")
-    records = records.with_columns(is_failure=text.str.contains(failure) & ~pl.col("is_request") if failure else False)
+    is_failure = text.str.contains(failure) & ~pl.col("is_request") if failure else False
+    records = records.with_columns(is_failure=is_failure)
     return records.filter(pl.col("tagged") | pl.col("is_failure") | text.str.contains(anything))
 
 
@@ -106,7 +110,7 @@ def _with_refusals(table: pl.DataFrame) -> pl.DataFrame:
 def _stated_seconds(verb: str) -> pl.Expr:
     """Connector/J groups the digits as the JVM's locale does, and old releases count seconds."""
     parts = pl.col("text").str.extract_groups(rf"last packet {verb} the server was ?(\d[^a-z\n]*)(milli)?seconds")
-    western = {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for digit in range(10)}
+    western = {chr(zero + digit): str(digit) for zero in _ZEROS for digit in range(10)}
     digits = parts.struct[0].str.replace_many(western).str.replace_all(r"[^0-9]", "").cast(pl.Float64, strict=False)
     seconds = digits / pl.when(parts.struct[1].is_null()).then(1).otherwise(1000)
     return pl.when(seconds < 1e9).then(seconds)  # one that never heard from the server counts from 1970
@@ -118,7 +122,7 @@ def _judge_stated_times(table: pl.DataFrame) -> pl.DataFrame:
     )
     received, sent = pl.col("stated_idle"), pl.col("sent")
     timed_out = pl.col("text").str.contains("Read timed out|SocketTimeoutException")
-    slow_query = timed_out & (received - sent < 30) & (sent <= LONGEST_SOCKET_TIMEOUT)
+    slow_query = timed_out & (received - sent < SAME_EXCHANGE_SECONDS) & (sent <= LONGEST_SOCKET_TIMEOUT)
     was_working = (pl.col("kind") == Kind.DEAD) & (pl.col("signature") != "case.toml") & (slow_query | (received < 1))
     return table.with_columns(kind=pl.when(was_working).then(pl.lit(Kind.LOOK_ALIKE)).otherwise("kind"))
 
@@ -145,7 +149,7 @@ def _details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
     # A traceback without a time follows some healthy line, and the next line is nearer to it.
     adrift = head.str.contains(r'" [23][0-9]{2} |\b(?:INFO|DEBUG)\b') & text.str.contains(r"\nTraceback ")
     is_undated, is_event = adrift | pl.col("time").is_null(), pl.col("tagged")
-    kept = pl.when(pl.col("kind") == Kind.UNRECOGNISED).then(200).otherwise(KEPT_CHARACTERS)
+    kept = pl.when(pl.col("kind") == Kind.UNRECOGNISED).then(KEPT_IF_UNRECOGNISED).otherwise(KEPT_CHARACTERS)
     return table.with_columns(
         # Whatever its words, an error from the lookup itself is a lookup that failed.
         kind=pl.when(in_lookup & (pl.col("kind") == Kind.UNRECOGNISED)).then(pl.lit(Kind.VAGUE)).otherwise("kind"),

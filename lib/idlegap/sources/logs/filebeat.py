@@ -19,17 +19,22 @@ def _part(document: Any, name: str) -> Any:
     return None
 
 
+def _first_of(document: Any, *spellings: str) -> Any:
+    for name in spellings:
+        if value := _part(document, f"logstash.log.{name}"):
+            return value
+    return None
+
+
 def whole_line(document: Any, time: object, message: object) -> str | None:
     """None for a document that the module did not touch."""
     logger = _part(document, LOGGER)
     if logger is None:
         return None
     # The module's pattern leaves the plugin's id in the pipeline's, as `main][id`.
-    names = (("pipeline_id", "pipeline.id"), ("plugin_id", "plugin.id"))
-    owners = (
-        next(filter(None, (_part(document, f"logstash.log.{name}") for name in spellings)), None) for spellings in names
-    )
+    owners = _first_of(document, "pipeline_id", "pipeline.id"), _first_of(document, "plugin_id", "plugin.id")
     heading = "".join(f"[{owner}]" for owner in owners if owner)
     details = _part(document, "logstash.log.log_event")
     rest = f" {json.dumps(details, separators=(',', ':'), ensure_ascii=False, default=str)}" if details else ""
-    return f"[{time}][{_part(document, 'log.level') or 'INFO':5}][{logger}]{heading} {message}{rest}"
+    level = _part(document, "log.level") or "INFO"
+    return f"[{time}][{level:5}][{logger}]{heading} {message}{rest}"

@@ -104,10 +104,10 @@ def _assemble(parts: pl.DataFrame, clock: Clock) -> pl.DataFrame:
         return pl.col(name).cast(pl.Int64, strict=False)
 
     year = pl.when(number("year") < 100).then(number("year") + 2000).otherwise(number("year")).fill_null(NO_YEAR)
-    month = pl.col("month").str.head(3).str.to_lowercase().replace(_MONTHS, [str(n) for n in range(1, 13)])
+    month = pl.col("month").str.head(3).str.to_lowercase().replace(_MONTHS, [str(month) for month in range(1, 13)])
     day = pl.concat_str(year, month, "day", separator="-").str.to_date("%Y-%m-%d", strict=False)
-    afternoon = (pl.col("half").str.to_lowercase() == "p").cast(pl.Int64) * 12
-    hour = (number("hour") % 12 + afternoon).fill_null(number("hour"))
+    half, hour = pl.col("half").str.to_lowercase(), number("hour")
+    hour = pl.when(half == "p").then(hour % 12 + 12).when(half.is_not_null()).then(hour % 12).otherwise(hour)
     digits = pl.col("zone").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64, strict=False)
     offset = (digits.sign() * (digits.abs() // 100 * 3600 + digits.abs() % 100 * 60)).fill_null(0)
     seconds = day.cast(pl.Int64) * 86400 + hour * 3600 + number("minute") * 60 + number("second").fill_null(0) - offset
@@ -125,7 +125,9 @@ def _assemble(parts: pl.DataFrame, clock: Clock) -> pl.DataFrame:
 def _name_day_and_month(parts: pl.DataFrame, order: DateOrder | None) -> pl.DataFrame:
     if order is None:
         day_first, month_first = ((parts[side].cast(pl.Int64) > 12).any() for side in ("left", "right"))
-        raise DateOrderNeededError(None if day_first == month_first else "dmy" if day_first else "mdy")
+        if day_first == month_first:
+            raise DateOrderNeededError(None)
+        raise DateOrderNeededError("dmy" if day_first else "mdy")
     day, month = ("left", "right") if order == "dmy" else ("right", "left")
     return parts.rename({day: "day", month: "month"})
 

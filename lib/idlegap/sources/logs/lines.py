@@ -45,9 +45,10 @@ def chunks(stream: IO[bytes], size: int | None = None) -> Iterator[bytes]:
                 raise IdlegapError("the file was truncated while it was being read. Run again.")
             return
         if not block.endswith(b"\n"):
-            block += stream.readline(
-                MAX_LINE_BYTES + 1 if size is None else min(MAX_LINE_BYTES + 1, size - done - len(block))
-            )
+            most = MAX_LINE_BYTES + 1
+            if size is not None:
+                most = min(most, size - done - len(block))
+            block += stream.readline(most)
             if len(block) - block.rfind(b"\n", 0, -1) > MAX_LINE_BYTES + 1:
                 raise NotALogError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB. Is this a log?")
         done += len(block)
@@ -63,7 +64,8 @@ class Split:
 
 def split(chunk: bytes, clock: Clock, in_bulk: bool = False) -> Split:
     if re.match(rb'\{\s*"(?:events|results)":', chunk):  # a CloudWatch reply: each event needs a line and plain keys
-        chunk = re.sub(rb'\}, ?\{"', b'}\n{"', re.sub(rb'"field": ?("@\w{1,20}"),\s{0,40}"value":', rb"\1:", chunk))
+        chunk = re.sub(rb'"field": ?("@\w{1,20}"),\s{0,40}"value":', rb"\1:", chunk)
+        chunk = re.sub(rb'\}, ?\{"', b'}\n{"', chunk)
     if any(stray in chunk for stray in b"\r\0\x1b"):
         chunk = re.sub(rb"\x1b\[[0-9;]{0,20}m", b"", chunk.translate(None, b"\r\0"))
     # Read as one column of CSV, which is the quickest way from bytes to lines.

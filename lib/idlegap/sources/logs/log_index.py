@@ -31,6 +31,9 @@ _WANTED = (
     *("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"),
 )
 _COLUMNS = ("time", "message", "host", "file", "offset")
+CHUNK_LINES = 30_000  # a few megabytes of text
+SAMPLED_LINES = 2000
+LINES_PER_STAMP = 20  # at most, in a log that has its own times; the lines of a trace have none
 
 
 def _search(case: Case, period: Period | None) -> dict[str, Any]:
@@ -43,9 +46,8 @@ def _search(case: Case, period: Period | None) -> dict[str, Any]:
     # The user's own patterns cannot be put to the cluster, and may match any line.
     # Nor can any words be sought in event.original, which ECS keeps without indexing it.
     if not (case.logs.success or case.logs.failure or case.logs.signatures or fields.message == "event.original"):
-        routine, wanted = (
-            [{"match_phrase": {fields.message: word}} for word in words] for words in (_ROUTINE, _WANTED)
-        )
+        routine = [{"match_phrase": {fields.message: word}} for word in _ROUTINE]
+        wanted = [{"match_phrase": {fields.message: word}} for word in _WANTED]
         wanted.append({"exists": {"field": filebeat.LOGGER}})  # its level and its logger are no longer in the message
         filters.append({"bool": {"should": [*wanted, {"bool": {"must_not": routine}}], "minimum_should_match": 1}})
     source = [*(getattr(fields, name) for name in _COLUMNS), *filebeat.FIELDS]
@@ -70,7 +72,8 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
     # Old log indexes are closed as a matter of course, and one that is needed shows as a hole.
     with closing(SearchIndex(url, case, closed_too=False)) as index:
         frames = index.read(_search(case, period), convert)
-    frames = [with_lines for frame in frames if len(with_lines := frame.drop_nulls("message"))]
+    frames = [frame.drop_nulls("message") for frame in frames]
+    frames = [frame for frame in frames if len(frame)]
     if not frames:
         raise IdlegapError(f"{index.name}: it holds no log lines for the period. Check [logs.fields] in case.toml.")
     lines = pl.concat(frames).with_columns(
@@ -95,15 +98,17 @@ def _observe(lines: pl.DataFrame, clock: Clock, case: Case) -> pl.DataFrame:
     try:
         return observe(_chunks(lines, clock), clock, case)
     except DateOrderNeededError:
-        texts = (("\n".join(part) + "\n").encode() for (part,) in lines.select("message").iter_slices(30_000))
+        texts = (("\n".join(part) + "\n").encode() for (part,) in lines.select("message").iter_slices(CHUNK_LINES))
         clock = with_date_order(texts, clock)
         return observe(_chunks(lines, clock), clock, case)
 
 
 def _chunks(lines: pl.DataFrame, clock: Clock) -> Iterator[bytes]:
     """A document's time is often when it was shipped, so it serves only where the lines have none of their own."""
-    sample = split("\n".join(lines["message"].head(2000)).encode() + b"\n", clock).lines
-    has_stamps = sample["stamp"].count() * 20 > len(sample)
+    sample = split("\n".join(lines["message"].head(SAMPLED_LINES)).encode() + b"\n", clock).lines
+    has_stamps = sample["stamp"].count() * LINES_PER_STAMP > len(sample)
     as_docker = pl.struct(log="message", time="time").struct.json_encode()
-    for part in lines.iter_slices(30_000):
-        yield (part.select((pl.col("message") if has_stamps else as_docker).str.join("\n")).item() + "\n").encode()
+    line = pl.col("message") if has_stamps else as_docker
+    for part in lines.iter_slices(CHUNK_LINES):
+        text = part.select(line.str.join("\n")).item()
+        yield (text + "\n").encode()

@@ -12,6 +12,8 @@ from idlegap.sources.logs.layouts import NO_YEAR, Clock, to_utc
 from idlegap.sources.logs.lines import NotALogError, Split
 
 MAX_RECORD_BYTES = 32 << 20
+MOST_DAYS_CHECKED = 4000  # for a clock change; one stray date could make the span centuries long
+NEW_YEAR_MONTHS = 6  # a step back by more is New Year, and by fewer is lines out of order
 
 
 class Timeline:
@@ -36,8 +38,9 @@ class Timeline:
         first, last, zone = lines["stamp"].min(), lines["stamp"].max(), self.clock.zone
         if not (isinstance(first, datetime) and isinstance(last, datetime)):
             return 0
-        days = (first + timedelta(days=day) for day in range(-1, min((last - first).days, 4000) + 3))
-        if len(offsets := {ZoneInfo(zone).utcoffset(day) for day in days}) == 1:
+        days = (first + timedelta(days=day) for day in range(-1, min((last - first).days, MOST_DAYS_CHECKED) + 3))
+        offsets = {ZoneInfo(zone).utcoffset(day) for day in days}
+        if len(offsets) == 1:
             self.last_wall = last
             return -(offsets.pop() or timedelta()) // timedelta(microseconds=1)
         wall = pl.col("value")
@@ -67,11 +70,12 @@ class Timeline:
         stamp = pl.col("stamp")
         yearless = stamp.dt.year() == NO_YEAR
         years = lines.filter(~yearless)["stamp"].dt.year()
-        self.year = self.year or (years[0] if len(years) else None)
+        if not self.year:
+            self.year = years[0] if len(years) else None
         if self.year is None:
             raise IdlegapError(f"its timestamps have no year. Give the first line's, as --year {datetime.now(UTC):%Y}.")
         month = pl.when(yearless).then(stamp.dt.month().cast(pl.Int64)).forward_fill()
-        new_year = (month.shift().fill_null(self.month or 0) - month > 6).fill_null(False)
+        new_year = (month.shift().fill_null(self.month or 0) - month > NEW_YEAR_MONTHS).fill_null(False)
         lines = lines.with_columns(year=self.year + new_year.cum_sum(), month=month)
         self.year, self.month = lines["year"][-1], lines["month"][-1]
         moved = stamp.dt.offset_by(pl.format("{}y", pl.col("year") - NO_YEAR))
@@ -96,7 +100,8 @@ def whole_records(chunks: Iterable[Split], clock: Clock) -> Iterator[pl.DataFram
         held = lines.slice(done)
         if held["text"].str.len_bytes().sum() + len(held) > MAX_RECORD_BYTES:
             has_times = held["time"].is_not_null().any() or held["line"][0] > 1
-            raise (IdlegapError if has_times else NotALogError)(
+            refusal = IdlegapError if has_times else NotALogError
+            raise refusal(
                 f"no timestamp was recognised in the {MAX_RECORD_BYTES >> 20} MB after line {held['line'][0]}, "
                 "which is the limit for one record."
             )

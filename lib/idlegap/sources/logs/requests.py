@@ -1,5 +1,7 @@
 """The lines of access logs. Each is an attempt, and a 5xx status is a failed one."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from idlegap.model.case import Logs
@@ -31,6 +33,7 @@ _HAS_METHOD = rf'["=]{_METHOD}[" ]'
 _OUTGOING = r'https?://\S+ "[A-Z]+ /'  # urllib3 logs the calls that a program makes in the same form
 _PARTS = ("path", "status", "seconds", "millis", "worker")
 FEWEST_FOR_BULK = 1000  # lines
+SAMPLED_LINES = 16
 
 
 def _parts(lines: pl.DataFrame) -> pl.DataFrame:
@@ -60,7 +63,7 @@ def _as_runs(successes: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _matches_any(patterns: list[str | None]) -> pl.Expr:
+def _matches_any(patterns: Sequence[str | None]) -> pl.Expr:
     return pl.any_horizontal(pl.lit(False), *(pl.col("text").str.contains(pattern) for pattern in patterns if pattern))
 
 
@@ -74,7 +77,7 @@ def take_requests(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl.D
     lasted = pl.coalesce(seconds, pl.col("millis").cast(pl.Float64, strict=False) / 1000, 0).clip(0)
     ignored = [signature.pattern for signature in logs.signatures if signature.kind == "ignore"]
     chosen = _matches_any([logs.success])
-    attempts = requests.filter(~_matches_any([*ignored])).with_columns(
+    attempts = requests.filter(~_matches_any(ignored)).with_columns(
         # A request is logged when it ends, and one that met a silent firewall may have hung for minutes.
         time=pl.col("time") - lasted,
         lasted=lasted,
@@ -88,7 +91,8 @@ def take_requests(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl.D
         kind=pl.lit(Kind.FAILED_REQUEST), signature="route", thread="worker", text=pl.format("HTTP {}", "status")
     )
     successes = attempts.filter(~pl.col("failed"), chosen if logs.success else True)
-    says_more = pl.col("text").str.contains(r"\n|Error|Exception") | _matches_any([s.pattern for s in logs.signatures])
+    own_patterns = [signature.pattern for signature in logs.signatures]
+    says_more = pl.col("text").str.contains(r"\n|Error|Exception") | _matches_any(own_patterns)
     others = records.with_columns(
         is_request=pl.struct("source", "line").is_in(requests.select(pl.struct("source", "line")).to_series().implode())
     )
@@ -106,7 +110,8 @@ def _seconds_of(stamps: pl.Series) -> pl.Series:
 
 def take_plain_successes(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Observations of the bulk of a common access log, cut at its quotes with no search; and the other lines."""
-    sample = lines["text"].gather_every(len(lines) // 16 | 1)
+    step = (len(lines) // SAMPLED_LINES) | 1  # odd, so never 0, and lines that alternate are both seen
+    sample = lines["text"].gather_every(step)
     if len(lines) < FEWEST_FOR_BULK or sample.str.contains(rf'[0-9]{{4}}\] "{_METHOD} /').mean() < 0.5:  # type: ignore[operator]
         return NO_OBSERVATIONS, lines
     before, request, after = lines["text"].str.splitn('"', 3).struct.unnest()

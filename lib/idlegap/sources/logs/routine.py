@@ -154,12 +154,12 @@ def take_lookups(records: pl.DataFrame, failure_tags: Sequence[str], logs: Logs)
     # An event with a message is some other log line on its way through, not a product.
     product = pl.col("is_event") & ~tagged & ~text.str.contains(r'"message" ?(?::|=>)')
     product &= ~text.str.contains(rf"\A[^\n]*(?:{FAILED_OUTCOME})")
-    debug = text.str.contains(r"(?i)\A[^\n]*jdbc_?streaming[^\n]*Executing JDBC query") & ~text.str.contains(
-        "Exception when"
-    )
+    debug = text.str.contains(r"(?i)\A[^\n]*jdbc_?streaming[^\n]*Executing JDBC query")
+    debug &= ~text.str.contains("Exception when")
     own = text.str.contains(logs.success) & ~pl.col("is_request") if logs.success else pl.lit(False)
     if logs.failure:
-        own, product = (ran & ~text.str.contains(logs.failure) for ran in (own, product))
+        failed = text.str.contains(logs.failure)
+        own, product = own & ~failed, product & ~failed
     records = records.with_columns(tagged=tagged, ran=(product | debug | own) & pl.col("time").is_not_null())
     named = pl.when(debug).then(text)
     # Only the lookup's own line shows that it reached the database, and was not answered by the cache.

@@ -21,7 +21,8 @@ from idlegap.sources.logs.signatures import POSTGRES_LINE, signatures
 
 WORKERS, AHEAD = 3, 1  # three steps, each one chunk ahead of the next
 # Compiling the patterns costs more than a few records do, so these are gathered over many chunks.
-BATCH_BYTES = 8 << 20
+BATCH_BYTES, BATCH_CHUNKS = 8 << 20, 32
+POLL_BYTES = 16  # its time and its watermark
 _SERVER_LINE = rf"[0-9] \[(?:Note|Warning|System)\] |^[0-9]+ \[(?:Note|Warning|System)\] |{POSTGRES_LINE}"
 
 Item = TypeVar("Item")
@@ -44,8 +45,8 @@ def _batches(frames: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> Iterator[li
     size = 0.0
     for polls, others in frames:
         held.append((polls, others))
-        size += 16 * polls["time"].list.len().sum() + others["text"].str.len_bytes().sum()  # type: ignore[operator]
-        if size > BATCH_BYTES or len(held) >= 32:
+        size += POLL_BYTES * polls["time"].list.len().sum() + others["text"].str.len_bytes().sum()  # type: ignore[operator]
+        if size > BATCH_BYTES or len(held) >= BATCH_CHUNKS:
             yield [pl.concat(side) for side in zip(*held, strict=True)]
             held, size = [], 0
     if held:
@@ -63,9 +64,9 @@ def _without_plumbing(text: pl.Expr) -> pl.Expr:
 def _sift(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     polls, others = take_polls(join_lines(lines))
     # Strings are views into their chunk. Copying the few that are kept lets the chunk go.
-    return polls.with_columns(pl.col("origin", "statement") + ""), others.with_columns(
-        _without_plumbing(pl.col("text")) + ""
-    )
+    polls = polls.with_columns(pl.col("origin", "statement") + "")
+    others = others.with_columns(_without_plumbing(pl.col("text")) + "")
+    return polls, others
 
 
 def _observe(batch: list[pl.DataFrame], case: Case) -> pl.DataFrame:

@@ -52,7 +52,8 @@ def sources_of(case: Case, problems: list[str] | None = None) -> dict[Path | str
                 found[pattern] = clock
                 continue
             with noted_in(problems):
-                found |= dict.fromkeys([STDIN] if pattern == "-" else expand(pattern, case.folder), clock)
+                paths = [STDIN] if pattern == "-" else expand(pattern, case.folder)
+                found |= dict.fromkeys(paths, clock)
     return found
 
 
@@ -73,8 +74,9 @@ def _blaming(label: str) -> Iterator[None]:
         try:
             yield
         except IdlegapError as error:
-            is_named = str(error).startswith(f"{name}/")  # a member of this bundle
-            raise error if is_named else IdlegapError(f"{name}: {error}") from None
+            if str(error).startswith(f"{name}/"):  # it already names a member of this bundle
+                raise error from None
+            raise IdlegapError(f"{name}: {error}") from None
 
 
 def _is_harmless(text: bytes) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)"
 _PROGRAM = r"(?P<source>[\w.-]{1,64} [A-Za-z][\w./@()-]{0,99}?)"
+SPLIT_LINE_BYTES = 16000  # Docker cuts a line into pieces of 16 KiB
 _NOT_A_LEVEL = r"(?!\S+ (?i:info|warn|warning|error|debug|fatal|trace) )"
 
 
@@ -61,7 +62,8 @@ class Envelope:
         inner = quoted.str.json_path_match("$").fill_null(decoded.str.replace_all(r"\x1b\[[0-9;]*m", ""))
         found = {"time": value(self.time).str.replace(r" .*\d$", "${0}Z").forward_fill(), "source": value(self.source)}
         if self.splits_long_lines:
-            found["partial"] = pl.when(~inner.str.ends_with("\n") & (inner.str.len_bytes() >= 16000)).then(pl.lit("P"))
+            is_cut = ~inner.str.ends_with("\n") & (inner.str.len_bytes() >= SPLIT_LINE_BYTES)
+            found["partial"] = pl.when(is_cut).then(pl.lit("P"))
         # The rest of the envelope goes. A line that is no JSON at all stays as it is.
         plain = pl.when(~pl.col("text").str.contains(r'^\s*(?:[{}\]"]|\[$)')).then("text")
         return _with(lines, inner.str.strip_chars_end("\r\n").fill_null(plain), found).drop_nulls("text")
@@ -91,6 +93,7 @@ WRAPPERS = (
 )  # fmt: skip
 _SYSLOG, _BARE_TIME = WRAPPERS[-2:]
 _SAMPLE = 32
+_FITTING_SHARE = 1 / 16  # a stray match must not make an envelope drop every other line, nor a prefix invent sources
 
 
 def unwrap(lines: pl.DataFrame) -> pl.DataFrame:
@@ -102,8 +105,7 @@ def unwrap(lines: pl.DataFrame) -> pl.DataFrame:
             continue  # inside a wrapper that gave the time, another time is the program's own
         if wrapper is _SYSLOG and fitting * 2 < sum(map(_BARE_TIME.fits, sample)):
             continue  # after a bare time, a few lines such as "Caused by: " look like a host and a program
-        # A stray match must not make an envelope drop every other line, nor a prefix invent sources.
-        if fitting and fitting * 16 >= len(sample):
+        if fitting and fitting >= _FITTING_SHARE * len(sample):
             lines = wrapper.remove(lines)
             if "partial" in lines.columns:
                 lines = _rejoin(lines)
@@ -112,7 +114,8 @@ def unwrap(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _sample(lines: pl.DataFrame) -> list[str]:
-    spread = pl.concat([lines["text"].head(_SAMPLE // 2), lines["text"].gather_every(len(lines) // _SAMPLE | 1)])
+    step = (len(lines) // _SAMPLE) | 1  # odd, so never 0, and lines that alternate are both seen
+    spread = pl.concat([lines["text"].head(_SAMPLE // 2), lines["text"].gather_every(step)])
     return [line for line in spread.str.head(2000) if line and not line.startswith(("\t", "  File", "    at "))]
 
 

@@ -24,12 +24,14 @@ def in_place(node: yaml.ScalarNode, file_text: str, name: str) -> Embedded:
     if node.style != "|":
         return Embedded(name, "\n" * node.start_mark.line + node.value, is_verbatim=False)
     start = file_text.index("\n", node.start_mark.index)
-    return Embedded(name, re.sub(r"[^\n]", " ", file_text[:start]) + file_text[start : node.end_mark.index], True)
+    blanks = re.sub(r"[^\n]", " ", file_text[:start])
+    return Embedded(name, blanks + file_text[start : node.end_mark.index], is_verbatim=True)
 
 
 def _as_section(embedded: Embedded) -> Embedded:
     """Some charts give each section's plugins under its name. That name then takes the place of some blanks."""
-    opening, first = f"{embedded.name}{{", len(embedded.text) - len(embedded.text.lstrip())
+    opening = embedded.name + "{"
+    first = len(embedded.text) - len(embedded.text.lstrip())
     blanks = embedded.text.rfind(" " * len(opening), 0, first)
     if blanks < 0:
         return Embedded(embedded.name, f"{opening}{embedded.text}\n}}", is_verbatim=False)

@@ -56,10 +56,15 @@ WORD: /[A-Za-z0-9_@][\w.-]*+/
 _VARIABLE = re.compile(r"\$\{([\w.-]{1,200})(?::([^{}]*+))?\}")
 
 
+def _from_environment(variable: re.Match[str]) -> str:
+    name, default = variable.groups()
+    return os.environ.get(name, variable[0] if default is None else default)
+
+
 def expanded(value: Any) -> Any:
     """`${NAME}` and `${NAME:default}` filled in from the environment. An unset one is left as written."""
     if isinstance(value, str) and "${" in value:
-        return _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0] if found[2] is None else found[2]), value)
+        return _VARIABLE.sub(_from_environment, value)
     if isinstance(value, dict):
         return {name: expanded(inner) for name, inner in value.items()}
     return [expanded(item) for item in value] if isinstance(value, list) else value
@@ -175,10 +180,9 @@ def parse(text: str, file: str, is_verbatim: bool = True) -> list[tuple[str, Ste
         raise IdlegapError(
             f"{file}, line {error.line}, column {error.column}: this is not Logstash pipeline syntax."
         ) from None
-    for name in (
-        name for section in tree.find_data("section") for name in section.children[:1] if isinstance(name, Token)
-    ):
-        if name not in _SECTIONS:
+    for section in tree.find_data("section"):
+        name = section.children[0]
+        if isinstance(name, Token) and name not in _SECTIONS:
             raise IdlegapError(f"{file}, line {name.line}: '{name}' is no section. {suggest(name, _SECTIONS)}")
     level = [tree]
     for _ in range(2 * MAX_DEPTH):

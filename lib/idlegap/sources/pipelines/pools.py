@@ -13,6 +13,8 @@ from idlegap.sources.pipelines.grammar import expanded
 
 _SETTINGS = "maxlifetime|keepalivetime|(?:jdbc)?url|sockettimeout|autoreconnect|connectioninitsql"
 _WANTED = rf"(.*?)\.?(?:hikari\.|configuration\.|datasourceproperties\.)*({_SETTINGS})"
+MOST_DOTS = 8  # in a setting's name; a YAML alias can make the levels endless
+NAME_CHARACTERS = 300  # no real name is longer, and the search of one would be slow
 Entry = tuple[str, str, int]  # a name, its value, and its line
 
 
@@ -25,7 +27,7 @@ def yaml_documents(text: str, file: str) -> list[yaml.Node]:
 
 
 def flattened(node: yaml.Node, prefix: str = "") -> Iterator[Entry]:
-    if isinstance(node, yaml.MappingNode) and prefix.count(".") < 8:
+    if isinstance(node, yaml.MappingNode) and prefix.count(".") < MOST_DOTS:
         for name, value in node.value:
             yield from flattened(value, prefix if name.value == "<<" else f"{prefix}.{name.value}".lstrip("."))
     elif isinstance(node, yaml.ScalarNode):
@@ -36,7 +38,9 @@ def _properties(text: str) -> list[list[Entry]]:
     documents: list[list[Entry]] = [[]]
     held, start = "", 0
     for number, line in enumerate(text.splitlines(), 1):
-        held, start = held + line.strip(), start or number
+        held += line.strip()
+        if not start:
+            start = number
         if held.endswith("\\") and not held.startswith(("#", "!")):
             held = held[:-1]
             continue
@@ -50,42 +54,52 @@ def _properties(text: str) -> list[list[Entry]]:
 
 def read_entries(text: str, file: str) -> list[list[tuple[str, Setting]]]:
     """The settings of each document in a file, with its own `${...}` references filled in."""
-    is_yaml = not file.endswith(".properties")
-    documents = [list(flattened(one)) for one in yaml_documents(text, file)] if is_yaml else _properties(text)
+    if file.endswith(".properties"):
+        documents = _properties(text)
+    else:
+        documents = [list(flattened(node)) for node in yaml_documents(text, file)]
     own = {name: value for name, value, _ in documents[0]} if documents else {}
 
     def filled(value: str) -> str:
-        return str(expanded(re.sub(r"\$\{([\w.-]{1,200})(?::[^{}]*+)?\}", lambda one: own.get(one[1], one[0]), value)))
+        value = re.sub(r"\$\{([\w.-]{1,200})(?::[^{}]*+)?\}", lambda found: own.get(found[1], found[0]), value)
+        return str(expanded(value))
 
     line_starts = [0, *accumulate(map(len, text.splitlines(keepends=True)))]
 
     def setting(value: str, line: int) -> Setting:
         start = text.rfind(value, *line_starts[line - 1 : line + 1]) if value else -1
-        return Setting(filled(value), file, line, value, Span(file, start, start + len(value)) if start >= 0 else None)
+        span = Span(file, start, start + len(value)) if start >= 0 else None
+        return Setting(filled(value), file, line, value, span)
 
     return [[(name, setting(value, line)) for name, value, line in document] for document in documents or [[]]]
 
 
 def read_pools(documents: list[list[tuple[str, Setting]]], under: list[tuple[str, Setting]]) -> list[Pool]:
     """Each further document is a profile, laid over the first. The first also runs alone, if it names a database."""
-    alone, *profiles = (list(_pools(under + documents[0] + one)) for one in ([], *documents[1:]))
-    return [one for one in alone if not profiles or "url" in one.plugin.settings] + [
-        one for pools in profiles for one in pools
-    ]
+    first, *profiles = documents
+    pools = list(_pools(under + first))
+    if profiles:
+        pools = [pool for pool in pools if "url" in pool.plugin.settings]
+    for profile in profiles:
+        pools += _pools(under + first + profile)
+    return pools
 
 
 def _pools(entries: list[tuple[str, Setting]]) -> Iterator[Pool]:
     found: dict[str, dict[str, Setting]] = defaultdict(dict)
     for name, setting in entries:
-        plain = re.sub("[-_]", "", name.lower())[:300]
+        plain = re.sub("[-_]", "", name.lower())[:NAME_CHARACTERS]
         parts = re.fullmatch(_WANTED, plain)
-        # Spring's own pool takes these only under `hikari`. Flyway and the like have a URL too, and no pool.
-        if (
-            parts
-            and not re.fullmatch(r"spring\.datasource\.(maxlifetime|keepalivetime)", plain)
-            and (parts[2] != "url" or "datasource" in parts[1])
-        ):
-            found["" if parts[1] == "datasource" else parts[1]][parts[2].removeprefix("jdbc")] = setting
+        if not parts:
+            continue
+        prefix, key = parts.groups()
+        if re.fullmatch(r"spring\.datasource\.(maxlifetime|keepalivetime)", plain):
+            continue  # Spring's own pool takes these only under `hikari`
+        if key == "url" and "datasource" not in prefix:
+            continue  # Flyway and the like have a URL too, and no pool
+        if prefix == "datasource":
+            prefix = ""
+        found[prefix][key.removeprefix("jdbc")] = setting
     for prefix, settings in found.items():
         first = next(iter(settings.values()))
         if (
@@ -94,8 +108,6 @@ def _pools(entries: list[tuple[str, Setting]]) -> Iterator[Pool]:
             or {"url", "maxlifetime", "keepalivetime"} & set(settings)
         ):
             spelling = "{name}={value}" if first.file.endswith(".properties") else "{name}: {value}"
-            yield Pool(
-                Plugin("pool", first.file, first.line, settings),
-                f"{prefix}.hikari." * bool(prefix) + spelling,
-                bool(prefix),
-            )
+            if prefix:
+                spelling = f"{prefix}.hikari.{spelling}"
+            yield Pool(Plugin("pool", first.file, first.line, settings), spelling, bool(prefix))

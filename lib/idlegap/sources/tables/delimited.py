@@ -17,6 +17,7 @@ from idlegap.sources.tables.grid import HEADER_WITHIN, Grid, Manner, header_row
 _QUOTED = r'"(?:[^"]++|"")*+"'
 _BLANK = "\0"  # marks a blank line, which Polars cannot tell from a row of empty values; no text holds it
 SPARE_COLUMNS = 8  # values past the last heading are read, so that they can be refused
+SAMPLED_ROWS = 200  # enough to outnumber any titles above the table
 _BATCH_ESCAPES = {"\\\\": "\\", "\\n": "\n", "\\t": "\t", "\\0": "\0"}
 
 
@@ -26,13 +27,15 @@ def _rows(text: str, delimiter: str, quoting: bool = True) -> Iterator[list[str]
 
 def _delimiter(text: str) -> str:
     def evenness(delimiter: str) -> tuple[int, int]:
-        widths = Counter(len(row) for row in islice(_rows(text, delimiter), 200) if len(row) > 1)
+        widths = Counter(len(row) for row in islice(_rows(text, delimiter), SAMPLED_ROWS) if len(row) > 1)
         return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
     # A list or a decimal may put commas in every row. Tabs in the first line are rarely anything but separators.
     best = max(",;\t|", key=evenness)
     first_line = text.lstrip("\r\n").partition("\n")[0]
-    return "\t" if best not in first_line and "\t" in first_line and evenness("\t")[0] > 1 else best
+    if best not in first_line and "\t" in first_line and evenness("\t")[0] > 1:
+        return "\t"
+    return best
 
 
 def _is_one_quoted_column(text: str) -> bool:
@@ -55,6 +58,8 @@ def _is_batch_output(text: str) -> bool:
 
 def _with_loose_quotes_escaped(text: str, delimiter: str, path: Path) -> str:
     """A quote inside an unquoted value, as in TV 32", is a character."""
+    if '"' not in text:
+        return text
     mark = re.escape(delimiter)
     sound_values = rf'(?:(?:{_QUOTED}|[^"{mark}\r\n]*+)(?:{mark}|[\r\n]++|\Z))*+'
 
@@ -65,7 +70,7 @@ def _with_loose_quotes_escaped(text: str, delimiter: str, path: Path) -> str:
             raise IdlegapError(f"{path}, line {line}: a quote is never closed. Is the file cut short?")
         return sound + ('"' + loose.replace('"', '""') + '"' if loose else "")
 
-    return re.sub(rf"({sound_values})([^{mark}\r\n]*+)", escaped, text) if '"' in text else text
+    return re.sub(rf"({sound_values})([^{mark}\r\n]*+)", escaped, text)
 
 
 def _without_spaces_after(delimiter: str, text: str) -> str:
@@ -105,7 +110,8 @@ def read_delimited(path: Path, manner: Manner) -> Grid:
     try:
         delimiter = _delimiter(text)
         start = header_row(list(islice(_rows(text, delimiter), HEADER_WITHIN)), manner)
-        if len(next(islice(_rows(text, delimiter), start, None))) == 1 and "\t" not in text and "," in text:
+        header = next(islice(_rows(text, delimiter), start, None))
+        if len(header) == 1 and "\t" not in text and "," in text:
             # Under one heading, a comma outside quotes is part of the value.
             delimiter = "," if _is_one_quoted_column(text) else "\t"
         is_batch = delimiter == "\t" and not manner.has_quoted_tabs and _is_batch_output(text)

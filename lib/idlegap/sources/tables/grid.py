@@ -47,7 +47,8 @@ def with_first_row_as_data(grid: Grid) -> Grid:
     """`mariadb -N` writes no headings. A first row that starts with a number is such a file's."""
     if not re.fullmatch(NUMBER, grid.header[0] or ""):
         return grid
-    cells = [*(cell or None for cell in grid.header), *[None] * (grid.body.width - len(grid.header))]
+    padding = [None] * (grid.body.width - len(grid.header))
+    cells = [cell or None for cell in grid.header] + padding
     first = pl.DataFrame([cells], schema=grid.body.schema, orient="row")
     return replace(grid, header=[None] * len(grid.header), body=pl.concat([first, grid.body]))
 
@@ -57,12 +58,12 @@ def _fullest_row(rows: Sequence[Sequence[str | None]]) -> int:
     filled = [sum(bool(cell and cell.strip()) for cell in row) for row in rows]
     is_note = list(map(_is_note, rows))
     widest = max((count for count, note in zip(filled, is_note, strict=True) if not note), default=0)
-    start = next(
-        (n for n, count in enumerate(filled) if not is_note[n] and count >= max(widest - 1, min(widest, 2))), 0
-    )
+    enough = widest - 1 if widest > 2 else widest  # one heading may be missing, but a lone cell is a title
+    start = next((number for number, count in enumerate(filled) if not is_note[number] and count >= enough), 0)
     # A row with a number in it is data, so what stands above it was no title.
-    is_data = any(re.fullmatch(NUMBER, (cell or "").strip()) for cell in rows[start]) if rows else False
-    return max((n for n in range(start) if filled[n] and not is_note[n]), default=start) if is_data else start
+    if rows and any(re.fullmatch(NUMBER, (cell or "").strip()) for cell in rows[start]):
+        return max((number for number in range(start) if filled[number] and not is_note[number]), default=start)
+    return start
 
 
 def _written(column: pl.Series) -> pl.Series:
@@ -108,9 +109,9 @@ def _ends_with_totals(body: pl.DataFrame, manner: Manner) -> bool:
 
 def data_rows(grid: Grid, positions: Sequence[int], manner: Manner) -> pl.DataFrame:
     body = grid.body.select(str(position) for position in positions)
-    if len(positions) > 1 and any(
-        grid.header
-    ):  # an export in pages repeats its headings; in one column, that word may be a value
-        body = body.filter(~pl.all_horizontal(pl.col(str(n)).eq_missing(grid.header[n]) for n in positions))
+    # An export in pages repeats its headings. In one column, that word may be a value.
+    if len(positions) > 1 and any(grid.header):
+        is_heading = (pl.col(str(position)).eq_missing(grid.header[position]) for position in positions)
+        body = body.filter(~pl.all_horizontal(is_heading))
     body = _without_padding(body, manner)
     return _without_padding(body.head(-1), manner) if _ends_with_totals(body, manner) else body

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -73,16 +72,23 @@ def text_of(value: Any) -> str | None:
     return str(value)
 
 
+def _type_of(values: Sequence[Any]) -> ColumnType:
+    seen = set(map(type, values)) - {type(None)}
+    if not seen:
+        return "any"
+    if seen <= {int, float, Decimal, bool}:
+        return "number"
+    if seen <= {dt.datetime, dt.date}:
+        return "time"
+    return "text"
+
+
 def from_values(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
     """Python values as text, with the type of each column as its values show it."""
     columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) or [()] * len(names)
-    types: dict[str, ColumnType] = {}
-    for name, values in zip(names, columns, strict=True):
-        seen = set(map(type, values)) - {type(None)}
-        is_number, is_time = seen <= {int, float, Decimal, bool}, seen <= {dt.datetime, dt.date}
-        types[name] = "any" if not seen else "number" if is_number else "time" if is_time else "text"
+    types = {name: _type_of(values) for name, values in zip(names, columns, strict=True)}
     series = [
-        pl.Series(name, [text_of(one) for one in values], pl.String)
+        pl.Series(name, [text_of(value) for value in values], pl.String)
         for name, values in zip(names, columns, strict=True)
     ]
     return pl.DataFrame(series), types
@@ -125,25 +131,30 @@ def _json_lines(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
     return from_values(unique_names(names), ([row.get(name) for name in names] for row in rows))
 
 
+def _holds_a_table(rows: Sequence[Sequence[Any]]) -> bool:
+    """A cover or a sheet of notes has no two rows of several cells."""
+    filled = (sum(cell != "" for cell in row) for row in rows)
+    return sum(count > 1 for count in filled) > 1
+
+
 def _spreadsheet(path: Path, manner: Manner) -> tuple[Grid, dict[int, ColumnType]]:
     """With the type of each column whose cells all have one."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            if sum(one.file_size for one in archive.infolist()) > MAX_UNZIPPED_BYTES:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
                 raise IdlegapError(f"{path}: it unpacks to more than the limit of 1 GB. Save it as CSV.")
     try:
         book = CalamineWorkbook.from_path(path)
-        visible = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in visible}
     except CalamineError as error:
         raise IdlegapError(f"{path}: this spreadsheet cannot be read ({error}).") from None
-    # A cover or a sheet of notes is no table.
-    tables = {
-        name: rows for name, rows in sheets.items() if sum(sum(cell != "" for cell in row) > 1 for row in rows) > 1
-    }
-    tables = tables or dict(islice(((name, rows) for name, rows in sheets.items() if rows), 1))
+    tables = {name: rows for name, rows in sheets.items() if _holds_a_table(rows)}
+    if not tables:
+        written = [(name, rows) for name, rows in sheets.items() if rows]
+        tables = dict(written[:1])
     if len(tables) != 1:
         found = f"several sheets hold tables ({', '.join(tables)}). Manner one in the file" if tables else "it is empty"
         raise IdlegapError(f"{path}: {found}.")
@@ -151,10 +162,11 @@ def _spreadsheet(path: Path, manner: Manner) -> tuple[Grid, dict[int, ColumnType
     rows = [[text_of(cell) or None for cell in row] for row in cells]
     start, positions = header_row(rows[:HEADER_WITHIN], manner), range(len(rows[0]))
     body = pl.DataFrame(rows[start + 1 :], schema={str(position): pl.String for position in positions}, orient="row")
-    seen = ({type(row[position]) for row in cells[start + 1 :] if row[position] != ""} for position in positions)
-    cell_types: dict[int, ColumnType] = {
-        position: "text" if types == {str} else "number"
-        for position, types in enumerate(seen)
-        if types == {str} or (types and types <= {int, float})
-    }
+    cell_types: dict[int, ColumnType] = {}
+    for position in positions:
+        types = {type(row[position]) for row in cells[start + 1 :] if row[position] != ""}
+        if types == {str}:
+            cell_types[position] = "text"
+        elif types and types <= {int, float}:
+            cell_types[position] = "number"
     return Grid(rows[start], body, titles=sum(any(row) for row in rows[:start])), cell_types
