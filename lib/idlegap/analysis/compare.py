@@ -7,7 +7,7 @@ from decimal import Context, Decimal
 import polars as pl
 
 from idlegap.model.errors import IdlegapError, suggest
-from idlegap.model.packing import Column, pack, unpack
+from idlegap.model.packing import EXACT_DIGITS, Column, pack, unpack
 from idlegap.model.table import NUMBER
 
 DIFFERENCES = dict.fromkeys(("change", "key", "column", "old", "new"), pl.String)
@@ -36,7 +36,8 @@ def unmatched(buckets: Iterable[tuple[pl.Series, pl.Series]]) -> tuple[pl.Series
 
     def side(sign: int) -> pl.Series:
         rows = surplus.filter(pl.col("count") * sign > 0)
-        return rows["row"].gather(pl.int_range(len(rows), eager=True).to_numpy().repeat(rows["count"].abs().to_numpy()))
+        places = pl.int_range(len(rows), eager=True).to_numpy()
+        return rows["row"].gather(places.repeat(rows["count"].abs().to_numpy()))
 
     return side(1), side(-1)
 
@@ -59,10 +60,12 @@ def pair_up(
     keys = [pl.col(positions[names.index(name)]) for name in key]
 
     def keyed(rows: pl.Series) -> pl.DataFrame:
-        label = (
-            pl.concat_str((one.fill_null("NULL") for one in keys), separator=", ") if keys else pl.lit(None, pl.String)
-        )
-        frame = unpack(rows, positions).with_columns(key=label, match=pack(keys) if keys else pl.lit(None, pl.String))
+        if keys:
+            label = pl.concat_str((column.fill_null("NULL") for column in keys), separator=", ")
+            match = pack(keys)
+        else:
+            label = match = pl.lit(None, pl.String)
+        frame = unpack(rows, positions).with_columns(key=label, match=match)
         return frame.with_columns(nth=pl.int_range(pl.len()).over("match"))
 
     def alone(ours: pl.DataFrame, theirs: pl.DataFrame, side: str) -> pl.DataFrame:
@@ -83,7 +86,8 @@ def pair_up(
         )
         for name, at in zip(names, positions, strict=True)
     ).sort("pair", maintain_order=True)
-    gone, come, changed = alone(olds, news, "old"), alone(news, olds, "new"), changes["pair"].n_unique()
+    gone, come = alone(olds, news, "old"), alone(news, olds, "new")
+    changed = changes["pair"].n_unique()
     differences = pl.concat([pl.DataFrame(schema=DIFFERENCES), changes.drop("pair"), gone, come], how="diagonal")
     return Paired(len(gone), len(come), changed, len(pairs) - changed, differences)
 
@@ -92,7 +96,7 @@ def _beyond(changes: pl.DataFrame, tolerance: float) -> pl.DataFrame:
     if not tolerance:
         return changes
     numeric = (changes["old"].str.contains(NUMBER) & changes["new"].str.contains(NUMBER)).fill_null(False)
-    exact, allowed = Context(prec=2000), Decimal(str(tolerance))
+    exact, allowed = Context(prec=EXACT_DIGITS), Decimal(str(tolerance))
     beyond = [
         not both or exact.abs(exact.subtract(Decimal(old), Decimal(new))) > allowed
         for both, old, new in zip(numeric, changes["old"], changes["new"], strict=True)

@@ -6,17 +6,17 @@ from idlegap.model.findings.experiments import Drill, Proof
 
 
 def prove(drills: Sequence[Drill]) -> Proof:
-    valid = sorted((one for one in drills if one.outcome != "void"), key=lambda one: one.time)
+    valid = sorted((drill for drill in drills if drill.outcome != "void"), key=lambda drill: drill.time)
     # A void trial proves nothing, but a product that it broke still disproves the fix.
-    for one in drills:
-        if "broken" in (one.first_edit, one.second_edit) and (not valid or one.time > valid[-1].time):
-            return Proof(one, None, "still_fails")
+    for drill in drills:
+        if "broken" in (drill.first_edit, drill.second_edit) and (not valid or drill.time > valid[-1].time):
+            return Proof(drill, None, "still_fails")
     if not valid:
         return Proof(None, None, "no_drill")
     after = valid[-1]
     if after.outcome == "failed":
         return Proof(after, None, "still_fails")
-    failed = [one for one in valid if one.outcome == "failed" and one.target == after.target]
+    failed = [drill for drill in valid if drill.outcome == "failed" and drill.target == after.target]
     if not failed:
         return Proof(None, after, "no_failure_before")
     before = failed[-1]

@@ -79,7 +79,8 @@ def _as_numbers(values: pl.Series, column: Column, name: str, reading: Reading) 
 
 def _read(values: pl.Series, pair: Pair, ours: Column, theirs: Column) -> pl.Series:
     if ours.type == "any":
-        values = values.set(values.is_in(pair.nulls).fill_null(False), None) if pair.nulls else values
+        if pair.nulls:
+            values = values.set(values.is_in(pair.nulls).fill_null(False), None)
         # Beside numbers or times, the word can only stand for no value.
         if ours.numerals or theirs.numerals or theirs.type in (*_NUMERIC, "time"):
             values = without_null_words(values)
@@ -105,8 +106,8 @@ def comparable(rows: pl.Series, pairs: list[Pair], side: str) -> pl.Series:
 
 def _alike(old: pl.Series, new: pl.Series) -> int:
     """How many values of one side have a twin on the other."""
-    counts = (side.alias("value").value_counts() for side in (old, new))
-    both = next(counts).join(next(counts), on="value", nulls_equal=True)
+    old_counts, new_counts = old.alias("value").value_counts(), new.alias("value").value_counts()
+    both = old_counts.join(new_counts, on="value", nulls_equal=True)
     return int(both.select(pl.min_horizontal("count", "count_right").sum()).item() or 0)
 
 
@@ -139,7 +140,7 @@ def _column_readings(old: pl.Series, new: pl.Series, pair: Pair) -> Iterator[Oth
         if _alike(old.replace(word, None), new.replace(word, None)) > alike:
             yield OtherReading("--null", word)
             return
-    if _alike(*map(_without_quoting, (old, new))) > alike:
+    if _alike(_without_quoting(old), _without_quoting(new)) > alike:
         yield OtherReading("--quoted-tabs")
         return
     if _are_dates_spelled_apart(old, new):

@@ -89,13 +89,16 @@ class Attempts:
         if keep.all():
             return self
         stays = keep[self.failure_rows]
+        places = self.places
+        if places:
+            places = Places(places.files, places.file[keep], places.line[keep])
         return replace(
             self,
             time=self.time[keep],
             failures=tuple(compress(self.failures, stays)),
             failure_rows=np.searchsorted(np.flatnonzero(keep), self.failure_rows[stays]),
             client=None if self.client is None else self.client[keep],
-            places=self.places and Places(self.places.files, self.places.file[keep], self.places.line[keep]),
+            places=places,
             may_count=None if self.may_count is None else self.may_count[keep],
         )
 
@@ -111,9 +114,8 @@ class Service:
     """What gets a verdict of its own: a lookup, a poller, an application or a table."""
 
     name: str
-    readings: tuple[
-        Attempts, ...
-    ]  # several where the logs leave open which attempts were its own; all hold its failures
+    # Several where the logs leave open which attempts were its own. All hold its failures.
+    readings: tuple[Attempts, ...]
     covered: Times
     unplaced: tuple[FailedAttempt, ...] = ()  # errors that are not known to have come of an attempt
     kind: ServiceKind = "application"

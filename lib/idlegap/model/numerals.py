@@ -88,7 +88,7 @@ def _file_mark(fits: list[_Fit], has_semicolons: bool) -> tuple[DecimalMark | No
     sure_of_point = any(fit.has(r",.*\.") for fit in point_only)
     sure_of_comma = any(fit.has(rf"[.{_SPACES}].*,") for fit in comma_only)
     if sure_of_point != sure_of_comma:
-        return "." if sure_of_point else ",", True
+        return ("." if sure_of_point else ","), True
     # Semicolons separate values where the comma is taken.
     if has_semicolons and not point_only and any(fit.has(",") for fit in fits):
         return ",", True

@@ -71,9 +71,6 @@ SCHEMA: dict[str, Any] = {
 }
 
 
-_LISTS = ("times", "watermarks", "lines")
-
-
 def observations(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame in the shared schema, with nulls for the columns that it lacks."""
     return frame.select(
@@ -120,6 +117,15 @@ def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
         yield from (chunk[row] for row in range(len(chunk)))
 
 
+def _runs_in(table: pl.DataFrame) -> Iterator[tuple[Times, Times]]:
+    """Each list of times, with its watermarks or else its lines."""
+    rows = zip(_items(table["times"]), _items(table["watermarks"]), _items(table["lines"]), strict=True)
+    for times, watermarks, lines in rows:
+        if times is not None:
+            marks = lines if watermarks is None else watermarks
+            yield times.to_numpy(), np.empty(0) if marks is None else marks.to_numpy()
+
+
 @dataclass(frozen=True)
 class Evidence:
     """Observations, with `file`, `client` and `service` added.
@@ -147,18 +153,13 @@ class Evidence:
         tables = []
         for file in files or [LogFile("", "", LogMark("", 0), NO_OBSERVATIONS)]:
             table = file.observations
-            own = [
-                (times.to_numpy(), next((item.to_numpy() for item in beside if item is not None), np.empty(0)))
-                for times, *beside in zip(*(_items(table[name]) for name in _LISTS), strict=True)
-                if times is not None
-            ]
+            own = list(_runs_in(table))
             is_run = pl.col("kind").is_in(RUNS)
             place = pl.when(is_run).then(is_run.cum_sum().cast(pl.Int64) - 1)
-            firsts, lasts = (
-                pl.lit(pl.Series([end(times) for times, _ in own], dtype=pl.Float64)) for end in (np.min, np.max)
-            )
+            firsts = pl.lit(pl.Series([times.min() for times, _ in own], dtype=pl.Float64))
+            lasts = pl.lit(pl.Series([times.max() for times, _ in own], dtype=pl.Float64))
             tables.append(
-                pl.DataFrame([one for one in table if one.dtype != pl.List]).with_columns(
+                pl.DataFrame([column for column in table if column.dtype != pl.List]).with_columns(
                     time=pl.coalesce("time", firsts.gather(place)),
                     last=pl.coalesce("time", lasts.gather(place)),
                     run=place + len(runs),

@@ -13,7 +13,8 @@ from idlegap.model.table import ColumnType
 
 SEPARATOR, ESCAPE = "\x1f", "\x1e"  # ESCAPE alone is NULL
 ESCAPES = {ESCAPE: ESCAPE + "e", SEPARATOR: ESCAPE + "s"}
-_EXACT = Context(prec=2000)
+EXACT_DIGITS = 2000  # enough for numbers from 1e-999 to 1e999, the widest exponents that are read
+_EXACT = Context(prec=EXACT_DIGITS)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Rows(Protocol):
 
 
 def pack(values: Iterable[pl.Expr]) -> pl.Expr:
-    return pl.concat_str((one.str.replace_many(ESCAPES).fill_null(ESCAPE) for one in values), separator=SEPARATOR)
+    return pl.concat_str((value.str.replace_many(ESCAPES).fill_null(ESCAPE) for value in values), separator=SEPARATOR)
 
 
 def unpack(rows: pl.Series, names: list[str]) -> pl.DataFrame:
@@ -56,7 +57,7 @@ def unpack(rows: pl.Series, names: list[str]) -> pl.DataFrame:
     if not rows.str.contains(ESCAPE, literal=True).any():
         return frame
     unescapes = {escaped: plain for plain, escaped in ESCAPES.items()}
-    return pl.DataFrame([one.set(one == ESCAPE, None).str.replace_many(unescapes) for one in frame])
+    return pl.DataFrame([column.set(column == ESCAPE, None).str.replace_many(unescapes) for column in frame])
 
 
 def plain_numbers(texts: pl.Series) -> pl.Series:

@@ -77,9 +77,9 @@ def field_of(document: Any, path: str) -> Any:
     for step in steps_of(path):
         if not isinstance(document, dict):
             return None
-        document = (
-            document[step]
-            if step in document
-            else next((v for k, v in document.items() if column_name(k) == column_name(step)), None)
-        )
+        if step in document:
+            document = document[step]
+        else:
+            namesakes = (value for name, value in document.items() if column_name(name) == column_name(step))
+            document = next(namesakes, None)
     return document

@@ -15,15 +15,22 @@ MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
 ZONE_STEP_SECONDS = 900  # every zone is a whole number of quarter hours from every other
 FURTHEST_ZONE_SECONDS = 14 * HOUR
 ZONE_SHIFTS = np.arange(-FURTHEST_ZONE_SECONDS, FURTHEST_ZONE_SECONDS + 1, ZONE_STEP_SECONDS)
+SAMPLED_TIMES = 1000  # about as many as it takes to show a pace or a resolution
 
 NO_TIMES: Times = np.empty(0)
 NO_SPANS: Times = np.empty((0, 2))  # spans are rows of (start, end)
 ALWAYS: Times = np.array([[-np.inf, np.inf]])
 
 
+def _sampling_stride(times: Times) -> int:
+    """It is odd, so that a sample meets both halves of a pattern that alternates."""
+    stride = len(times) // SAMPLED_TIMES
+    return stride if stride % 2 else stride + 1
+
+
 def typical_step(times: Times) -> float | None:
     """The upper quartile of a sample of the steps, so that the pages of one poll do not set the pace."""
-    steps = np.diff(times)[:: len(times) // 1000 | 1]
+    steps = np.diff(times)[:: _sampling_stride(times)]
     return float(np.sort(steps)[(len(steps) - 1) * 3 // 4]) if len(steps) else None
 
 
@@ -48,7 +55,7 @@ def latest_before(moments: Times, times: Times) -> Times:
 
 def resolution_of(times: Times) -> float:
     """A minute or a second if the times are cut to it, and else nothing."""
-    sample = times[:: len(times) // 1000 | 1]
+    sample = times[:: _sampling_stride(times)]
     for step in (MINUTE, 1):
         if not (sample % step).any():
             return step

@@ -29,16 +29,18 @@ def keyed(documents: Documents, catalogues: Sequence[Catalogue], settings: Catal
     own_ids = None
     if catalogues and not (settings.source_key or settings.document_id):
         # By hash, to spare memory. An id that collides is only left as it is.
-        known = pl.concat(one.frame[KEY].hash() for one in catalogues)
+        known = pl.concat(catalogue.frame[KEY].hash() for catalogue in catalogues)
         positions = (~ids.hash().is_in(known.implode())).arg_true()
         own_ids = ids if 2 * len(positions) <= len(ids) else None
     unsure = frame[positions]
-    paths = [one.path for catalogue in catalogues[:1] for one in catalogue.fields]
+    paths = [field.path for field in catalogues[0].fields] if catalogues else []
     keys, is_like_a_product = [], []
     for given, source in unsure.select("id", "source").iter_rows():
         values = EXACT_JSON.decode(source)
-        keys.append(next((key for one in templates if (key := _filled(one, values)) is not None), given))
-        is_like_a_product.append(2 * sum(field_of(values, path) is not None for path in paths) > len(paths) + 1)
+        filled = (_filled(template, values) for template in templates)
+        keys.append(next((key for key in filled if key is not None), given))
+        fields_held = sum(field_of(values, path) is not None for path in paths)
+        is_like_a_product.append(2 * fields_held > len(paths) + 1)
     if None in keys:
         raise IdlegapError(
             f"{documents.origin.name}: a document has no _id, and nothing in its _source fills {templates[0]}. "
@@ -95,22 +97,21 @@ def _buckets(frame: pl.DataFrame, catalogues: Sequence[Catalogue]) -> Iterator[t
         buckets = (whole[KEY].hash() % count).cast(pl.UInt32).to_frame("bucket").with_row_index("row")
         return buckets.partition_by("bucket", as_dict=True, include_key=False)
 
-    children = [lookup.frame for one in catalogues for lookup in one.lookups]
-    rows = {id(one): rows_by_bucket(one) for one in (frame, *(one.frame for one in catalogues), *children)}
+    frames = [frame]
+    for catalogue in catalogues:
+        frames.append(catalogue.frame)
+        frames.extend(lookup.frame for lookup in catalogue.lookups)
+    rows = {id(whole): rows_by_bucket(whole) for whole in frames}
 
     def cut(whole: pl.DataFrame, bucket: int) -> pl.DataFrame:
         own = rows[id(whole)].get((bucket,))
         return whole.clear() if own is None else whole[own["row"]]
 
     for bucket in range(count):
-        parts = [
-            Catalogue(
-                cut(one.frame, bucket),
-                one.fields,
-                tuple(replace(each, frame=cut(each.frame, bucket)) for each in one.lookups),
-            )
-            for one in catalogues
-        ]
+        parts = []
+        for catalogue in catalogues:
+            lookups = tuple(replace(lookup, frame=cut(lookup.frame, bucket)) for lookup in catalogue.lookups)
+            parts.append(Catalogue(cut(catalogue.frame, bucket), catalogue.fields, lookups))
         yield cut(frame, bucket), parts
 
 
@@ -120,7 +121,7 @@ def _against(catalogue: Catalogue, documents: pl.DataFrame, judge: Judge, judged
     compared.update(dict.fromkeys((field.label for field in catalogue.fields), len(documents)))
     for lookup in catalogue.lookups:
         with_rows = len(documents.join(lookup.frame, on=KEY, how="semi"))
-        compared.update(dict.fromkeys((lookup.path, *(one.label for one in lookup.fields)), with_rows))
+        compared.update(dict.fromkeys((lookup.path, *(field.label for field in lookup.fields)), with_rows))
     sound = proven_sound(catalogue, documents, judge.zone, judge.settings.failure_tags).to_frame()
     doubtful = catalogue.frame.join(sound, on=KEY, how="anti")
     sources = dict(documents.join(doubtful, on=KEY, how="semi")[KEY, "source"].iter_rows())

@@ -48,7 +48,9 @@ def _labels(value: Any, label: str = "") -> Iterator[str]:
     elif isinstance(value, dict):
         for name, inner in value.items():
             own = f"{label}.{name.lower()}".lstrip(".")
-            yield from () if inner == UNKNOWN or own in OF_LOGSTASH else (own, *_labels(inner, own))
+            if inner != UNKNOWN and own not in OF_LOGSTASH:
+                yield own
+                yield from _labels(inner, own)
 
 
 def _compared(expected: pl.DataFrame) -> Counter[str]:
@@ -63,8 +65,10 @@ def _copied_edit_time(
     ours: dict[str, Any], theirs: Any, edited: datetime | None, judge: Judge
 ) -> tuple[str, datetime | None]:
     """The field for the row's edit time, whatever the pipeline calls it, and what the document has there."""
+    if edited is None:
+        return "", None
     names = sorted(ours, key=lambda name: name.lower() != judge.settings.updated_at.lower())
-    for name in names if edited else ():
+    for name in names:
         if name not in OF_LOGSTASH and moment_of(ours[name], judge.zone) == edited:
             return name.lower(), moment_of(theirs.get(name), judge.zone)
     return "", None
@@ -113,16 +117,17 @@ class _Judging:
         key, ours = write[KEY], EXACT_JSON.decode(write["document"])
         theirs = EXACT_JSON.decode(write["source"]) if write["source"] is not None else None
         if theirs is None:
-            self.tally.uncertain += write["may_be_absent"]
-            self.judged.products += [] if write["may_be_absent"] else [self._product(write, ours, None, Found())]
+            if write["may_be_absent"]:
+                self.tally.uncertain += 1
+            else:
+                self.judged.products.append(self._product(write, ours, None, Found()))
             return
         found = self.comparer.between(ours, theirs, is_open=write["may_have_more"] or write["is_partial"])
         self.tally.unknown |= found.unknown
         self.tally.others |= found.others
         self.passed_over |= {label for label in found.others if "." not in label}
-        self.judged.add(
-            key, self._product(write, ours, theirs, found) if found.pairs else None, found.pairs, found.rounded
-        )
+        product = self._product(write, ours, theirs, found) if found.pairs else None
+        self.judged.add(key, product, found.pairs, found.rounded)
         if write["may_be_changed"]:
             self.tally.maybe_changed.add(key)
 
@@ -177,12 +182,12 @@ def judge_all(expected: pl.DataFrame, documents: pl.DataFrame, comparer: Compare
     unknown = sorted(tally.unknown | set(touched))
     judged.unchecked_fields = tuple(sorted({*unknown, *tally.others}))
     judged.compared = Counter(
-        {label: n for label, n in judged.compared.items() if label not in (*touched, *comparer.ignored)}
+        {label: count for label, count in judged.compared.items() if label not in (*touched, *comparer.ignored)}
     )
-    doubts = {
-        Unchecked("unchecked_fields", ", ".join(unknown)): unknown,
-        Unchecked("other_fields", ", ".join(sorted(tally.others))): tally.others,
-        Unchecked("uncertain_documents", amount=tally.uncertain): tally.uncertain,
-    }
-    judged.remarks = [doubt for doubt, applies in doubts.items() if applies]
+    if unknown:
+        judged.remarks.append(Unchecked("unchecked_fields", ", ".join(unknown)))
+    if tally.others:
+        judged.remarks.append(Unchecked("other_fields", ", ".join(sorted(tally.others))))
+    if tally.uncertain:
+        judged.remarks.append(Unchecked("uncertain_documents", amount=tally.uncertain))
     return judged

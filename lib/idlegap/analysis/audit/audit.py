@@ -15,7 +15,8 @@ from idlegap.model.findings.status import Unchecked
 from idlegap.model.observations import Input
 from idlegap.model.table import Documents
 
-ALMOST_EVERYWHERE, FEWEST_FOR_MAPPING = 0.9, 20
+ALMOST_EVERYWHERE = 0.9  # of the products; a conversion leaves a few values, such as 0, as they were
+FEWEST_FOR_MAPPING = 20  # products; among fewer, damage may look like a rule
 
 
 @dataclass
@@ -41,8 +42,9 @@ class Judged:
 
 def _is_in_no_document(label: str, sources: pl.Series, settings: Catalog) -> bool:
     """A lookup that has failed is there by its tag."""
-    is_a_lookup = any(label == lookup.field for lookup in settings.all_lookups)
-    names = [f'"{name}"' for name in (label.rpartition(".")[2], *(settings.failure_tags if is_a_lookup else ()))]
+    names = [f'"{label.rpartition(".")[2]}"']
+    if any(label == lookup.field for lookup in settings.all_lookups):
+        names += [f'"{tag}"' for tag in settings.failure_tags]
     return not sources.str.contains_any(names, ascii_case_insensitive=True).any()
 
 
@@ -80,8 +82,8 @@ def _placed(product: Product, case: Case) -> Product:
     return replace(
         product,
         important=product.state in ("broken", "missing") or (product.state == "stale" and touches),
-        edited_at=product.edited_at and product.edited_at.astimezone(case.zone),
-        written_at=product.written_at and product.written_at.astimezone(case.zone),
+        edited_at=product.edited_at.astimezone(case.zone) if product.edited_at else None,
+        written_at=product.written_at.astimezone(case.zone) if product.written_at else None,
     )
 
 
@@ -96,7 +98,7 @@ def summed_up(judged: Judged, documents: Documents, case: Case, inputs: Sequence
     is_undated = not documents.is_dated and "no_catalogue" not in judged.cannot_know
     return Audit(
         timezone=case.timezone,
-        as_of=documents.as_of and documents.as_of.astimezone(case.zone),
+        as_of=documents.as_of.astimezone(case.zone) if documents.as_of else None,
         checked=judged.checked,
         products=tuple(products),
         mapping_differences={label: len(keys) for label, keys in mapping.items()},

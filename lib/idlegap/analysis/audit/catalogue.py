@@ -88,16 +88,20 @@ def _as_collated(links: pl.Series, parents: pl.Series, kind: ColumnType) -> pl.S
     if kind == "number":
         return links
     loose = links.filter(~links.is_in(parents.implode())).unique()
-    spelled = dict(zip(parents.str.to_lowercase().str.strip_chars_end(), parents, strict=True)) if len(loose) else {}
-    return links.replace({one: spelled.get(one.lower().rstrip(), one) for one in loose})
+    spelled = {}
+    if len(loose):
+        spelled = dict(zip(parents.str.to_lowercase().str.strip_chars_end(), parents, strict=True))
+    return links.replace({link: spelled.get(link.lower().rstrip(), link) for link in loose})
 
 
 def build_catalogue(
     products: Table, lookups: Sequence[tuple[Table, Lookup]], template: str | None, settings: Catalog
 ) -> Catalogue:
     if template:
-        pieces = PLACEHOLDER.split(template)
-        parts = (pl.lit(_keys(products, one, "--document-id") if n % 2 else one) for n, one in enumerate(pieces))
+        parts = []
+        for place, piece in enumerate(PLACEHOLDER.split(template)):
+            is_column = place % 2 == 1  # text and column names come in turn
+            parts.append(pl.lit(_keys(products, piece, "--document-id") if is_column else piece))
         keys = pl.select(pl.concat_str(parts)).to_series()
     else:
         keys = _keys(products, settings.key, "--key")
@@ -120,7 +124,7 @@ def build_catalogue(
 
 
 def refuse_repeated_keys(catalogues: Sequence[Catalogue], names: str) -> None:
-    keys = pl.concat(one.frame[KEY] for one in catalogues)
+    keys = pl.concat(catalogue.frame[KEY] for catalogue in catalogues)
     if keys.hash().n_unique() < len(keys) and keys.n_unique() < len(keys):  # hashes first, to spare memory
         raise IdlegapError(
             f"{names}: the key {keys.filter(keys.is_duplicated())[0]} has several rows, so no document can be held "

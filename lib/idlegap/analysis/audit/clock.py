@@ -10,12 +10,15 @@ from zoneinfo import ZoneInfo
 from idlegap.model.case import Case
 from idlegap.model.edit_times import EditClock, EditColumn, TextForm
 from idlegap.model.findings.audit import NoPlan
+from idlegap.model.times import ZONE_STEP_SECONDS
 
 CLOCK_SKEW = timedelta(minutes=2)  # between the machines that edit, copy and audit
 SHORTEST_LAG = timedelta(minutes=5)
 OCCASIONS_THAT_SHOW = 3  # one prompt copy may be chance, or an earlier repair in the wrong clock
 OCCASIONS_THAT_WARN = 2  # less is needed to withhold a plan than to write one
 EPOCH_FROM = 1_000_000_000  # 2001; a smaller number is a counter, not a time
+ZONE_OFFSETS_MINUTES = range(-12 * 60, 14 * 60 + 1, 15)  # every zone in use, from UTC-12 to UTC+14
+SAME_TIME_SECONDS = 0.001  # @timestamp may keep only milliseconds
 _TIME = re.compile(
     r"\d{4}-\d\d-\d\d(?P<separator>[ T])\d\d:\d\d:\d\d(?:\.(?P<fraction>\d{1,9}))?(?P<suffix>Z|\+00:00)?"
 )
@@ -60,7 +63,8 @@ def _fits_only_another_zone(readings: list[_Reading], copies: list[Copy], now: d
     """The program that edits may keep a clock that neither the case nor the server knows."""
     if any(reading.prompt_occasions and not reading.is_refuted for reading in readings):
         return False
-    others = (_reading(timezone(timedelta(minutes=minutes)), copies, now, lag) for minutes in range(-720, 841, 15))
+    zones = (timezone(timedelta(minutes=minutes)) for minutes in ZONE_OFFSETS_MINUTES)
+    others = (_reading(zone, copies, now, lag) for zone in zones)
     return any(other.prompt_occasions >= OCCASIONS_THAT_WARN and not other.is_refuted for other in others)
 
 
@@ -118,9 +122,12 @@ def epoch_clock(column: EditColumn) -> EditClock | NoPlan:
 
 def _copies(walls: Mapping[str, datetime], written: Mapping[str, datetime]) -> list[Copy]:
     """Less those whose @timestamp is the edit time itself, in some zone, which a `date` filter makes it."""
-    copies = [(walls[key], moment) for key, moment in written.items()]
-    seconds_apart = ((moment.replace(tzinfo=None) - wall).total_seconds() for wall, moment in copies)
-    return [copy for copy, seconds in zip(copies, seconds_apart, strict=True) if 0.001 < seconds % 900 < 899.999]
+    copies = []
+    for key, moment in written.items():
+        seconds_apart = (moment.replace(tzinfo=None) - walls[key]).total_seconds()
+        if SAME_TIME_SECONDS < seconds_apart % ZONE_STEP_SECONDS < ZONE_STEP_SECONDS - SAME_TIME_SECONDS:
+            copies.append((walls[key], moment))
+    return copies
 
 
 def _wall_clock(column: EditColumn, written: Mapping[str, datetime], case: Case) -> EditClock | NoPlan:
@@ -159,7 +166,8 @@ def clock_of(column: EditColumn, written: Mapping[str, datetime], case: Case) ->
     """`written` has the @timestamp, in UTC, of each of the newest rows' documents that is sound."""
     if not column.newest or column.declared == "generated":
         return "unknown_type"
-    holds_numbers = _NUMBER_TYPE.match(column.declared) or (
-        not column.declared and not any(":" in value for value in column.newest.values())
-    )
+    if column.declared:
+        holds_numbers = bool(_NUMBER_TYPE.match(column.declared))
+    else:
+        holds_numbers = not any(":" in value for value in column.newest.values())
     return epoch_clock(column) if holds_numbers else _wall_clock(column, written, case)

@@ -8,24 +8,25 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from idlegap.analysis.audit.values import moment_of
-from idlegap.model.times import DAY, FURTHEST_ZONE_SECONDS, ZONE_STEP_SECONDS
+from idlegap.model.times import DAY, FURTHEST_ZONE_SECONDS, HOUR, ZONE_STEP_SECONDS
 
 Pair = tuple[Any, Any]  # the right value, and the document's
 ALMOST_ALL = 0.9
 PRODUCTS_PER_LABEL = 4  # a field with so few values holds codes, which a pipeline may spell out
 _NUMBER = re.compile(r"-?\d{1,20}(?:\.\d{1,20})?")
-_UNITS = [
-    Decimal(10) ** power for power in (-6, -3, -2, 2, 3, 6)
-]  # cents, grams, millis; a price may well rise tenfold
+# Cents, grams, millis. Ten is left out, since a price may well rise tenfold.
+_UNITS = [Decimal(10) ** power for power in (-6, -3, -2, 2, 3, 6)]
+MOST_DECIMALS = 4  # that a pipeline is taken to round to
+LARGEST_ROUNDED = 10**20  # with its decimals, it must fit the 28 digits of Decimal's default context
 
 
 def _of_numbers(ours: Decimal, theirs: Decimal) -> Iterator[Hashable]:
     if ours == theirs:
         yield "spelling"
     yield from (("unit", factor) for factor in _UNITS if ours * factor == theirs)
-    for digits in range(5):
+    for digits in range(MOST_DECIMALS + 1):
         for way in (ROUND_HALF_UP, ROUND_HALF_EVEN, ROUND_DOWN):
-            if abs(ours) < 10**20 and ours.quantize(Decimal(1).scaleb(-digits), way) == theirs:
+            if abs(ours) < LARGEST_ROUNDED and ours.quantize(Decimal(1).scaleb(-digits), way) == theirs:
                 yield "rounded", digits, way
 
 
@@ -33,7 +34,7 @@ def _of_times(seconds_apart: float, theirs: str) -> Iterator[Hashable]:
     nearest_zone = round(seconds_apart / ZONE_STEP_SECONDS) * ZONE_STEP_SECONDS
     if abs(seconds_apart - nearest_zone) < 1 and abs(nearest_zone) <= FURTHEST_ZONE_SECONDS:
         # Summer time makes two offsets of one zone.
-        yield from (("zone", nearest_zone + change) for change in (0, 3600))
+        yield from (("zone", nearest_zone + change) for change in (0, HOUR))
     if ":" not in theirs and abs(seconds_apart) < DAY:
         yield "date only"
 
@@ -50,8 +51,10 @@ def _of_texts(ours: str, theirs: Any) -> Iterator[Hashable]:
 
 def _conversions(pair: Pair, zone: ZoneInfo) -> set[Hashable]:
     ours, theirs = pair
-    if ours is None or theirs is None:
-        return {"absent"} if theirs is None else {("default", str(theirs))}
+    if theirs is None:
+        return {"absent"}
+    if ours is None:
+        return {("default", str(theirs))}
     if _NUMBER.fullmatch(str(ours)) and _NUMBER.fullmatch(str(theirs)):
         return set(_of_numbers(Decimal(str(ours)), Decimal(str(theirs))))
     our_time, their_time = moment_of(ours, zone), moment_of(theirs, zone)
@@ -63,7 +66,7 @@ def _conversions(pair: Pair, zone: ZoneInfo) -> set[Hashable]:
 def _relabelled(pairs: Mapping[str, Sequence[Pair]]) -> set[str]:
     """Codes that the documents have as words of another set, such as 1 for "active"."""
     counts = Counter((str(ours), str(theirs)) for own in pairs.values() for ours, theirs in own if theirs is not None)
-    labels = {ours: theirs for (ours, theirs), _ in counts.most_common()[::-1]}
+    labels = {ours: theirs for (ours, theirs), _ in reversed(counts.most_common())}  # the commonest label wins
     are_codes = 1 < len(labels) <= len(pairs) / PRODUCTS_PER_LABEL and len(set(labels.values())) == len(labels)
     if not are_codes or set(labels) & set(labels.values()) or any(map(_NUMBER.fullmatch, labels.values())):
         return set()

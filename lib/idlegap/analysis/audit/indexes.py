@@ -27,8 +27,14 @@ def _is_called(name: str, pattern: str) -> bool:
 
 def _written_as(held: Collection[str], written: Collection[str]) -> dict[str, str]:
     """For each index that was read, the name under which the pipeline writes to it."""
-    exact = {name: name for name in held if name in written}
-    return {name: pattern for name in held for pattern in sorted(written, key=len) if _is_called(name, pattern)} | exact
+    names = {}
+    for name in held:
+        patterns = [pattern for pattern in sorted(written, key=len) if _is_called(name, pattern)]
+        if name in written:
+            names[name] = name
+        elif patterns:
+            names[name] = patterns[-1]  # the longest says the most
+    return names
 
 
 def _keys_in_source(documents: pl.DataFrame, key_field: str) -> pl.Series:

@@ -1,6 +1,6 @@
 """One document against its row, exactly."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -14,6 +14,7 @@ from idlegap.model.findings.audit import Product, State
 from idlegap.model.table import Documents, field_of
 
 DEFAULTS_TAG = "_jdbcstreamingdefaultsused"
+LONGEST_NAME = 200  # characters; a name only labels a product in a report
 _NAME_COLUMNS = ("name", "title", "nome", "nombre", "titulo", "sku")
 
 
@@ -56,10 +57,10 @@ class Judge:
             if not isinstance(item, dict):
                 return item is not None and item != "" and not is_unexpanded(item)
             default = self.settings.default_hash
-            if default and {k: str(v) for k, v in item.items()} == {k: str(v) for k, v in default.items()}:
+            if default and _as_text(item) == _as_text(default):
                 return False
-            values = [field_of(item, one.path) for one in fields]
-            return any(one is not None and not is_unexpanded(one) for one in (*values, *item.values()))
+            held = [field_of(item, field.path) for field in fields]
+            return any(inner is not None and not is_unexpanded(inner) for inner in (*held, *item.values()))
 
         return [item for item in (value if isinstance(value, list) else [value]) if is_real(item)]
 
@@ -74,7 +75,7 @@ class Judge:
         """Of a document that is absent or differs, and whether it is behind its row."""
         edited, copied = evidence.edited, evidence.copied
         if document is None:
-            return "pending" if self.is_recent(edited) else "missing", True
+            return ("pending" if self.is_recent(edited) else "missing"), True
         written = copied or self.written_at(document)
         is_current = copied is not None and not evidence.edit_time_differs
         is_behind = not is_current and bool(edited and (written is None or written < edited))
@@ -83,7 +84,7 @@ class Judge:
         awaits_copy = (is_behind and self.is_recent(edited)) or is_ahead
         if evidence.is_hollow and (self.has_failure_tag(document) or not evidence.had_none or not awaits_copy):
             return "broken", is_behind
-        return "pending" if awaits_copy else "stale", is_behind
+        return ("pending" if awaits_copy else "stale"), is_behind
 
     def _differences(
         self, catalogue: Catalogue, row: Row, children: Sequence[Sequence[Row]], document: Any
@@ -111,9 +112,11 @@ class Judge:
         self, catalogue: Catalogue, row: Row, children: Sequence[Sequence[Row]], document: Any
     ) -> tuple[Product | None, Differences]:
         """The product is None if its document is sound."""
-        found, hollow = (
-            (Differences({}, []), []) if document is None else self._differences(catalogue, row, children, document)
-        )
+        hollow: list[str]
+        if document is None:
+            found, hollow = Differences({}, []), []
+        else:
+            found, hollow = self._differences(catalogue, row, children, document)
         fields, time_column = tuple(dict.fromkeys([*hollow, *found.pairs])), self.settings.updated_at.lower()
         if document is not None and not fields:
             return None, found
@@ -143,7 +146,7 @@ class Judge:
         return self.without_row(key, "pending" if during_audit else "orphaned", document)
 
     def without_row(self, key: str, state: State, document: Any) -> Product:
-        field = next((one.field for one in self.settings.all_lookups), self.settings.field)
+        field = next((lookup.field for lookup in self.settings.all_lookups), self.settings.field)
         hollow = (field,) if self.has_failure_tag(document) and not self.items(field_of(document, field)) else ()
         return Product(key, state, name_of(document), hollow, written_at=self.written_at(document))
 
@@ -155,12 +158,17 @@ class Judge:
         # With only the defaults tag, the lookup ran and found no rows.
         placeholder = is_hollow and value and DEFAULTS_TAG not in self._tags(document)
         unexpanded = any(map(is_unexpanded, document.values())) and DEFAULTS_TAG not in self._tags(document)
-        return (
-            self.without_row(key, "hollow", document)
-            if placeholder or unexpanded or self.has_failure_tag(document)
-            else None
-        )
+        if placeholder or unexpanded or self.has_failure_tag(document):
+            return self.without_row(key, "hollow", document)
+        return None
+
+
+def _as_text(values: Mapping[str, Any]) -> dict[str, str]:
+    return {name: str(value) for name, value in values.items()}
 
 
 def name_of(values: Any) -> str:
-    return str(next((name for column in _NAME_COLUMNS if (name := field_of(values, column))), ""))[:200]
+    for column in _NAME_COLUMNS:
+        if name := field_of(values, column):
+            return str(name)[:LONGEST_NAME]
+    return ""

@@ -44,7 +44,9 @@ def _fields(document: Any) -> dict[str, Hashable]:
     fields = {name: value for name, value in _flattened(document, "") if not name.startswith("@")}
     # Logstash's own tags start with an underscore, and tell what befell an event, not what it is.
     tags = fields.get("tags")
-    names = tags if isinstance(tags, frozenset) else [tags] * isinstance(tags, str)
+    if isinstance(tags, str):
+        tags = frozenset([tags])
+    names = tags if isinstance(tags, frozenset) else frozenset()
     return fields | {"tags": frozenset(tag for tag in names if not str(tag).startswith("_"))}
 
 
@@ -81,7 +83,8 @@ def with_foreign(found: Audit, documents: pl.DataFrame, settings: Catalog) -> Au
             likeness = _likeness(witnesses, columns, settings)
             alike = {key for key, text in its_orphans[KEY, "source"].rows() if likeness.fits(EXACT_JSON.decode(text))}
             # More look-alikes than products is another shop's catalogue, or the wrong database.
-            own |= alike if len(alike) <= len(witnesses) else set()
+            if len(alike) <= len(witnesses):
+                own |= alike
             own |= deleted_by_pipeline.intersection(its_orphans[KEY])
     products = (
         replace(product, reason="foreign") if product.state == "orphaned" and product.key not in own else product

@@ -47,9 +47,12 @@ class _Pairing:
 
     def __init__(self, rows: Sequence[Row], items: Sequence[Any], fields: Sequence[Field], zone: ZoneInfo) -> None:
         self.fields, self.zone = fields, zone
-        self.rows = [(row, [rough_key(row[f.column], f, zone, in_document=False) for f in fields]) for row in rows]
+        self.rows = [
+            (row, [rough_key(row[field.column], field, zone, in_document=False) for field in fields]) for row in rows
+        ]
         self.items = [
-            (item, [rough_key(field_of(item, f.path), f, zone, in_document=True) for f in fields]) for item in items
+            (item, [rough_key(field_of(item, field.path), field, zone, in_document=True) for field in fields])
+            for item in items
         ]
         self.found: list[Differences] = []
 
@@ -64,7 +67,7 @@ class _Pairing:
 
     def _nearest(self, item: Any, alike: list[tuple[Row, list[Hashable]]]) -> tuple[int, Differences]:
         tried = []
-        for place in range(len(alike) - 1, max(len(alike) - 1 - MOST_TRIED, -1), -1):
+        for place in reversed(range(len(alike))[-MOST_TRIED:]):
             found = differences(alike[place][0], item, self.fields, self.zone)
             if not (found.fields or found.rounded):
                 return place, found
@@ -101,7 +104,9 @@ def differences_of_children(rows: Sequence[Row], items: list[Any], lookup: Child
         for only_twins in (True, False):
             if pairing.items and pairing.rows:
                 pairing.pair(positions, only_twins)
-    whole = Differences({lookup.path: [(rows, items or None)]} if len(rows) != len(items) else {}, [])
+    whole = Differences({}, [])
+    if len(rows) != len(items):
+        whole.pairs[lookup.path] = [(rows, items or None)]
     for found in pairing.found:
         whole.add(found)
     return whole

@@ -64,7 +64,9 @@ def with_unwatched(
 
 
 def _latest_near(times: Iterable[datetime], moment: datetime | None, before: float, after: float) -> datetime | None:
-    near = (time for time in times if moment and -before <= time.timestamp() - moment.timestamp() <= after)
+    if moment is None:
+        return None
+    near = (time for time in times if -before <= time.timestamp() - moment.timestamp() <= after)
     return max(near, default=None)
 
 
@@ -103,8 +105,10 @@ class _Logs:
     def _overwritten(self, product: Product) -> Product:
         own, written = self.failed[product.row_key or product.key], product.written_at
         at = _latest_near(own, written, UNNAMED_WITHIN, WRITTEN_WITHIN)
-        at = at or _latest_near(self.failed[None], written, 1, UNNAMED_WITHIN)
-        at = at or (None if written else _latest_near(own, product.edited_at, 1, self.lag_seconds))
+        if at is None:
+            at = _latest_near(self.failed[None], written, 1, UNNAMED_WITHIN)
+        if at is None and written is None:
+            at = _latest_near(own, product.edited_at, 1, self.lag_seconds)
         return replace(product, reason="overwritten" if at else None, since=at or written)
 
     def explained(self, product: Product) -> Product:

@@ -15,9 +15,12 @@ from idlegap.model.table import EXACT_JSON, steps_of
 # Polars reads a number with a point as a double, which holds 15 digits.
 WIDE_NUMBER = r"[:,\[]\s*-?(?:[0-9][0-9.]{15}|[0-9.]+[eE])"
 
+SAMPLED_DOCUMENTS = 50  # for the case of each name; a document that spells one otherwise goes to `judge`
+
 
 def _spelling(samples: Sequence[Any], name: str) -> str:
-    return next((key for one in samples if isinstance(one, dict) for key in one if key.lower() == name.lower()), name)
+    keys = (key for sample in samples if isinstance(sample, dict) for key in sample)
+    return next((key for key in keys if key.lower() == name.lower()), name)
 
 
 def _canonical(values: pl.Series, field: Field, zone: ZoneInfo, in_document: bool) -> pl.Expr:
@@ -55,15 +58,17 @@ def _as_documents_hold(fields: Sequence[Field], sources: pl.Series) -> tuple[Fie
             return False
         return not is_held_as_text(field, sources)
 
-    as_text = (replace(field, numerals=None, type="any") if field.numerals else field for field in fields)
-    return tuple(field if is_number(field) else text for field, text in zip(fields, as_text, strict=True))
+    return tuple(
+        replace(field, numerals=None, type="any") if field.numerals and not is_number(field) else field
+        for field in fields
+    )
 
 
 def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo, tags: Sequence[str]) -> pl.Series:
     """The keys of documents that have no failure tag, and equal their rows. `documents` has one for each key."""
     nothing = pl.Series(KEY, [], pl.String)
-    groups = [catalogue.fields, *(one.fields for one in catalogue.lookups)]
-    paths = [*(field.path for fields in groups for field in fields), *(one.path for one in catalogue.lookups)]
+    groups = [catalogue.fields, *(lookup.fields for lookup in catalogue.lookups)]
+    paths = [*(field.path for fields in groups for field in fields), *(lookup.path for lookup in catalogue.lookups)]
     has_tag = pl.col("source").str.contains_any([f'"{tag}"' for tag in tags]) if tags else pl.lit(False)
     documents = documents.filter(~pl.col("source").str.contains(WIDE_NUMBER) & ~has_tag)
     if documents.is_empty() or not all(groups) or any(len(steps_of(path)) > 1 for path in paths):
@@ -76,15 +81,16 @@ def proven_sound(catalogue: Catalogue, documents: pl.DataFrame, zone: ZoneInfo, 
             for lookup in catalogue.lookups
         ),
     )
-    samples = [EXACT_JSON.decode(one) for one in documents["source"].head(50)]
+    samples = [EXACT_JSON.decode(source) for source in documents["source"].head(SAMPLED_DOCUMENTS)]
     names = [_spelling(samples, field.path) for field in catalogue.fields]
     schema: dict[str, Any] = dict.fromkeys(names, pl.String)
     inner = []
     for lookup in catalogue.lookups:
         name = _spelling(samples, lookup.path)
-        seen = [item for one in samples if isinstance(one.get(name), list) for item in one[name]]
-        inner.append((name, [_spelling(seen, field.path) for field in lookup.fields]))
-        schema[name] = pl.List(pl.Struct(dict.fromkeys(inner[-1][1], pl.String)))
+        seen = [item for sample in samples if isinstance(sample.get(name), list) for item in sample[name]]
+        keys = [_spelling(seen, field.path) for field in lookup.fields]
+        inner.append((name, keys))
+        schema[name] = pl.List(pl.Struct(dict.fromkeys(keys, pl.String)))
     try:
         decoded = documents["source"].str.json_decode(pl.Struct(schema)).struct.unnest()
     except pl.exceptions.PolarsError:

@@ -60,7 +60,9 @@ def _is_a_point(value: Any, label: str) -> bool:
 
 def _same_number(ours: Decimal, theirs: Decimal) -> bool:
     has_long_fraction = any(
-        len(side.as_tuple().digits) > DOUBLE_DIGITS and side % 1 for side in (ours, theirs) if abs(side) < 1e15
+        len(side.as_tuple().digits) > DOUBLE_DIGITS and side % 1
+        for side in (ours, theirs)
+        if abs(side) < 10**DOUBLE_DIGITS
     )
     return ours == theirs or (has_long_fraction and abs(ours - theirs) <= abs(ours).scaleb(2 - DOUBLE_DIGITS))
 
@@ -123,9 +125,8 @@ class Comparer:
                 changed.append(item)
         left = [item for items in unpaired.values() for item in items][::-1]
         for item in changed[: len(left)]:
-            tried = {
-                place: self.between(item, left[place], is_open, label) for place in range(len(left))[::-1][:MOST_TRIED]
-            }
+            places = reversed(range(len(left))[-MOST_TRIED:])
+            tried = {place: self.between(item, left[place], is_open, label) for place in places}
             nearest = min(tried, key=lambda place: len(tried[place].pairs))
             found.add(tried[nearest])
             del left[nearest]
@@ -164,7 +165,8 @@ class Comparer:
             our_items, their_items = (list(filter(self._is_real, _items(side, label))) for side in (ours, theirs))
             if len(our_items) != len(their_items):
                 found.pairs[label].append((ours, theirs if their_items else None))
-                found.hollow += [label] if not their_items and isinstance(our_items[0], dict) else []
+                if not their_items and isinstance(our_items[0], dict):
+                    found.hollow.append(label)
             self._lists(our_items, their_items, label, found, is_open)
         elif isinstance(ours, dict) and isinstance(theirs, dict | None):
             self._fields(ours, theirs or {}, label, found, is_open)

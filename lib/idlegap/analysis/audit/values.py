@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -15,6 +15,8 @@ from idlegap.analysis.audit.catalogue import OTHER_TRUTHS, TRUTHS, Field
 from idlegap.model.numerals import NULL_WORDS, NUMERAL, with_point
 from idlegap.model.table import EXACT_JSON, NUMBER, ColumnType
 
+EPOCH_SECONDS_FROM = 1e8  # 1973; a smaller number is not taken for a time
+EPOCH_MILLISECONDS_FROM = 1e11  # 1973 too; as seconds, it would be past the year 5000
 _NUMERIC = ("number", "float")
 _UNEXPANDED = re.compile(r"%\{[^{}]+\}")
 _NUMBER, _NUMERAL = re.compile(NUMBER), re.compile(NUMERAL)
@@ -30,8 +32,9 @@ def moment_of(value: Any, zone: ZoneInfo) -> datetime | None:
         if isinstance(value, str) and not _NUMBER.fullmatch(value):
             moment = datetime.fromisoformat(value)
             return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
-        if isinstance(value, str | int | Decimal) and float(value) > 1e8:
-            return datetime.fromtimestamp(float(value) / (1000 if float(value) > 1e11 else 1), UTC)
+        if isinstance(value, str | int | Decimal) and float(value) > EPOCH_SECONDS_FROM:
+            ticks_per_second = 1000 if float(value) > EPOCH_MILLISECONDS_FROM else 1
+            return datetime.fromtimestamp(float(value) / ticks_per_second, UTC)
     except (ValueError, OverflowError, OSError):
         pass
     return None
@@ -120,7 +123,9 @@ def same_instant(text: str, value: Any, zone: ZoneInfo) -> bool:
         return theirs is not None and text[:8] in (f"{theirs:%H:%M:%S}", f"{theirs.astimezone(zone):%H:%M:%S}")
     # A wall time names two instants in a repeated hour, and a bare date is midnight here or in UTC.
     readings = [wall] if wall.tzinfo else [wall.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
-    readings += [wall.replace(tzinfo=UTC)] if len(text) == 10 else []
-    in_utc = [one.astimezone(UTC) for one in readings if 1 < one.year < 9999] or readings
+    if len(text) == len("YYYY-MM-DD"):
+        readings.append(wall.replace(tzinfo=UTC))
+    # In the first and the last year, a change of zone may overflow.
+    in_utc = [reading.astimezone(UTC) for reading in readings if MINYEAR < reading.year < MAXYEAR] or readings
     # Logstash before 8 keeps only milliseconds.
-    return any(theirs in (one, one.replace(microsecond=one.microsecond // 1000 * 1000)) for one in in_utc)
+    return any(theirs in (ours, ours.replace(microsecond=ours.microsecond // 1000 * 1000)) for ours in in_utc)

@@ -23,10 +23,18 @@ from idlegap.analysis.causes.rates import log_sum
 from idlegap.analysis.causes.trials import Trials
 from idlegap.model.findings.diagnosis import TIMERS, Cause
 
+# The ways to fail with no timer, each with its share of the prior.
+_WITHOUT_A_TIMER = (
+    (0.57, chance.fit),
+    (0.25, outages.fit),
+    (0.1, load.fit),
+    (0.05, bad_clients.fit),
+    (0.03, turns.fit),
+)
+
 
 def _no_timer(trials: Trials, to_beat: float) -> Explanation:
-    shares = ((0.57, chance.fit), (0.25, outages.fit), (0.1, load.fit), (0.05, bad_clients.fit), (0.03, turns.fit))
-    return either([(share, fit(trials, to_beat)) for share, fit in shares])
+    return either([(share, fit(trials, to_beat)) for share, fit in _WITHOUT_A_TIMER])
 
 
 # Each cause, with its share of the cases in which someone suspects a timer.
@@ -78,6 +86,11 @@ class Account:
         return any(part.cause == cause for part in self.parts)
 
 
+def _refitted(cause: Cause, trials: Trials) -> Explanation:
+    _, fit = CAUSES[cause]
+    return fit(trials, -np.inf)
+
+
 def _each_cause(trials: Trials, to_beat: float) -> Iterator[Account]:
     for cause, (share, fit) in CAUSES.items():
         explanation = fit(trials, to_beat - np.log(share))
@@ -114,7 +127,7 @@ def _unstretched(part: Part, trials: Trials) -> Explanation:
         account for account in _each_cause(rest, -np.inf) if account.cause in TIMERS and account.cause != part.cause
     )
     own = trials.where(~_best(list(others)).parts[0].explanation.at_risk(trials))
-    return CAUSES[part.cause][1](own, -np.inf) if len(own.failures) and len(own.successes) else part.explanation
+    return _refitted(part.cause, own) if len(own.failures) and len(own.successes) else part.explanation
 
 
 def _with_a_second(first: Account, trials: Trials) -> Iterator[Account]:
@@ -127,7 +140,7 @@ def _with_a_second(first: Account, trials: Trials) -> Iterator[Account]:
     if len(rest.failures) < FEWEST_FOR_A_SECOND_CAUSE or not (len(rest.successes) and trials.failed[at_risk].any()):
         return
     plain = chance.evenly(rest)
-    on_its_own = CAUSES[first.cause][1](trials.where(at_risk), -np.inf).log_evidence
+    on_its_own = _refitted(first.cause, trials.where(at_risk)).log_evidence
     log_prior = first.log_prior + float(np.log(SECOND_CAUSE_SHARE))
     for second in _each_cause(rest, plain):
         other = second.parts[0]
@@ -139,7 +152,7 @@ def _with_a_second(first: Account, trials: Trials) -> Iterator[Account]:
         ):
             continue
         only_second = other.explanation.at_risk(trials) & ~at_risk
-        again = CAUSES[first.cause][1](trials.where(~only_second), -np.inf)
+        again = _refitted(first.cause, trials.where(~only_second))
         # Both have scored the attempts that neither puts at risk. If both found a pattern there, that counts once too.
         twice = chance.evenly(trials.where(~at_risk & ~only_second))
         log_likelihood = min(again.log_evidence - twice, on_its_own) + second.log_likelihood + outside

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -57,7 +58,8 @@ def _by_phase(periods: Times, trials: Trials, spread_over_gap: bool, weigh: Call
     bins_a_second = SCREEN_BINS / periods[:, np.newaxis]
     now = trials.wall_time - MONDAY
     # A cut came at some time in the gap before its failure.
-    first = ((now - np.minimum(trials.gap, 2 * WEEK) * spread_over_gap) * bins_a_second).astype(np.intp)
+    earliest = now - np.minimum(trials.gap, 2 * WEEK) if spread_over_gap else now
+    first = (earliest * bins_a_second).astype(np.intp)
     length = np.minimum((now * bins_a_second).astype(np.intp) - first + 1, SCREEN_BINS)
     first %= SCREEN_BINS
     weight = weigh(length)
@@ -67,7 +69,8 @@ def _by_phase(periods: Times, trials: Trials, spread_over_gap: bool, weigh: Call
 
 def _bunched(failures: Trials, spread_over_gap: bool) -> Times:
     """The odd periods at which the failures come closest to sharing one phase."""
-    some = failures.where(np.arange(len(failures)) % -(-len(failures) // SCREENED_FAILURES) == 0)
+    stride = ceil(len(failures) / SCREENED_FAILURES)
+    some = failures.where(np.arange(len(failures)) % stride == 0)
     periods = _ODD[np.ptp(failures.time) > _ODD]
     gain = _by_phase(periods, some, spread_over_gap, lambda length: np.log1p(SCREEN_BINS / length))
     return np.asarray(periods[np.argsort(-gain.max(axis=1))[:ODD_PERIODS_KEPT]])
@@ -75,10 +78,8 @@ def _bunched(failures: Trials, spread_over_gap: bool) -> Times:
 
 def _contrast(periods: Times, trials: Trials, spread_over_gap: bool) -> Times:
     """For each period, how well its best phase tells the failures from the successes."""
-    failed, succeeded = (
-        _by_phase(periods, part, spread_over_gap, lambda _, weight=part.weight: weight)  # type: ignore[misc]
-        for part in (trials.failures, trials.successes)
-    )
+    failed = _by_phase(periods, trials.failures, spread_over_gap, lambda _: trials.failures.weight)
+    succeeded = _by_phase(periods, trials.successes, spread_over_gap, lambda _: trials.successes.weight)
     other_failed = np.maximum(trials.failures.weight.sum() - failed, 0)
     other_succeeded = np.maximum(trials.successes.weight.sum() - succeeded, 0)
     fit = at_own_rate(np.maximum(failed, 0), np.maximum(succeeded, 0)) + at_own_rate(other_failed, other_succeeded)

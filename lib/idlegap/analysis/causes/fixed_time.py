@@ -44,7 +44,8 @@ class _Cuts:
         """The shortest arc of the cycle that holds every credible time."""
         cycle = self.cycle
         leaps = np.diff(credible, append=credible[0] + cycle.steps)
-        first, length = int(credible[(leaps.argmax() + 1) % len(credible)]), cycle.steps - int(leaps.max()) + 1
+        first = int(credible[(leaps.argmax() + 1) % len(credible)])
+        length = cycle.steps - int(leaps.max()) + 1
         return Setting("cut", first * cycle.step, cycle.period, length * cycle.step, reach=reach)
 
 

@@ -118,7 +118,8 @@ def fit_timer(trials: Trials, horizons: Horizons, ways: Ways, to_beat: float) ->
         scans.append(scan(_classes(trials, horizons, counting), horizons.log_prior + np.log(share), to_beat))
         to_beat = max(to_beat, scans[-1].log_evidence)
     evidence = [found.log_evidence for found in scans]
-    found, counting = scans[int(np.argmax(evidence))], ways.in_pools[int(np.argmax(evidence))][1]
+    best = int(np.argmax(evidence))
+    found, (_, counting) = scans[best], ways.in_pools[best]
     # No way of counting is exact, so a setting stays credible if it is under the best one or under the plainest.
     judges = [found, scans[0]] if scans[0].log_evidence > found.log_evidence - FAR_BEHIND else [found]
     credible = np.unique(np.concatenate([credible_settings(judge.log_likelihood) for judge in judges]))

@@ -33,9 +33,10 @@ class Limits:
         return np.asarray(seconds_back >= self.seconds[setting])
 
     def describe(self, credible: Positions, best: int, reach: int) -> Setting:
-        margin = 1 + POOL_MARGIN * (reach > 1)
-        interval = float(np.append(0, self.seconds)[credible[0]]) / margin, float(self.seconds[credible[-1]]) * margin
-        return Setting(self.form, float(self.seconds[best]), interval=interval, reach=reach)
+        margin = 1 + POOL_MARGIN if reach > 1 else 1
+        low = float(np.append(0, self.seconds)[credible[0]]) / margin
+        high = float(self.seconds[credible[-1]]) * margin
+        return Setting(self.form, float(self.seconds[best]), interval=(low, high), reach=reach)
 
 
 def limits_for(form: Form, observed: Times, landmarks: Times, usual: Sequence[float]) -> Limits:

@@ -35,6 +35,7 @@ def fit(trials: Trials, to_beat: float = -np.inf) -> Explanation:
         return np.asarray((part.uses_since_failure < uses) & (part.since_failure[0] <= length))
 
     # An outage is likelier to start in a long gap than in a short one.
-    rest, has_runs = trials.where(~in_outage(trials)), found.log_evidence > chance.evenly(trials) - NO_RUNS_LOG_UNITS
+    rest = trials.where(~in_outage(trials))
+    has_runs = found.log_evidence > chance.evenly(trials) - NO_RUNS_LOG_UNITS
     starts = chance.fit(rest).log_evidence - chance.evenly(rest) if has_runs else 0
     return Explanation(found.log_evidence + starts, Setting("outages"), in_outage, in_outage)

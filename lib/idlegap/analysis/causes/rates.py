@@ -24,7 +24,7 @@ OFTEN = 1 / 8  # of the highest rate
 CREDIBLE_LOG_UNITS = 3.7
 HOPELESS_TIMES = 5
 BATCH = 48
-TINY = 1e-300
+TINY = 1e-300  # keeps a logarithm or a quotient finite
 
 
 @dataclass(frozen=True)
@@ -129,11 +129,20 @@ def _by_risky_classes(grid: _Grid, failed: Times, succeeded: Times, first_rate: 
     return np.array(joint)
 
 
+def _fewest_to_explain(failures: float) -> float:
+    """One, two or three, less a half, since failures are weighted and may count for less than one each."""
+    if failures < 3:
+        return 0.5
+    if failures < 8:
+        return 1.5
+    return 2.5
+
+
 def _worth(explained: Times, failures: float) -> Times:
     """A cause of one or two failures among many is no explanation, and one of a small share is an unlikely one."""
-    fewest = 0.5 if failures < 3 else 1.5 if failures < 8 else 2.5
+    by_share = np.minimum(1, 2 * explained / failures) ** 2
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(np.minimum(1, 2 * explained / failures) ** 2 * (explained >= fewest)))
+        return np.log(np.where(explained >= _fewest_to_explain(failures), by_share, 0))
 
 
 def at_own_rate(failed: Times, succeeded: Times) -> Times:
@@ -159,15 +168,18 @@ def scan(classes: Classes, log_prior: Times, to_beat: float, is_timer: bool = Tr
     log_likelihood, risky_classes = np.full(len(prior), -np.inf), np.ones(len(prior), dtype=np.intp)
     waiting, size = np.argsort(-ceiling)[: np.isfinite(ceiling).sum()], BATCH
     if len(waiting) and is_hopeless(ceiling[waiting[0]], to_beat):
-        log_likelihood[waiting[0]], waiting = (ceiling - prior)[waiting[0]], waiting[:0]
+        log_likelihood[waiting[0]] = (ceiling - prior)[waiting[0]]
+        waiting = waiting[:0]
     while len(waiting):
         grid = _Grid(failures, float(succeeded[:, 0].sum()))
         batch, waiting = waiting[:size], waiting[size:]
         joint = _by_risky_classes(grid, failed[:-1, batch], succeeded[:-1, batch], grid.timer if is_timer else grid.any)
         joint += worth[:, batch] + grid.averaged(failed[-1, batch], succeeded[-1, batch], grid.any)
-        log_likelihood[batch], risky_classes[batch] = np.logaddexp.reduce(joint), joint.argmax(axis=0) + 1
+        log_likelihood[batch] = np.logaddexp.reduce(joint)
+        risky_classes[batch] = joint.argmax(axis=0) + 1
         to_beat = max(to_beat, float((log_likelihood + prior).max()))
-        waiting, size = waiting[ceiling[waiting] > to_beat - NEGLIGIBLE], 4 * size
+        waiting = waiting[ceiling[waiting] > to_beat - NEGLIGIBLE]
+        size *= 4
     likeliest = int(np.argmax(log_likelihood + prior))
     rates = (failed / np.maximum(failed + succeeded, TINY))[: risky_classes[likeliest], likeliest]
     return Scan(

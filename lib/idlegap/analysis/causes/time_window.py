@@ -13,7 +13,7 @@ from idlegap.model.times import DAY, MINUTE, Flags, Times
 
 # As shares of the cycle: in a day, from 10 minutes to 12 hours. Anything briefer is a fixed time.
 WIDTHS = np.array([10, 15, 20, 30, 45, 60, 75, 90, 120, 150, 180, 240, 360, 480, 720]) * MINUTE / DAY
-MOST_STARTS = 288
+MOST_STARTS = 288  # a day in five minutes
 ROUGHLY = 3  # a first look takes every third width and start
 
 
@@ -58,7 +58,8 @@ def fit(trials: Trials, to_beat: float = -np.inf) -> Explanation:
     forms = []
     for cycle in cycles_for(trials, to_beat, spread_over_gap=False):
         widths = np.unique(np.maximum(np.round(WIDTHS * cycle.steps), 3).astype(int)).tolist()
-        stride, needed = max(cycle.steps // MOST_STARTS, 1), to_beat - np.log(cycle.share)
+        stride = max(cycle.steps // MOST_STARTS, 1)
+        needed = to_beat - np.log(cycle.share)
         found = fit_windows(trials, cycle, widths[::ROUGHLY], stride * ROUGHLY, needed)
         if np.isinf(found.log_evidence) or not is_hopeless(found.log_evidence, needed):
             found = fit_windows(trials, cycle, widths, stride, needed)

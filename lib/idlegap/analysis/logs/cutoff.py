@@ -33,7 +33,8 @@ def _fitted(account: Account, reading: Reading) -> Interval:
 
 def fitted_interval(accounts: Sequence[Account], readings: Sequence[Reading]) -> Interval:
     """It holds for every reading of the attempts that fits about as well as the best."""
-    by_idleness = sorted((found for found in accounts if found.cause == "idle_timeout"), key=lambda it: -it.log_weight)
+    by_idleness = [account for account in accounts if account.cause == "idle_timeout"]
+    by_idleness.sort(key=lambda account: -account.log_weight)
     best_of_each: dict[int, Account] = {}
     for account in by_idleness:
         if account.log_weight >= by_idleness[0].log_weight - ABOUT_AS_LIKELY:
@@ -83,4 +84,7 @@ def rounded(interval: Interval) -> Interval | None:
 
 def suspects(interval: Interval | None, timers: Sequence[KnownTimer], from_edits: bool) -> tuple[KnownTimer, ...]:
     slack = EDITS_SLACK_SECONDS if from_edits else SUSPECT_SLACK_SECONDS
-    return tuple(timer for timer in timers if interval and interval[0] - slack <= timer.seconds <= interval[1] + slack)
+    if interval is None:
+        return ()
+    low, high = interval
+    return tuple(timer for timer in timers if low - slack <= timer.seconds <= high + slack)

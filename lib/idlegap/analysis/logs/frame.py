@@ -48,8 +48,8 @@ def _of_service(judged: Judged) -> pl.DataFrame:
         "counts": reading.counts,
         "connection": judged.service.name,
         "client": _names(attempts.clients, attempts.client),
-        "file": places and _names(places.files, places.file),
-        "line": places and places.line,
+        "file": _names(places.files, places.file) if places else None,
+        "line": places.line if places else None,
     }
     frame = pl.DataFrame({name: columns.get(name) for name in SCHEMA}).cast(pl.Schema(SCHEMA))
     row_of = dict(zip(map(id, attempts.failures), attempts.failure_rows.tolist(), strict=True))

@@ -1,5 +1,6 @@
 """What the fixed-by-hand list shows, alone and beside the failures."""
 
+from calendar import MONDAY
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -8,6 +9,7 @@ from math import exp, lgamma, log
 from idlegap.model.findings.diagnosis import Cluster, Failure, Incident
 
 EARLY_HOURS = 2
+WORKING_DAYS = 5
 NOTICED_WITHIN = timedelta(hours=24)
 ROUNDING = timedelta(minutes=5)  # people write 8h15 for 8:17
 
@@ -16,13 +18,17 @@ def link(incidents: Sequence[Incident], failures: Sequence[Failure]) -> tuple[In
     """Each entry with the latest failure before it, preferring one that no other entry has taken."""
     taken: set[Failure] = set()
     linked = []
-    for incident in sorted(incidents, key=lambda one: one.time):
+    for incident in sorted(incidents, key=lambda incident: incident.time):
         latest = incident.time + (ROUNDING if incident.has_time_of_day else timedelta(days=1))
-        before = [one for one in failures if latest - NOTICED_WITHIN <= one.time <= latest and not one.in_poller]
-        together = [one for one in before if before[-1].time - one.time <= ROUNDING and one not in taken]
-        failure = (together or before)[-1] if before else None
-        taken.update([failure] if failure else [])
-        linked.append(replace(incident, failure=failure.time if failure else None))
+        earliest = latest - NOTICED_WITHIN
+        before = [failure for failure in failures if earliest <= failure.time <= latest and not failure.in_poller]
+        if not before:
+            linked.append(replace(incident, failure=None))
+            continue
+        free = [failure for failure in before if before[-1].time - failure.time <= ROUNDING and failure not in taken]
+        chosen = free[-1] if free else before[-1]
+        taken.add(chosen)
+        linked.append(replace(incident, failure=chosen.time))
     return tuple(linked)
 
 
@@ -43,13 +49,16 @@ def _cluster(observed: int, out_of: int, share: float) -> Cluster | None:
 
 def early_in_the_day(incidents: Sequence[Incident], working_hours: tuple[int, int]) -> Cluster | None:
     # Several entries in one hour are one occasion, and the working day holds every entry.
-    hours = [hour for _, hour in {(one.time.date(), one.time.hour) for one in incidents if one.has_time_of_day}]
-    opens, closes = min([working_hours[0], *hours]), max([working_hours[1], *(hour + 1 for hour in hours)])
+    occasions = {(incident.time.date(), incident.time.hour) for incident in incidents if incident.has_time_of_day}
+    hours = [hour for _, hour in occasions]
+    opens = min([working_hours[0], *hours])
+    closes = max([working_hours[1], *(hour + 1 for hour in hours)])
     early_until = min(working_hours[0] + EARLY_HOURS, closes)
     share = (early_until - opens) / max(closes - opens, 1)
     return _cluster(sum(hour < early_until for hour in hours), len(hours), share)
 
 
 def after_weekends(incidents: Sequence[Incident]) -> Cluster | None:
-    weekdays = [day.weekday() for day in {one.time.date() for one in incidents} if day.weekday() < 5]
-    return _cluster(weekdays.count(0), len(weekdays), 1 / 5)
+    days = {incident.time.date() for incident in incidents}
+    weekdays = [day.weekday() for day in days if day.weekday() < WORKING_DAYS]
+    return _cluster(weekdays.count(MONDAY), len(weekdays), 1 / WORKING_DAYS)

@@ -32,12 +32,18 @@ def _kinds_of_failure(counts: Counter[Error]) -> list[Kinds]:
     failures = [error for error, _ in counts.most_common() if error.role == "failure"]
     own = [error for error in failures if not error.template or counts[error] >= FEWEST_FAILURES][:MOST_JUDGED]
     rare = frozenset(failures) - set(own)
-    return [*(frozenset([error]) for error in own), *([rare] if rare else [])]
+    kinds = [frozenset([error]) for error in own]
+    if rare:
+        kinds.append(rare)
+    return kinds
 
 
 def _base(service: Service, kinds: Kinds, failures: int, zone: ZoneInfo) -> Connection:
     attempts = service.readings[0]
-    error = next(iter(kinds)) if len(kinds) == 1 else Error("failure", "…" if kinds else "")
+    if len(kinds) == 1:
+        (error,) = kinds
+    else:
+        error = Error("failure", "…" if kinds else "")
     return Connection(
         name=service.name,
         failures=failures,

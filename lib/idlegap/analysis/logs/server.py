@@ -65,28 +65,36 @@ def _by_ids(server: ServerEvents, reading: Reading, reach: int) -> ServerEvidenc
         closes[connection_id].append(time)
     closes.pop(None, None)
     restarts = server.restarts.tolist()
-    first, last = (end([*server.idle_closes.tolist(), *restarts], default=0.0) for end in (min, max))
+    logged = [*server.idle_closes.tolist(), *restarts]
+    first, last = min(logged, default=0.0), max(logged, default=0.0)
     closed_by: list[ClosedBy | None] = []
     timeouts, covered, disagree = [], 0, False
     uses = zip(_last_uses(reading, 1).tolist(), _last_uses(reading, reach).tolist(), strict=True)
     for failure, (last_use, earliest_use) in zip(reading.failures, uses, strict=True):
         is_known, own = not np.isnan(last_use), closes.get(failure.connection_id, [])
         before = restarts[: bisect_right(restarts, failure.time)]
-        # Ids start again after a restart, so without the last use only the latest run can be trusted.
-        since = earliest_use - ROUNDING_SECONDS if is_known else max(before, default=0.0)
-        restart = next((time for time in before if time > (last_use - ROUNDING_SECONDS if is_known else since)), None)
+        if is_known:
+            since, restarts_since = earliest_use - ROUNDING_SECONDS, last_use - ROUNDING_SECONDS
+            restart = next((time for time in before if time > restarts_since), None)
+        else:  # ids start again after a restart, so without the last use only the latest run can be trusted
+            since, restart = max(before, default=0.0), None
         close = max((time for time in own if since < time <= (restart or failure.time)), default=None)
-        closed_by.append("idle_timeout" if close else "restart" if restart else None)
-        covered += (
-            closed_by[-1] != "restart" and first <= failure.time and (last_use if is_known else failure.time) <= last
-        )
+        if close:
+            closed_by.append("idle_timeout")
+        elif restart:
+            closed_by.append("restart")
+        else:
+            closed_by.append(None)
+        idle_from = last_use if is_known else failure.time
+        if closed_by[-1] != "restart" and first <= failure.time and idle_from <= last:
+            covered += 1
         if close and is_known:
             timeouts.append(close - last_use)
         elif is_known and not restart:
             disagree |= _is_hours_away(own, restarts, last_use, failure.time)
     is_measured = timeouts and (reach == 1 or all(failure.stated_idle for failure in reading.failures))
     timeout = (max(min(timeouts) - ROUNDING_SECONDS / 2, 0), max(timeouts) + LATE_SECONDS) if is_measured else None
-    return ServerEvidence(tuple(closed_by), int(covered), timeout, disagree)
+    return ServerEvidence(tuple(closed_by), covered, timeout, disagree)
 
 
 def _is_hours_away(closes: list[float], restarts: list[float], last_use: float, failed: float) -> bool:
@@ -117,7 +125,9 @@ def timeout_that_lines_up(closes: Times, uses: Times) -> float | None:
     if met < FEWEST_LINED_UP or share < max(LEAST_SHARE_LINED_UP, by_chance):
         return None
     missed = len(closes) - met
-    gain = met * log(share / by_chance) + (missed and missed * log((1 - share) / (1 - by_chance)))
+    gain = met * log(share / by_chance)
+    if missed:
+        gain += missed * log((1 - share) / (1 - by_chance))
     return lag if gain > log(len(candidates)) + BEYOND_DOUBT else None
 
 

@@ -49,8 +49,8 @@ def since_last_failure(
     possible: Iterable[Part], trials: Trials, cutoff: tuple[float, float] | None, last_failure: float
 ) -> SinceLastFailure:
     """Under whichever of the causes that are still possible proves the least."""
-    each = (_since(part, trials.where(risky(part, trials, cutoff)), last_failure) for part in possible)
-    return max(each, key=lambda since: since.chance)
+    by_cause = (_since(part, trials.where(risky(part, trials, cutoff)), last_failure) for part in possible)
+    return max(by_cause, key=lambda since: since.chance)
 
 
 def is_proof(since: SinceLastFailure) -> bool:

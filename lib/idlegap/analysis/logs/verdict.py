@@ -19,7 +19,8 @@ from idlegap.model.timers import KnownTimer
 from idlegap.model.times import NO_TIMES, WEEK
 
 FEWEST_FAILURES = 3
-CREDIBLE = 0.01
+CREDIBLE = 0.01  # a cause that is this likely is still listed as possible
+LIKELIER_THAN_NOT = 0.5
 # A timer is named only if some timer is this likely, which keeps false alarms on shuffled outcomes under 2%.
 SOME_TIMER, NO_TIMER = 0.75, 0.5
 BACKGROUND_SHARE = 0.25  # of the runs of failures; what a timer leaves over is worth naming only above this
@@ -35,7 +36,7 @@ class Verdict:
 
 def _with_the_server(accounts: Sequence[Account], server: ServerEvidence) -> list[Account]:
     return [
-        replace(account, log_prior=account.log_prior + server.log_factor * account.holds("idle_timeout"))
+        replace(account, log_prior=account.log_prior + server.log_factor) if account.holds("idle_timeout") else account
         for account in accounts
     ]
 
@@ -83,13 +84,15 @@ def _fit(cause: Cause, shares: Shares, readings: Sequence[Reading], probabilitie
     trials, setting = readings[account.reading].trials, part.explanation.setting
     active = trials.where(account.era.holds(trials.time))
     is_possible = np.isfinite(account.log_likelihood)
-    explained = int(part.explanation.at_risk(active.failures).sum()) * is_possible
-    contradicted = active.successes.stands_for[part.explanation.exposed(active.successes)].sum() * is_possible
+    explained, contradicted = 0, 0
+    if is_possible:
+        explained = int(part.explanation.at_risk(active.failures).sum())
+        contradicted = int(active.successes.stands_for[part.explanation.exposed(active.successes)].sum())
     return Fit(
         cause,
-        explained=int(explained),
-        unexplained=int(len(trials.failures) - explained),
-        contradicted=int(contradicted),
+        explained=explained,
+        unexplained=len(trials.failures) - explained,
+        contradicted=contradicted,
         log_likelihood=round(account.log_likelihood, 2) if is_possible else None,
         seconds=setting.seconds if is_possible else None,
         weekly=setting.period_seconds == WEEK,
@@ -170,16 +173,18 @@ def judge(base: Connection, readings: Sequence[Reading], events: ServerEvents, t
 
     probabilities, without_server, at_work = by_cause(shares), by_cause(unaided), _at_work(shares, usable)
     cause = leading_cause(probabilities, len(reading.trials.failures), server.settles_it)
-    is_witnessed = {"idle_timeout": server.idle_closes > 0}
-    seconds = [other for other in _causes_in(best, reading.trials) if other != cause and at_work[other] > 0.5]
+    credible = {other for other, probability in at_work.items() if probability >= CREDIBLE}
+    if server.idle_closes:
+        credible.add("idle_timeout")
+    second_causes = [
+        other for other in _causes_in(best, reading.trials) if other != cause and at_work[other] > LIKELIER_THAN_NOT
+    ]
     connection = replace(
         base,
         cause=cause,
         probabilities=probabilities,
-        also_possible=tuple(
-            other for other in at_work if other != cause and (at_work[other] >= CREDIBLE or is_witnessed.get(other))
-        ),
-        second_cause=seconds[0] if seconds and cause == best.cause else None,
+        also_possible=tuple(other for other in at_work if other != cause and other in credible),
+        second_cause=second_causes[0] if second_causes and cause == best.cause else None,
         successes=reading.attempts.successes,
         confirmed_by_server=server.idle_closes,
         clocks_disagree=server.clocks_disagree,

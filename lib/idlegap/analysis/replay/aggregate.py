@@ -24,16 +24,14 @@ def _pushed(plugin: Plugin, tasks: Tasks) -> list[Event]:
 def aggregate(plugin: Plugin, tasks_by_pattern: dict[str, Tasks]) -> Stage:
     """Filters with one `task_id` share their maps."""
     pattern, action = str(plugin.get("task_id")), plugin.get("map_action")
-    tasks, program, succeeded = (
-        tasks_by_pattern.setdefault(pattern, {}),
-        Program(plugin.get("code")),
-        on_success(plugin),
-    )
+    tasks = tasks_by_pattern.setdefault(pattern, {})
+    program, succeeded = Program(plugin.get("code")), on_success(plugin)
     pushes = plugin.is_on("push_previous_map_as_event") or plugin.is_on("push_map_as_event_on_timeout")
 
     def keeps(event: Event) -> bool:
         task_id = event.filled(pattern)
-        if task_id == pattern or action == ("create" if task_id in tasks else "update"):
+        skipped_action = "create" if task_id in tasks else "update"
+        if task_id == pattern or action == skipped_action:
             return True
         fields: dict[str, Any] = {}
         task = tasks.setdefault(task_id, Event(fields, event.row))

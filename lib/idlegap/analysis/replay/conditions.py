@@ -62,11 +62,13 @@ def _test(name: str, left: Any, right: Any) -> bool:
         return _is_in(left, right)
     if name in ("=~", "!~"):
         matches = isinstance(known(left), str) and regex(right).search(plain_text(left)) is not None
-        return matches == (name == "=~")
+        return matches if name == "=~" else not matches
     if name in _ORDERS:
         return bool(_ORDERS[name](*_same_kind(left, right)))
-    both_numbers = type(left) in _NUMBERS and type(right) in _NUMBERS
-    return equal(*(_same_kind(left, right) if both_numbers else known([left, right]))) == (name == "==")
+    if type(left) in _NUMBERS and type(right) in _NUMBERS:
+        left, right = _same_kind(left, right)
+    are_equal = equal(known(left), known(right))
+    return are_equal if name == "==" else not are_equal
 
 
 def _joined(name: str, left: bool | None, right: bool | None) -> bool | None:

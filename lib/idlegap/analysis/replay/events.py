@@ -50,7 +50,9 @@ def known(value: Any) -> Any:
 
 
 def as_list(value: Any) -> list[Any]:
-    return [] if value is None else value if isinstance(value, list) else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def equal(first: Any, second: Any) -> bool:
@@ -107,21 +109,28 @@ class Event:
         for number, step in enumerate(path, 1):
             is_last = number == len(path)
             if isinstance(holder, list) and _inside(holder, step) is not ABSENT:
-                holder[int(step)] = value if is_last else holder[int(step)]
+                if is_last:
+                    holder[int(step)] = value
             elif not isinstance(holder, dict):
                 self.fields[path[0]] = UNKNOWN  # Logstash fails to set a field inside a plain value
                 return
-            elif is_last or holder.get(step) is None:
-                holder[step] = value if is_last else {}
+            elif is_last:
+                holder[step] = value
+            elif holder.get(step) is None:
+                holder[step] = {}
             holder = _inside(holder, step)
 
     def remove(self, path: Path) -> Any:
         if len(path) == 1:
             return self.fields.pop(path[0], None)
         value, holder = self.find(path), self.find(path[:-1])
-        if value is not ABSENT and isinstance(holder, dict | list):
-            del holder[path[-1] if isinstance(holder, dict) else int(path[-1])]  # type: ignore[arg-type]
-        return None if value is ABSENT else value
+        if value is ABSENT:
+            return None
+        if isinstance(holder, dict):
+            del holder[path[-1]]
+        elif isinstance(holder, list):
+            del holder[int(path[-1])]
+        return value
 
     def tag(self, *tags: str) -> None:
         held = as_list(self.fields.get("tags"))
@@ -163,8 +172,10 @@ class Event:
         if "%{" not in template:
             return path_of(template)
         name = self.filled(template)
-        self.may_have_more |= name == UNKNOWN
-        return path_of(name) if name != UNKNOWN else ("@metadata", "unnamed")
+        if name == UNKNOWN:
+            self.may_have_more = True
+            return ("@metadata", "unnamed")
+        return path_of(name)
 
 
 @cache
@@ -183,7 +194,12 @@ def add_fields(fields: dict[str, Any], event: Event) -> None:
         path = event.path_for(name)
         for template in as_list(values):
             value, held = event.value_for(template), event.find(path)
-            event.set(path, value if held is ABSENT else UNKNOWN if held == UNKNOWN else [*as_list(held), value])
+            if held is ABSENT:
+                event.set(path, value)
+            elif held == UNKNOWN:
+                event.set(path, UNKNOWN)
+            else:
+                event.set(path, [*as_list(held), value])
 
 
 def on_success(plugin: Plugin) -> Callable[[Event], None]:

@@ -53,7 +53,8 @@ def _row(write: Write, key_reference: str, needs_key: bool) -> tuple[Any, ...]:
 def frame_of(writes: Iterable[Write], key_field: str, needs_key: bool) -> pl.DataFrame:
     key_reference = f"%{{{key_field}}}"
     rows = [_row(write, key_reference, needs_key) for write in writes]
-    return pl.DataFrame(list(zip(*rows, strict=True)) or None, schema=SCHEMA, orient="col")
+    columns = list(zip(*rows, strict=True)) if rows else None
+    return pl.DataFrame(columns, schema=SCHEMA, orient="col")
 
 
 def _merged(earlier: Any, later: Any) -> Any:
@@ -66,7 +67,7 @@ def _after(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     if later["is_partial"] and earlier["document"] is None and later["may_be_absent"]:
         return earlier
     if later["is_partial"] and earlier["document"] is not None:
-        document = JSON.encode(_merged(*(EXACT_JSON.decode(write["document"]) for write in (earlier, later))))
+        document = JSON.encode(_merged(EXACT_JSON.decode(earlier["document"]), EXACT_JSON.decode(later["document"])))
         doubts = {name: earlier[name] or later[name] for name in ("may_have_more", "may_be_changed")}
         both = {name: earlier[name] and later[name] for name in ("is_partial", "may_be_absent")}
         return later | {"document": document, **doubts, **both}

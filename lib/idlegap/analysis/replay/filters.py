@@ -63,7 +63,19 @@ def _names_in(value: Any) -> Iterator[str]:
 
 
 def drop(plugin: Plugin) -> Filter:
-    return (lambda event: []) if str(plugin.get("percentage", "100")) == "100" else not_modelled(plugin)
+    if str(plugin.get("percentage", "100")) != "100":
+        return not_modelled(plugin)
+    return lambda event: []
+
+
+def _parsed(text: Any) -> Any:
+    """ABSENT if it is not JSON."""
+    if text == UNKNOWN:
+        return UNKNOWN
+    try:
+        return EXACT_JSON.decode(text) if text.strip() else None
+    except (AttributeError, msgspec.DecodeError, RecursionError):
+        return ABSENT
 
 
 def json(plugin: Plugin) -> Filter:
@@ -73,18 +85,17 @@ def json(plugin: Plugin) -> Filter:
         text = event.get(source)
         if text is None or text is False:
             return [event]
-        try:
-            parsed: Any = UNKNOWN if text == UNKNOWN else EXACT_JSON.decode(text) if text.strip() else None
-        except (AttributeError, msgspec.DecodeError, RecursionError):
-            parsed = ABSENT
+        parsed = _parsed(text)
         if parsed == UNKNOWN and not target:
             event.may_have_more = event.may_be_changed = True
         elif parsed is ABSENT or not (target or isinstance(parsed, dict)):
             if parsed is not ABSENT or not plugin.is_on("skip_on_invalid_json"):
                 event.tag(*plugin.items("tag_on_failure", ("_jsonparsefailure",)))
             return [event]
+        elif target:
+            event.set(path_of(target), parsed)
         else:
-            for name, value in {target: parsed}.items() if target else parsed.items():
+            for name, value in parsed.items():
                 event.set(path_of(name), value)
         succeeded(event)
         return [event]
@@ -124,7 +135,8 @@ def lookup(reader: Lookup, rows_of: RowsOf) -> Filter:
 
 def split(plugin: Plugin) -> Filter:
     source = path_of(str(plugin.get("field", "message")))
-    target, succeeded = path_of(str(plugin.get("target"))) if plugin.get("target") else source, on_success(plugin)
+    target = path_of(str(plugin.get("target"))) if plugin.get("target") else source
+    succeeded = on_success(plugin)
 
     def apply(event: Event) -> list[Event]:
         value = event.get(source)
@@ -223,7 +235,8 @@ def date(plugin: Plugin) -> Filter:
 
 
 def ruby(plugin: Plugin) -> Filter:
-    program, succeeded = Program(plugin.get("script") if plugin.get("path") else plugin.get("code")), on_success(plugin)
+    code = plugin.get("script") if plugin.get("path") else plugin.get("code")
+    program, succeeded = Program(code), on_success(plugin)
 
     def apply(event: Event) -> list[Event]:
         if not program.keeps(event):

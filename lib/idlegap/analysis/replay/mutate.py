@@ -30,9 +30,12 @@ def _converted(kind: str, value: Any) -> Any:
         return text_of(value)
     if kind == "boolean":
         text = text_of(value)
-        return True if _TRUE.fullmatch(text) else False if _FALSE.fullmatch(text) else value
+        if _TRUE.fullmatch(text):
+            return True
+        return False if _FALSE.fullmatch(text) else value
     if isinstance(value, str):
-        value = value.translate(str.maketrans(",.", ".,")) if kind.endswith("_eu") else value
+        if kind.endswith("_eu"):
+            value = value.translate(str.maketrans(",.", ".,"))
         value = value.strip().replace(",", "")
         if not _PLAIN_NUMBER.fullmatch(value):  # releases differ on what becomes of other text
             raise NotKnownError
@@ -120,7 +123,8 @@ def _changes(plugin: Plugin) -> Iterator[Change]:
         yield from (partial(apply, name, value) for name, value in plugin.pairs(option).items())
     yield from (partial(_change, name, partial(_convert, str(kind))) for name, kind in plugin.pairs("convert").items())
     gsub = plugin.items("gsub")
-    yield from (partial(_gsub, *three) for three in zip(gsub[::3], gsub[1::3], gsub[2::3], strict=False))
+    for name, pattern, replacement in zip(gsub[::3], gsub[1::3], gsub[2::3], strict=False):
+        yield partial(_gsub, name, pattern, replacement)
     for option, change in (*_CASES.items(), ("strip", texts.stripped)):
         yield from (partial(_change, name, partial(_each_text, change)) for name in plugin.items(option))
     for option, with_separator in (("split", _split), ("join", _join)):

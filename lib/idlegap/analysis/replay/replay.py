@@ -54,12 +54,8 @@ def is_modelled(plugin: Plugin) -> bool:
 
 def events_of(poller: Plugin, rows: list[dict[str, Any]], first_row: int) -> list[Event]:
     events = [Event(row, number) for number, row in enumerate(rows, first_row)]
-    target, kind, tags, added = (
-        poller.get("target"),
-        poller.get("type"),
-        poller.items("tags"),
-        poller.pairs("add_field"),
-    )
+    target, kind = poller.get("target"), poller.get("type")
+    tags, added = poller.items("tags"), poller.pairs("add_field")
     if not (target or kind or tags or added):
         return events
     for event in events:
@@ -126,7 +122,8 @@ def _routes(steps: Steps, needed: tuple[Condition, ...] = ()) -> Iterator[tuple[
         if isinstance(step, Branch):
             passed_by: tuple[Condition, ...] = ()
             for condition, inner in step.arms:
-                yield from _routes(inner, (*needed, *passed_by, *([condition] if condition else [])))
+                own = (condition,) if condition else ()
+                yield from _routes(inner, (*needed, *passed_by, *own))
                 passed_by += (("not", condition),)
         elif step.name in INDEXES:
             yield step, reduce(lambda first, second: ("and", first, second), needed) if needed else None

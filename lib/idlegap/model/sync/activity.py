@@ -21,7 +21,9 @@ def _fields_in(condition: Condition) -> Iterator[str]:
 def _fields_that_drop(steps: Steps) -> Iterator[str]:
     for branch in (step for step in steps if isinstance(step, Branch) and any(plugins((step,), "drop"))):
         for condition, inner in branch.arms:
-            yield from (*_fields_in(condition or ("value",)), *_fields_that_drop(inner))
+            if condition:
+                yield from _fields_in(condition)
+            yield from _fields_that_drop(inner)
 
 
 def leaves_out_only_the_inactive(poller: Poller) -> bool:

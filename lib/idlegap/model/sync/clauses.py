@@ -52,10 +52,12 @@ def words_of(text: str, dialect: str) -> list[Word]:
     """Raises SqlglotError at a quote that is never closed."""
     words, depth = [], 0
     for token in tokenize(_same_length_sql(text), read=dialect):
-        depth -= token.token_type == TokenType.R_PAREN
+        if token.token_type == TokenType.R_PAREN:
+            depth -= 1
         if token.token_type != TokenType.SEMICOLON:
             words.append(Word(token, depth))
-        depth += token.token_type == TokenType.L_PAREN
+        if token.token_type == TokenType.L_PAREN:
+            depth += 1
     return words
 
 
@@ -69,7 +71,8 @@ def _clauses_among(words: list[Word], depth: int) -> dict[str, Part]:
     current = ""
     for position, word in enumerate(words):
         is_keyword = word.depth == depth and _is_keyword(words, position)
-        name, end = _CLAUSES.get(word.token.token_type) if is_keyword else None, word.token.end + 1
+        name = _CLAUSES.get(word.token.token_type) if is_keyword else None
+        end = word.token.end + 1
         if name and name != current:
             if name == "select":  # of a UNION, only the last one's clauses are kept
                 parts.clear()
@@ -120,7 +123,8 @@ def comparisons_in(text: str, dialect: str) -> Iterator[tuple[Part, exp.Expr]]:
         if word.token.token_type not in _COMPARISONS:
             continue
         start = words[_extent(words, position, -1)].token.start
-        end = words[_extent(words, position, 1, word.token.token_type == TokenType.BETWEEN)].token.end + 1
+        ands_inside = 1 if word.token.token_type == TokenType.BETWEEN else 0
+        end = words[_extent(words, position, 1, ands_inside)].token.end + 1
         try:
             yield Part(start, start, end), parse_one(sql[start:end], read=dialect)
         except SqlglotError:

@@ -71,7 +71,8 @@ def sources_of(value: exp.Expr) -> Iterator[Source]:
         if inner := _inner_value(column, owner):
             yield from sources_of(inner)
         else:
-            yield table_name(owner) if isinstance(owner, exp.Table) else UNKNOWN_TABLE, column.name
+            table = table_name(owner) if isinstance(owner, exp.Table) else UNKNOWN_TABLE
+            yield table, column.name
 
 
 def tables_behind(value: exp.Expr) -> set[str]:

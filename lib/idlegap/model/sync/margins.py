@@ -71,8 +71,10 @@ def _amount(node: exp.Expr, unit: str = "") -> float | None:
 
 
 def _unit_of(node: exp.Expr, parts: list[exp.Expr], dialect: str) -> str:
-    if unit := node.text("unit") or (parts[0].name if len(parts) == 3 else ""):
+    if unit := node.text("unit"):
         return unit
+    if len(parts) == 3 and parts[0].name:  # as in DATEADD(minute, -5, x)
+        return parts[0].name
     return "day" if dialect in ("oracle", "tsql") else ""  # there, a number beside a date counts days
 
 
@@ -85,8 +87,10 @@ def _ticks_per_second(node: exp.Expr, dialect: str) -> float:
 def moment_of(node: exp.Expr, dialect: str) -> Moment:
     if _NOW.fullmatch(node.sql(dialect, comments=False)):
         return Moment(frozenset([NOW]))
-    if isinstance(node, exp.Column | exp.Placeholder):
-        return Moment(frozenset([":" * isinstance(node, exp.Placeholder) + node.name.lower()]))
+    if isinstance(node, exp.Placeholder):
+        return Moment(frozenset([f":{node.name.lower()}"]))
+    if isinstance(node, exp.Column):
+        return Moment(frozenset([node.name.lower()]))
     name = (node.name if isinstance(node, exp.Anonymous) else type(node).__name__).lower()
     parts = list(node.iter_expressions())
     if isinstance(node, (exp.Add, exp.Sub, *_MOVES)):
@@ -96,7 +100,9 @@ def moment_of(node: exp.Expr, dialect: str) -> Moment:
     moved = 0.0
     if re.search("add|sub", name) and len(parts) >= 2:
         amounts = (_amount(part, _unit_of(node, parts, dialect)) for part, moment in moments if not moment.bases)
-        moved = next(filter(None, amounts), 0) * (-1 if "sub" in name else 1) / _ticks_per_second(parts[0], dialect)
+        amount = next(filter(None, amounts), 0)
+        sign = -1 if "sub" in name else 1
+        moved = sign * amount / _ticks_per_second(parts[0], dialect)
     bases = frozenset().union(*(moment.bases for moment in inner))
     return Moment(bases, moved + max((moment.seconds for moment in inner), default=0))
 

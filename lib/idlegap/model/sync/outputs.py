@@ -43,4 +43,6 @@ def index_template(output: Plugin) -> str:
 def index_patterns(sync: Sync) -> list[str]:
     """The one index that it writes to, with * for a date. None is given where the rows decide."""
     patterns = {DATE_IN_A_NAME.sub("*", index_template(output)) for output in sync.outputs}
-    return [pattern for pattern in patterns if len(patterns) == 1 and "%{" not in pattern]
+    if len(patterns) != 1:
+        return []
+    return [pattern for pattern in patterns if "%{" not in pattern]

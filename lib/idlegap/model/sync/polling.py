@@ -58,9 +58,10 @@ def _holds(plugin: Plugin, column: str, tracked: exp.Expr, written: str, present
 
 
 def _watched(query: exp.Query, compared: list[exp.Expr]) -> tuple[Source, ...]:
-    first_table = next(iter(tables_in(query)), UNKNOWN_TABLE) if len(tables_in(query)) == 1 else UNKNOWN_TABLE
+    tables = tables_in(query)
+    only_table = tables[0] if len(tables) == 1 else UNKNOWN_TABLE
     sources = (source for value in compared for source in sources_of(value))
-    return tuple(dict.fromkeys((table or first_table, column) for table, column in sources))
+    return tuple(dict.fromkeys((table or only_table, column) for table, column in sources))
 
 
 def read_polling(plugin: Plugin, query: exp.Query, dialect: str) -> Polling:
@@ -69,10 +70,13 @@ def read_polling(plugin: Plugin, query: exp.Query, dialect: str) -> Polling:
     columns = [column for value in compared for column in value.find_all(exp.Column)]
     tracks_column = plugin.is_on("use_column_value")
     given = plugin.get("tracking_column") if tracks_column else None
-    column = str(given or (columns[0].name if columns else "updated_at"))
+    default_column = columns[0].name if columns else "updated_at"
+    column = str(given or default_column)
     namesakes = (namesake for namesake in columns if namesake.name.lower() == column.lower().rpartition(".")[2])
     is_named = any(selected.alias_or_name.lower() == column.lower() for selected in query.selects)
-    tracked = (selected_as(query, column) if is_named and given else None) or next(namesakes, exp.column(column))
+    tracked = selected_as(query, column) if is_named and given else None
+    if tracked is None:
+        tracked = next(namesakes, exp.column(column))
     names = frozenset(source.name.lower() for source in columns)
     present = _present_in([test for test, _ in tests], names, dialect)
     written = " ".join([column, tracked.sql(dialect), *(low.sql(dialect) for _, (low, _) in tests)])
@@ -125,6 +129,6 @@ def _is_ordered(query: exp.Query, column: str, tracked: exp.Expr) -> bool:
         return False
     # UNIX_TIMESTAMP(x) runs in the order of x. The later of two columns runs in the order of neither.
     sources = list(tracked.find_all(exp.Column))
-    candidates = [tracked, *(sources if len(sources) == 1 else ())]
+    candidates = [tracked, sources[0]] if len(sources) == 1 else [tracked]
     is_by_name = isinstance(order[0], exp.Column) and not order[0].table and order[0].name.lower() == column.lower()
     return is_by_name or any(is_same_value(order[0], candidate) for candidate in candidates)

@@ -119,7 +119,10 @@ class Poller(Reader):
     def watched_tables(self) -> set[str]:
         """Those in which an edit makes it read a row again. A bare name in a join is taken for the first table's."""
         watched = {table for table, _ in self.polling.watched} if self.polling else set()
-        return watched - {UNKNOWN_TABLE} | set(self.tables[:1] if UNKNOWN_TABLE in watched else ())
+        if UNKNOWN_TABLE in watched:
+            watched.remove(UNKNOWN_TABLE)
+            watched.update(self.tables[:1])
+        return watched
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,8 @@ def without_delays(statement: str, dialect: str) -> str:
         kept = [bound for bound in bounds if not _only_delays(bound, watched, dialect)]
         if len(kept) < len(bounds) and part.end <= changed_from:
             rest = " AND ".join(f"{sql_of(high, dialect)} >= {sql_of(low, dialect)}" for low, high in kept) or "1 = 1"
-            statement, changed_from = f"{statement[: part.start]}{rest}{statement[part.end :]}", part.start
+            statement = statement[: part.start] + rest + statement[part.end :]
+            changed_from = part.start
     return statement
 
 

@@ -39,8 +39,11 @@ def _spoil_target(target: Node, scope: Scope, in_place: bool) -> None:
     """Follows `map['a'][0].b` or `(items ||= [])` down to the name that it starts from."""
     key = None
     while target.kind not in ("identifier", "left_assignment_list") and target.children:
-        key = target.children[1].literal if target.kind == "element_reference" and target.children[1:] else None
-        target, in_place = target.children[0], in_place or target.kind in ("element_reference", "call")
+        has_key = target.kind == "element_reference" and len(target.children) > 1
+        key = target.children[1].literal if has_key else None
+        if target.kind in ("element_reference", "call"):
+            in_place = True
+        target = target.children[0]
     if target.kind == "left_assignment_list":
         for name in target.children:
             _spoil_target(name, scope, in_place)
@@ -76,7 +79,8 @@ def _spoil_if_handed_on(node: Node, scope: Scope) -> None:
     """Whatever is given the event, or the map, may do anything with it."""
     if node.kind not in ("argument_list", "assignment") or node.text.startswith("[event"):
         return
-    given = [child.text for child in node.children[node.kind == "assignment" :]]
+    values = node.children[1:] if node.kind == "assignment" else node.children
+    given = [value.text for value in values]
     if "event" in given:
         _spoil_whole(scope.event)
         scope.event.may_be_dropped = True

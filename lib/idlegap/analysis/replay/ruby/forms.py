@@ -14,6 +14,7 @@ from idlegap.model.pipeline import UNKNOWN
 _BODIES = ("program", "then", "else", "block_body", "body_statement", "parenthesized_statements", "begin")
 _CONSTANTS = {"nil": None, "true": True, "false": False}
 _ESCAPES = {"\\n": "\n", "\\t": "\t", "\\r": "\r", '\\"': '"', "\\'": "'", "\\\\": "\\"}
+_OR, _AND = ("||", "or"), ("&&", "and")
 _WITHOUT_EFFECT = ("require", "puts", "print", "p")
 
 
@@ -106,20 +107,31 @@ def _store(target: Node, value: Any, scope: Scope) -> Any:
     return value
 
 
+def _short_circuits(sign: str, left: Any) -> bool:
+    if sign in _OR:
+        return is_true(left)
+    return sign in _AND and not is_true(left)
+
+
 def _operator_assignment(node: Node, scope: Scope) -> Any:
     target, sign = node.parts["left"], node.text_of("operator")[:-1]
     is_new = target.kind == "identifier" and target.text not in scope.names
     held = None if is_new else value_of(target, scope)
-    if sign in ("||", "&&"):
-        return held if is_true(held) == (sign == "||") else _store(target, value_of(node.parts["right"], scope), scope)
-    return _store(target, operated(sign, held, value_of(node.parts["right"], scope)), scope)
+    if _short_circuits(sign, held):
+        return held
+    right = value_of(node.parts["right"], scope)
+    if sign in _OR or sign in _AND:
+        return _store(target, right, scope)
+    return _store(target, operated(sign, held, right), scope)
 
 
 def _binary(node: Node, scope: Scope) -> Any:
     sign, left = node.text_of("operator"), value_of(node.parts["left"], scope)
-    if sign in ("||", "or", "&&", "and"):
-        return left if is_true(left) == (sign in ("||", "or")) else value_of(node.parts["right"], scope)
+    if _short_circuits(sign, left):
+        return left
     right = value_of(node.parts["right"], scope)
+    if sign in _OR or sign in _AND:
+        return right
     if sign == "<<":
         return called(left, sign, [right], None)
     if sign == "=~" and isinstance(right, re.Pattern):
@@ -136,9 +148,12 @@ def _unary(node: Node, scope: Scope) -> Any:
 
 
 def _choice(node: Node, scope: Scope) -> Any:
-    holds = is_true(value_of(node.parts["condition"], scope)) != node.kind.startswith("unless")
-    taken = (node.parts.get("consequence") or node.parts.get("body")) if holds else node.parts.get("alternative")
-    return run(taken, scope)
+    holds = is_true(value_of(node.parts["condition"], scope))
+    if node.kind.startswith("unless"):
+        holds = not holds
+    if holds:
+        return run(node.parts.get("consequence") or node.parts.get("body"), scope)
+    return run(node.parts.get("alternative"), scope)
 
 
 def _case(node: Node, scope: Scope) -> Any:
@@ -194,7 +209,8 @@ def _block_of(call: Node, scope: Scope) -> Callable[..., Any] | None:
 
 
 def _on_the_event(method: str, arguments: list[Any], scope: Scope) -> Any:
-    event, path = scope.event, path_of(str(arguments[0])) if arguments else ()
+    event = scope.event
+    path = path_of(str(arguments[0])) if arguments else ()
     match method:
         case "get":
             return copied(event.get(path))  # changing what was got leaves the event as it is

@@ -46,7 +46,8 @@ def operated(sign: str, left: Any, right: Any) -> Any:
             raise NotKnownError
         left, right = texts.plain_text(left), texts.plain_text(right)
     if sign in ("==", "!="):
-        return equal(known(left), known(right)) == (sign == "==")
+        are_equal = equal(known(left), known(right))
+        return are_equal if sign == "==" else not are_equal
     if sign not in _OPERATORS:
         raise NotKnownError
     return _OPERATORS[sign](left, right)
@@ -82,7 +83,8 @@ def _sum(items: list[Any], key: Callable[[Any], Any] = lambda item: item) -> Any
 
 
 def _each(items: Any, block: Callable[..., Any]) -> Any:
-    for item in [list(pair) for pair in items.items()] if isinstance(items, dict) else list(items):
+    members = [list(pair) for pair in items.items()] if isinstance(items, dict) else list(items)
+    for item in members:
         block(item, is_wanted=False)
     return items
 
@@ -195,9 +197,10 @@ def called(receiver: Any, name: str, arguments: list[Any], block: Callable[..., 
     if isinstance(receiver, list) and name.endswith("!"):
         receiver[:] = called(receiver, name[:-1], arguments, block)
         return receiver
-    if block:
+    if block and isinstance(receiver, list):
+        method = _LIST_WITH_BLOCK.get(name)
+    elif block:
         method = _each if isinstance(receiver, dict) and name == "each" else None
-        method = _LIST_WITH_BLOCK.get(name) if isinstance(receiver, list) else method
     else:
         kind = str if isinstance(receiver, str) else type(receiver)
         method = _ANY.get(name) or _BY_TYPE.get(kind, {}).get(name)
@@ -207,4 +210,6 @@ def called(receiver: Any, name: str, arguments: list[Any], block: Callable[..., 
         texts.plain_text(receiver)
     elif name not in ("[]", "key?", "each", "delete"):
         known(receiver)
-    return method(receiver, *arguments, *([block] if block else []))
+    if block:
+        return method(receiver, *arguments, block)
+    return method(receiver, *arguments)

@@ -7,7 +7,7 @@ from functools import cache
 import tree_sitter
 import tree_sitter_ruby
 
-DEEPEST = 100
+DEEPEST = 100  # levels of nesting; reading a deeper tree could exhaust Python's stack
 
 
 @dataclass(frozen=True, eq=False)
