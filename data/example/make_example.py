@@ -19,8 +19,9 @@ SHOP = Shop(
     idle_limit=8 * HOUR,
     fixed_at=23 * DAY + 15 * HOUR,
 )
-KINDS = ("lamp", "shelf", "rug", "chair", "mug", "blanket", "mirror", "basket", "vase", "stool")
-MATERIALS = ("Oak", "Linen", "Copper", "Clay", "Wool", "Bamboo", "Slate", "Cork")
+# Names that need no translation.
+MODELS = ("20", "30", "45", "60", "75", "90", "120", "150", "180", "200")
+RANGES = ("Aurora", "Duna", "Brisa", "Lago", "Tundra", "Bora", "Vega", "Atlas")
 COMPLAINTS = ("Product without price", "Product not in search", "Stock shown as zero")
 
 
@@ -53,12 +54,18 @@ def write_changes(run: Run, chance: random.Random, path: Path) -> None:
     path.write_text("product_id,changed_at,committed_at\n" + "".join(rows))
 
 
+def as_dump(hits: list[tuple[str, int, dict]]) -> str:
+    return "".join(
+        json.dumps({"_index": index, "_id": str(key), "_source": source}) + "\n" for index, key, source in hits
+    )
+
+
 def main(folder: Path) -> None:
     run, chance = simulate(SHOP), random.Random(SHOP.seed)
     write_logs(run, folder / "logs")
     write_changes(run, chance, folder / "changes.csv")
     edited = {key: -chance.randint(DAY, 90 * DAY) for key in SHOP.products} | {key: time for time, key in run.edits}
-    names = {key: f"{chance.choice(MATERIALS)} {chance.choice(KINDS)}" for key in SHOP.products}
+    names = {key: f"{chance.choice(RANGES)} {chance.choice(MODELS)}" for key in SHOP.products}
     variants = {
         key: [
             {"sku": f"{key}-{size}", "price": chance.randint(9, 400) + 0.9, "stock": chance.randint(0, 40)}
@@ -84,17 +91,16 @@ def main(folder: Path) -> None:
 
     untouched = [key for key in SHOP.products if edited[key] < 0 and variants[key] and key not in (1201, 1202)]
     repriced, deleted, lost, doubled = chance.sample(untouched, 4)
-    variants[repriced] = [{**one, "price": one["price"] + 10} for one in variants[repriced]]
+    variants[repriced] = [variant | {"price": variant["price"] + 10} for variant in variants[repriced]]
     del edited[deleted], documents[lost]
     for key in (1201, 1202):  # the slow import's changes, which the watermark passed
         edited[key], names[key] = (
             max(edited[key], [time for time, _ in run.edits if time >= 28 * DAY][40] - 20),
             names[key] + " XL",
         )
-    edited[1007], names[1007] = SHOP.seconds - 30, names[1007] + " (new)"  # still on its way
-    hits = [("products", key, one) for key, one in documents.items()] + [("products-old", doubled, documents[doubled])]
-    lines = [json.dumps({"_index": index, "_id": str(key), "_source": one}) + "\n" for index, key, one in hits]
-    (folder / "index.ndjson").write_text("".join(lines))
+    edited[1007], names[1007] = SHOP.seconds - 30, names[1007] + " II"  # still on its way
+    hits = [("products", key, document) for key, document in documents.items()]
+    (folder / "index.ndjson").write_text(as_dump([*hits, ("products-old", doubled, documents[doubled])]))
 
     (folder / "shop.sqlite").unlink(missing_ok=True)
     with closing(sqlite3.connect(folder / "shop.sqlite")) as database, database:
@@ -105,7 +111,7 @@ def main(folder: Path) -> None:
         )
         database.executemany(
             "INSERT INTO variants VALUES (?, ?, ?, ?)",
-            [(key, *one.values()) for key in edited for one in variants[key]],
+            [(key, *variant.values()) for key in edited for variant in variants[key]],
         )
 
 

@@ -5,7 +5,10 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from idlegap.experiments.copier import Options
 from idlegap.experiments.drill.plan import plan_drill
@@ -42,9 +45,14 @@ def polling(shop: Shop, log: Path) -> Iterator[None]:
         thread.join()
 
 
+def in_the_story(day: int, hour: int) -> datetime:
+    """They are really run, and then dated around the simulated shop's fix, on the afternoon of 11 November."""
+    return datetime(2026, 11, day, hour, tzinfo=ZoneInfo("America/Sao_Paulo"))
+
+
 def main(folder: Path) -> None:
     shutil.rmtree(folder / "experiments", ignore_errors=True)
-    save_experiment(run_lab(None), folder)
+    save_experiment(replace(run_lab(None), time=in_the_story(9, 14)), folder)
     with private_server("--wait-timeout=8") as server, tempfile.TemporaryDirectory() as scratch:
         index, log = Path(scratch, "index.ndjson"), Path(scratch, "logstash-plain.log")
         shop = Shop(
@@ -55,9 +63,10 @@ def main(folder: Path) -> None:
         drill = {"url": server.url(shop.database), "index": str(index), "statement": shop.rename(1), "key": "1"}
         case = Case.of({"environment": "lab model", "drill": drill | {"log": str(log)}})
         with shop, polling(shop, log):
-            for options in (Options(), Options(validate_after=2, guard=True)):
+            before, after = Options(), Options(validate_after=2, guard=True)
+            for options, time in ((before, in_the_story(10, 11)), (after, in_the_story(11, 16))):
                 shop.copier.options = options
-                save_experiment(run_drill(plan_drill(case)), folder)
+                save_experiment(replace(run_drill(plan_drill(case)), time=time), folder)
 
 
 if __name__ == "__main__":

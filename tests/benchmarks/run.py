@@ -16,6 +16,7 @@ from tests.support.postgres import private_postgres
 from tests.support.search import private_search
 
 IDLEGAP = str(Path(sys.executable).with_name("idlegap"))
+FIRST_RELEASE = "a922631"
 BASELINE = [sys.executable, "-m", "tests.benchmarks.baselines"]
 
 
@@ -118,7 +119,16 @@ def audit(folder, scale, with_baseline):
 
 
 def report(folder, scale, with_baseline):
-    measure("report: the example", [IDLEGAP, "report", "--example", "--out", folder / "report"])
+    """Each release on its own example, in turn."""
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE], check=True, capture_output=True).stdout
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    first_release = ["env", f"PYTHONPATH={folder / 'lib'}", IDLEGAP]
+    for run in ("first run", "second run"):
+        base = measure(f"report: 0.1.0, {run}", [*first_release, "report", "--example", "--out", folder / "old"])
+        ours = measure(
+            f"report: idlegap, {run}", [IDLEGAP, "report", "--example", "--out", folder / "new"], baseline=base
+        )
+    print(f"report: it took {ours / base:.2f} of 0.1.0's time")
 
 
 def main():

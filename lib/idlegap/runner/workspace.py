@@ -8,8 +8,16 @@ from idlegap.sources.outputs.gate import creating, is_taken
 _NOT_COPIED = (".idlegap", "history", "reports", "__pycache__", ".ipynb_checkpoints")
 
 
+def _makes_the_example(path: Path, folder: Path) -> bool:
+    return path.suffix == ".py" and path.parent == folder
+
+
 def _files_in(folder: Path, prefix: str = "") -> dict[str, bytes]:
-    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix != ".py")
+    paths = (
+        path.relative_to(folder)
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not _makes_the_example(path, folder)
+    )
     return {
         prefix + path.as_posix(): (folder / path).read_bytes()
         for path in paths

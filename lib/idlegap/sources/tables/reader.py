@@ -156,7 +156,7 @@ def _spreadsheet(path: Path, manner: Manner) -> tuple[Grid, dict[int, ColumnType
         written = [(name, rows) for name, rows in sheets.items() if rows]
         tables = dict(written[:1])
     if len(tables) != 1:
-        found = f"several sheets hold tables ({', '.join(tables)}). Manner one in the file" if tables else "it is empty"
+        found = f"several sheets hold tables ({', '.join(tables)}). Keep one in the file" if tables else "it is empty"
         raise IdlegapError(f"{path}: {found}.")
     cells = next(iter(tables.values()))
     rows = [[text_of(cell) or None for cell in row] for row in cells]
