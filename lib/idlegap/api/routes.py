@@ -217,7 +217,7 @@ class Routes:
             for own in logged
         )
         span = self.diagnosis.logs_cover
-        return replace(route, logged=tuple(told_apart), logs_end=span.end if span else None)
+        return replace(route, logged=tuple(told_apart), logs_end=span.last_moment if span else None)
 
     def of(self, settings: Settings) -> list[Route]:
         listed = [self._of_listed(own, settings) for own in self.listed]

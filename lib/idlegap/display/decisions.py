@@ -4,6 +4,7 @@ from idlegap.display.blocks import Decision
 from idlegap.display.comparison import headline
 from idlegap.display.experiments import proof_text
 from idlegap.display.language import _, duration, listed, ngettext, own_words, percent
+from idlegap.model.findings.inventory import Inventoried
 from idlegap.model.findings.week import Check, Concern, Origin, Week
 
 MOST_NAMED = 3  # connections in a decision; their table has the rest
@@ -74,30 +75,44 @@ def damage_text(week: Week) -> str:
     )
 
 
+def _failing_connections(week: Week) -> list[Inventoried]:
+    return [row for row in week.connections if row.cut.measured_by == "logs"]
+
+
 def _is_guarded_today(week: Week) -> bool:
-    failing = [row for row in week.connections if row.cut.measured_by == "logs"] or list(week.connections)
+    failing = _failing_connections(week) or week.connections
     return bool(failing) and all(row.in_time == "yes" for row in failing)
 
 
-def _late_guards(week: Week, count: int, team: str) -> Decision:
-    late = [row for row in week.connections if row.in_time == "no"]
-    finding = ngettext("{n} connection is not guarded in time.", "{n} connections are not guarded in time.", count)
-    names = listed(own_words(row.name) for row in late[:MOST_NAMED]) + ("…" if count > MOST_NAMED else "")
-    owners = dict.fromkeys(own_words(row.owner) or team for row in late)
-    return Decision(finding, _("Change the settings of: {names}.", names=names), listed(owners))
+def _names(rows: list[Inventoried]) -> str:
+    return listed(own_words(row.name) for row in rows[:MOST_NAMED]) + ("…" if len(rows) > MOST_NAMED else "")
 
 
-def _about_failures(week: Week) -> str:
+def _owners(rows: list[Inventoried], team: str) -> str:
+    return listed(dict.fromkeys(own_words(row.owner) or team for row in rows))
+
+
+def _guard_in_time(finding: str, week: Week, team: str) -> Decision:
+    late = week.listed_connections("no")
+    return Decision(finding, _("Change the settings of: {names}.", names=_names(late)), _owners(late, team))
+
+
+def _about_failures(finding: str, week: Week, team: str) -> Decision:
     lead, hits = week.lead, week.entry.logs.hits if week.entry.logs else ()
+    is_cut_by_a_timer = lead.cause in ("idle_timeout", "connection_age", "fixed_time") and lead.dead_connection
     if lead.stopped_after and all(hit.time <= lead.stopped_after for hit in hits):
-        return _("Keep the fix in place: the failures have since stopped.")
-    if lead.cause in ("idle_timeout", "connection_age", "fixed_time") and lead.dead_connection:
-        if _is_guarded_today(week):
-            return _("Today's settings guard the connection. Confirm that they are the ones in production.")
-        if week.is_of_a_service:
-            return _("Have the service check its connection before it uses it.")
-        return _("Have the copier check its connection before it uses it.")
-    return _("Find the cause; the analysts' notes name the next test.")
+        action = _("Keep the fix in place: the failures have since stopped.")
+    elif not is_cut_by_a_timer:
+        action = _("Find the cause; the analysts' notes name the next test.")
+    elif _is_guarded_today(week):
+        action = _("Today's settings guard the connection. Confirm that they are the ones in production.")
+    elif any(row in week.listed_connections("no") for row in _failing_connections(week)):
+        return _guard_in_time(finding, week, team)
+    elif week.is_of_a_service:
+        action = _("Have the service check its connection before it uses it.")
+    else:
+        action = _("Have the copier check its connection before it uses it.")
+    return Decision(finding, action, team)
 
 
 def _about_damage(week: Week, damaged: int) -> str:
@@ -135,7 +150,7 @@ def decision(concern: Concern, week: Week) -> Decision:
             finding = _("The copier cannot record what it has copied, so it copies the same products again and again.")
             return Decision(finding, _("Mend the error that the analysts' notes name."), engineering)
         case "failures":
-            return Decision(failures_text(week, count), _about_failures(week), engineering)
+            return _about_failures(failures_text(week, count), week, engineering)
         case "unexplained_fixes":
             finding = _("Problems that staff fixed by hand, with no failure logged before: {n}.", n=count)
             return Decision(finding, find_the_cause, engineering)
@@ -154,7 +169,15 @@ def decision(concern: Concern, week: Week) -> Decision:
             finding = headline(week.findings.compare) if week.findings.compare else ""
             return Decision(finding, _("Hold the change until the differences are explained."), engineering)
         case "late_guards":
-            return _late_guards(week, count, engineering)
+            finding = ngettext(
+                "{n} connection is not guarded in time.", "{n} connections are not guarded in time.", count
+            )
+            return _guard_in_time(finding, week, engineering)
+        case "unknown_guards":
+            rows = week.listed_connections("unknown")
+            finding = _("Connections that may not be guarded in time: {n}.", n=count)
+            action = _("Find out what cuts, and what guards: {names}.", names=_names(rows))
+            return Decision(finding, action, _owners(rows, engineering))
         case "settings":
             finding = ngettext("{n} setting needs to change.", "{n} settings need to change.", count)
             patch = week.findings.review.patch if week.findings.review else None
@@ -203,3 +226,12 @@ def decision(concern: Concern, week: Week) -> Decision:
         case "unmeasured":
             finding = _("{n} of the questions below are open.", n=count)
             return Decision(finding, _("Take the step named under each open question."), analyst)
+
+
+def decisions(week: Week) -> list[Decision]:
+    """Concerns that ask the same of the same people are one decision."""
+    findings: dict[tuple[str, str], list[str]] = {}
+    for concern in week.concerns:
+        asked = decision(concern, week)
+        findings.setdefault((asked.action, asked.owner), []).append(asked.finding)
+    return [Decision(" ".join(said), action, owner) for (action, owner), said in findings.items()]

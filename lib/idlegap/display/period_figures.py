@@ -1,5 +1,7 @@
 """The page's tiles and its trend. Each says whether it is the period's or a total."""
 
+from math import sqrt
+
 from idlegap.display import charts
 from idlegap.display.blocks import Chart, Tiles
 from idlegap.display.causes import cause_name, certainty
@@ -31,12 +33,16 @@ def _count(week: Week, logs: LogFigures | None) -> str:
 def _direction(week: Week, now: LogFigures | None, then: LogFigures | None) -> str:
     if not (now and then and now.is_evidence and then.is_evidence):
         return _("Cannot tell")
+    rise = _harm(week, now) - _harm(week, then)
+    by_chance = sqrt(_harm(week, now) + _harm(week, then))  # the usual difference between two counts at one rate
     # A count from part of a period can only grow.
-    if _harm(week, now) < _harm(week, then) and now.is_whole:
+    if rise <= -by_chance < 0 and now.is_whole:
         return _("Better")
-    if _harm(week, now) > _harm(week, then) and then.is_whole:
+    if rise >= by_chance > 0 and then.is_whole:
         return _("Worse")
-    return _("The same") if now.is_whole and then.is_whole else _("Cannot tell")
+    if not (now.is_whole and then.is_whole):
+        return _("Cannot tell")
+    return _("About the same") if rise else _("The same")
 
 
 def _harm_tile(week: Week) -> Tile:

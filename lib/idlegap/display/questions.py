@@ -23,7 +23,7 @@ _DRAWN_FROM: dict[Question, tuple[str, ...]] = {
 
 def _in_total(week: Week, said: list[str]) -> list[str]:
     span = week.findings.diagnose.logs_cover if week.findings.diagnose else None
-    return [_("In total since {day}:", day=span.start.date()), *said] if span and said else said
+    return [*said, _("These are totals since {day}.", day=span.start.date())] if span and said else said
 
 
 def _which_errors(week: Week) -> list[str]:

@@ -10,7 +10,7 @@ from idlegap.display import inventory
 from idlegap.display.audit import damage_chart, state_meaning
 from idlegap.display.blocks import Block, Decisions, Heading, Note, Title, Verdict, grid
 from idlegap.display.causes import has_it_stopped, how_sure, why
-from idlegap.display.decisions import coverage_text, damage_text, decision, failures_text, source_name
+from idlegap.display.decisions import coverage_text, damage_text, decision, decisions, failures_text, source_name
 from idlegap.display.diagnosis_charts import gap_chart, hour_chart, weekday_chart
 from idlegap.display.language import _, duration, listed, ngettext, own_words, period_words
 from idlegap.display.period_figures import tiles, trend_chart
@@ -111,12 +111,11 @@ def summary(week: Week) -> list[Block]:
         if week.is_of_a_service
         else _("{name}: search health report", name=name)
     )
-    decisions = [decision(concern, week) for concern in week.concerns]
     return [
         Title(title, period_words(week.entry.period)),
         verdict(week),
         Heading(_("What to decide")),
-        Decisions(decisions) if decisions else _("Nothing needs a decision."),
+        Decisions(decisions(week)) if week.concerns else _("Nothing needs a decision."),
         tiles(week),
         *_what_is_not_covered(week),
         *_cause(week),

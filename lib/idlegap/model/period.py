@@ -40,8 +40,12 @@ class Period:
         return self.end.timestamp() - self.start.timestamp()
 
     @property
+    def last_moment(self) -> datetime:
+        return self.end - timedelta(seconds=1)
+
+    @property
     def last_day(self) -> date:
-        return (self.end - timedelta(seconds=1)).date()
+        return self.last_moment.date()
 
     @property
     def is_week(self) -> bool:

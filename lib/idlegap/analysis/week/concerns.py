@@ -86,7 +86,9 @@ def _partly_checked(week: Week) -> tuple[Check, ...]:
         "watermark": found.watermark,
         "compare": found.compare,
     }
-    told_elsewhere = (*_IN_THE_FIGURES, *_SEEN_BY_THE_AUDIT)
+    told_elsewhere = {*_IN_THE_FIGURES, *_SEEN_BY_THE_AUDIT}
+    if week.listed_connections("unknown"):
+        told_elsewhere.add("guard_unknown")
     return tuple(
         check
         for check, finding in findings.items()
@@ -108,6 +110,8 @@ def _gaps(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
         yield Concern("coverage")
     if index and index.unconfirmed and not index.damaged:
         yield Concern("unconfirmed", len(index.unconfirmed))
+    if unknown := week.listed_connections("unknown"):
+        yield Concern("unknown_guards", len(unknown))
     if partly := _partly_checked(week):
         yield Concern("partly_checked", checks=partly)
     is_unproved = "proved" not in week.measured or week.fix == "failed_since"

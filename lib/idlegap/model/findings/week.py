@@ -8,7 +8,7 @@ from idlegap.model.findings.audit import Audit, State
 from idlegap.model.findings.comparison import Comparison
 from idlegap.model.findings.diagnosis import Connection, Diagnosis, Hit
 from idlegap.model.findings.experiments import Experiments, Proof
-from idlegap.model.findings.inventory import Inventoried
+from idlegap.model.findings.inventory import InTime, Inventoried
 from idlegap.model.findings.review import Review, WatermarkStudy
 from idlegap.model.findings.status import Status
 from idlegap.model.observations import LogMark
@@ -21,8 +21,8 @@ Fault = Literal[
     "late_guards", "settings", "faulty_watermark", "lost_changes", "still_fails",
 ]  # fmt: skip
 Gap = Literal[
-    "failed_checks", "unexplained_errors", "failed_connects", "coverage", "unconfirmed", "partly_checked",
-    "no_proof", "unmeasured",
+    "failed_checks", "unexplained_errors", "failed_connects", "coverage", "unconfirmed", "unknown_guards",
+    "partly_checked", "no_proof", "unmeasured",
 ]  # fmt: skip
 Question = Literal["which_errors", "when", "how_long", "half_a_product", "proved"]
 # When the failure came that damaged a product, or else that none did.
@@ -44,7 +44,7 @@ _SHOWN_BY: dict[str, tuple[Fault | Gap, ...]] = {
         "coverage",
     ),
     "audit": ("damage", "mapping", "rounding", "unconfirmed"),
-    "review": ("settings", "late_guards"),
+    "review": ("settings", "late_guards", "unknown_guards"),
     "watermark": ("faulty_watermark", "lost_changes"),
     "compare": ("queries",),
     "trials": ("still_fails", "no_proof"),
@@ -200,3 +200,7 @@ class Week:
     @property
     def connections(self) -> tuple[Inventoried, ...]:
         return self.findings.review.connections if self.findings.review else ()
+
+    def listed_connections(self, in_time: InTime) -> list[Inventoried]:
+        """Those that the case names, and whose guards are in this state."""
+        return [row for row in self.connections if row.name and row.in_time == in_time]
