@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -33,6 +34,10 @@ def utc(seconds: float) -> str:
     return f"{local(SHOP, seconds).astimezone(UTC):%Y-%m-%dT%H:%M:%S.000Z}"
 
 
+def stamps(edited_at: float) -> dict[str, str]:
+    return {"updated_at": utc(edited_at), "@timestamp": utc(edited_at // 60 * 60 + 60)}
+
+
 def write_logs(run: Run, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     for start in range(0, SHOP.seconds, 7 * DAY):
@@ -60,11 +65,29 @@ def as_dump(hits: list[tuple[str, int, dict]]) -> str:
     )
 
 
+def write_earlier_snapshot(run: Run, documents: dict[int, dict], first_edits: dict[int, int], folder: Path) -> None:
+    """The index a week before its dump. Each edit since has taken one of each variant out of stock."""
+    taken_at = 28 * DAY + 9 * HOUR
+    edited = first_edits | {key: time for time, key in run.edits if time < taken_at}
+    edits_since = Counter(key for time, key in run.edits if time >= taken_at)
+    hits = []
+    for key, document in documents.items():
+        if sold := edits_since[key]:
+            variants = [variant and variant | {"stock": variant["stock"] + sold} for variant in document["variants"]]
+            document = document | stamps(edited[key]) | {"variants": variants}
+        hits.append(("products", key, document))
+    head = json.dumps({"idlegap_snapshot": 1, "taken_at": utc(taken_at), "documents": len(hits)})
+    folder.mkdir(exist_ok=True)
+    packed = gzip.compress(f"{head}\n{as_dump(hits)}".encode(), mtime=0)
+    (folder / f"{wall(taken_at)[:10]}.ndjson.gz").write_bytes(packed)
+
+
 def main(folder: Path) -> None:
     run, chance = simulate(SHOP), random.Random(SHOP.seed)
     write_logs(run, folder / "logs")
     write_changes(run, chance, folder / "changes.csv")
-    edited = {key: -chance.randint(DAY, 90 * DAY) for key in SHOP.products} | {key: time for time, key in run.edits}
+    first_edits = {key: -chance.randint(DAY, 90 * DAY) for key in SHOP.products}
+    edited = first_edits | {key: time for time, key in run.edits}
     names = {key: f"{chance.choice(RANGES)} {chance.choice(MODELS)}" for key in SHOP.products}
     variants = {
         key: [
@@ -74,7 +97,7 @@ def main(folder: Path) -> None:
         for key in SHOP.products
     }
     documents = {
-        key: {"id": key, "name": names[key], "updated_at": utc(time), "@timestamp": utc(time // 60 * 60 + 60)}
+        key: {"id": key, "name": names[key], **stamps(time)}
         | ({"variants": variants[key]} if variants[key] else {"variants": [{}], "tags": ["_jdbcstreamingdefaultsused"]})
         for key, time in edited.items()
     }
@@ -99,6 +122,7 @@ def main(folder: Path) -> None:
             names[key] + " XL",
         )
     edited[1007], names[1007] = SHOP.seconds - 30, names[1007] + " II"  # still on its way
+    write_earlier_snapshot(run, documents, first_edits, folder / "snapshots")
     hits = [("products", key, document) for key, document in documents.items()]
     (folder / "index.ndjson").write_text(as_dump([*hits, ("products-old", doubled, documents[doubled])]))
 

@@ -1,6 +1,7 @@
 """Snapshots, and the raw material as DataFrames, for questions that idlegap did not foresee."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,19 +43,28 @@ def index_documents(case: Case, source: str | None = None) -> "pd.DataFrame":
     return pd.DataFrame([{"_index": index, "_id": key, **json.loads(text)} for index, key, text in rows])
 
 
+def _keyed(case: Case, source: str) -> list[tuple[str, str, Any]]:
+    """Each document, after its key and its index."""
+    keyed = []
+    for index, key, text in _documents(case, source).frame["index", "id", "source"].iter_rows():
+        document = EXACT_JSON.decode(text)
+        keyed.append((key or str(field_of(document, case.catalog.key)), index, document))
+    return keyed
+
+
 def snapshot_changes(case: Case, before: str, after: str) -> "pd.DataFrame":
     """One row for each field that differs between two snapshots, and for each document that only one has."""
     import pandas as pd
 
-    def by_key(source: str) -> dict[str, Any]:
-        rows = _documents(case, source).frame["id", "source"].iter_rows()
-        documents = [(key, EXACT_JSON.decode(text)) for key, text in rows]
-        keyed = {key or str(field_of(document, case.catalog.key)): document for key, document in documents}
-        if len(keyed) < len(documents):
-            raise IdlegapError(f"{source}: several documents share one key, so they cannot be paired.")
-        return keyed
-
-    old, new = by_key(before), by_key(after)
+    sides = [_keyed(case, source) for source in (before, after)]
+    doubled = {key for side in sides for key, count in Counter(key for key, _, _ in side).items() if count > 1}
+    # An index is often rebuilt under a new name, so its name is used only where the key is not enough.
+    old, new = (
+        {f"{key} ({index})" if key in doubled else key: document for key, index, document in side} for side in sides
+    )
+    for source, side, paired in zip((before, after), sides, (old, new), strict=True):
+        if len(paired) < len(side):
+            raise IdlegapError(f"{source}: several documents of one index share a key, so they cannot be paired.")
     rows: list[tuple[Any, ...]] = [(key, "removed", None, old[key], None) for key in old.keys() - new.keys()]
     rows += [(key, "added", None, None, new[key]) for key in new.keys() - old.keys()]
     for key in old.keys() & new.keys():

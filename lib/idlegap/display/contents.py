@@ -84,7 +84,12 @@ def index(
 ) -> list[Block]:
     """Each claim is a sentence of the report, and the check that shows it."""
     pages = {headline.check: f"{headline.notebook}.html" for headline in headlines} | {"trials": TRIALS_PAGE}
-    evidence = [(claim, Link(_question(check), pages[check])) for claim, check in claims if check in pages]
+    evidence: list[Sequence[str | Link]] = []
+    last_claim = ""
+    for claim, check in claims:
+        if check in pages:
+            evidence.append((_("And also:") if claim == last_claim else claim, Link(_question(check), pages[check])))
+            last_claim = claim
     notebooks: list[Sequence[str | Link]] = [
         (
             Link(_question(headline.check), pages[headline.check]),

@@ -126,7 +126,7 @@ def _about_damage(week: Week, damaged: int) -> str:
     if left == damaged:
         return _("No safe repair could be prepared; the analysts' notes say why. Have the products mended by hand.")
     return _(
-        "Run the prepared repair, which covers {n}. Have the other {left} mended by hand, then check again.",
+        "Run the prepared repair, which covers {n}. Have the rest ({left}) mended by hand, then check again.",
         n=damaged - left,
         left=left,
     )

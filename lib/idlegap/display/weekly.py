@@ -262,7 +262,8 @@ def claims(week: Week) -> list[tuple[str, str]]:
     if not week.is_of_a_service:
         said += [(sentence, "audit") for sentence in _about_search(week)]
     for concern in week.concerns:
-        said += [(decision(concern, week).finding, check) for check in concern.shown_by]
+        if concern.what != "damage":  # it is told in full above
+            said += [(decision(concern, week).finding, check) for check in concern.shown_by]
     for answer in answers(week):
         said += [(f"{answer.question} {answer.text}", check) for check in answer.shown_by]
     return list(dict.fromkeys(said))

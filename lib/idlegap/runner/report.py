@@ -102,7 +102,7 @@ class _Report:
         trials = View(self.case, lambda: contents.trials(experiments, self.case.name, self.period))
         self.analysis.write({contents.TRIALS_PAGE: page_of(trials, self.case.name)})
         headlines = [self.headline(name) for name in NOTEBOOKS if name in self.executed]
-        files = self.analysis.names_once_ours()
+        files = [name for name in self.analysis.names_once_ours() if (self.analysis.path / name).stat().st_size]
         index = View(self.case, lambda: contents.index(headlines, claims, files, self.case.name, self.period))
         self.analysis.write({contents.INDEX_PAGE: page_of(index, self.case.name)})
 
