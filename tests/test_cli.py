@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -117,3 +118,8 @@ def test_released_formats_still_open():
         "database",
         2,
     )
+
+
+def test_version():
+    done = process("--version")
+    assert (done.returncode, done.stdout) == (0, f"idlegap {version('idlegap')}\n")

@@ -1,7 +1,8 @@
 import json
 import os
 import resource
-import signal
+import select
+import shutil
 import subprocess
 import sys
 import time
@@ -129,15 +130,17 @@ def test_a_killed_or_overlapping_run_loses_nothing(workspace, tmp_path):
     out, started = tmp_path / "out", tmp_path / "started"
     assert process("report", workspace, "--out", out).returncode == 0
     finished = page(out)
-    wait = f"import os, time; open({str(started)!r}, 'w').write(str(os.getpid())); time.sleep(120)"
+    wait = f"import os, time; open({str(started)!r}, 'w').write(str(os.getpid())); time.sleep(600)"
     edit(workspace / "notebooks/01-failures.ipynb", lambda cells: cells.append(nbformat.v4.new_code_cell(wait)))
     with subprocess.Popen([IDLEGAP, "report", workspace, "--out", out]) as run:
         while not (started.exists() and started.read_text()):
             assert run.poll() is None
             time.sleep(0.1)
         second = process("report", workspace, "--out", out)
+        kernel = os.pidfd_open(int(started.read_text()))
         run.kill()
-        os.kill(int(started.read_text()), signal.SIGKILL)
+    assert select.select([kernel], [], [], 60)[0], "The kernel outlived its report."
+    os.close(kernel)
     assert (second.returncode, "another report" in second.stderr) == (2, True)
     assert "not finished" in page(out) and page(out / "previous") == finished
 
@@ -214,3 +217,39 @@ def test_init_overwrites_nothing_and_names_an_older_notebook(workspace):
     write(workspace / "case.toml", "# mine")
     assert "Your 01-failures.ipynb is older" in process("init", workspace, "--example").stdout
     assert (path.read_text(), (workspace / "case.toml").read_text()) == (older, "# mine")
+
+
+def test_a_trial_value_changes_no_report_but_an_added_cell_runs(workspace, tmp_path):
+    write(workspace / "real.log", (RECORDED / "logstash-plain.log").read_bytes())
+    write(workspace / "case.toml", 'timezone = "UTC"\nlogs.paths = ["real.log"]')
+
+    def try_things(cells):
+        cells[1].source += f'\nlogs = ["{CASES}/copiers/healthy.log.gz"]\nweek = "2020-W01"'
+        cells.append(nbformat.v4.new_code_cell("print('Mine:', len(failures))"))
+        cells.append(nbformat.v4.new_code_cell("1 / 0", metadata={"tags": ["next-question"]}))
+
+    edit(workspace / "notebooks/01-failures.ipynb", try_things)
+    done = process("report", workspace, *DAY, "--out", tmp_path / "out")
+    assert (done.returncode, "5 failures in this period" in done.stdout) == (0, True)
+    assert "Mine: 5" in (tmp_path / "out/analysis/01-failures.html").read_text()
+
+
+def test_a_workspace_of_the_first_release_reports_with_its_own_notebooks_and_history(tmp_path):
+    init(tmp_path, example=True)
+    shutil.rmtree(tmp_path / "notebooks")
+    shutil.copytree(CASES / "first-workspace", tmp_path, dirs_exist_ok=True)
+    for log in (tmp_path / "logs").glob("*-11-09-*"):  # so that only the history knows of that week
+        log.unlink()
+    done = process("report", tmp_path, "--out", tmp_path / "out")
+    assert (done.returncode, done.stderr.count("is older than")) == (0, 7), done.stderr
+    assert "11 products are wrong in search" in done.stdout and "products hit then: 3" in page(tmp_path / "out")
+
+
+def test_kernels_are_forked_before_polars_starts_its_threads():
+    """A child of a process with a pool of threads would wait for them for ever."""
+    code = "import idlegap.runner.warm, glob; print([open(at).read() for at in glob.glob('/proc/self/task/*/comm')])"
+    names = [
+        subprocess.run([sys.executable, "-c", first + code], capture_output=True, text=True, check=True).stdout
+        for first in ("", "import polars; polars.DataFrame({'a': [2, 1]}).sort('a'); ")
+    ]
+    assert ["polars-0" in found for found in names] == [False, True]

@@ -1,8 +1,11 @@
 """What we ship: notebooks, the example, the wheel, and the pages in a real browser."""
 
 import ast
+import gzip
 import json
 import os
+import re
+import runpy
 import subprocess
 import sys
 import sysconfig
@@ -14,8 +17,9 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from data.example import make_example
+from idlegap import api
 from idlegap.experiments.server import free_port
+from idlegap.runner.pages import page_of
 from idlegap.runner.workspace import init
 from tests.support.running import ROOT, needs, write
 
@@ -32,8 +36,7 @@ def run(*command, **options):
 def test_a_notebook_is_clean_and_has_one_parameters_cell_of_literals(path):
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in cells)
-    (parameters,) = [cell for cell in cells if cell.metadata.get("tags")]
-    assert parameters.metadata.tags == ["parameters"]
+    (parameters,) = [cell for cell in cells if "parameters" in cell.metadata.get("tags", ())]
     assert {repr(ast.literal_eval(line.value)) for line in ast.parse(parameters.source).body} <= {
         "''",
         "[]",
@@ -43,10 +46,16 @@ def test_a_notebook_is_clean_and_has_one_parameters_cell_of_literals(path):
     }
 
 
-def test_the_example_is_what_its_script_makes(tmp_path):
-    make_example.main(tmp_path)
-    for made in (path for path in tmp_path.rglob("*.*") if path.suffix not in (".sqlite", ".gz")):
-        assert made.read_bytes() == (ROOT / "data/example" / made.relative_to(tmp_path)).read_bytes(), made.name
+def content(path):
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["example", "service-example"])
+def test_an_example_is_what_its_script_makes(tmp_path, name):
+    shipped = ROOT / "data" / name
+    runpy.run_path(str(shipped / "make_example.py"))["main"](tmp_path)
+    made = [path for path in tmp_path.rglob("*.*") if path.suffix != ".sqlite"]
+    assert made and [path.name for path in made if content(path) != content(shipped / path.relative_to(tmp_path))] == []
 
 
 @pytest.fixture(scope="module")
@@ -88,14 +97,27 @@ def example_report(checkout, tmp_path_factory):
 
 def test_the_wheel_holds_the_example_and_no_file_of_the_user(example_report):
     wheel, out = example_report
-    sizes = {one.filename: one.file_size for one in zipfile.ZipFile(wheel).infolist()}
+    sizes = {entry.filename: entry.file_size for entry in zipfile.ZipFile(wheel).infolist()}
     assert not [name for name in sizes if "private" in name or "reports/" in name]
-    assert sum(name.endswith(".ipynb") for name in sizes) == len(NOTEBOOKS) == 7
+    assert sum(name.endswith(".ipynb") for name in sizes) == len(NOTEBOOKS) == 8
     assert sum(size for name, size in sizes.items() if "/example/" in name) < 2e6
     results = json.loads((out / "analysis/results.json").read_text())
     assert (results["diagnose"]["cause"], results["diagnose"]["stopped_after"][:10]) == ("idle_timeout", "2026-11-11")
     assert all(results["audit"][state] for state in ("broken", "stale", "missing", "orphaned", "duplicated", "pending"))
     assert results["compare"]["identical"]
+
+
+def test_the_index_leads_to_every_page_and_file_and_each_page_back(example_report):
+    analysis = example_report[1] / "analysis"
+    links = set(re.findall(r'href="([^"#]+)"', (analysis / "index.html").read_text()))
+    assert [link for link in links if not (analysis / link).is_file()] == []
+    kinds = (".html", ".ipynb", ".csv", ".sql")
+    assert {path.name for path in analysis.iterdir() if path.suffix in kinds} - links == {"index.html"}
+    for name in (link for link in links if link.endswith(".html") and link != "../report.html"):
+        opening = (analysis / name).read_text().split("<main>")[1][:3000]
+        assert 'href="index.html"' in opening and "2026-W47" in opening
+        assert 'class="verdict' in opening or name == "trials.html"
+    assert "href=" not in (example_report[1] / "report.html").read_text().split("<main>")[1]
 
 
 def test_an_install_from_git_has_the_example(checkout, tmp_path):
@@ -120,11 +142,21 @@ def test_the_report_opens_offline_and_fits(browser, example_report, width):
     assert [url for url in fetched if not url.startswith("data:")] == [path.as_uri()]
     assert path.stat().st_size < 1e6 and page.locator("script, pre").count() == 0
     expect(page.locator(".verdict")).to_be_in_viewport()
-    expect(page.locator(".tiles")).to_be_in_viewport(ratio=1)
     assert page.evaluate(
         "[document.documentElement, ...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)"
     )
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0 && i.alt.length > 20)") == [True] * 5
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0 && i.alt.length > 20)") == [True] * 6
+
+
+@pytest.mark.parametrize("language", ["en", "pt", "es"])
+@pytest.mark.parametrize("example", ["example", "service"])
+def test_the_decisions_are_on_a_phones_first_screen(browser, tmp_path, example, language):
+    init(tmp_path, **{example: True})
+    week = api.weekly(api.load_case(tmp_path, language=language))
+    page = browser.new_page(viewport={"width": 390, "height": 720})
+    page.set_content(page_of(week.show("summary"), "Report"))
+    expect(page.locator(".verdict")).to_be_in_viewport(ratio=1)
+    expect(page.locator("ol")).to_be_in_viewport(ratio=1)
 
 
 def test_run_all_in_jupyterlab(browser, tmp_path):
@@ -142,15 +174,16 @@ def test_run_all_in_jupyterlab(browser, tmp_path):
             while not list((tmp_path / "_RUNTIME").glob("jpserver-*.json")):
                 assert lab.poll() is None
                 time.sleep(0.2)
-            page = browser.new_page(viewport={"width": 1300, "height": 6000})
+            page = browser.new_page(viewport={"width": 1300, "height": 8000})
             page.set_default_timeout(120_000)
             page.goto(f"http://127.0.0.1:{port}/lab/tree/notebooks/01-failures.ipynb?token=test")
             page.wait_for_function(
                 "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
             )
             page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-            expect(page.locator(".verdict")).to_contain_text("18 operations failed", timeout=120_000)
-            expect(page.locator(".idlegap figure img")).to_have_count(5, timeout=120_000)
+            expect(page.locator(".verdict")).to_contain_text("the total is 18", timeout=120_000)
+            expect(page.locator(".jp-Cell").last).to_contain_text("Friday", timeout=120_000)
+            expect(page.locator(".jp-RenderedImage img")).to_have_count(3)
             assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
         finally:
             lab.terminate()

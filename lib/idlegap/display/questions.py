@@ -10,6 +10,7 @@ from idlegap.display.diagnosis import clustering, noticed
 from idlegap.display.diagnosis_charts import gap_chart
 from idlegap.display.experiments import proof_text
 from idlegap.display.language import _, duration
+from idlegap.model.findings.diagnosis import Diagnosis
 from idlegap.model.findings.week import Question, Week
 
 _DRAWN_FROM: dict[Question, tuple[str, ...]] = {
@@ -40,6 +41,10 @@ def _which_errors(week: Week) -> list[str]:
             entries=len(found.incidents),
         )
         said = noticed(found) or [counts]
+    if found.stalls:
+        said.append(_("Times that the copier could not read the catalogue: {n}.", n=len(found.stalls)))
+    if found.rejected:
+        said.append(_("Updates that search refused: {n}.", n=len(found.rejected)))
     if found.recovered:
         said.append(_("Dead connections replaced before they did harm: {n}.", n=found.recovered))
     hit = {failure.key for failure in found.failures if failure.key}
@@ -48,12 +53,22 @@ def _which_errors(week: Week) -> list[str]:
     return _in_total(week, said)
 
 
+def _other_trouble(found: Diagnosis) -> list[str]:
+    said = []
+    if found.stalls:
+        said.append(_("The copier's latest stop began on {time}.", time=max(stall.start for stall in found.stalls)))
+    if found.rejected:
+        when, count = busiest_hours([rejection.time for rejection in found.rejected])
+        said.append(_("Of {all} refused updates, {n} came {when}.", all=len(found.rejected), n=count, when=when))
+    return said
+
+
 def _when(week: Week) -> list[str]:
     found = week.findings.diagnose
     if week.nothing_failed:
         return [_("Nothing failed, whatever the quiet time before") + "."]
     if not found or not found.failures:
-        return clustering(found) if found else []
+        return [*clustering(found), *_other_trouble(found)] if found else []
     times = [failure.time for failure in found.failures]
     when, count = busiest_hours(times)
     mondays = sum(time.weekday() == 0 for time in times)
@@ -81,7 +96,7 @@ def _how_long(week: Week) -> list[str]:
             said.append(_("The database cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff))
         else:
             said.append(_("The limit is {cutoff}; who cuts is not known.", cutoff=cutoff))
-    if found and found.lead.cause == "none" and found.lead.gaps:
+    if found and found.lead.cause == "none" and found.lead.gaps and found.lead.kind != "poller":
         said.append(
             _("Nothing failed after more than {time} of quiet.", time=duration(found.lead.gaps[-1].low_seconds))
         )
@@ -111,6 +126,12 @@ def _half_a_product(week: Week) -> list[str]:
     return said
 
 
+def _needs_no_drill(week: Week) -> bool:
+    """A drill shows a dead connection, and says nothing of a copier's other errors."""
+    logs = week.entry.logs
+    return bool(logs and (logs.stalls or logs.rejected) and not week.lead.failures)
+
+
 def _proved(week: Week) -> list[str]:
     """The answer, and then its reason."""
     trial, compared = proof_text(week.proof), [headline(week.findings.compare)] if week.findings.compare else []
@@ -135,6 +156,8 @@ def _proved(week: Week) -> list[str]:
             return [_("Yes, by the logs."), stopped] if week.is_of_a_service else [stopped, trial]
         case "nothing_to_fix":
             return [_("Nothing failed, so there is no fix to prove.")]
+        case "not_tried" if _needs_no_drill(week):
+            return []
         case "not_tried":
             if not week.is_of_a_service:
                 return [trial]
@@ -151,11 +174,14 @@ def _next_step(question: Question, week: Week) -> str:
         return _("Supply the copier's settings for review.")
     if question == "proved" and week.fix == "partly_compared":
         return _("Supply what the analysts' notes ask for.")
+    logs = week.entry.logs
+    if question == "proved" and _needs_no_drill(week):
+        return _("Mend the error that the analysts' notes name.")
     if question == "proved" and not week.is_of_a_service:
         return _("Cause the failure on purpose, before and after the fix.")
     if question == "proved" and week.lead.failures:
         return _("Apply the fix; the next reports will show whether the failures stop.")
-    if week.entry.logs and week.entry.logs.is_evidence:
+    if logs and logs.is_evidence:
         return _("Find the cause; the analysts' notes name the next test.")
     if week.is_of_a_service:
         return _("Supply the service's access and error logs.")

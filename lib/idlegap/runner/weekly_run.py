@@ -1,5 +1,6 @@
 """A report from start to end: it is made, and then sent, or else its failure is."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,25 +13,38 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.findings.status import Status
 from idlegap.runner.delivery import deliver
 from idlegap.runner.report import Run, folder_for, run_report
+from idlegap.sources.files import case_settings, read_case
 
 
 def _title(case: Case, status: Status, period: str) -> str:
     with speaking_for(case):
-        return f"{own_words(case.name) or 'idlegap'} {period}: {status_label(status)}"
+        return f"{own_words(case.name) or 'idlegap'} {period}".strip() + f": {status_label(status)}"
+
+
+def _send_failure(case: Case) -> list[str]:
+    """The reason for a failure may name hosts and files, so it is not sent."""
+    with speaking_for(case):
+        text = unfinished_text(failed=True)
+    return deliver(case, _title(case, "not_proved", ""), text, None)
+
+
+def tell_if_unreadable(path: Path) -> None:
+    """A case with a wrong setting may still say who waits for its report. Its own error is the one to print."""
+    try:
+        period_of(read_case(path))
+    except IdlegapError:
+        with suppress(IdlegapError):
+            report = case_settings(path).get("report")
+            _send_failure(Case.of({"report": {"notify": report.get("notify", ()) if isinstance(report, dict) else ()}}))
 
 
 def make_and_send(case: Case, out: Path | None) -> Run:
-    """The reason for a failure may name hosts and files, so it is not sent."""
     try:
-        period = period_of(case).name
         run = run_report(case, folder_for(case, out))
     except Exception as error:
-        with speaking_for(case):
-            text = unfinished_text(failed=True)
-        if (undelivered := deliver(case, _title(case, "not_proved", ""), text, None)) and isinstance(
-            error, IdlegapError
-        ):
+        undelivered = _send_failure(case)
+        if undelivered and isinstance(error, IdlegapError):
             raise IdlegapError("\n".join([str(error), *undelivered])) from None
         raise
-    undelivered = deliver(case, _title(case, run.results["status"], period), run.results["verdict"], run.page)
-    return replace(run, problems=[*run.problems, *undelivered])
+    title = _title(case, run.results["status"], period_of(case).name)
+    return replace(run, problems=[*run.problems, *deliver(case, title, run.results["verdict"], run.page)])

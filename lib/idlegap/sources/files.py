@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import xxhash
 from charset_normalizer import from_bytes
@@ -82,15 +82,20 @@ def describe(path: Path) -> Input:
         return Input(path.name, fingerprint(file)[0])
 
 
-def read_case(path: Path) -> Case:
+def case_settings(path: Path) -> dict[str, Any]:
+    """As the file has them, unchecked."""
     file = path / "case.toml" if path.is_dir() else path
     if not file.exists():
         raise IdlegapError(f"{file}: no such file. `idlegap init DIR` makes a workspace.")
     try:
-        settings = tomllib.loads(read_text(file))
+        return {**tomllib.loads(read_text(file)), "file": file}
     except tomllib.TOMLDecodeError as error:
         raise IdlegapError(f"{file}: this is not valid TOML: {error}.") from None
-    return Case.of({**settings, "file": file.absolute()}, str(file))
+
+
+def read_case(path: Path) -> Case:
+    settings = case_settings(path)
+    return Case.of({**settings, "file": settings["file"].absolute()}, str(settings["file"]))
 
 
 def bundled(name: str) -> Path:

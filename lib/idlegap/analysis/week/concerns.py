@@ -20,7 +20,9 @@ _SEEN_BY_THE_AUDIT = ("no_changes", "lag_is_a_floor")
 def _measured(week: Week) -> Iterator[Question]:
     found, index = week.findings, week.entry.index
     diagnosis, review = found.diagnose, found.review
-    has_events = bool(diagnosis and (diagnosis.failures or diagnosis.incidents))
+    has_events = bool(
+        diagnosis and (diagnosis.failures or diagnosis.incidents or diagnosis.stalls or diagnosis.rejected)
+    )
     if diagnosis and diagnosis.connections and (has_events or week.nothing_failed):
         yield "which_errors"
     if has_events or week.nothing_failed:
