@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report notebooks test test-mysql lint bench calibration servers translations clean-notebooks
+.PHONY: report notebooks test test-quick test-mysql lint bench calibration servers translations clean-notebooks
 
 report: .venv/.run  ## Write the example's report to out/report.html
-	$(BIN)/idlegap report --example --out out
+	$(BIN)/idlegap report $(or $(ARGS),--example) --out out
 
 notebooks: .venv/.run  ## Open JupyterLab on the example
 	$(BIN)/jupyter lab notebooks
 
 test: lint servers  ## Everything that CI runs
 	$(BIN)/pytest $(ARGS)
+
+test-quick: .venv/.test  ## Those that need no server or browser, and are not slow
+	$(BIN)/pytest -n auto -m "not server and not slow" $(ARGS)
 
 test-mysql: .venv/.test  ## The database tests, on MySQL 8.0 and 9
 	$(PYTHON) tests/support/install.py 8.0 9

@@ -63,7 +63,7 @@ def page_of(folder, **changes):
     with speaking_for(page.case):
         charts = [block.title for block in page.blocks() if isinstance(block, Chart)]
     text = "\n\n* ".join([repr(page), *charts])
-    text = re.sub(r"Made\s+with\s+idlegap.*?Polars\s+[\w.]+\.", "Made with (versions).", text, flags=re.DOTALL)
+    text = re.sub(r"idlegap\s+\S+\s+Python\s+\S+\s+Polars\s+\S+", "(…).", text)  # the versions
     return re.sub(r"(?m) +$", "", text) + "\n"
 
 
