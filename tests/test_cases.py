@@ -12,16 +12,16 @@ from tests.support.running import CASES, answer
 
 def cases(*groups):
     return [
-        pytest.param(CASES / group, one, id=f"{group}/{one['name']}")
+        pytest.param(CASES / group, case, id=f"{group}/{case['name']}")
         for group in groups
-        for one in json.loads((CASES / group / "expected.json").read_text())
+        for case in json.loads((CASES / group / "expected.json").read_text())
     ]
 
 
 def run(folder, case, monkeypatch, db=None):
     """The result, or None where the case expects a refusal and got it."""
     monkeypatch.chdir(folder)
-    status, result = answer(*(db if one == "$DB" else one for one in case["args"]))
+    status, result = answer(*(db if argument == "$DB" else argument for argument in case["args"]))
     assert status == case["exit"], result
     if status == 2:
         assert case["message"] in result
@@ -64,7 +64,7 @@ def test_services(folder, case, monkeypatch):
 @pytest.mark.parametrize(("folder", "case"), cases("incidents"))
 def test_incident_lists(folder, case, monkeypatch):
     if got := run(folder, case, monkeypatch):
-        assert [one["time"][:16] for one in got["incidents"]] == case["expect"]["times"]
+        assert [incident["time"][:16] for incident in got["incidents"]] == case["expect"]["times"]
         assert got["cause"] == "undetermined"
 
 

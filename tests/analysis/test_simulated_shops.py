@@ -116,7 +116,7 @@ def test_pipelines_are_kept_apart(tmp_path, seed):
     sick, well = shop_for(seed, "sick"), Shop(seed=seed + 100, office_hours=False, bursts_a_day=60, pipeline="prices")
     found, _ = diagnose(tmp_path, sick, well)
     assert_holds_the_limit(found.lead, sick)
-    assert [one.cause for one in found.connections[1:]] == ["none"]
+    assert [connection.cause for connection in found.connections[1:]] == ["none"]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -137,7 +137,7 @@ def test_calm_without_a_long_gap_proves_no_fix(tmp_path):
 def test_a_watermark_that_follows_the_clock_shows_no_lookups(tmp_path, limit):
     found, _ = diagnose(tmp_path, Shop(watermark="clock", idle_limit=limit), with_edits=False)
     assert (found.lead.cause, found.lead.successes) == ("undetermined", 0)
-    assert {one.idle_seconds for one in found.failures} <= {None}
+    assert {failure.idle_seconds for failure in found.failures} <= {None}
 
 
 @pytest.mark.parametrize("hours", [-3, 3])

@@ -50,9 +50,11 @@ def audit(tmp_path, mariadb, database):
 
     def run(held, products="SELECT * FROM items", variants="SELECT * FROM variants", **catalog):
         pairs = held.items() if isinstance(held, dict) else held
-        dump = "".join(json.dumps({"_index": "shop", "_id": key, "_source": one}) + "\n" for key, one in pairs)
+        dump = "".join(
+            json.dumps({"_index": "shop", "_id": key, "_source": document}) + "\n" for key, document in pairs
+        )
         statements = [products] if isinstance(products, str) else products
-        catalog["products"] = [write(tmp_path / f"p{n}.sql", one) for n, one in enumerate(statements)]
+        catalog["products"] = [write(tmp_path / f"p{n}.sql", statement) for n, statement in enumerate(statements)]
         catalog["variants"] = variants and write(tmp_path / "v.sql", variants)
         index = {"source": write(tmp_path / "index.ndjson", dump), "as_of": "2026-01-02T00:00:00"}
         return api.audit(case(database={"url": mariadb.url(database)}, catalog=catalog, index=index))
@@ -105,8 +107,8 @@ CHANGES = (
 @pytest.mark.parametrize("seed", range(12))
 def test_the_bulk_screen_never_passes_what_the_exact_check_fails(audit, monkeypatch, seed):
     chance, held = random.Random(seed), documents()
-    for one in chance.sample(list(held.values()), 6):
-        target = chance.choice([one, *one["variants"]])
+    for document in chance.sample(list(held.values()), 6):
+        target = chance.choice([document, *document["variants"]])
         target[chance.choice(list(target))] = chance.choice(CHANGES[: 8 + seed])
     held["1"]["name"] = "changed"
     screened = audit(held).finding.products
@@ -118,7 +120,10 @@ def test_damage_to_price_comes_first_and_the_repair_touches_only_the_damaged(aud
     held = documents()
     held["2"]["name"], held["9"]["variants"][0]["price"] = "old", 19.89
     result = audit(held)
-    assert [(one.key, one.fields) for one in result.finding.products] == [("9", ("variants.price",)), ("2", ("name",))]
+    assert [(product.key, product.fields) for product in result.finding.products] == [
+        ("9", ("variants.price",)),
+        ("2", ("name",)),
+    ]
     assert result.versions(2).loc["name"].tolist() == ["n2", "old"]
     assert mariadb.run(
         result.repair_sql, "SELECT id FROM items WHERE updated_at > '2026-02-01'", database=database
@@ -130,7 +135,7 @@ def test_a_delete_is_proposed_only_for_a_key_that_is_gone(audit):
     result = audit(held, "SELECT * FROM items ORDER BY id LIMIT 28")
     assert lists(result) == {"orphaned": ["29", "30", "99", "brand-500"]}
     assert result.files()["repair-deletes.ndjson"] == '{"delete": {"_index": "shop", "_id": "99"}}\n'
-    unkeyed = {f"p-{key}": {"name": one["name"]} for key, one in held.items() if "name" in one}
+    unkeyed = {f"p-{key}": {"name": document["name"]} for key, document in held.items() if "name" in document}
     assert audit(unkeyed).files()["repair-deletes.ndjson"] == ""
     assert (
         audit(held, "SELECT DISTINCT product_id id FROM variants WHERE product_id < 30", None).files()[
@@ -158,7 +163,7 @@ def test_an_edit_after_the_read_is_pending_and_a_time_yet_to_come_is_not(audit, 
 
 
 def test_a_lookup_with_a_parameter_runs_as_written(audit):
-    held = {key: one | {"variants": [{"low": 19.9}]} for key, one in documents().items()}
+    held = {key: document | {"variants": [{"low": 19.9}]} for key, document in documents().items()}
     held["4"]["variants"] = [{}]
     assert lists(audit(held, variants="SELECT MIN(price) low FROM variants WHERE product_id = :id")) == {
         "broken": ["4"]
@@ -166,21 +171,21 @@ def test_a_lookup_with_a_parameter_runs_as_written(audit):
 
 
 def test_templated_ids_and_several_statements(audit):
-    held = {f"{'a' if int(key) < 10 else 'b'}-{key}": one for key, one in documents().items()}
+    held = {f"{'a' if int(key) < 10 else 'b'}-{key}": document for key, document in documents().items()}
     del held["b-20"]
     halves = ["SELECT * FROM items WHERE id < 10", "SELECT * FROM items WHERE id >= 10"]
     assert lists(audit(held, halves, document_id=["a-%{id}", "b-%{id}"])) == {"missing": ["b-20"]}
 
 
 def test_an_index_without_ids_is_joined_on_its_source(audit):
-    pairs = [(f"random{key}", one) for key, one in documents().items()]
+    pairs = [(f"random{key}", document) for key, document in documents().items()]
     assert lists(audit([*pairs, ("again", pairs[4][1])])) == {"duplicated": ["5"]}
 
 
 def test_renamed_nested_json_and_ignored_fields_and_a_second_lookup(audit, tmp_path):
     held = {
-        key: {**one, "name": None, "about": {"Title": one["name"]}, "spec": {"w": 1.0}, "skus": [f"{key}-1"]}
-        for key, one in documents().items()
+        key: {**document, "name": None, "about": {"Title": document["name"]}, "spec": {"w": 1.0}, "skus": [f"{key}-1"]}
+        for key, document in documents().items()
     }
     held["3"]["skus"] = [{"sku": "none"}]
     products = """SELECT *, '{"w": 1}' spec, 'x' secret FROM items"""
@@ -240,7 +245,7 @@ def test_the_logs_say_why(tmp_path):
     hits.remove(guarded)
     dump = write(tmp_path / "index.ndjson", "".join(json.dumps(hit) + "\n" for hit in hits))
     products = api.audit(example.changed(index={"source": dump})).finding.damaged
-    assert {(one.state, one.reason) for one in products if one.reason} == {
+    assert {(product.state, product.reason) for product in products if product.reason} == {
         ("broken", "overwritten"),
         ("missing", "dropped"),
         ("stale", "not_polled"),

@@ -14,7 +14,10 @@ from tests.support.running import answer, case, write
 @pytest.fixture
 def audit(tmp_path):
     def run(products, documents, *options, variants=None):
-        dump = "".join(json.dumps({"_index": "a", "_id": str(one["id"]), "_source": one}) + "\n" for one in documents)
+        dump = "".join(
+            json.dumps({"_index": "a", "_id": str(document["id"]), "_source": document}) + "\n"
+            for document in documents
+        )
         files = ["--products", write(tmp_path / "p.csv", products), "--index", write(tmp_path / "i.ndjson", dump)]
         files += ["--variants", write(tmp_path / "v.csv", variants)] if variants else []
         return answer("audit", *files, "--tz", "UTC", *options)

@@ -39,7 +39,9 @@ def tables(seed, change):
     old = [[key, *(chance.choice(values) for values in VALUES.values())] for key in range(30)]
     new, column = [list(row) for row in old], seed % len(VALUES) + 1
     if change == "value":
-        new[7][column] = chance.choice([one for one in list(VALUES.values())[column - 1] if one != old[7][column]])
+        new[7][column] = chance.choice(
+            [value for value in list(VALUES.values())[column - 1] if value != old[7][column]]
+        )
     new = {"drop": new[1:], "double": [*new, new[3]]}.get(change, new)
     chance.shuffle(new)
     return old, new
@@ -58,7 +60,8 @@ def test_any_single_change_is_found_and_no_reordering_is(compare, mariadb, datab
     columns = ", ".join(f"{name} {kind}" for name, kind in zip(names, ("INT", *VALUES), strict=True))
     for table, rows in zip(("a", "b"), tables(seed, change), strict=True):
         values = ", ".join(
-            "(" + ", ".join(literal(one if one is None else str(one), False) for one in row) + ")" for row in rows
+            "(" + ", ".join(literal(value if value is None else str(value), False) for value in row) + ")"
+            for row in rows
         )
         mariadb.run(f"CREATE TABLE {table} ({columns})", f"INSERT INTO {table} VALUES {values}", database=database)
         write(
@@ -124,7 +127,11 @@ def test_a_changed_boundary_shows_only_at_a_watermark(compare, polled, tracked):
     old, new = (f"SELECT id FROM p WHERE {tracked} {sign} :sql_last_value" for sign in (">", ">="))
     full = compare(old, new)
     assert (full.identical, full.old_rows) == (True, 20)
-    assert [one.new_rows - one.old_rows for one in compare(old, new, watermarks=True).watermarks] == [1, 1, 1]
+    assert [resumed.new_rows - resumed.old_rows for resumed in compare(old, new, watermarks=True).watermarks] == [
+        1,
+        1,
+        1,
+    ]
 
 
 def test_a_date_held_against_a_number_is_fatal(compare, polled):

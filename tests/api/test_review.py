@@ -15,7 +15,7 @@ URL = "jdbc:mariadb://db.example:3306/shop?socketTimeout=30000"
 
 def rules(*paths, **settings):
     found = api.review(case(pipeline={"paths": list(map(str, paths)), **settings})).finding
-    return {one.rule for one in found.findings} | {f"?{one.rule}" for one in found.not_checked}
+    return {finding.rule for finding in found.findings} | {f"?{skipped.rule}" for skipped in found.not_checked}
 
 
 def changed(tmp_path, *replacements):
@@ -120,7 +120,7 @@ def test_the_cutoff_comes_from_the_server_and_from_the_logs(mariadb):
             logs={"paths": [str(CASES / "recorded" / "*-*r*.log"), str(CASES / "recorded" / "logstash-plain.log")]},
         )
     )
-    assert [one.rule for one in measured.finding.findings] == ["validation_above_cutoff"]
+    assert [finding.rule for finding in measured.finding.findings] == ["validation_above_cutoff"]
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ def test_each_margin_saves_the_commits_shorter_than_it(tmp_path):
     found = api.watermark(
         case(watermark={"changes": write(tmp_path / "a.csv", text), "margins_seconds": [0, 30, 300]})
     ).finding
-    assert [one.never_repaired for one in found.margins] == [("brief", "slow"), ("slow",), ()]
-    assert [one.mean_delay_seconds for one in found.margins][:2] == [5, 57.5]
+    assert [margin.never_repaired for margin in found.margins] == [("brief", "slow"), ("slow",), ()]
+    assert [margin.mean_delay_seconds for margin in found.margins][:2] == [5, 57.5]
 
 
 @pytest.mark.parametrize(
@@ -82,4 +82,4 @@ def test_changes_come_from_the_binary_log(mariadb):
 def test_the_logged_watermark_is_watched(tmp_path, watermark, faults):
     poll = "[2026-11-02T08:{:02}:00,100][INFO ][logstash.inputs.jdbc][main] (0.001000s) SELECT * FROM p WHERE at > {}\n"
     log = write(tmp_path / "a.log", "".join(poll.format(minute, watermark(minute)) for minute in range(30)))
-    assert [one.fault for one in api.watermark(case(logs={"paths": [log]})).finding.faults] == faults
+    assert [fault.fault for fault in api.watermark(case(logs={"paths": [log]})).finding.faults] == faults

@@ -16,7 +16,7 @@ def sentences():
     for path in PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("_", "ngettext"):
-                texts = tuple(ast.literal_eval(one) for one in node.args[:2])
+                texts = tuple(ast.literal_eval(argument) for argument in node.args[:2])
                 yield texts if len(texts) == 2 else texts[0]
 
 
@@ -27,8 +27,8 @@ def forms(text):
 @pytest.mark.parametrize("locale", ["pt_BR", "es"])
 def test_every_sentence_is_translated_with_its_values(locale):
     with (PACKAGE / "display" / "locales" / f"{locale}.po").open("rb") as file:
-        messages = [one for one in read_po(file) if one.id]
-    assert {one.id for one in messages} == set(sentences())
+        messages = [message for message in read_po(file) if message.id]
+    assert {message.id for message in messages} == set(sentences())
     for message in messages:
         for english, translated in zip(forms(message.id), forms(message.string), strict=True):
             ours, theirs = ({part[1] for part in Formatter().parse(text)} - {None} for text in (english, translated))

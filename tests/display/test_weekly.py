@@ -107,7 +107,8 @@ def test_every_result_of_the_example_shows_and_plots(tmp_path, language):
     init(tmp_path, example=True)
     case = api.load_case(tmp_path, language=language)
     results = [
-        one(case) for one in (api.diagnose, api.audit, api.review, api.watermark, api.compare, api.weekly, api.proof)
+        command(case)
+        for command in (api.diagnose, api.audit, api.review, api.watermark, api.compare, api.weekly, api.proof)
     ]
     for result in (*results, api.lab(case, reuse=True)):
         assert 'class="verdict' in result.show()._repr_html_()

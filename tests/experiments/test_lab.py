@@ -26,21 +26,21 @@ def mentioning(folder):
 def test_the_lab_reproduces_every_scenario_and_its_evidence_shows_it(tmp_path):
     needs("mariadbd")
     scenarios = api.lab(case(), tmp_path).to_dict()["scenarios"]
-    assert {one["name"]: one["observed"] for one in scenarios} == EXPECTED
-    assert {one.name for one in tmp_path.glob("[!.]*")} == set(EVIDENCE)
+    assert {scenario["name"]: scenario["observed"] for scenario in scenarios} == EXPECTED
+    assert {path.name for path in tmp_path.glob("[!.]*")} == set(EVIDENCE)
     found = api.diagnose(case(logs={"paths": [str(tmp_path / "*.log")]})).finding
-    assert [(one.key, one.closed_by) for one in found.failures] == [("1", "idle_timeout")]
+    assert [(failure.key, failure.closed_by) for failure in found.failures] == [("1", "idle_timeout")]
     assert found.lead.cutoff_seconds[0] <= 3 <= found.lead.cutoff_seconds[1]
     tables = {name: str(tmp_path / f"{name}.csv") for name in ("products", "variants")}
     audit = api.audit(case(catalog=tables, index={"source": str(tmp_path / "index.ndjson")})).finding
-    assert [(one.key, one.state) for one in audit.products] == [("1", "broken")]
+    assert [(product.key, product.state) for product in audit.products] == [("1", "broken")]
 
 
 def test_the_lab_replaces_no_file_of_the_user(tmp_path):
     write(tmp_path / "products.csv", "mine")
     with pytest.raises(IdlegapError, match="will not replace"):
         api.lab(case(), tmp_path)
-    assert [one.read_text() for one in tmp_path.iterdir()] == ["mine"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -70,7 +70,7 @@ def test_the_copier_does_what_the_real_plugins_were_recorded_doing():
             "INSERT INTO variants SELECT seq, CONCAT('SKU-', seq), 10 + seq, 5 FROM seq_1_to_17", database=database
         )
         copier = Copier(*[lambda: server.connect(database)] * 2, lambda _: None, Options())
-        for key in (one["id"] for one in recorded):
+        for key in (document["id"] for document in recorded):
             if key in (6, 11, 16):
                 time.sleep(3)
             elif key == 9:
@@ -106,7 +106,7 @@ def test_the_repair_plan_leaves_the_audit_clean(tmp_path, mariadb, index, guard,
             logs={"paths": [log]},
         )
         damaged = api.audit(live)
-        assert [(one.key, one.state) for one in damaged.finding.products] == [("1", state)]
+        assert [(product.key, product.state) for product in damaged.finding.products] == [("1", state)]
         shop.run(damaged.repair_sql)
         shop.copier.poll()
         assert api.audit(live).finding.products == ()

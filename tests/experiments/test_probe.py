@@ -40,7 +40,7 @@ def test_a_server_that_dies_is_no_idle_limit():
         target = Target("shop", "", lambda: server_at(server.url("mysql")))
         found = run_probes([target], [0.1, 400, 4000], lambda so_far: learnt.append(so_far) or server.stop())
     assert "cannot connect" in found.problems["shop"]
-    assert [(one.cutoff_seconds, one.cut_by) for one in learnt] == [((0.1, None), None)]
+    assert [(probe.cutoff_seconds, probe.cut_by) for probe in learnt] == [((0.1, None), None)]
 
 
 @pytest.mark.parametrize(("threshold", "found", "unchecked"), [(3, 0, 1), (6, 1, 0), (-1, 0, 0)])

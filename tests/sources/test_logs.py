@@ -22,7 +22,7 @@ def failures(*paths, **settings):
     found = api.diagnose(
         case(**settings | {"logs": {"paths": list(map(str, paths)), **settings.get("logs", {})}})
     ).finding
-    return [(one.time.isoformat(), one.idle_seconds, one.key) for one in found.failures]
+    return [(failure.time.isoformat(), failure.idle_seconds, failure.key) for failure in found.failures]
 
 
 def stamped(text):
@@ -54,7 +54,7 @@ WRAPPERS = {
 @pytest.mark.parametrize("log", [RECORDED, SPRING])
 @pytest.mark.parametrize("name", WRAPPERS)
 def test_a_wrapped_log_gives_the_same_failures(tmp_path, name, log):
-    text = "".join(WRAPPERS[name](*one) + "\n" for one in stamped(log.read_text()))
+    text = "".join(WRAPPERS[name](*line) + "\n" for line in stamped(log.read_text()))
     assert failures(write(tmp_path / "app.log", text)) == failures(log) != []
 
 
@@ -98,7 +98,7 @@ def test_the_hour_that_a_clock_change_repeats(tmp_path):
     log = write(
         tmp_path / "a.log", f"2026-10-25 01:30:00 {GONE}\n2026-10-25 01:59:00 INFO x\n2026-10-25 01:30:00 {GONE}\n"
     )
-    assert [one[0] for one in failures(log, timezone="Europe/Lisbon")] == [
+    assert [failure[0] for failure in failures(log, timezone="Europe/Lisbon")] == [
         "2026-10-25T01:30:00+01:00",
         "2026-10-25T01:30:00+00:00",
     ]
@@ -135,7 +135,7 @@ def test_a_filter_that_is_no_watermark_shows_no_lookups(tmp_path):
 
 def test_a_repeat_from_the_cache_is_counted_apart():
     found = api.diagnose(case(logs={"paths": [str(CASES / "logs" / "logstash_stdout_json_lines.log")]})).finding
-    assert [one.cached_repeats for one in found.failures] == [1]
+    assert [failure.cached_repeats for failure in found.failures] == [1]
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,7 @@ def test_wrapped_lines_in_a_log_index_keep_their_own_times(index, name):
     (log,) = (CASES / "logs").glob(f"{name}.*")
     lines = enumerate(log.read_text().splitlines())
     shipped = ({"@timestamp": "2026-11-20T00:00:00Z", "message": line, "log": {"offset": n}} for n, line in lines)
-    fill(index, ((None, one) for one in shipped), mappings={"dynamic": True})
+    fill(index, ((None, document) for document in shipped), mappings={"dynamic": True})
     assert failures(index) == failures(log)
 
 
@@ -235,7 +235,7 @@ def test_a_log_index_gives_the_same_diagnosis_as_files(index, per_line):
                 )
             else:
                 documents[-1]["message"] += "\n" + line
-    fill(index, ((None, one) for one in documents), mappings={"dynamic": True})
+    fill(index, ((None, document) for document in documents), mappings={"dynamic": True})
     from_index, from_files = (
         api.diagnose(case(logs={"paths": paths})).finding
         for paths in ([index], [*map(str, (RECORDED, SPRING, SERVER))])

@@ -13,7 +13,7 @@ from tests.support.running import case, write
 
 def incidents(path, **settings):
     found = api.diagnose(case(incidents={"path": str(path)}, **settings)).finding
-    return [(f"{one.time:%F %R}", one.what) for one in found.incidents]
+    return [(f"{incident.time:%F %R}", incident.what) for incident in found.incidents]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])

@@ -133,7 +133,7 @@ def products(found: Audit) -> list[Block]:
         (item.key, item.name, state_name(item.state), ", ".join(item.fields) or None, reason_text(item), item.since)
         for item in found.products[:30]
     )
-    chart = damage_chart(one.state for one in found.damaged)
+    chart = damage_chart(product.state for product in found.damaged)
     headers = (_("Key"), _("Product"), _("State"), _("Fields"), _("Why"), _("Since"))
     return [*grid(headers, rows, len(found.products), most=30), *([chart] if chart else [])]
 

@@ -27,7 +27,7 @@ def sentence_case(text: str) -> str:
 
 
 def fit_of(connection: Connection, cause: Cause) -> Fit | None:
-    return next((one for one in connection.fits if one.cause == cause), None)
+    return next((fit for fit in connection.fits if fit.cause == cause), None)
 
 
 def cutoff_words(cutoff: tuple[float, float]) -> str:
@@ -286,7 +286,7 @@ def next_experiment(diagnosis: Diagnosis) -> str:
 
 def busiest_hours(times: list[datetime]) -> tuple[str, int]:
     """The two hours in a row that hold the most, and how many."""
-    counts = [sum(one.hour in (hour, (hour + 1) % 24) for one in times) for hour in range(24)]
-    start = max(range(24), key=lambda hour: (counts[hour], any(one.hour == hour for one in times)))
+    counts = [sum(time.hour in (hour, (hour + 1) % 24) for time in times) for hour in range(24)]
+    start = max(range(24), key=lambda hour: (counts[hour], any(time.hour == hour for time in times)))
     low, high = f"{start:02}:00", f"{(start + 2) % 24:02}:00"
     return _("between {low} and {high}", low=low, high=high), counts[start]

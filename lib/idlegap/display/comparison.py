@@ -94,8 +94,14 @@ def differences(found: Comparison) -> list[Block]:
         return ("NULL" if text is None else f"“{text}”") if is_cell else text
 
     rows = (
-        (changes[one.change], one.key, one.column, value(one.old, bool(one.column)), value(one.new, bool(one.column)))
-        for one in found.samples
+        (
+            changes[sample.change],
+            sample.key,
+            sample.column,
+            value(sample.old, bool(sample.column)),
+            value(sample.new, bool(sample.column)),
+        )
+        for sample in found.samples
     )
     total = found.only_old + found.only_new + sum(found.changed_by_column.values())
     return [
@@ -106,8 +112,8 @@ def differences(found: Comparison) -> list[Block]:
 
 def watermarks(found: Comparison) -> list[Block]:
     rows = (
-        (one.last_value, one.old_rows, one.new_rows, _("the same") if one.identical else _("different"))
-        for one in found.watermarks
+        (resumed.last_value, resumed.old_rows, resumed.new_rows, _("the same") if resumed.identical else _("different"))
+        for resumed in found.watermarks
     )
     return grid((_("Resuming after"), _("Old"), _("New"), _("Rows")), rows)
 

@@ -165,7 +165,7 @@ def summary(found: Diagnosis) -> list[Block]:
     ]
     if lead.cutoff_seconds and lead.dead_connection is not False:
         blocks.append(_suspects_text(lead.suspects))
-    if repeats := sum(one.cached_repeats for one in found.failures):
+    if repeats := sum(failure.cached_repeats for failure in found.failures):
         blocks.append(_("Further events that got the same failure from the lookup's cache: {n}.", n=repeats))
     if found.server_idle_closes or found.recovered or found.other_errors:
         blocks.append(
@@ -190,7 +190,7 @@ def _row(connection: Connection) -> tuple[object, ...]:
 
 
 def when(found: Diagnosis) -> list[Block]:
-    return [one for one in (hour_chart(found), weekday_chart(found)) if one]
+    return [chart for chart in (hour_chart(found), weekday_chart(found)) if chart]
 
 
 def idle_gaps(found: Diagnosis) -> list[Block]:
@@ -277,7 +277,7 @@ def noticed(found: Diagnosis) -> list[str]:
             "Of {entries} fixes made by hand, {linked} followed a logged failure. Failures that nobody noted: "
             "{unnoticed} of {all}.",
             entries=len(found.incidents),
-            linked=sum(one.failure is not None for one in found.incidents),
+            linked=sum(incident.failure is not None for incident in found.incidents),
             unnoticed=found.unnoticed_failures,
             all=len(found.failures),
         )
@@ -286,8 +286,13 @@ def noticed(found: Diagnosis) -> list[str]:
 
 def fixed_by_hand(found: Diagnosis) -> list[Block]:
     rows = (
-        (one.time if one.has_time_of_day else one.time.date(), one.what, one.action, one.failure)
-        for one in found.incidents
+        (
+            incident.time if incident.has_time_of_day else incident.time.date(),
+            incident.what,
+            incident.action,
+            incident.failure,
+        )
+        for incident in found.incidents
     )
     return [
         *noticed(found),
@@ -308,7 +313,7 @@ def limits(found: Diagnosis) -> list[Block]:
         missing = (
             lead.covered[-1].end.timestamp()
             - lead.covered[0].start.timestamp()
-            - sum(one.seconds for one in lead.covered)
+            - sum(span.seconds for span in lead.covered)
         )
         said.append(
             _(
@@ -328,7 +333,7 @@ def limits(found: Diagnosis) -> list[Block]:
     }
     if lead.successes:
         said.append(
-            _("Successes are known from {sources}.", sources=listed(sources[one] for one in lead.successes_from))
+            _("Successes are known from {sources}.", sources=listed(sources[source] for source in lead.successes_from))
         )
     if lead.pool_size > 1:
         said.append(_("Up to {n} attempts in a row are at risk, as with several workers or a pool.", n=lead.pool_size))

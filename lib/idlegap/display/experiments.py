@@ -15,7 +15,7 @@ def _arrival(arrival: Arrival) -> str:
 
 
 def lab_summary(lab: Lab) -> list[Block]:
-    count = sum(one.reproduced for one in lab.scenarios)
+    count = sum(scenario.reproduced for scenario in lab.scenarios)
     return [
         Verdict(
             _("The lab reproduced {n} of {all} scenarios.", n=count, all=len(lab.scenarios)),
@@ -55,16 +55,16 @@ def lab_timeline(lab: Lab) -> list[Block]:
 
 def lab_scenarios(lab: Lab) -> list[Block]:
     rows = (
-        (one.name, trial, expected, one.observed.get(trial))
-        for one in lab.scenarios
-        for trial, expected in one.expected.items()
+        (scenario.name, trial, expected, scenario.observed.get(trial))
+        for scenario in lab.scenarios
+        for trial, expected in scenario.expected.items()
     )
     return grid((_("Scenario"), _("Trial"), _("Expected"), _("Observed")), rows, most=100)
 
 
 def who_cuts(probe: Probe) -> str:
     low, high = probe.cutoff_seconds
-    if high is None and any(one.ending != "survived" for one in probe.sleepers):
+    if high is None and any(sleeper.ending != "survived" for sleeper in probe.sleepers):
         return _("A connection was cut, but not by an idle limit: the server restarted, or a longer sleeper survived.")
     if high is None:
         return (
@@ -111,7 +111,8 @@ def probe_summary(probe: Probe) -> list[Block]:
         "silence": _("dropped in silence"),
     }
     rows = (
-        (duration(one.idle_seconds), endings[one.ending], duration(one.closed_after_seconds)) for one in probe.sleepers
+        (duration(sleeper.idle_seconds), endings[sleeper.ending], duration(sleeper.closed_after_seconds))
+        for sleeper in probe.sleepers
     )
     return [
         Verdict(who_cuts(probe), probe.status),
@@ -175,8 +176,8 @@ def proof_text(proof: Proof) -> str:
 def proof_summary(proof: Proof) -> list[Block]:
     blocks: list[Block] = [Verdict(proof_text(proof), proof.status)]
     drills = {_("Before the fix"): proof.before, _("After the fix"): proof.after}
-    if runs := {name: one.steps for name, one in drills.items() if one}:
-        title = "; ".join(f"{name}: {_arrival(one.first_edit)}" for name, one in drills.items() if one)
+    if runs := {name: drill.steps for name, drill in drills.items() if drill}:
+        title = "; ".join(f"{name}: {_arrival(drill.first_edit)}" for name, drill in drills.items() if drill)
         blocks.append(Chart(title, title, lambda ax: charts.timeline(ax, dict(runs)), 1.7))
     return blocks
 

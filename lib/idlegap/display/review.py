@@ -135,7 +135,10 @@ def findings(found: Review) -> list[Block]:
 
 
 def limits(found: Review) -> list[Block]:
-    rows = ((one.rule, f"{one.file}:{one.line}", obstacle_text(one.obstacle)) for one in found.not_checked)
+    rows = (
+        (skipped.rule, f"{skipped.file}:{skipped.line}", obstacle_text(skipped.obstacle))
+        for skipped in found.not_checked
+    )
     return [
         *grid((_("Not checked"), _("Where"), _("Why")), rows, most=100),
         _("These are the settings in the files, which may not be the ones that run. Only a drill proves a fix."),

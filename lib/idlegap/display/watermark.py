@@ -14,12 +14,12 @@ def summary(found: WatermarkStudy) -> list[Block]:
     said = [
         _(
             "The watermark of {pipeline} {fault}, from {time} (polls: {n}).",
-            pipeline=one.pipeline,
-            fault=faults[one.fault],
-            time=one.time,
-            n=one.polls,
+            pipeline=fault.pipeline,
+            fault=faults[fault.fault],
+            time=fault.time,
+            n=fault.polls,
         )
-        for one in found.faults
+        for fault in found.faults
     ]
     if used := found.in_use:
         said.append(
@@ -55,29 +55,34 @@ def summary(found: WatermarkStudy) -> list[Block]:
 def margins_chart(found: WatermarkStudy) -> Chart | None:
     if not found.margins:
         return None
-    safe = next((one for one in found.margins if not (one.lost or one.at_risk)), None)
+    safe = next((margin for margin in found.margins if not (margin.lost or margin.at_risk)), None)
     title = (
         _("A margin of {margin} would have saved every change", margin=duration(safe.seconds))
         if safe
         else _("No margin that was tried saves every change")
     )
     labels = [
-        _("{margin} (delay {delay})", margin=duration(one.seconds), delay=duration(one.mean_delay_seconds))
-        for one in found.margins
+        _("{margin} (delay {delay})", margin=duration(margin.seconds), delay=duration(margin.mean_delay_seconds))
+        for margin in found.margins
     ]
     series = {
-        _("Lost"): [one.lost for one in found.margins],
-        _("Slow, but saved by luck"): [max(one.at_risk - one.lost, 0) for one in found.margins],
+        _("Lost"): [margin.lost for margin in found.margins],
+        _("Slow, but saved by luck"): [max(margin.at_risk - margin.lost, 0) for margin in found.margins],
     }
-    text = "; ".join(f"{label}: {one.lost}" for label, one in zip(labels, found.margins, strict=True))
+    text = "; ".join(f"{label}: {margin.lost}" for label, margin in zip(labels, found.margins, strict=True))
     return Chart(title, f"{title}. {text}", lambda ax: charts.stacked(ax, labels, dict(series), _("Changes")))
 
 
 def margins(found: WatermarkStudy) -> list[Block]:
     chart = margins_chart(found)
     rows = (
-        (duration(one.seconds), one.lost, ", ".join(one.never_repaired) or None, duration(one.mean_delay_seconds))
-        for one in found.margins
+        (
+            duration(margin.seconds),
+            margin.lost,
+            ", ".join(margin.never_repaired) or None,
+            duration(margin.mean_delay_seconds),
+        )
+        for margin in found.margins
     )
     return [*grid((_("Margin"), _("Lost"), _("Products left wrong"), _("Mean delay")), rows), chart] if chart else []
 

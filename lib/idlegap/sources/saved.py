@@ -47,6 +47,6 @@ def save_experiment(result: Lab | Probe | Drill, workspace: Path) -> Path:
 def load_experiments(workspace: Path) -> Experiments:
     def every(kind: type[Any]) -> tuple[Any, ...]:
         paths = (workspace / "experiments").glob(f"{kind.__name__.lower()}-*.json")
-        return tuple(sorted((load(path, kind) for path in paths), key=lambda one: one.time))
+        return tuple(sorted((load(path, kind) for path in paths), key=lambda experiment: experiment.time))
 
     return Experiments(every(Lab), every(Probe), every(Drill))

@@ -26,7 +26,7 @@ def _pairs(plugin: Plugin, name: str) -> dict[str, str]:
 def _loses_tags(plugin: Plugin) -> bool:
     if plugin.name == "prune":
         kept, dropped = (
-            [word in "tags" for one in plugin.items(name) for word in re.findall(r"\w+", one)]
+            [word in "tags" for text in plugin.items(name) for word in re.findall(r"\w+", text)]
             for name in ("whitelist_names", "blacklist_names")
         )
         return (bool(kept) and not any(kept)) or any(dropped)
@@ -82,7 +82,9 @@ class Flow:
         done: set[Event] = set()
         for condition, steps in branch.arms:
             outcomes = [
-                one for event in events for one in (self._test(condition, event) if condition else [(True, event)])
+                outcome
+                for event in events
+                for outcome in (self._test(condition, event) if condition else [(True, event)])
             ]
             done |= self._through(steps, {event for holds, event in outcomes if holds})
             events = {event for holds, event in outcomes if not holds}
@@ -162,7 +164,7 @@ class Flow:
         if (
             operator == "=="
             and condition not in assumed
-            and any(holds and one[:2] == condition[:2] for one, holds in assumed.items())
+            and any(holds and known[:2] == condition[:2] for known, holds in assumed.items())
         ):
             return False  # the field is already taken to have another value
         return assumed.get(condition)
@@ -179,5 +181,7 @@ class Flow:
 
     def _sets(self, field: str) -> bool:
         return any(
-            field in _pairs(one, name) for one in plugins(self.pipeline.filters) for name in ("add_field", "replace")
+            field in _pairs(plugin, name)
+            for plugin in plugins(self.pipeline.filters)
+            for name in ("add_field", "replace")
         )

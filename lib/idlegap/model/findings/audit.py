@@ -68,7 +68,9 @@ class Audit:
     unconfirmed: tuple[str, ...] = ()  # pending or undecided, and different in more than the edit time
 
     def keys(self, state: State) -> list[str]:
-        return sorted((one.key for one in self.products if one.state == state), key=lambda key: (len(key), key))
+        return sorted(
+            (product.key for product in self.products if product.state == state), key=lambda key: (len(key), key)
+        )
 
     @property
     def damaged(self) -> tuple[Product, ...]:
