@@ -121,3 +121,20 @@ def test_logs_that_filebeats_module_shipped_give_what_the_file_does(tmp_path, in
             of_file.lead.successes,
             of_file.lead.cutoff_seconds,
         )
+
+
+@pytest.mark.parametrize(("week", "is_now"), [("2026-W45", True), ("2026-W46", False)])
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        '[logstash.outputs.elasticsearch][main] Could not index event {:_id=>"7"}',
+        "[logstash.inputs.jdbc][main] Exception when executing JDBC query {:exception=>\"Unknown column 'x'\"}",
+    ],
+)
+def test_trouble_is_told_as_its_own_weeks(tmp_path, trouble, week, is_now):
+    lines = [line for line in simulate(Shop()).log if not DAY <= line[0] < DAY + 600]
+    lines += [(DAY + 60 * minute, f"[2026-11-03T00:0{minute}:30,000][WARN ]{trouble}") for minute in range(10)]
+    log = write(tmp_path / "a.log", text_of(sorted(lines)))
+    result = api.diagnose(case(logs={"paths": [log]}, timezone="America/Sao_Paulo", report={"week": week}))
+    said = result.record().verdict
+    assert (said["status"] == "findings", "Before this period" in said["text"]) == (is_now, not is_now)

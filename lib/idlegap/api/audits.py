@@ -62,10 +62,11 @@ class AuditResult(Result[Audit]):
         if len(rows) < 2:
             return {"index": EXACT_JSON.decode(rows[0][2]) if rows else {}}
         names = [f"index, as {index}/{own_id}" for index, own_id, _ in rows]
-        return {
-            f"{name} ({place})" if names.count(name) > 1 else name: EXACT_JSON.decode(source)
-            for place, (name, (_, _, source)) in enumerate(zip(names, rows, strict=True), 1)
-        }
+        copies = {}
+        for place, (_, _, source) in enumerate(rows):
+            name = names[place]
+            copies[f"{name} ({place + 1})" if names.count(name) > 1 else name] = EXACT_JSON.decode(source)
+        return copies
 
     def _shown(self, name: str, value: Any) -> Any:
         """A time is in the case's zone, so that one instant looks the same on both sides."""

@@ -93,7 +93,8 @@ def _unwatched_by_field(sync: Sync, edit_column: str) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for poller in sync.pollers:
         edit_time = selected_as(poller.query, edit_column) if poller.query else None
-        if not (poller.query and (watched := poller.watched_tables or (edit_time and tables_behind(edit_time)))):
+        watched = poller.watched_tables or (edit_time and tables_behind(edit_time))
+        if not (poller.query and watched):
             continue
         found |= {column.alias_or_name.lower(): tables_behind(column) - watched for column in poller.query.selects}
         found |= {str(lookup.plugin.get("target")): set(lookup.tables) - watched for lookup in sync.lookups}

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SAMPLES_OF_EACH_KIND = 10
+LONGEST_SAMPLE = 500  # characters of a value; differences.csv has it whole
 Compared = tuple[Comparison, pl.DataFrame]
 
 
@@ -113,7 +114,9 @@ def _compare_rows(old: Rows, new: Rows, case: Case) -> Compared:
         key=key,
         tolerance=tolerance,
         within_tolerance=paired.within_tolerance,
-        samples=tuple(Difference(*row) for row in samples.with_columns(pl.col("old", "new").str.head(500)).iter_rows()),
+        samples=tuple(
+            Difference(*row) for row in samples.with_columns(pl.col("old", "new").str.head(LONGEST_SAMPLE)).iter_rows()
+        ),
         old_seconds=seconds[0],
         new_seconds=seconds[1],
         inputs=(old.origin, new.origin),

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+SECONDS_BACK_IF_UNKNOWN = 86400  # how far to look for the server's close, where the idle time is not known
+
 
 def _with_its_timers(found: Diagnosis, case: Case) -> Diagnosis:
     probes = load_experiments(case.folder).probes if case.file else ()
@@ -129,7 +131,7 @@ class DiagnosisResult(Result[Diagnosis]):
         closed = pl.col("connection_id").is_in(own["connection_id"].implode()) & (
             pl.col("kind") == Kind.SERVER_IDLE_CLOSE
         )
-        asleep = time.is_between(moment - (failure.idle_seconds or 86400) - 1, moment)
+        asleep = time.is_between(moment - (failure.idle_seconds or SECONDS_BACK_IF_UNKNOWN) - 1, moment)
         near = table.filter(
             pl.col("run").is_null(),  # a run of polls or lookups has a time, and no text of its own
             ((time - moment).abs() <= 1) | (asleep & (closed | (pl.col("kind") == Kind.SERVER_RESTART))),

@@ -128,11 +128,12 @@ class _Replayed:
             kept = pl.concat([kept, parts.select(KEY, "row")]).unique(maintain_order=True)
         for polled, first, column in zip(self.polled, self.firsts, self.key_columns, strict=False):
             own = kept.filter(pl.col("row").is_between(first, first + len(polled.frame), closed="left"))
-            if len(own) and not column:
+            if own.is_empty():
+                continue
+            if not column:
                 return []
-            if len(own) and column:
-                keys = own.select(KEY, row_key=pl.lit(polled.frame[column]).gather(pl.col("row") - first))
-                feeds.append(Feed(polled.poller, column, keys))
+            keys = own.select(KEY, row_key=pl.lit(polled.frame[column]).gather(pl.col("row") - first))
+            feeds.append(Feed(polled.poller, column, keys))
         return feeds
 
     def unwatched(self) -> dict[str, set[str]]:

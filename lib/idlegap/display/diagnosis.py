@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from idlegap.display.blocks import Block, Verdict, grid, inputs_grid
 from idlegap.display.causes import (
@@ -25,7 +25,7 @@ from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.diagnosis import Connection, Diagnosis, ErrorKind, Failure, Fit, Rejection, Stall, Untracked
 from idlegap.model.timers import KnownTimer
 
-MOST_ERRORS_SHOWN = MOST_FAILURES_SHOWN = 10
+MOST_SHOWN = 10  # rows of a table; the DataFrames and the CSV files have them all
 
 
 def stall_text(stall: Stall) -> str:
@@ -106,7 +106,7 @@ def _errors(found: Diagnosis) -> list[Block]:
         (_error_name(kind), kind.count, answers[kind.is_failure], _verdict_on(kind), _example(kind))
         for kind in found.errors
     )
-    return grid((_("Error"), _("Count"), _("A failure"), _("Cause"), _("Example")), rows, most=MOST_ERRORS_SHOWN)
+    return grid((_("Error"), _("Count"), _("A failure"), _("Cause"), _("Example")), rows, most=MOST_SHOWN)
 
 
 def _headline(found: Diagnosis) -> str:
@@ -114,36 +114,34 @@ def _headline(found: Diagnosis) -> str:
     said = [f"{period_words(found.period)}:"] if found.period else []
     if found.period and not any(found.period.seconds_within(connection.covered) for connection in found.connections):
         said.append(_("There is no evidence from logs for this period."))
-    if found.stalls:
-        said.append(stall_text(max(found.stalls, key=lambda stall: (stall.end is None, stall.span.seconds))))
-    if found.rejected:
-        said.append(
-            ngettext("The index refused {n} document.", "The index refused {n} documents.", len(found.rejected))
-        )
+    if stalls := found.stalls_in_period:
+        said.append(stall_text(max(stalls, key=lambda stall: (stall.end is None, stall.span.seconds))))
+    if refused := len(found.rejected_in_period):
+        said.append(ngettext("The index refused {n} document.", "The index refused {n} documents.", refused))
     said += [_untracked_text(warning) for warning in found.untracked if warning.goes_on][:1]
     if found.failures:
         said += _failure_counts(found)
-    if found.failed_lookups:
-        said.append(
-            _(
-                "Lookups that failed for other reasons, and damage products just the same: {n}.",
-                n=len(found.failed_lookups),
-            )
-        )
+    if failed := len(found.failed_lookups_in_period):
+        said.append(_("Lookups that failed for other reasons, and damage products just the same: {n}.", n=failed))
     if found.failures or found.status == "clear":
         said.append(why(lead))
     elif found.status == "not_proved":
         said.append(_("No dead connection was seen, but not everything could be checked."))
     if found.status == "clear":
         said += has_it_stopped(lead)
+    in_total = len(found.stalls) + len(found.rejected) + len(found.failed_lookups)
+    if in_total > len(stalls) + refused + failed:
+        said.append(_("Before this period there was other trouble, whose damage may remain: audit the index."))
     return " ".join(said)
 
 
+def _timers_text(timers: Iterable[KnownTimer]) -> str:
+    return "; ".join(f"{duration(timer.seconds)} ({timer.name})" for timer in timers)
+
+
 def _suspects_text(suspects: tuple[KnownTimer, ...]) -> str:
-    own, defaults = (
-        "; ".join(f"{duration(timer.seconds)} ({timer.name})" for timer in suspects if timer.is_the_cases == is_own)
-        for is_own in (True, False)
-    )
+    own = _timers_text(timer for timer in suspects if timer.is_the_cases)
+    defaults = _timers_text(timer for timer in suspects if not timer.is_the_cases)
     if not own:
         return _("Known timers that fit this cut-off: {timers}.", timers=defaults or _("none"))
     said = _("Timers of this case that fit the cut-off: {timers}.", timers=own)
@@ -241,7 +239,7 @@ def failures(found: Diagnosis) -> list[Block]:
             closers[failure.closed_by],
             f"{failure.file}:{failure.line}",
         )
-        for number, failure in list(enumerate(found.failures))[-MOST_FAILURES_SHOWN:]
+        for number, failure in list(enumerate(found.failures))[-MOST_SHOWN:]
     )
     return grid(
         (_("Row"), _("Latest failures"), _("Idle for"), _("Key"), _("Closed by"), _("Log line")),
@@ -297,7 +295,7 @@ def fixed_by_hand(found: Diagnosis) -> list[Block]:
     return [
         *noticed(found),
         *clustering(found),
-        *grid((_("When"), _("What"), _("Action"), _("Failure before it")), rows, most=10),
+        *grid((_("When"), _("What"), _("Action"), _("Failure before it")), rows, most=MOST_SHOWN),
     ]
 
 
@@ -340,7 +338,7 @@ def limits(found: Diagnosis) -> list[Block]:
     if found.unrecognised_errors:
         said.append(_("Error records that match no known signature: {n}.", n=found.unrecognised_errors))
     if found.empty_files:
-        said.append(_("Empty files: {names}.", names=", ".join(found.empty_files[:10])))
+        said.append(_("Empty files: {names}.", names=", ".join(found.empty_files[:MOST_SHOWN])))
     return [" ".join(said)]
 
 

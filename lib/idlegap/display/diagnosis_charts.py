@@ -79,10 +79,8 @@ def causes_chart(found: Diagnosis) -> Chart | None:
     if not lead.fits:
         return None
     title = _("Best explanation: {cause}", cause=cause_name(lead.cause))
-    labels, shares = (
-        [sentence_case(cause_name(cause)) for cause in lead.probabilities],
-        list(lead.probabilities.values()),
-    )
+    labels = [sentence_case(cause_name(cause)) for cause in lead.probabilities]
+    shares = list(lead.probabilities.values())
     texts = [
         _("second cause") if cause == lead.second_cause else chance_words(share)
         for cause, share in lead.probabilities.items()

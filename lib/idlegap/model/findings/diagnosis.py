@@ -264,17 +264,34 @@ class Diagnosis:
     unchecked: tuple[Unchecked, ...]
     period: Period | None = None  # that was asked about; earlier logs still count towards the cause
 
+    def _is_in_period(self, time: datetime) -> bool:
+        return self.period is None or time in self.period
+
     @property
     def failures_in_period(self) -> tuple[Failure, ...]:
-        return tuple(failure for failure in self.failures if self.period is None or failure.time in self.period)
+        return tuple(failure for failure in self.failures if self._is_in_period(failure.time))
+
+    @property
+    def failed_lookups_in_period(self) -> tuple[Hit, ...]:
+        return tuple(hit for hit in self.failed_lookups if self._is_in_period(hit.time))
+
+    @property
+    def rejected_in_period(self) -> tuple[Rejection, ...]:
+        return tuple(rejection for rejection in self.rejected if self._is_in_period(rejection.time))
+
+    @property
+    def stalls_in_period(self) -> tuple[Stall, ...]:
+        """No log is read past the period's end, so a stall that did not end before it reaches into it."""
+        return tuple(
+            stall for stall in self.stalls if not (self.period and stall.end and stall.end < self.period.start)
+        )
 
     @property
     def status(self) -> Status:
         """Failures that are shown to have stopped are no open problem."""
         go_on = any(connection.failures and not connection.stopped_after for connection in self.connections)
-        return status_of(
-            go_on or bool(self.failed_lookups or self.stalls or self.rejected or self.is_untracked), self.unchecked
-        )
+        other_trouble = self.failed_lookups_in_period or self.stalls_in_period or self.rejected_in_period
+        return status_of(go_on or bool(other_trouble) or self.is_untracked, self.unchecked)
 
     @property
     def is_untracked(self) -> bool:
