@@ -18,6 +18,7 @@ from idlegap.model.units import (
 )
 
 SWITCH: Units = {}  # on or off; when on, it acts at every use
+_OFF = -1  # in place of a timer's seconds
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,11 @@ def settings_of(stack: str) -> list[TimerSetting]:
 def _seconds(row: TimerSetting, text: str) -> float | None:
     """Below zero if it is off, and None if it cannot be read."""
     if row.units is SWITCH:
-        return {"true": 0, "1": 0, "false": -1, "0": -1, "none": -1}.get(text.lower())
-    seconds = -1 if text == "None" else seconds_in(text, row.units)
-    return -1 if seconds == 0 and row.zero_is_off else seconds
+        return {"true": 0, "1": 0, "false": _OFF, "0": _OFF, "none": _OFF}.get(text.lower())
+    if text == "None":
+        return _OFF
+    seconds = seconds_in(text, row.units)
+    return _OFF if seconds == 0 and row.zero_is_off else seconds
 
 
 def timers_in(stack: str, given: Mapping[str, Setting], only: tuple[str, ...] = ()) -> Timers:
@@ -100,8 +103,11 @@ def timers_in(stack: str, given: Mapping[str, Setting], only: tuple[str, ...] = 
             continue
         setting, timer = given.get(row.name.lower()), Timer(row.kind, 0, stack, row.name)
         if setting is None:
-            running += [] if row.default_seconds is None else [replace(timer, seconds=row.default_seconds)]
-        elif (seconds := _seconds(row, str(setting.value)) if setting.is_known else None) is None:
+            if row.default_seconds is not None:
+                running.append(replace(timer, seconds=row.default_seconds))
+            continue
+        seconds = _seconds(row, str(setting.value)) if setting.is_known else None
+        if seconds is None:
             unknown.append(setting)
         elif seconds >= 0:
             place = f"{setting.file}:{setting.line}"

@@ -6,7 +6,6 @@ from typing import Literal
 
 # A network forgets a flow that sends no packet, and a proxy one that sends no data.
 CUTS = ("database", "default_database", "server", "proxy", "network")
-GUARDS = ("validation", "lifetime", "pool_keepalive")
 TimerKind = Literal[
     "database", "default_database", "server", "proxy", "network",
     "validation", "lifetime", "pool_keepalive", "keepalive", "socket_timeout",
@@ -47,7 +46,7 @@ class KnownTimer:
     is_the_cases: bool = False  # as opposed to a default of something that it may not have
 
 
-WAIT_TIMEOUT = 28800
+WAIT_TIMEOUT = 28800  # the default of MariaDB and MySQL, 8 hours
 # The default idle limits of things that stand between a client and its server.
 ON_THE_WAY = (
     Timer("proxy", 50, "HAProxy, as often configured"),
@@ -71,7 +70,7 @@ KNOWN_TIMERS = tuple(
 
 EARLIEST_CLOSE_SECONDS = 0.3  # a server's clock starts a little before ours
 LATEST_CLOSE_SECONDS = 1.5  # Redis and others look for idle connections once a second
-CLOCK_DRIFT = 0.005
+CLOCK_DRIFT = 0.005  # as a share of the limit, since a long timer is less exact
 
 
 def closed_on_time(limit: float, closed_after: float) -> bool:

@@ -50,9 +50,9 @@ def _server_timers(route: Route, own_limit: Timer | None) -> list[Timer]:
     if configured := [timer for timer in in_files if timer.known_from == "configured"]:
         return configured
     is_unread = any(station.unknown for station in route.stations if station.who == "MySQL")
-    return [Timer("default_database", WAIT_TIMEOUT, *SERVER_NAMES["mysql"])] * (
-        route.protocol == "mysql" and not is_unread
-    )
+    if route.protocol == "mysql" and not is_unread:
+        return [Timer("default_database", WAIT_TIMEOUT, *SERVER_NAMES["mysql"])]
+    return []
 
 
 def timers_on(route: Route, own_limit: Timer | None = None) -> list[Timer]:
@@ -98,7 +98,9 @@ def _measurements(route: Route, has_own_limit: bool) -> tuple[float, list[_Measu
 
 
 def _fits(timer: Timer, measured: _Measurement) -> bool:
-    if measured.cut_by in ("database", "server", "network") and timer.is_the_servers == (measured.cut_by == "network"):
+    if measured.cut_by == "network" and timer.is_the_servers:
+        return False
+    if measured.cut_by in ("database", "server") and not timer.is_the_servers:
         return False
     if measured.is_announced:
         return closed_on_time(timer.seconds, measured.high)
@@ -114,15 +116,15 @@ def _soonest(timers: Sequence[Timer]) -> tuple[Timer, ...]:
 
 def _as_measured(cut: Cut, measurements: list[_Measurement]) -> Cut:
     """If they differ, the lower counts. Only a threshold below the whole interval is sure to work."""
-    measured = min(measurements, key=lambda own: own.high)
+    measured = min(measurements, key=lambda measurement: measurement.high)
     fitting = [timer for timer in cut.timers if _fits(timer, measured)]
     # A close that came on time shows the timer's own value to be in force.
     is_exact = bool(fitting) and measured.by == "probe" and (measured.is_announced or measured.cut_by == "database")
-    low = min(own.low or measured.low for own in measurements)
+    low = min(measurement.low or measured.low for measurement in measurements)
     outlived = (timer for timer in cut.timers if timer.seconds < measured.high and timer not in fitting)
     return replace(
         cut,
-        cutoff_seconds=(fitting[0].seconds,) * 2 if is_exact else (low, measured.high),
+        cutoff_seconds=(fitting[0].seconds, fitting[0].seconds) if is_exact else (low, measured.high),
         cuts_first=_soonest(fitting),
         cut_by=measured.cut_by,
         known_from="measured",
@@ -137,14 +139,22 @@ def first_cut(route: Route, own_limit: Timer | None = None) -> Cut:
     timers = timers_on(route, own_limit)
     survived, measurements = _measurements(route, own_limit is not None)
     cut = Cut(survived_seconds=survived, timers=tuple(timers))
-    if measurements and not (own_limit and own_limit.seconds < min(own.low or own.high for own in measurements)):
-        return _as_measured(cut, measurements)
+    if measurements:
+        soonest_measured = min(measurement.low or measurement.high for measurement in measurements)
+        if own_limit is None or own_limit.seconds >= soonest_measured:
+            return _as_measured(cut, measurements)
     outlived = [timer for timer in timers if timer.seconds < survived and timer != own_limit]
     ruled_out = tuple(dict.fromkeys([*outlived, *_kept_alive(route, timers)]))
     if first := _soonest([timer for timer in timers if timer not in ruled_out]):
         limit = first[0]
-        known = {"known_from": limit.known_from, "known_at": limit.time}
-        return replace(cut, cutoff_seconds=(limit.seconds,) * 2, cuts_first=first, ruled_out=ruled_out, **known)  # type: ignore[arg-type]
+        return replace(
+            cut,
+            cutoff_seconds=(limit.seconds, limit.seconds),
+            cuts_first=first,
+            ruled_out=ruled_out,
+            known_from=limit.known_from,
+            known_at=limit.time,
+        )
     if survived:
         return replace(
             cut, known_from="measured", measured_by="probe", known_at=route.probes[-1].time, ruled_out=ruled_out

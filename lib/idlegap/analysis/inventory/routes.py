@@ -1,7 +1,7 @@
 """What is known of one path from a client to a server."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 from idlegap.model.attempts import HTTP
@@ -28,7 +28,7 @@ class Route:
     probes: tuple[Probe, ...] = ()  # oldest first
     logged: tuple[Connection, ...] = ()
     logs_end: datetime | None = None
-    problems: tuple[str, ...] = field(default=())
+    problems: tuple[str, ...] = ()
 
 
 def protocol_of_client(client: Plugin) -> str:
@@ -66,12 +66,11 @@ def _of_one_file(stations: list[Station], endpoint: Endpoint) -> list[Station]:
 def stations_to(endpoint: Endpoint, stations: Sequence[Station]) -> tuple[Station, ...]:
     """Of a proxy's many listeners, those that this path can take."""
     possible = [station for station in stations if may_match(station.protocol, endpoint.protocol)]
-    files = dict.fromkeys(station.file for station in possible)
-    taken = [
-        station
-        for file in files
-        for station in _of_one_file([station for station in possible if station.file == file], endpoint)
-    ]
+    taken = []
+    for file in dict.fromkeys(station.file for station in possible):
+        taken += _of_one_file([station for station in possible if station.file == file], endpoint)
     # An HTTP proxy ends the client's connection, and opens its own.
     in_front = [station for station in taken if station.protocol == "http" and endpoint.port in station.ports]
-    return tuple(dict.fromkeys(in_front if in_front and all(own.hides_what_is_behind for own in in_front) else taken))
+    if in_front and all(station.hides_what_is_behind for station in in_front):
+        taken = in_front
+    return tuple(dict.fromkeys(taken))

@@ -13,9 +13,8 @@ from idlegap.model.timers import WAIT_TIMEOUT, KnownTimer
 def _with_own(logged: Connection, routes: Sequence[Route]) -> Connection:
     possible = [route for route in routes if speaks_of(logged, route.protocol)]
     its_own = [route for route in possible if route.service and is_of_service(logged, route.service)]
-    timers = [
-        timer for route in its_own or [route for route in possible if not route.service] for timer in timers_on(route)
-    ]
+    for_any_service = [route for route in possible if not route.service]
+    timers = [timer for route in its_own or for_any_service for timer in timers_on(route)]
     known = (KnownTimer(timer.name, timer.seconds, True) for timer in timers if timer.kind != "default_database")
     own = suspects(logged.cutoff_seconds, list(dict.fromkeys(known)), "edits" in logged.successes_from)
     # Once the server's own limit is known, its default is no suspect.

@@ -36,6 +36,16 @@ def _notes(subject: Subject, client: Plugin, cutoff: Cutoff) -> list[Note]:
     return list(connections.guards_of(pool, cutoff.seconds))
 
 
+def _in_time(cutoff: Cutoff, guard_seconds: float, doubts: tuple[Unchecked, ...]) -> InTime:
+    """For a client that passes every rule."""
+    if any(doubt.what != "cutoff_assumed" for doubt in doubts):
+        return "unknown"
+    checks_every_use = guard_seconds == 0
+    if checks_every_use or cutoff.measured or guard_seconds < cutoff.cut.survived_seconds:
+        return "yes"
+    return "unknown" if cutoff.source == "none" else "likely"
+
+
 def hold(subject: Subject, route: Route, client: Plugin, given: float | None) -> Held:
     cutoff = cutoff_of(route, client, given)
     notes = _notes(subject, client, cutoff)
@@ -46,21 +56,18 @@ def hold(subject: Subject, route: Route, client: Plugin, given: float | None) ->
         notes.append(
             blocked("lifetime_above_cutoff" if client.name == "pool" else "validation_above_cutoff", client, "cutoff")
         )
-    is_late, is_open = (any(isinstance(note, kind) for note in notes) for kind in (Fault, NotChecked))
-    doubts = () if is_late or (is_open and not guard) else tuple(doubts_of(route, cutoff, seconds))
-    if is_late:
-        return Held(cutoff, tuple(notes), doubts, guard, "no")
-    if is_open or any(doubt.what != "cutoff_assumed" for doubt in doubts):
-        return Held(cutoff, tuple(notes), doubts, guard, "unknown")
-    is_sure = not seconds or cutoff.measured or seconds < cutoff.cut.survived_seconds
-    return Held(
-        cutoff, tuple(notes), doubts, guard, "yes" if is_sure else "likely" if cutoff.source != "none" else "unknown"
-    )
+    if any(isinstance(note, Fault) for note in notes):
+        return Held(cutoff, tuple(notes), (), guard, "no")
+    is_open = any(isinstance(note, NotChecked) for note in notes)
+    doubts = () if is_open and not guard else tuple(doubts_of(route, cutoff, seconds))
+    in_time = "unknown" if is_open else _in_time(cutoff, seconds, doubts)
+    return Held(cutoff, tuple(notes), doubts, guard, in_time)
 
 
 def row_of(route: Route, held: list[Held]) -> Inventoried:
-    def rank(own: Held) -> tuple[int, float]:
-        return _WORST_FIRST.index(own.in_time), -(own.guard.seconds if own.guard else math.inf)
+    def rank(client: Held) -> tuple[int, float]:
+        guard_seconds = client.guard.seconds if client.guard else math.inf
+        return _WORST_FIRST.index(client.in_time), -guard_seconds
 
     if not held:
         cut = cutoff_of(route, None, None).cut

@@ -16,6 +16,7 @@ from idlegap.analysis.review.mends import (
     line_after,
     line_in,
     setting_to,
+    start_of_line,
 )
 from idlegap.model.findings.review import NotChecked, Rule
 from idlegap.model.pipeline import Plugin, Pool
@@ -24,11 +25,11 @@ from idlegap.model.sync.drivers import Driver, driver_of, sequel_options, url_of
 from idlegap.model.timer_settings import settings_of, timers_in
 from idlegap.model.timers import Timer
 
-DEFAULT_VALIDATION = 3600
+DEFAULT_VALIDATION = 3600  # Logstash's own, in seconds as all of these are
 PROPOSED_VALIDATION = 60  # below every common network limit, at the cost of one ping a minute
-DEFAULT_LIFETIME, SHORTEST_HIKARI_TIMER = 1800, 30
+DEFAULT_LIFETIME, SHORTEST_HIKARI_TIMER = 1800, 30  # HikariCP's own
 LIFETIME_SHARE = 0.8  # of the cut-off, since HikariCP renews a connection a little late
-LOOKUP_TIMEOUT = 30
+LOOKUP_TIMEOUT = 30  # a lookup answers in milliseconds, and events wait while it hangs
 POLLER_TIMEOUT = 3600  # a first load may sort for minutes before it sends a row, and would then never finish
 _TIMEOUT = r"(?i)(?<!\?)(?:socketTimeout|ReadTimeout|blockingReadConnectionTimeout)'?[=:] ?'?(\d+|\$\{)"
 
@@ -39,10 +40,8 @@ def _number(plugin: Plugin, name: str, default: float) -> float | None:
 
 
 def validation(subject: Subject, lookup: Plugin, cutoff: float) -> Iterator[Note]:
-    threshold, proposed = (
-        _number(lookup, "jdbc_validation_timeout", DEFAULT_VALIDATION),
-        int(min(PROPOSED_VALIDATION, cutoff / 2)),
-    )
+    threshold = _number(lookup, "jdbc_validation_timeout", DEFAULT_VALIDATION)
+    proposed = int(min(PROPOSED_VALIDATION, cutoff / 2))
     mend = setting_to(subject, lookup, "jdbc_validate_connection", True)
     if threshold is None or threshold > proposed:
         mend += setting_to(subject, lookup, "jdbc_validation_timeout", proposed or -1)
@@ -75,15 +74,19 @@ def _url_with(written: str, url: str, driver: Driver, option: str) -> str:
         return f"{bare};{option}"
     if driver.options_go == "after a colon":
         has_options = ":" in url.partition("//")[2].partition("/")[2]
-        return f"{bare.rstrip(':')}{';' if has_options and not bare.endswith(':') else ':'}{option};"
-    return f"{bare}{'&' if '?' in bare else '?'}{option}"
+        separator = ";" if has_options and not bare.endswith(":") else ":"
+        return f"{bare.rstrip(':')}{separator}{option};"
+    separator = "&" if "?" in bare else "?"
+    return f"{bare}{separator}{option}"
 
 
 def _is_beside_a_secret(subject: Subject, plugin: Plugin) -> bool:
     span = plugin.settings[url_setting(plugin)].span
-    text = subject.settings.texts[span.file] if span else ""
-    lines = "\n".join(text[text.rfind("\n", 0, span.start) + 1 :].split("\n")[:2]) if span else ""
-    return shows_a_secret(lines)
+    if span is None:
+        return False
+    text = subject.settings.texts[span.file]
+    this_line_and_next = text[start_of_line(text, span.start) :].split("\n")[:2]
+    return shows_a_secret("\n".join(this_line_and_next))
 
 
 def _timeout_mend(subject: Subject, plugin: Plugin, pool: Pool | None) -> Mend:

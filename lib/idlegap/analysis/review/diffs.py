@@ -17,8 +17,9 @@ def edited(texts: Mapping[str, str], edits: Iterable[Edit]) -> dict[str, str]:
     for edit in dict.fromkeys(edits):
         by_file[edit.span.file].append(edit)
     changed = dict(texts)
-    for file, own in by_file.items():
-        for edit in sorted(own, key=lambda edit: edit.span.start)[::-1]:
+    for file, its_edits in by_file.items():
+        in_order = sorted(its_edits, key=lambda edit: edit.span.start)
+        for edit in reversed(in_order):  # so that no edit moves the place of the next
             changed[file] = changed[file][: edit.span.start] + edit.text + changed[file][edit.span.end :]
     return changed
 
@@ -42,9 +43,9 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
         old_range = f"{start - len(before) + 1},{end - start + context}"
         yield f"@@ -{old_range} +{new_start - len(before) + 1},{new_end - new_start + context} @@\n"
         for mark, lines in ((" ", before), ("-", old[start:end]), ("+", new[new_start:new_end]), (" ", after)):
-            yield from (
-                mark + line + ("" if line.endswith("\n") else "\n\\ No newline at end of file\n") for line in lines
-            )
+            for line in lines:
+                ending = "" if line.endswith("\n") else "\n\\ No newline at end of file\n"
+                yield mark + line + ending
 
 
 def unified(name: str, old: str, new: str) -> str:

@@ -39,7 +39,7 @@ def _from_the_key(subject: Subject, output: Plugin, written: Written) -> Mend:
         return asks("which_key")
     facts = subject.facts_of(poller)
     spelled = facts.columns[facts.key].spelled if facts.key and facts.columns else ""
-    name = spelled if poller.plugin.is_off("lowercase_column_names") else spelled.lower()
+    name = spelled.lower() if poller.lowers_names else spelled
     if not name or any(name not in write.event.fields for _, write in written) or _refuses_edits(output):
         return asks("which_key")
     return setting_to(subject, output, "document_id", f"%{{{name}}}")
@@ -78,13 +78,15 @@ def _is_dated_by_the_row(pipeline: Pipeline, pollers: list[Poller]) -> bool:
 def document_rules(subject: Subject, pipeline: Pipeline) -> Iterator[Note]:
     sync = subject.sync
     pollers = [poller for poller in sync.pollers if poller.pipeline is pipeline]
+    if not pollers:
+        return
     written: dict[Plugin, Written] = defaultdict(list)
     for poller in pollers:
         for write in writes_of(sync, poller, subject.facts_of(poller)):
             written[write.output].append((poller, write))
     apart = set().union(*(only_for_failures(lookup) for lookup in sync.lookups if lookup.pipeline is pipeline))
     copies_edits = not all(map(is_id_only, pollers))
-    for output in plugins(pipeline.outputs, *INDEXES) if pollers else ():
+    for output in plugins(pipeline.outputs, *INDEXES):
         if output in apart:
             continue
         yield from _ids(subject, output, written[output], copies_edits)
@@ -101,12 +103,11 @@ def _filtered_on(poller: Poller) -> list[str]:
     where = poller.query.args.get("where") if poller.query else None
     if not where or poller.obstacle:
         return []
-    watched = {column.lower() for _, column in poller.polling.watched} if poller.polling else set()
     joins = [
         test for test in where.find_all(exp.EQ) if all(isinstance(side, exp.Column) for side in (test.left, test.right))
     ]
     columns = (column for column in where.find_all(exp.Column) if not any(column.parent is join for join in joins))
-    return sorted({column.name for column in columns if column.name.lower() not in watched})
+    return sorted({column.name for column in columns if column.name.lower() not in poller.watched_columns})
 
 
 def advice(subject: Subject) -> Iterator[Advice]:

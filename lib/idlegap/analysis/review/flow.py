@@ -10,9 +10,11 @@ from idlegap.model.sync.outputs import dotted, filled
 from idlegap.model.sync.sync import Lookup
 
 LookupResult = Literal["rows", "no_rows", "failure"]
-MAX_PATHS = 4000
+MAX_PATHS = 4000  # each condition on a product's data may double them
 _DECISIVE = ("jdbc_streaming", "drop", "ruby", "prune", "pipeline", *INDEXES)
 _EDITS = ("add_tag", "remove_tag", "add_field", "remove_field", "replace", "rename", "copy", "update")
+# An operator and its left side, with the result that they give whatever the right side is.
+_DECIDED_BY_THE_LEFT = {("and", False): False, ("or", True): True, ("nand", False): True}
 
 
 class TooManyPathsError(Exception):
@@ -23,13 +25,16 @@ def _pairs(plugin: Plugin, name: str) -> dict[str, str]:
     return {dotted(field): str(other) for field, other in plugin.pairs(name).items()}
 
 
+def _may_match_tags(patterns: list[str]) -> bool:
+    """prune's names are regular expressions, so a part of the word is enough."""
+    return any(word in "tags" for pattern in patterns for word in re.findall(r"\w+", pattern))
+
+
 def _loses_tags(plugin: Plugin) -> bool:
     if plugin.name == "prune":
-        kept, dropped = (
-            [word in "tags" for text in plugin.items(name) for word in re.findall(r"\w+", text)]
-            for name in ("whitelist_names", "blacklist_names")
-        )
-        return (bool(kept) and not any(kept)) or any(dropped)
+        kept, dropped = plugin.items("whitelist_names"), plugin.items("blacklist_names")
+        keeps_only_some = any(re.search(r"\w", pattern) for pattern in kept)
+        return (keeps_only_some and not _may_match_tags(kept)) or _may_match_tags(dropped)
     written = [
         *_pairs(plugin, "rename"),
         *_pairs(plugin, "replace"),
@@ -102,8 +107,10 @@ class Flow:
         tags, fields = set(event.tags), dict(event.fields)
         if plugin is self.lookup.plugin:
             event = replace(event, looked_up=True)
-            tags |= set(self.lookup.default_tags if self.result != "rows" else ())
-            tags |= set(self.lookup.failure_tags if self.result == "failure" else ())
+            if self.result != "rows":
+                tags.update(self.lookup.default_tags)
+            if self.result == "failure":
+                tags.update(self.lookup.failure_tags)
         if plugin.name == "ruby" and event.looked_up:
             code = str(plugin.get("code", "cancel"))  # a script in a file may do anything
             event = replace(event, met_ruby=event.met_ruby or bool(re.search(r"cancel|tag|@metadata", code)))
@@ -120,24 +127,29 @@ class Flow:
             yield from ((not holds, after) for holds, after in self._test(inner, event))
         elif operator in ("and", "or", "xor", "nand"):
             for left, middle in self._test(operands[0], event):
-                if (operator, left) in (("and", False), ("or", True), ("nand", False)):
-                    yield operator != "and", middle
+                if (operator, left) in _DECIDED_BY_THE_LEFT:
+                    yield _DECIDED_BY_THE_LEFT[operator, left], middle
                     continue
                 for right, after in self._test(operands[1], middle):
-                    yield {"xor": left != right, "nand": not right}.get(operator, right), after
+                    if operator == "xor":
+                        yield left != right, after
+                    elif operator == "nand":
+                        yield not right, after
+                    else:
+                        yield right, after
         elif (known := self._known(condition, event)) is not None:
             yield known, event
         else:
-            yield from (
-                (holds, replace(event, assumed=event.assumed | {(condition, holds)})) for holds in (True, False)
-            )
+            for holds in (True, False):
+                yield holds, replace(event, assumed=event.assumed | {(condition, holds)})
 
     def _known(self, condition: Condition, event: Event) -> bool | None:
         operator, (kind, name), *rest = condition
+        assumed = dict(event.assumed)
         if operator == "in" and rest[0] == ("field", "tags") and name not in self.outside_tags:
-            return (
-                name in event.tags if name in event.tags or self._is_ours(name) else dict(event.assumed).get(condition)
-            )
+            if name in event.tags:
+                return True
+            return False if self._is_ours(name) else assumed.get(condition)
         if kind == "field" and operator in ("is", "==", "=~"):
             value = dict(event.fields).get(name)
             is_hollow = event.looked_up and self.result != "rows"
@@ -160,7 +172,6 @@ class Flow:
                 if operator == "is":
                     return event.looked_up and (not is_hollow or column in defaults)
                 return column in defaults and rest[0] == ("value", str(defaults[column]))
-        assumed = dict(event.assumed)
         if (
             operator == "=="
             and condition not in assumed
@@ -171,13 +182,15 @@ class Flow:
 
     def _is_ours(self, tag: str) -> bool:
         """A tag that only a lookup or an add_tag gives, so that its absence is known."""
-        options = ("add_tag", "tag_on_failure", "tag_on_default_use")
-        lookups_and_taggers = (
-            plugin.items(option)
-            for plugin in plugins(self.pipeline.filters)
-            for option in (options if plugin.name == "jdbc_streaming" else options[:1])
-        )
-        return tag.startswith("_jdbcstreaming") or any(tag in tags for tags in lookups_and_taggers)
+        if tag.startswith("_jdbcstreaming"):
+            return True
+        for plugin in plugins(self.pipeline.filters):
+            tags = plugin.items("add_tag")
+            if plugin.name == "jdbc_streaming":
+                tags += plugin.items("tag_on_failure") + plugin.items("tag_on_default_use")
+            if tag in tags:
+                return True
+        return False
 
     def _sets(self, field: str) -> bool:
         return any(

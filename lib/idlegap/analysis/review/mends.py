@@ -74,8 +74,12 @@ def newline_of(text: str) -> str:
     return "\r\n" if "\r\n" in text else "\n"
 
 
+def start_of_line(text: str, position: int) -> int:
+    return text.rfind("\n", 0, position) + 1
+
+
 def indent_at(text: str, position: int) -> str:
-    line = text[text.rfind("\n", 0, position) + 1 :]
+    line = text[start_of_line(text, position) :]
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
@@ -86,11 +90,13 @@ def inserted(file: str, position: int, text: str) -> Edit:
 def _added(plugin: Plugin, span: Span, line: str, text: str) -> Edit:
     """Before the closing brace, and laid out as the settings that are there."""
     closing = span.end - 1
-    start_of_line = text.rfind("\n", 0, closing) + 1
-    if text[start_of_line:closing].strip():
-        return inserted(span.file, closing, f"{' ' * (not text[closing - 1].isspace())}{line} ")
-    first = re.compile(r"\n([ \t]*)[^\s#]").search(text, span.start, closing)
-    return inserted(span.file, start_of_line, f"{first[1] if first else '  '}{line}{newline_of(text)}")
+    closing_line = start_of_line(text, closing)
+    if text[closing_line:closing].strip():  # the brace shares its line
+        space = "" if text[closing - 1].isspace() else " "
+        return inserted(span.file, closing, f"{space}{line} ")
+    first_setting = re.compile(r"\n([ \t]*)[^\s#]").search(text, span.start, closing)
+    indent = first_setting[1] if first_setting else "  "
+    return inserted(span.file, closing_line, f"{indent}{line}{newline_of(text)}")
 
 
 def setting_to(subject: Subject, plugin: Plugin, name: str, value: str | int | bool) -> Mend:

@@ -51,17 +51,16 @@ def _of_column(column: EditColumn, zone: ZoneInfo | None, dialect: str, facts: F
         newest = max(map(datetime.fromisoformat, column.newest.values()), default=datetime(1970, 1, 2))
     except ValueError:  # such as PostgreSQL's infinity
         return None
+    is_ahead_in_zone = zone is not None and newest.replace(tzinfo=zone) > column.now + CLOCK_SKEW
     if dialect == "postgres":  # there, the zone of NOW() is the one that Logstash's driver sets
-        return (
-            _in_zone(zone, dialect, facts) if zone and newest.replace(tzinfo=zone) <= column.now + CLOCK_SKEW else None
-        )
+        return None if zone is None or is_ahead_in_zone else _in_zone(zone, dialect, facts)
     age_by_server = column.now - newest.replace(tzinfo=timezone(column.session_offset))
     is_the_servers = column.is_stamped_by_server or -CLOCK_SKEW <= age_by_server <= JUST_EDITED
     if zone is None:
         return "NOW()" if is_the_servers and age_by_server >= -CLOCK_SKEW else None
     if is_the_servers:  # a zone that says otherwise leaves it open
         return "NOW()" if column.now.astimezone(zone).utcoffset() == column.session_offset else None
-    return _in_zone(zone, "mysql", facts) if newest.replace(tzinfo=zone) <= column.now + CLOCK_SKEW else None
+    return None if is_ahead_in_zone else _in_zone(zone, "mysql", facts)
 
 
 def _as_a_count(poller: Poller, facts: Facts) -> str | None:
@@ -71,7 +70,8 @@ def _as_a_count(poller: Poller, facts: Facts) -> str | None:
     if seconds is None or clock is None or isinstance(clock, str):
         return None
     ticks = clock.ticks_per_second
-    return f"{seconds}{f' * {ticks}' * (ticks > 1)} - {MARGIN_SECONDS * ticks}"
+    present = f"{seconds} * {ticks}" if ticks > 1 else seconds
+    return f"{present} - {MARGIN_SECONDS * ticks}"
 
 
 def a_minute_ago(poller: Poller, facts: Facts, stated_zone: str | None, is_a_count: bool) -> str | None:

@@ -15,16 +15,15 @@ from idlegap.model.table import steps_of
 
 def field_names(poller: Poller, facts: Facts) -> list[str] | None:
     """As Logstash spells them. None where only the database could tell."""
-    is_lower_case = not poller.plugin.is_off("lowercase_column_names")
     if facts.columns:
         names = [column.spelled for column in facts.columns.values()]
     elif poller.query and not poller.query.is_star and not poller.obstacle:
         names = [column.alias_or_name or column.sql(poller.dialect) for column in poller.query.selects]
-        if not is_lower_case and poller.dialect not in ("mysql", "tsql"):  # these fold a name that has no quotes
+        if not poller.lowers_names and poller.dialect not in ("mysql", "tsql"):  # others fold a name with no quotes
             names += [spelled for name in names for spelled in (name.lower(), name.upper())]
     else:
         return None
-    return [name.lower() for name in names] if is_lower_case else names
+    return [name.lower() for name in names] if poller.lowers_names else names
 
 
 def _no_rows(lookup: Lookup, values: dict[str, Any]) -> list[dict[str, Any]]:
@@ -40,12 +39,13 @@ def writes_of(sync: Sync, poller: Poller, facts: Facts) -> list[Write]:
 
 def task_columns(poller: Poller) -> list[exp.Expr]:
     """Those that name a task of an aggregate which ends one task when the next begins."""
-    aggregates = (
-        plugin for plugin in plugins(poller.pipeline.filters, "aggregate") if plugin.is_on("push_previous_map_as_event")
-    )
-    for aggregate in aggregates if poller.query else ():
+    if poller.query is None:
+        return []
+    for aggregate in plugins(poller.pipeline.filters, "aggregate"):
+        if not aggregate.is_on("push_previous_map_as_event"):
+            continue
         names = (steps_of(name)[-1] for name in REFERENCE.findall(str(aggregate.get("task_id"))))
-        columns = [column for name in names if poller.query and (column := selected_as(poller.query, name))]
+        columns = [column for name in names if (column := selected_as(poller.query, name))]
         if columns:
             return columns
     return []

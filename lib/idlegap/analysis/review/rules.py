@@ -10,7 +10,7 @@ from idlegap.analysis.review.clients import Held, hold, row_of
 from idlegap.analysis.review.cutoff import cutoff_of
 from idlegap.analysis.review.documents import advice, document_rules
 from idlegap.analysis.review.guards import guard_rules
-from idlegap.analysis.review.mends import Fault, Mend, Note, Subject, asks
+from idlegap.analysis.review.mends import Fault, Mend, Note, Subject, asks, start_of_line
 from idlegap.analysis.review.watermarks import aggregate_rule, shared_file_rule, watermark_rules
 from idlegap.model.findings.diagnosis import Diagnosis
 from idlegap.model.findings.inventory import Inventoried
@@ -29,7 +29,7 @@ from idlegap.model.pipeline import Plugin
 from idlegap.model.secrets import redact, shows_a_secret
 from idlegap.model.timers import Timer
 
-TCP_KEEPALIVE = 7200
+TCP_KEEPALIVE = 7200  # Linux's default, in seconds
 _ABOUT_THE_LOGS = ("unreadable", "unknown_file", "server_zone", "edits_zone", "edits_unmatched")
 # Where a mend needs an answer, its outline is given as a comment, which does no harm if it is pasted.
 _TRACKING = '# tracking_column => "<the edit time, in lower case>"'
@@ -62,7 +62,8 @@ def _other_notes(subject: Subject) -> Iterator[Note]:
         if refusal := subject.facts_of(reader).refusal:
             yield Fault("invalid_statement", reader.plugin, "statement", asks("mend_the_statement"), refusal)
     for pool in subject.settings.pools:
-        yield from connections.url_rules(subject, pool.plugin, pool) if pool.stack == "HikariCP" else ()
+        if pool.stack == "HikariCP":
+            yield from connections.url_rules(subject, pool.plugin, pool)
     for lookup in sync.lookups:
         yield from guard_rules(subject, lookup)
     for poller in sync.pollers:
@@ -78,7 +79,7 @@ def _quotes_a_secret(mend: Mend, texts: dict[str, str]) -> bool:
         text, span = texts[edit.span.file], edit.span
         is_a_new_line = span.start == span.end and edit.text.endswith("\n")
         rest = text[span.end :].split("\n", 2)[: 1 if is_a_new_line else 2]
-        quoted = text[text.rfind("\n", 0, span.start) + 1 : span.end] + "\n".join(rest)
+        quoted = text[start_of_line(text, span.start) : span.end] + "\n".join(rest)
         if shows_a_secret(quoted):
             return True
     return False
@@ -97,10 +98,11 @@ def findings_of(faults: Iterable[Fault]) -> tuple[Finding, ...]:
         place = Place(fault.place.file, fault.place.line, fix, fault.mend.question, detail, fault.cutoff_seconds)
         places.setdefault(fault.rule, {})[place] = None
     findings = []
-    for rule, own in places.items():
-        first, fixes = next(iter(own)), dict.fromkeys(place.fix for place in own if place.fix)
+    for rule, its_places in places.items():
+        first = next(iter(its_places))
+        fixes = dict.fromkeys(place.fix for place in its_places if place.fix)
         fix = "\n".join(fixes) or _OUTLINES[rule]
-        findings.append(Finding(rule, first.file, first.line, fix, severity_of(rule), tuple(own)))
+        findings.append(Finding(rule, first.file, first.line, fix, severity_of(rule), tuple(its_places)))
     return tuple(findings)
 
 
@@ -114,11 +116,19 @@ def _doubts(subject: Subject, rows: Sequence[Inventoried], diagnosis: Diagnosis 
     ]
     if open_rows:
         yield Unchecked("guard_unknown", amount=len(open_rows))
-    yield from (item for item in (diagnosis.unchecked if diagnosis else ()) if item.what in _ABOUT_THE_LOGS)
+    if diagnosis:
+        yield from (item for item in diagnosis.unchecked if item.what in _ABOUT_THE_LOGS)
     yield from (
         Unchecked("statement_not_tried", facts.not_tried) for facts in subject.facts.values() if facts.not_tried
     )
     yield from (Unchecked("not_settings", name) for name in settings.passed_over)
+
+
+def _worst_of_each_kind(doubts: Iterable[Unchecked]) -> list[Unchecked]:
+    worst = {}
+    for doubt in sorted(doubts, key=lambda doubt: doubt.amount):
+        worst[doubt.what] = doubt
+    return list(worst.values())
 
 
 def _once_each(held: Sequence[Held]) -> Iterator[Note]:
@@ -138,21 +148,16 @@ def review(
 ) -> tuple[Review, list[Fault]]:
     """`given` is a cut-off to hold every client against, whatever else is known."""
     by_route = [[hold(subject, route, client, given) for client in route.clients] for route in routes]
-    held = [client for own in by_route for client in own]
+    held = [client for clients in by_route for client in clients]
     cutoffs = [client.cutoff for client in held] or [cutoff_of(route, None, given) for route in routes]
     shortest = min(cutoffs, key=lambda cutoff: cutoff.seconds)
     notes = [*_once_each(held), *_other_notes(subject)]
     faults = [_safe(note, subject) for note in notes if isinstance(note, Fault)]
     not_checked = tuple(dict.fromkeys(note for note in notes if isinstance(note, NotChecked)))
-    rows = [row_of(route, own) for route, own in zip(routes, by_route, strict=True)]
-    of_guards = [doubt for client in held for doubt in client.doubts]
-    doubts = [
-        *([Unchecked("rules", amount=len(not_checked))] if not_checked else []),
-        *{
-            doubt.what: doubt for doubt in sorted(of_guards, key=lambda doubt: doubt.amount)
-        }.values(),  # the worst of each
-        *_doubts(subject, rows, None if given else diagnosis),
-    ]
+    rows = [row_of(route, clients) for route, clients in zip(routes, by_route, strict=True)]
+    doubts = [Unchecked("rules", amount=len(not_checked))] if not_checked else []
+    doubts += _worst_of_each_kind(doubt for client in held for doubt in client.doubts)
+    doubts += _doubts(subject, rows, None if given else diagnosis)
     timers = [
         *shortest.cut.timers,
         *(note for note in notes if isinstance(note, Timer)),

@@ -43,16 +43,21 @@ class Editor:
         starts_a_line = "\n" in before and not before.rpartition("\n")[2].strip()
         return newline_of(self.text) + indent_at(self.text, clause.start) if starts_a_line else " "
 
+    def _watermark_tests(self) -> list[exp.Expr]:
+        if self.query is None:
+            return []
+        return [test for test, _ in watermark_tests(self.query, self.poller.dialect)]
+
     @property
     def has_tests_in_its_where(self) -> bool:
         where = self.query.args.get("where") if isinstance(self.query, exp.Select) else None
-        tests = watermark_tests(self.query, self.poller.dialect) if self.query else []
-        return bool(where) and all(test.find_ancestor(exp.Where, exp.Select) is where for test, _ in tests)
+        tests = self._watermark_tests()
+        return bool(where) and all(test.find_ancestor(exp.Where, exp.Select) is where for test in tests)
 
     def with_margin(self, time: str, bound: str) -> Mend:
         """Beside an OR, a row may pass with no such time, and must still pass."""
-        tests = watermark_tests(self.query, self.poller.dialect) if self.query else []
-        is_an_alternative = any(isinstance(test.find_ancestor(exp.Or, exp.Select), exp.Or) for test, _ in tests)
+        tests = self._watermark_tests()
+        is_an_alternative = any(isinstance(test.find_ancestor(exp.Or, exp.Select), exp.Or) for test in tests)
         return self.and_where(f"({time} < {bound} OR {time} IS NULL)" if is_an_alternative else f"{time} < {bound}")
 
     @property
@@ -81,14 +86,14 @@ class Editor:
     def after_each_test(self, bound: str) -> Mend:
         """For a watermark in an inner statement, or in each half of a UNION."""
         dialect = self.poller.dialect
-        tests = watermark_tests(self.query, dialect) if self.query else []
+        tests = self._watermark_tests()
         written = [
             (part, high)
             for part, test in comparisons_in(self.text, dialect)
             for _, (_, high) in watermark_tests(test, dialect)
         ]
         is_an_alternative = any(
-            isinstance(test.find_ancestor(exp.Or, exp.Not, exp.Select), exp.Or | exp.Not) for test, _ in tests
+            isinstance(test.find_ancestor(exp.Or, exp.Not, exp.Select), exp.Or | exp.Not) for test in tests
         )
         if is_an_alternative or len(written) != len(tests):
             return asks("mend_the_statement")
@@ -120,15 +125,15 @@ class Editor:
 
     def select(self, value: exp.Expr, name: str) -> Mend:
         """A filter takes the new column off again, so that the documents stay as they are."""
-        query, group = self.query, self.query.args.get("group") if self.query else None
+        query = self.query
         if not isinstance(query, exp.Select) or query.args.get("distinct") or value.parent_select is not query:
             return asks("mend_the_statement")
-        if group and not (
-            self.poller.dialect == "mysql"
-            and {column.table for column in value.find_all(exp.Column)}
-            <= {column.table for column in group.find_all(exp.Column)}
-        ):
-            return asks("mend_the_statement")
+        if group := query.args.get("group"):
+            # MySQL takes a column that is not grouped on, which is safe only from a table that is.
+            its_tables = {column.table for column in value.find_all(exp.Column)}
+            grouped_tables = {column.table for column in group.find_all(exp.Column)}
+            if self.poller.dialect != "mysql" or not its_tables <= grouped_tables:
+                return asks("mend_the_statement")
         column = f"{self.sql(value)} AS {name}"
         mend = self._insert(
             f"# among the statement's columns\n{column}", (self.clauses.get("select", Part(0, 0, 0)).end, f", {column}")

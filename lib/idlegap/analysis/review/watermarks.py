@@ -86,8 +86,7 @@ class _Watermark:
         selected = [column.alias_or_name for column in query.selects if is_same_value(column.unalias(), value)]
         is_in_a_star = isinstance(value, exp.Column) and query.is_star and len(self.poller.tables) == 1
         if name := next(filter(None, selected), value.name if is_in_a_star else None):
-            is_lower_case = not self.plugin.is_off("lowercase_column_names")
-            return self._set("tracking_column", name.lower() if is_lower_case else name)
+            return self._set("tracking_column", name.lower() if self.poller.lowers_names else name)
         return self.editor.select(value, ADDED_COLUMN) + self._set("tracking_column", ADDED_COLUMN)
 
     def by_column(self) -> Mend:
@@ -121,18 +120,18 @@ class _Watermark:
         return self.editor.with_margin(self.editor.sql(date), bound)
 
     def untracked(self) -> Mend | None:
-        given, is_lower_case = self.plugin.get("tracking_column"), not self.plugin.is_off("lowercase_column_names")
-        name = str(given or "")
-        has_capitals = is_lower_case and name != name.lower()
+        name = str(self.plugin.get("tracking_column") or "")
+        has_capitals = self.poller.lowers_names and name != name.lower()
         if name and not has_capitals and "." not in name and (self.fields is None or name in self.fields):
             return None
         bare = name.rpartition(".")[2].lower()
         spelled = bare if self.fields is None else next((field for field in self.fields if field.lower() == bare), None)
-        mend = self._set("tracking_column", spelled) if spelled else self.tracking()
-        # Once the watermark moves, it must move in order.
-        return (
-            mend if self.polling.is_ordered or mend.question or not spelled else mend + self.order(self.polling.tracked)
-        )
+        if not spelled:
+            return self.tracking()
+        mend = self._set("tracking_column", spelled)
+        if self.polling.is_ordered or mend.question:
+            return mend
+        return mend + self.order(self.polling.tracked)  # once the watermark moves, it must move in order
 
     def type_mend(self) -> Mend:
         """A name alone does not tell a date from a count of seconds, which works as it is."""
@@ -158,12 +157,10 @@ class _Watermark:
     def notes(self) -> Iterator[Note]:
         polling, plugin = self.polling, self.plugin
         if self.holds != "counter" and not (polling.margin_seconds or polling.look_back_seconds):
-            yield Fault(
-                "no_margin",
-                plugin,
-                "statement",
-                self.margin() + (Mend() if polling.tracks_column else self.by_column()),
-            )
+            mend = self.margin()
+            if not polling.tracks_column:
+                mend += self.by_column()
+            yield Fault("no_margin", plugin, "statement", mend)
         if not polling.tracks_column:
             if polling.margin_seconds > polling.look_back_seconds:
                 yield Fault("margin_in_clock_mode", plugin, "statement", self.by_column())
@@ -172,16 +169,12 @@ class _Watermark:
             return
         if self._tracks_another_column():
             yield Fault("mismatched_watermark", plugin, "tracking_column", asks("which_column"))
-        if (mend := self.untracked()) is not None:
-            yield Fault("untracked_column", plugin, "tracking_column", mend, str(plugin.get("tracking_column", "")))
+        if (renaming := self.untracked()) is not None:
+            yield Fault("untracked_column", plugin, "tracking_column", renaming, str(plugin.get("tracking_column", "")))
         if not polling.is_ordered:
             is_known = self.fields is None or polling.column in self.fields or polling.tracked.parent is not None
-            yield Fault(
-                "unordered_watermark",
-                plugin,
-                "statement",
-                self.order(polling.tracked) if is_known else asks("which_column"),
-            )
+            mend = self.order(polling.tracked) if is_known else asks("which_column")
+            yield Fault("unordered_watermark", plugin, "statement", mend)
         if self.holds in ("date", "time") and plugin.get("tracking_column_type") != "timestamp":
             yield Fault("wrong_tracking_type", plugin, "tracking_column", self.type_mend())
         if is_id_only(self.poller) and self.holds == "counter":

@@ -28,8 +28,8 @@ def _fields_that_drop(steps: Steps) -> Iterator[str]:
 
 def leaves_out_only_the_inactive(poller: Poller) -> bool:
     where = poller.query.args.get("where") if poller.query else None
-    watched = {column.lower() for _, column in poller.polling.watched} if poller.polling else set()
-    names = {column.name.lower() for column in where.find_all(exp.Column)} - watched if where else set()
+    names = {column.name.lower() for column in where.find_all(exp.Column)} if where else set()
+    names -= poller.watched_columns
     names |= set(_fields_that_drop(poller.pipeline.filters)) - {"tags"}
     return bool(names) and all(map(_STATUS.search, names))
 

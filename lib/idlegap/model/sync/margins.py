@@ -20,8 +20,8 @@ _UNITS = {
     **dict.fromkeys(("hour", "hh", "h"), HOUR),
     **dict.fromkeys(("day", "dd", "d"), DAY),
     **dict.fromkeys(("week", "wk"), WEEK),
-    **dict.fromkeys(("month",), 28 * DAY),
-    **dict.fromkeys(("year",), 365 * DAY),
+    "month": 28 * DAY,
+    "year": 365 * DAY,
 }
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 _MOVES = (exp.DateAdd, exp.DateSub, exp.TimestampAdd, exp.TimestampSub, exp.DatetimeAdd, exp.DatetimeSub)
@@ -158,7 +158,7 @@ def _margin(bound: Bound, columns: frozenset[str], dialect: str) -> float:
 
 def margins(query: exp.Expr, dialect: str) -> tuple[float, float]:
     """Seconds kept from the present, and seconds read again, for the part of the statement that does least."""
-    kept, again = [], []
+    margin_seconds, look_back_seconds = [], []
     for test, (low, high) in watermark_tests(query, dialect):
         tracked = moment_of(high, dialect)
         aliases = [
@@ -167,6 +167,6 @@ def margins(query: exp.Expr, dialect: str) -> tuple[float, float]:
             if alias.alias.lower() in tracked.bases
         ]
         columns = tracked.bases.union(*aliases)
-        kept.append(max(0, *(_margin(bound, columns, dialect) for bound in required_with(test))))
-        again.append(max(0, tracked.seconds - moment_of(low, dialect).seconds))
-    return min(kept, default=0), min(again, default=0)
+        margin_seconds.append(max(0, *(_margin(bound, columns, dialect) for bound in required_with(test))))
+        look_back_seconds.append(max(0, tracked.seconds - moment_of(low, dialect).seconds))
+    return min(margin_seconds, default=0), min(look_back_seconds, default=0)

@@ -21,9 +21,9 @@ from idlegap.model.sync.schedule import period_seconds
 from idlegap.model.table import NUMBER
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it would print the SQL that it cannot parse
-SHORTEST_LAG_SECONDS = 300
+SHORTEST_LAG_SECONDS = 300  # so that an edit on its way is not called stale
 TIME_TO_COPY_SECONDS = 180  # from a poll to the documents that a search can see
-DEFAULT_CACHE_SECONDS = 5
+DEFAULT_CACHE_SECONDS = 5  # Logstash's own
 _WATERMARK_SETTINGS = ("use_column_value", "tracking_column", "tracking_column_type")
 
 
@@ -114,6 +114,16 @@ class Poller(Reader):
     @property
     def period_seconds(self) -> float | None:
         return period_seconds(self.plugin)
+
+    @property
+    def lowers_names(self) -> bool:
+        """Whether Logstash puts its columns' names into lower case."""
+        return not self.plugin.is_off("lowercase_column_names")
+
+    @property
+    def watched_columns(self) -> set[str]:
+        """Those that it holds against the watermark, in lower case."""
+        return {column.lower() for _, column in self.polling.watched} if self.polling else set()
 
     @property
     def watched_tables(self) -> set[str]:

@@ -7,7 +7,7 @@ from idlegap.model.edit_times import EditColumn
 from idlegap.model.errors import IdlegapError
 from idlegap.model.sync.drivers import database_of
 from idlegap.model.sync.facts import Facts
-from idlegap.model.sync.lineage import plain_source, selected_as
+from idlegap.model.sync.lineage import UNKNOWN_TABLE, plain_source, selected_as
 from idlegap.model.sync.sync import Lookup, Poller, Reader
 from idlegap.model.sync.whole import without_batches
 from idlegap.sources.database.lookups import statement_of
@@ -43,10 +43,12 @@ def _key(poller: Poller, facts: Facts, sql: str, queries: Queries) -> str | None
     if not (poller.query and poller.tables and facts.columns):
         return None
     table, session = poller.tables[0], queries.session
-    wanted = [name.lower() for name in session.primary_key(table)]
-    for name in facts.columns if len(wanted) == 1 else ():
+    primary_key = session.primary_key(table)
+    if len(primary_key) != 1:
+        return None
+    for name in facts.columns:
         owner, column = plain_source(selected_as(poller.query, name)) or (None, "")
-        if owner in (table, "") and column.lower() == wanted[0]:
+        if owner in (table, UNKNOWN_TABLE) and column.lower() == primary_key[0].lower():
             counts = (
                 f"SELECT COUNT(*) = COUNT(DISTINCT {session.quoted(facts.columns[name].spelled)}) FROM ({sql}\n) AS q"
             )

@@ -35,12 +35,16 @@ def statement_of(lookup: Lookup, dialect: str) -> Statement:
 
 def _link_of(query: exp.Expr | None) -> tuple[exp.Column, str] | None:
     """The column that the only parameter must equal, if that alone decides which rows a product gets."""
-    slots = list(query.find_all(exp.Placeholder)) if isinstance(query, exp.Select) else []
-    over_several = query.find_all(*_OVER_SEVERAL_ROWS) if query else ()
-    if not query or len(slots) != 1 or any(node.sql() != f"LIMIT {ALL_ROWS}" for node in over_several):
+    if not isinstance(query, exp.Select):
         return None
-    test, where = slots[0].parent, query.args.get("where")
-    required = (where.this.flatten() if isinstance(where.this, exp.And) else [where.this]) if where else []
+    slots, where = list(query.find_all(exp.Placeholder)), query.args.get("where")
+    if len(slots) != 1 or not where:
+        return None
+    # The LIMIT that `keeping_order` adds leaves no row out.
+    if any(node.sql() != f"LIMIT {ALL_ROWS}" for node in query.find_all(*_OVER_SEVERAL_ROWS)):
+        return None
+    test = slots[0].parent
+    required = where.this.flatten() if isinstance(where.this, exp.And) else [where.this]
     if not isinstance(test, exp.EQ) or not any(condition is test for condition in required):
         return None
     column = test.left if test.right is slots[0] else test.right
@@ -73,8 +77,9 @@ class _AllRows:
             link.declared in ("TEXT", "UUID", "") and link.type == "text" and all(key.isascii() for key in self.rows)
         )
         self.spellings: dict[str, set[str]] = defaultdict(set)
-        for key in self.rows if self.is_plain_text else ():
-            self.spellings[_folded(key)].add(key)
+        if self.is_plain_text:
+            for key in self.rows:
+                self.spellings[_folded(key)].add(key)
 
     def of(self, value: Any) -> list[Row] | None:
         """None where only the database can say what this value equals, by its collation or its casts."""
@@ -92,8 +97,11 @@ class LookupRows:
         self.statement = statement_of(lookup, queries.session.dialect)
         self.typing = Typing(lookup.plugin, queries.case.database_zone)
         link = _link_of(self.statement.tree()) if products >= FEWEST_FOR_BULK else None
-        for_all = link and _for_all(self.statement, *link, queries.session.clock)
-        self.everything = _AllRows(queries, for_all, self.statement.name, self.typing) if for_all else None
+        self.everything: _AllRows | None = None
+        if link:
+            column, parameter = link
+            sql = _for_all(self.statement, column, parameter, queries.session.clock)
+            self.everything = _AllRows(queries, sql, self.statement.name, self.typing)
         self.columns: dict[str, Column] = self.everything.columns if self.everything else {}  # as far as they were seen
 
     def _literal(self, value: Any) -> str:

@@ -16,6 +16,7 @@ from idlegap.sources.database.queries import Queries
 from idlegap.sources.database.statement import literal
 
 NEWEST_ROWS = 500  # enough to hold edits that were copied on several occasions
+KEYS_PER_STATEMENT = 500  # keeps each statement far below a server's limit on its length
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,23 @@ def _source_of(poller: Poller, name: str) -> Source | None:
 
 def _named(poller: Poller, key_column: str, catalog: Catalog) -> Origin | None:
     table = catalog.table if len(catalog.products) <= 1 else None
-    key = (table, key_column) if table else _source_of(poller, key_column)
-    if not key:
+    key_source = (table, key_column) if table else _source_of(poller, key_column)
+    if not key_source:
         return None
+    key_table, key = key_source
     # Only the column that is held against the watermark makes the poller read a row again.
     if poller.polling:
-        # In a join, a bare name is unambiguous, so it is this table's if this table has it.
-        own = (column for owner, column in poller.polling.watched if owner in (UNKNOWN_TABLE, key[0]))
-        return Origin(*key, next((column for column in own if column.lower() != key[1].lower()), None))
-    edited = (table, catalog.updated_at) if table else _source_of(poller, catalog.updated_at)
-    return Origin(*key, edited[1] if edited and edited[0] == key[0] and not poller.obstacle else None)
+        for owner, column in poller.polling.watched:
+            # In a join, a bare name is unambiguous, so it is this table's if this table has it.
+            if owner in (UNKNOWN_TABLE, key_table) and column.lower() != key.lower():
+                return Origin(key_table, key, column)
+        return Origin(key_table, key, None)
+    time_source = (table, catalog.updated_at) if table else _source_of(poller, catalog.updated_at)
+    if time_source and not poller.obstacle:
+        time_table, updated_at = time_source
+        if time_table == key_table:
+            return Origin(key_table, key, updated_at)
+    return Origin(key_table, key, None)
 
 
 def still_in_table(queries: Queries, origin: Origin, keys: Sequence[str]) -> dict[str, str | None]:
@@ -85,10 +93,10 @@ def still_in_table(queries: Queries, origin: Origin, keys: Sequence[str]) -> dic
     key, table = session.quoted(origin.key), session.quoted_table(origin.table)
     edited = session.quoted(origin.updated_at) if origin.updated_at else "NULL"
     found: dict[str, str | None] = {}
-    while some := list(islice(unread, 500)):
+    while batch := list(islice(unread, KEYS_PER_STATEMENT)):
         # Compared as text, since a key such as "old-7" held against a number is misread.
-        listed = ", ".join(literal(text, False, session.dialect) for text in some)
-        compared = key if all(text.isdecimal() for text in some) else session.as_text(key)
+        listed = ", ".join(literal(text, False, session.dialect) for text in batch)
+        compared = key if all(text.isdecimal() for text in batch) else session.as_text(key)
         sql = f"SELECT {key}, {edited} FROM {table} WHERE {compared} IN ({listed})"
         found |= {str(row[0]): row[1] for row in session.as_written(sql, origin.table)[1]}
     return found

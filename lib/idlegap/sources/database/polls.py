@@ -64,9 +64,9 @@ def start_of(poller: Poller) -> str:
     is_a_number = plugin.is_on("use_column_value") and plugin.get("tracking_column_type", "numeric") == "numeric"
     compared = poller.polling.compared if poller.polling else ()
     # Held against a count of seconds, 1970 is read as a small number, with a warning.
-    return (
-        "0" if is_a_number or any("UNIX_TIMESTAMP" in value.sql("mysql").upper() for value in compared) else BEGINNING
-    )
+    if is_a_number or any("UNIX_TIMESTAMP" in value.sql("mysql").upper() for value in compared):
+        return "0"
+    return BEGINNING
 
 
 def _edit_column(poller: Poller) -> str | None:
@@ -74,10 +74,10 @@ def _edit_column(poller: Poller) -> str | None:
     polling, query = poller.polling, poller.query
     if not (polling and polling.is_time and query):
         return None
-    selected = (column for column in query.selects if is_same_value(column.unalias(), polling.tracked))
-    return next(
-        (column.alias_or_name.lower() for column in selected), polling.column.lower() if query.is_star else None
-    )
+    for column in query.selects:
+        if is_same_value(column.unalias(), polling.tracked):
+            return column.alias_or_name.lower()
+    return polling.column.lower() if query.is_star else None
 
 
 def _with_edit_time(text: str, poller: Poller, dialect: str) -> str:

@@ -25,6 +25,7 @@ from idlegap.sources.tables.reader import read_table
 
 BEGINNING = "1970-01-01 00:00:00"
 PARENT = "idlegap parent"  # the column that ties the rows of a per-product lookup to their product
+_WATERMARK_SHARES = (0.5, 0.9, 1)  # the middle of the rows, near their end, and their end
 
 
 def is_statement(source: str) -> bool:
@@ -134,12 +135,15 @@ class Queries(ExitStack):
 
     def _values_of(self, sql: str, column: str, name: str) -> list[str]:
         session, rows = self.session, f"FROM ({sql}\n) AS q"
-        last = max(int(session.rows(f"SELECT COUNT({session.quoted(column)}) {rows}", name)[0][0]) - 1, 0)
-        ordered = (
-            f"SELECT {session.quoted(column)} {rows} WHERE {session.quoted(column)} IS NOT NULL ORDER BY 1 LIMIT 1"
-        )
-        found = [session.as_written(f"{ordered} OFFSET {int(last * share)}", name)[1] for share in (0.5, 0.9, 1)]
-        return list(dict.fromkeys(value for texts in found for (value,) in texts if value))
+        quoted = session.quoted(column)
+        count = int(session.rows(f"SELECT COUNT({quoted}) {rows}", name)[0][0])
+        last_offset = max(count - 1, 0)
+        ordered = f"SELECT {quoted} {rows} WHERE {quoted} IS NOT NULL ORDER BY 1 LIMIT 1"
+        values: list[str] = []
+        for share in _WATERMARK_SHARES:
+            _, found = session.as_written(f"{ordered} OFFSET {int(last_offset * share)}", name)
+            values += [value for (value,) in found if value]
+        return list(dict.fromkeys(values))
 
     def rows(self, source: str, last_value: str | None = None, manner: Manner | None = None) -> QueryRows | FileRows:
         path = self.case.path(source)

@@ -15,6 +15,8 @@ from idlegap.model.packing import Column, pack
 from idlegap.sources.database.statement import literal
 from idlegap.sources.tables.reader import from_values, unique_names
 
+STEPS_BETWEEN_CHECKS = 100_000  # of SQLite's machine: a few milliseconds, so the timeout costs next to nothing
+
 
 class SqliteSession:
     dialect, moves_its_clock = "sqlite", False
@@ -47,7 +49,7 @@ class SqliteSession:
 
     def _run(self, sql: str, name: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         deadline = time.monotonic() + self.timeout_seconds
-        self.connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
+        self.connection.set_progress_handler(lambda: time.monotonic() > deadline, STEPS_BETWEEN_CHECKS)
         try:
             cursor = self.connection.execute(sql)
             return [column[0] for column in cursor.description or ()], cursor.fetchall()

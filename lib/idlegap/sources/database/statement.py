@@ -83,10 +83,12 @@ def _parameter_slots(tokens: list[Token], words: list[str]) -> Iterator[Slot]:
 
 def _clock_slots(tokens: list[Token], words: list[str], dialect: str) -> Iterator[Slot]:
     """Where a database has no clock for the session, the statement's words for the present are replaced."""
+    if dialect not in ("sqlite", "postgres"):
+        return
     for position, (token, word) in enumerate(zip(tokens, words, strict=True)):
-        following, is_qualified = words[position + 1 : position + 3], words[position - 1] in (".", "AS")
-        if dialect not in ("sqlite", "postgres") or is_qualified:
+        if words[position - 1] in (".", "AS"):  # a column's name, or an alias
             continue
+        following = words[position + 1 : position + 3]
         if dialect == "sqlite" and (token.token_type, token.text.upper()) == (TokenType.STRING, "NOW"):
             yield token.start, token.end + 1, "now"
         elif word in ("CURRENT_TIMESTAMP", "LOCALTIMESTAMP") and following[:1] != ["("]:
@@ -135,11 +137,11 @@ class Statement:
     def tracked(self, is_number: bool) -> "Statement | None":
         """A statement for just the values that the watermark is held against."""
         query = self.tree()
-        slot = (
-            next((slot for slot in query.find_all(exp.Placeholder) if slot.name == WATERMARK), None) if query else None
-        )
-        test = slot and slot.find_ancestor(exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
-        select = test and test.find_ancestor(exp.Select)
+        if query is None:
+            return None
+        slot = next((slot for slot in query.find_all(exp.Placeholder) if slot.name == WATERMARK), None)
+        test = slot.find_ancestor(exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between) if slot else None
+        select = test.find_ancestor(exp.Select) if test else None
         if not (test and select):
             return None
         value = (test.expression if isinstance(test, exp.LT | exp.LTE) else test.this).copy()

@@ -46,4 +46,6 @@ def url_parts(url: str, scheme: str) -> UrlParts:
 
 def password_of(in_url: str, variables: tuple[str, ...]) -> str:
     secrets.remember(in_url)
-    return in_url or next(filter(None, map(os.environ.get, variables)), "")
+    if in_url:
+        return in_url
+    return next((os.environ[name] for name in variables if os.environ.get(name)), "")

@@ -21,7 +21,9 @@ from idlegap.model.errors import IdlegapError
 from idlegap.model.progress import progress
 from idlegap.sources.json_text import parse_json
 
-PAGE_SIZE, SLICES, KEEP_SCROLL = 5000, 2, "2m"
+PAGE_SIZE = 5000  # half of what an index allows by default
+SLICES = 2  # one page is converted while another is fetched
+KEEP_SCROLL = "2m"  # between two pages
 _URL = r"(?P<scheme>https?)://(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?P<host>[^/@]+)(?P<prefix>/[^?]*)?/(?P<index>[^/?]+)/?"
 BUSY = (429, 502, 503, 504)
 PAUSES_SECONDS = (0.5, 2, 8)  # a full queue or a restarting proxy clears in seconds; a longer wait hides an outage
@@ -80,8 +82,9 @@ def _patiently(attempt: Callable[[], Batch], stop: Event) -> Batch:
 def _cloud_address(cloud_id: str) -> str:
     """After its label, a Cloud ID has DOMAIN[:PORT]$SEARCH[:PORT]$KIBANA in base64."""
     domain, search, *_ = base64.b64decode(cloud_id.rpartition(":")[2] + "==").decode().split("$")
-    (domain, _, port), (search, _, own_port) = domain.partition(":"), search.partition(":")
-    return f"https://{search}.{domain}:{own_port or port or 443}"
+    domain, _, domain_port = domain.partition(":")
+    search, _, search_port = search.partition(":")
+    return f"https://{search}.{domain}:{search_port or domain_port or 443}"
 
 
 class SearchIndex:
@@ -180,7 +183,8 @@ class SearchIndex:
                 for hits, total in pages:
                     if stop.is_set():
                         raise IdlegapError(f"{self.name}: the read was stopped.")
-                    bar.total = (bar.total or 0) + (0 if batches else total)
+                    if not batches:  # each page repeats the slice's total
+                        bar.total = (bar.total or 0) + total
                     batches.append(convert(hits))
                     bar.update(len(hits))
             return batches
@@ -197,7 +201,8 @@ def _authorization(user: str | None, password: str) -> dict[str, str]:
     key = os.environ.get("IDLEGAP_INDEX_API_KEY", "").strip()
     secrets.remember(password)
     if key and not password:
-        scheme, token = "ApiKey", base64.b64encode(key.encode()).decode() if ":" in key else key
+        scheme = "ApiKey"
+        token = base64.b64encode(key.encode()).decode() if ":" in key else key  # ID:KEY, or encoded already
     elif user:
         login = f"{user}:{password or os.environ.get('IDLEGAP_INDEX_PASSWORD', '')}"
         scheme, token = "Basic", base64.b64encode(login.encode()).decode()

@@ -1,5 +1,6 @@
 """The documents of a live index, an elasticdump file or a snapshot."""
 
+import codecs
 import gzip
 from collections.abc import Iterable, Iterator
 from contextlib import closing, nullcontext
@@ -70,7 +71,7 @@ def _lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_DOCUMENT_BYTES + 1), b""), 1):
         if len(line) > MAX_DOCUMENT_BYTES:
             raise IdlegapError(f"{path}, line {number}: it is longer than the limit of {MAX_DOCUMENT_BYTES >> 20} MB.")
-        if line := line.removeprefix(b"\xef\xbb\xbf").strip():
+        if line := line.removeprefix(codecs.BOM_UTF8).strip():
             yield number, line
 
 

@@ -28,9 +28,11 @@ def _located(pattern: str, beside: Path) -> list[Path]:
     """What a path in a config stands for. A container's path is looked for by its ending, beside the config."""
     parts = PurePosixPath(pattern.replace("\\", "/")).parts
     # A wildcard by itself would match the files of any pipeline.
-    for start in range(len(parts) - (len(parts) > 1 and parts[-1].startswith("*"))):
+    ends_in_a_wildcard = len(parts) > 1 and parts[-1].startswith("*")
+    endings = len(parts) - 1 if ends_in_a_wildcard else len(parts)
+    for start in range(endings):
+        ending = str(PurePosixPath(*parts[start:]))
         for root in (beside.parent, beside.absolute().parent.parent):
-            ending = str(PurePosixPath(*parts[start:]))
             if found := sorted(glob.glob(ending, root_dir=root, flags=glob.BRACE | glob.GLOBSTAR)):
                 return [root / name for name in found]
     return []
@@ -82,8 +84,8 @@ class _Assembly:
 
     def _with_its_file(self, plugin: Plugin, path: Path, embedded: Mapping[str, Embedded]) -> None:
         """A statement or a script that is kept in a file becomes a setting."""
-        naming, held = _IN_A_FILE[plugin.name]
-        if not (named := plugin.settings.get(naming)):
+        path_setting, text_setting = _IN_A_FILE[plugin.name]
+        if not (named := plugin.settings.get(path_setting)):
             return
         found = _located(str(named.value), path) if named.is_known else []
         text, span = None, None
@@ -94,7 +96,7 @@ class _Assembly:
         elif found and found[0].is_file():
             text = self.text(found[0])
             span = Span(self.label(found[0]), 0, len(text))
-        plugin.settings[held] = Setting(text, named.file, named.line, text, span)
+        plugin.settings[text_setting] = Setting(text, named.file, named.line, text, span)
 
     def sections(self, path: Path, part: Embedded | None = None, beside: Sequence[Embedded] = ()) -> Sections:
         part = part or Embedded(path.name, self.text(path), is_verbatim=True)
@@ -148,7 +150,8 @@ class _Assembly:
         self.pools += [pool for pool in found if isinstance(pool, Pool)]
         stations = (station for station in found if isinstance(station, Station))
         self.stations += [replace(station, unknown=(*station.unknown, *files.missing)) for station in stations]
-        self.passed_over += [] if found or path.suffix == ".py" else [self.label(path)]
+        if not found and path.suffix != ".py":
+            self.passed_over.append(self.label(path))
         return True
 
     def _pipeline_files_in(self, folder: Path) -> list[Path]:
@@ -185,10 +188,11 @@ class _Assembly:
                 elif looks_like_logstash(text := read_text(file)) and file.suffix != ".py":
                     self.passed_over.append(self.label(file))
                 elif may_set_a_timer(file, text):
-                    known = len(self.stations)
+                    earlier = len(self.stations)
                     self.add_timers(file)
                     # A server's main file has named those of its files that are in force.
-                    self.stations[known:] = [own for own in self.stations[known:] if own.who not in read_above]
+                    added = self.stations[earlier:]
+                    self.stations[earlier:] = [station for station in added if station.who not in read_above]
 
     def add(self, path: Path) -> Sections:
         """Takes in a folder or a file. The sections of a loose pipeline file are returned instead."""

@@ -16,6 +16,7 @@ from idlegap.sources.pipelines.assembly import read_settings
 
 _READABLE_URL = re.compile(r"jdbc:(mysql|mariadb|postgresql)(?::\w+)?://")
 _SCHEMES = {"sqlite": "jdbc:sqlite:", "postgres": "jdbc:postgresql:"}
+DEFAULT_INDEX_PORT = 9200
 _SESSION_VARIABLES = re.compile(r"(?i)(?:sessionVariables|currentSchema)=[^&]*")
 
 
@@ -47,7 +48,11 @@ def _known(plugin: Plugin, *names: str) -> str:
 
 
 def _login(user: str, password: str) -> str:
-    return f"{quote(user, safe='')}{':' * bool(password)}{quote(password, safe='')}@" if user else ""
+    if not user:
+        return ""
+    if not password:
+        return f"{quote(user, safe='')}@"
+    return f"{quote(user, safe='')}:{quote(password, safe='')}@"
 
 
 def database_url(poller: Plugin) -> str | None:
@@ -63,7 +68,9 @@ def database_url(poller: Plugin) -> str | None:
     hosts, _, name = place.partition("/")
     login = _login(_known(poller, "jdbc_user"), _known(poller, "jdbc_password"))
     protocol = "postgresql" if scheme[1] == "postgresql" else "mysql"
-    return f"{protocol}://{login}{hosts.split(',')[0].rpartition('@')[2]}/{name}{'?' * bool(options)}{options}"
+    first_host = hosts.split(",")[0].rpartition("@")[2]
+    query = f"?{options}" if options else ""
+    return f"{protocol}://{login}{first_host}/{name}{query}"
 
 
 def index_settings(output: Plugin, names: Sequence[str]) -> dict[str, str]:
@@ -81,7 +88,9 @@ def index_settings(output: Plugin, names: Sequence[str]) -> dict[str, str]:
     scheme = scheme or ("https" if output.is_on("ssl") or output.is_on("ssl_enabled") else "http")
     login = f"{own_login}@" if own_login else _login(user, password)
     steps = [step for step in (path or _known(output, "path")).split("/") if step]
-    address = "/".join([host if re.search(r":\d+$", host) else f"{host}:9200", *steps, index])
+    if not re.search(r":\d+$", host):
+        host = f"{host}:{DEFAULT_INDEX_PORT}"
+    address = "/".join([host, *steps, index])
     return {"source": f"{scheme}://{login}{address}"}
 
 

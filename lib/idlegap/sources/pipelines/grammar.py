@@ -15,7 +15,8 @@ from idlegap.model.errors import IdlegapError, suggest
 from idlegap.model.pipeline import Branch, Condition, Numeral, Plugin, Setting, Span, Steps
 from idlegap.model.table import steps_of
 
-MAX_BYTES, MAX_DEPTH = 4 << 20, 100
+MAX_BYTES = 4 << 20  # far above any real pipeline, and still quick to parse
+MAX_DEPTH = 100  # branches are walked by recursion
 _SECTIONS = ("input", "filter", "output")
 _GRAMMAR = r"""
 start: section*
@@ -185,7 +186,7 @@ def parse(text: str, file: str, is_verbatim: bool = True) -> list[tuple[str, Ste
         if isinstance(name, Token) and name not in _SECTIONS:
             raise IdlegapError(f"{file}, line {name.line}: '{name}' is no section. {suggest(name, _SECTIONS)}")
     level = [tree]
-    for _ in range(2 * MAX_DEPTH):
+    for _ in range(2 * MAX_DEPTH):  # each level of nesting is two nodes: a branch and its block
         level = [child for node in level for child in node.children if not isinstance(child, Token)]
     if level:
         raise IdlegapError(f"{file}: it is nested deeper than the limit of {MAX_DEPTH} levels.")

@@ -36,19 +36,20 @@ def flattened(node: yaml.Node, prefix: str = "") -> Iterator[Entry]:
 
 def _properties(text: str) -> list[list[Entry]]:
     documents: list[list[Entry]] = [[]]
-    held, start = "", 0
+    joined, first_line = "", 0  # a backslash at its end joins a line to the next
     for number, line in enumerate(text.splitlines(), 1):
-        held += line.strip()
-        if not start:
-            start = number
-        if held.endswith("\\") and not held.startswith(("#", "!")):
-            held = held[:-1]
+        joined += line.strip()
+        if not first_line:
+            first_line = number
+        if joined.endswith("\\") and not joined.startswith(("#", "!")):
+            joined = joined[:-1]
             continue
-        if held in ("#---", "!---"):
+        if joined in ("#---", "!---"):
             documents.append([])
-        elif found := re.match(r"([^#!\s=:][^\s=:]*+)\s*+[=:]?\s*+(.*)", held):
-            documents[-1].append((found[1], found[2].replace("\\:", ":").replace("\\=", "="), start))
-        held, start = "", 0
+        elif found := re.match(r"([^#!\s=:][^\s=:]*+)\s*+[=:]?\s*+(.*)", joined):
+            name, value = found.groups()
+            documents[-1].append((name, value.replace("\\:", ":").replace("\\=", "="), first_line))
+        joined, first_line = "", 0
     return documents
 
 

@@ -24,34 +24,50 @@ class _Section:
     settings: dict[str, Setting] = field(default_factory=dict)
     lines: list[list[str]] = field(default_factory=list)
 
+    @property
+    def is_http(self) -> bool:
+        return "mode" in self.settings and self.settings["mode"].value == "http"
+
     def ports(self, keyword: str) -> tuple[int, ...]:
         addresses = (word for words in self.lines if words[0] == keyword for word in words[1:3])
         return tuple(int(port) for address in addresses for port in re.findall(r":(\d+)(?:,|$)", address))
 
 
+def _inherited(heading: list[str], earlier: list[_Section]) -> dict[str, Setting]:
+    """A section starts from the defaults that it names, or else from the last ones. New defaults start empty."""
+    defaults = [section for section in earlier if section.kind == "defaults"]
+    named = [section for section in defaults if heading[-2:] == ["from", section.name]]
+    if named:
+        return dict(named[-1].settings)
+    if heading[0] == "defaults":
+        return {}
+    return dict(defaults[-1].settings)
+
+
 def _sections(files: Files, path: Path) -> list[_Section]:
-    """Each starts from the defaults that it names, or else from the last ones."""
     sections = [_Section("defaults", "")]
-    conditions = 0
+    open_conditions = 0
     for number, line in enumerate(files.text(path).splitlines(), 1):
         if not (words := line.partition("#")[0].split()):
             continue
-        conditions += {".if": 1, ".endif": -1}.get(words[0], 0)
-        if words[0] in (*_PROXIES, *_OTHER_SECTIONS):
-            defaults = [section for section in sections if section.kind == "defaults"]
-            named = [section for section in defaults if words[-2:] == ["from", section.name]]
-            inherited = (named or ([] if words[0] == "defaults" else defaults))[-1:]
-            settings = dict(inherited[0].settings) if inherited else {}
-            sections.append(_Section(words[0], "".join(words[1:2]), settings))
+        keyword = words[0]
+        if keyword == ".if":
+            open_conditions += 1
+        elif keyword == ".endif":
+            open_conditions -= 1
+        if keyword in (*_PROXIES, *_OTHER_SECTIONS):
+            name = words[1] if len(words) > 1 else ""
+            sections.append(_Section(keyword, name, _inherited(words, sections)))
             continue
         sections[-1].lines.append(words)
-        name = " ".join(words[:2]) if words[0] == "timeout" else _OLD_NAMES.get(words[0], words[0])
-        sections[-1].settings[name] = files.setting(None if conditions else words[-1].strip("\"'"), path, number)
+        name = " ".join(words[:2]) if keyword == "timeout" else _OLD_NAMES.get(keyword, keyword)
+        value = None if open_conditions else words[-1].strip("\"'")
+        sections[-1].settings[name] = files.setting(value, path, number)
     return sections
 
 
 def _protocol(front: _Section, back: _Section) -> str:
-    if any(section.settings.get("mode", Setting("tcp", "", 0)).value == "http" for section in (front, back)):
+    if front.is_http or back.is_http:
         return "http"
     checks = (_CHECKS[word] for words in back.lines for word in words if word in _CHECKS)
     by_port = (USUAL_PORTS[port] for port in (*back.ports("server"), *front.ports("bind")) if port in USUAL_PORTS)
@@ -68,12 +84,13 @@ def _in_force(given: dict[str, Setting], is_http: bool) -> tuple[str, ...]:
 
 def _stations(front: _Section, backends: dict[str, _Section], file: str) -> Iterator[Station]:
     named = [words[1] for words in front.lines if words[0] == "use_backend" and len(words) > 1]
-    named += [str(front.settings["default_backend"].value)] if "default_backend" in front.settings else []
+    if "default_backend" in front.settings:
+        named.append(str(front.settings["default_backend"].value))
     behind = [backends[name] for name in dict.fromkeys(named) if name in backends]
     for back in behind or [front]:
         given = {name: setting for name, setting in front.settings.items() if name not in _OF_THE_BACKEND}
         given |= {name: back.settings[name] for name in _OF_THE_BACKEND if name in back.settings}
-        is_http = any(getattr(section.settings.get("mode"), "value", "") == "http" for section in (front, back))
+        is_http = front.is_http or back.is_http
         timers = timers_in("HAProxy", given, only=_in_force(given, is_http))
         running = tuple(replace(timer, setting=f"{timer.setting} ({front.name})") for timer in timers.running)
         yield Station("HAProxy", file, _protocol(front, back), front.ports("bind"), running, timers.unknown, is_http)

@@ -24,8 +24,13 @@ class Files:
         named = PurePosixPath(pattern)
         parts = named.parts[1:] if named.is_absolute() else named.parts
         has_wildcard = "*" in named.name
-        starts = range(len(parts) - has_wildcard) if named.is_absolute() else [0]
-        for ending in (Path(*parts[start:]) for start in starts):
+        if not named.is_absolute():
+            endings = [Path(*parts)]
+        else:
+            endings = [Path(*parts[start:]) for start in range(len(parts))]
+            if has_wildcard:
+                endings.pop()  # by itself, it would match the files of any program
+        for ending in endings:
             folder = path.parent / ending.parent
             found = sorted(file for file in folder.glob(ending.name) if file.is_file() and file != path)
             if found or (has_wildcard and folder.is_dir()):

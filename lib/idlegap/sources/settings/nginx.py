@@ -13,7 +13,7 @@ from idlegap.sources.settings.includes import Files
 
 _WORD = re.compile(r"""#[^\n]*|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[{};]|(?:\$\{\w+\}|\\.|[^\s{};])+""")
 _HOLD_NO_TIMER = re.compile(r"mime\.types|_params$|fastcgi|modules")
-DEEPEST_BLOCK = 50
+DEEPEST_BLOCK = 50  # real files nest a handful
 
 
 @dataclass
@@ -34,22 +34,25 @@ class _Directive:
 def _read_into(root: _Directive, files: Files, path: Path, main: Path, depth: int) -> None:
     text, open_blocks = files.text(path), [root]
     words: list[str] = []
-    line, counted = 1, 0
+    line, counted_until = 1, 0
     for found in _WORD.finditer(text):
-        line, counted = line + text.count("\n", counted, found.start()), found.start()
-        if found[0] == "}" and len(open_blocks) > 1:
+        token = found[0]
+        line += text.count("\n", counted_until, found.start())
+        counted_until = found.start()
+        if token == "}" and len(open_blocks) > 1:
             open_blocks.pop()
-        elif found[0] in "{;" and words:
-            directive = _Directive(words[0], words[1:], files.setting("".join(words[1:2]), path, line))
+        elif token in ("{", ";") and words:
+            name, *arguments = words
+            directive = _Directive(name, arguments, files.setting(arguments[0] if arguments else "", path, line))
             open_blocks[-1].inner.append(directive)
-            if found[0] == "{":
+            if token == "{":
                 open_blocks.append(directive)
-            elif directive.name == "include" and words[1:] and not _HOLD_NO_TIMER.search(words[1]):
-                for file in files.included(words[1], main, line, depth):
+            elif name == "include" and arguments and not _HOLD_NO_TIMER.search(arguments[0]):
+                for file in files.included(arguments[0], main, line, depth):
                     _read_into(open_blocks[-1], files, file, main, depth + 1)
             words = []
-        elif not found[0].startswith("#"):
-            words.append(found[0].strip("\"'"))
+        elif not token.startswith("#"):
+            words.append(token.strip("\"'"))
         if len(open_blocks) > DEEPEST_BLOCK:
             break
     if len(open_blocks) > 1:
@@ -83,7 +86,9 @@ def _stream_station(block: _Directive, server: _Directive, file: str) -> Station
 
 
 def _upstream_pools(upstream: _Directive) -> Iterator[Pool]:
-    for server in upstream.each("server") if upstream.each("keepalive") else ():
+    if not upstream.each("keepalive"):
+        return
+    for server in upstream.each("server"):
         place = upstream.setting
         settings = upstream.settings | {"url": Setting(f"http://{server.setting.value}", place.file, place.line)}
         yield Pool(Plugin("pool", place.file, place.line, settings), stack="nginx upstream")

@@ -130,10 +130,11 @@ class _Reader:
             for node in ast.walk(self.module.tree)
             if isinstance(node, ast.ImportFrom) and node.names[0].name == "*"
         )
-        for last in list(places)[-1:]:
+        if places:
+            last = list(places)[-1]
             if any(self.file_of[node] == self.file_of[last] and node.lineno > last.lineno for node in imports):
                 yield self.pool("Django", last, Options(may_have_more=True), "")
-        if not places and (later := self._later_changes(None)):  # the rest is in a file that this one imports
+        elif later := self._later_changes(None):  # the rest is in a file that this one imports
             yield self.pool("Django", next(iter(later.values())), Options(later, may_have_more=True), "")
 
 

@@ -21,7 +21,9 @@ def last_name(node: ast.AST) -> str:
     """That of `a`, `b.a` or `b["a"]`."""
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
         return str(node.slice.value)
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    if isinstance(node, ast.Name):
+        return node.id
+    return node.attr if isinstance(node, ast.Attribute) else ""
 
 
 class Module:
@@ -54,11 +56,10 @@ class Module:
         """It and its bases, the nearest first, and whether they are all in this file."""
         known = {node.name: node for node in ast.walk(self.tree) if isinstance(node, ast.ClassDef)}
         classes = [youngest] if youngest else []
-        for own in classes:
-            classes += [
-                known[name] for name in map(last_name, own.bases) if name in known and known[name] not in classes
-            ]
-        return classes, all(last_name(base) in (*known, "object") for own in classes for base in own.bases)
+        for child in classes:  # the list grows as bases are found
+            bases = [known[name] for name in map(last_name, child.bases) if name in known]
+            classes += [base for base in bases if base not in classes]
+        return classes, all(last_name(base) in (*known, "object") for child in classes for base in child.bases)
 
     def is_changed_in_place(self, name: str) -> bool:
         return None in self._values[name]
@@ -111,10 +112,8 @@ class Module:
 
     def url_in(self, node: ast.expr | None) -> str:
         """Its first text that starts as a URL does, be that a default or the head of an f-string."""
-        parts = (
-            (self.resolved(part) for part in ast.walk(self.resolved(node)) if isinstance(part, ast.expr))
-            if node
-            else ()
-        )
+        if node is None:
+            return ""
+        parts = (self.resolved(part) for part in ast.walk(self.resolved(node)) if isinstance(part, ast.expr))
         texts = (str(inner.value) for part in parts for inner in ast.walk(part) if isinstance(inner, ast.Constant))
         return next((text for text in texts if "://" in text), "")

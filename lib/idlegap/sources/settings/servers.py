@@ -11,6 +11,7 @@ from idlegap.sources.settings.includes import Files
 _LINE = re.compile(r"""([\w.-]+)\s*=?\s*(?:'([^']*)'|"([^"]*)"|(.*?))\s*(?:(?:\s|(?<=\d))[#;].*)?""")
 _INCLUDE = re.compile(r"""[!%]?include(dir|_dir|_if_exists)?\s*=?\s*['"]?([^'"#\s]+)""")
 MYSQL_GROUPS = re.compile(r"(?:mysqld|mariadbd?)(?:-[\d.]+)?|server|client-server|galera")
+LINE_CHARACTERS = 1000  # no timer's line is longer, and the search of one would be slow
 Entry = tuple[str, str, Setting]  # its group, its name, and its value
 
 
@@ -23,14 +24,14 @@ def entries(files: Files, path: Path, depth: int = 0, group: str = "") -> Iterat
             is_optional = include[1] == "_if_exists"
             for file in files.included(include[2].rstrip("/") + in_folder, path, number, depth, is_optional):
                 yield from entries(files, file, depth + 1, group)
-        elif found := _LINE.fullmatch(line[:1000]):
+        elif found := _LINE.fullmatch(line[:LINE_CHARACTERS]):
             yield group, found[1].lower(), files.setting(found[2] or found[3] or found[4] or "", path, number)
 
 
 def _station(stack: str, protocol: str, given: dict[str, Setting], file: str, hides: bool = False) -> Station:
     timers = timers_in(stack, given)
-    port = str((given.get("port") or given.get("listen_port") or Setting("", "", 0)).value)
-    ports = (int(port),) if port.isdecimal() else ()
+    port = given.get("port") or given.get("listen_port")
+    ports = (int(port.value),) if port and str(port.value).isdecimal() else ()
     return Station(stack, file, protocol, ports, timers.running, timers.unknown, hides_what_is_behind=hides)
 
 

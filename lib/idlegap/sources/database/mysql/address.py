@@ -15,16 +15,18 @@ from idlegap.sources.database.mysql.tls import tls_context
 from idlegap.sources.database.urls import password_of, url_parts
 from idlegap.sources.sockets import CONNECT_SECONDS, cut_after
 
+DEFAULT_PORT = 3306
+_ACCESS_DENIED, _TLS_FAILED = 1045, 2026
 _HINTS = {
-    1045: f" Set {READER_PASSWORD}, or use {OPTION_FILE}.",
-    2026: f" The URL or {OPTION_FILE} demands TLS, so no login was sent.",
+    _ACCESS_DENIED: f" Set {READER_PASSWORD}, or use {OPTION_FILE}.",
+    _TLS_FAILED: f" The URL or {OPTION_FILE} demands TLS, so no login was sent.",
 }
 _SCHEME = r"(?:jdbc:)?(?:mysql|mariadb)(?:[+:]\w+)?://"
 
 
 def _socket_to(settings: dict[str, Any]) -> socket.socket:
     if not settings["unix_socket"]:
-        place = (settings["host"] or "localhost", settings["port"] or 3306)
+        place = (settings["host"] or "localhost", settings["port"] or DEFAULT_PORT)
         source = (settings["bind_address"], 0) if settings["bind_address"] else None
         line = socket.create_connection(place, settings["connect_timeout"], source)
         line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -60,7 +62,7 @@ class Address:
         )
 
     def __str__(self) -> str:
-        return f"{self.host or 'localhost'}:{self.port or 3306}/{self.database or ''}"
+        return f"{self.host or 'localhost'}:{self.port or DEFAULT_PORT}/{self.database or ''}"
 
     def settings(self, timeout_seconds: float) -> dict[str, Any]:
         """Arguments for `pymysql.connect`. What the URL leaves out comes from the option file."""

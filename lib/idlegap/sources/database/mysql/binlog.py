@@ -26,7 +26,8 @@ _ROWS = (WriteRowsEvent, UpdateRowsEvent, PartialUpdateRowsEvent, DeleteRowsEven
 _TIMESTAMPS = (FIELD_TYPE.TIMESTAMP, 17)  # 17 is the log's TIMESTAMP2; both are kept in UTC
 _COMPRESSED = (40, *range(166, 172))  # MySQL's compressed transaction, and MariaDB's compressed rows
 _ANY_BYTES = "iso-8859-1"  # gives each byte back as it was
-SMALLEST_ZONE_SECONDS = 890
+_FIRST_EVENT_POSITION = 4  # after the four bytes that mark a file as a binary log
+SMALLEST_ZONE_SECONDS = 890  # zones differ by 15 minutes or more; this leaves a little for the clocks
 MILLISECONDS_FROM = 1e11  # as seconds, that is the year 5138
 _WRITES = re.compile(r"(?i)\b(?:INSERT|UPDATE|DELETE|REPLACE|TRUNCATE)\b")
 _DEFINES = re.compile(r"(?i)\b(?:ALTER|CREATE|DROP|RENAME)\b[\w ]*?\bTABLE\b")
@@ -51,6 +52,13 @@ class _Column:
         return content.decode(pymysql.charset.charset_by_name(self.character_set).encoding, "backslashreplace")
 
 
+def _first_value(images: list[list[Any]], place: int | None) -> Any:
+    """A column's value, from the first of a row's images that has one."""
+    if place is None:
+        return None
+    return next((image[place] for image in images if image[place] is not None), None)
+
+
 @dataclass
 class _Reader:
     table: str
@@ -63,7 +71,10 @@ class _Reader:
     unread: int = 0
 
     def commit(self, changes: list[Change], second: float) -> None:
-        self.changes += [(key, at, min(max(at, second), second + 1), is_gone) for key, at, is_gone in changes]
+        for key, edited, is_deleted in changes:
+            # The log gives only the commit's second. An edit time within that second is more exact.
+            committed = min(max(edited, second), second + 1)
+            self.changes.append((key, edited, committed, is_deleted))
         self.uncommitted = []
 
     def statement(self, text: str, second: float) -> None:
@@ -94,20 +105,20 @@ class _Reader:
             logged.unsigned = logged.unsigned or (known.is_unsigned and not self.has_names)
         for logged in event.columns:
             logged.character_set_name = _ANY_BYTES
-        key_place, time_place = (self._place(name, event) for name in (self.key.name, self.case.catalog.updated_at))
+        key_place = self._place(self.key.name, event)
+        time_place = self._place(self.case.catalog.updated_at, event)
         for row in event.rows:
             # With binlog_row_image=MINIMAL, an update has only its key before, and only what changed after.
             images = [list(row[name].values()) for name in ("after_values", "before_values", "values") if name in row]
-            key, edited = (
-                next((image[place] for image in images if place is not None and image[place] is not None), None)
-                for place in (key_place, time_place)
-            )
+            key, edited = _first_value(images, key_place), _first_value(images, time_place)
             if isinstance(event, DeleteRowsEvent):
                 self.uncommitted.append((self.key.text_of(key), float(event.timestamp), True))
-            elif (
-                key is not None and time_place is not None and (at := self._seconds(edited, event.columns[time_place]))
-            ):
-                self.uncommitted.append((self.key.text_of(key), at, False))
+                continue
+            seconds = None
+            if key is not None and time_place is not None:
+                seconds = self._seconds(edited, event.columns[time_place])
+            if seconds:
+                self.uncommitted.append((self.key.text_of(key), seconds, False))
             else:
                 self.unread += 1
 
@@ -150,7 +161,7 @@ def _read(address: Address, first_file: str, reader: _Reader) -> None:
         address.settings(reader.case.database.timeout_seconds) | {"db": address.database},
         server_id=2**31 + secrets.randbelow(2**30),  # a replica with the same id would be disconnected
         log_file=first_file,
-        log_pos=4,
+        log_pos=_FIRST_EVENT_POSITION,
         resume_stream=True,
         only_events=[*_ROWS, XidEvent, QueryEvent, ExecuteLoadQueryEvent, NotImplementedEvent],
         filter_non_implemented_events=False,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import chain, islice
 from typing import Any
@@ -25,13 +25,20 @@ from idlegap.sources.tables.reader import text_of, unique_names
 # Of deprecated syntax, character sets and date forms; of a hint inside our derived table; and of division by zero,
 # which is NULL by the rules.
 _HARMLESS = (1287, 1681, 3719, 3720, 4095, 4096, 3125, 1365)
-_LOST = (0, 2006, 2013, 1053, 1927, 4031)
+_LOST = (0, 2006, 2013, 1053, 1927, 4031)  # closed, gone away, lost, shut down, killed, or idle for too long
 _BLAME: dict[int, Blame] = {
     # Syntax, a column that is unknown or ambiguous, a wrong grouping, an unknown alias or function.
     **dict.fromkeys((1052, 1054, 1055, 1056, 1064, 1066, 1111, 1140, 1222, 1241, 1248, 1582), "statement"),
     1146: "no_such_table",
     1060: "repeated_name",
 }
+
+
+@dataclass(frozen=True)
+class _IndexedColumn:
+    index_name: str
+    name: str
+    is_unique: bool  # the index as a whole
 
 
 class _Stream(SSCursor):
@@ -56,7 +63,8 @@ class MariaSession:
     def begin(self) -> None:
         for name, value in re.findall(r"(\w+)=('[^']*'|[^,;]*)", self.address.options.get("sessionvariables", "")):
             if name.lower() in ("sql_mode", "time_zone", "group_concat_max_len"):  # these change what a query returns
-                self.rows(f"SET SESSION {name} = {literal(value.strip(chr(39)), is_number=True)}", "the URL")
+                unquoted = value.strip("'")
+                self.rows(f"SET SESSION {name} = {literal(unquoted, is_number=True)}", "the URL")
         for step in (
             "SET SESSION sql_select_limit = 18446744073709551615, SESSION net_write_timeout = 600",
             "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
@@ -189,18 +197,26 @@ class MariaSession:
         )
         return any(text_of(row[0]) in ("BASE TABLE", "SYSTEM VERSIONED") for row in self.rows(sql, table))
 
+    def _indexed_columns(self, table: str) -> list[_IndexedColumn]:
+        rows = self.rows(f"SHOW INDEX FROM {self.quoted_table(table)}", table)
+        return [
+            _IndexedColumn(str(text_of(index)), str(text_of(name)), is_unique=non_unique == "0")
+            for _, non_unique, index, _, name, *_ in rows
+        ]
+
     def primary_key(self, table: str) -> list[str]:
-        indexes = self.rows(f"SHOW INDEX FROM {self.quoted_table(table)}", table)
-        return [str(text_of(row[4])) for row in indexes if text_of(row[2]) == "PRIMARY"]
+        return [column.name for column in self._indexed_columns(table) if column.index_name == "PRIMARY"]
 
     def column_of(self, table: str, name: str) -> str | None:
         columns = self.as_written(f"SELECT * FROM {self.quoted_table(table)} LIMIT 0", table)[0].values()
         return next((column.spelled for column in columns if column.spelled.lower() == name.lower()), None)
 
     def is_unique(self, table: str, column: str) -> bool:
-        indexes = self.rows(f"SHOW INDEX FROM {self.quoted_table(table)}", table)
-        unique = [(row[2], str(text_of(row[4])).lower()) for row in indexes if row[1] == "0"]
-        return any([name for index, name in unique if index == own] == [column.lower()] for own, _ in unique)
+        unique_indexes: dict[str, list[str]] = {}
+        for indexed in self._indexed_columns(table):
+            if indexed.is_unique:
+                unique_indexes.setdefault(indexed.index_name, []).append(indexed.name.lower())
+        return [column.lower()] in unique_indexes.values()
 
     def declaration(self, table: str, column: str) -> tuple[str, bool]:
         columns = self.rows(f"SHOW COLUMNS FROM {self.quoted_table(table)}", table)

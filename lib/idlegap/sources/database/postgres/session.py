@@ -48,7 +48,9 @@ def _blame(error: psycopg.Error) -> Blame:
 def _spelling(wanted: str, names: list[str]) -> str | None:
     """A case file may give in lower case a name that was created in quotes."""
     alike = [name for name in names if name.lower() == wanted.lower()]
-    return wanted if wanted in alike else alike[0] if len(alike) == 1 else None
+    if wanted in alike:
+        return wanted
+    return alike[0] if len(alike) == 1 else None
 
 
 class PostgresSession:
@@ -98,9 +100,9 @@ class PostgresSession:
             with suppress(psycopg.Error):  # after an error, the snapshot serves no statement until this
                 self.connection.execute("ROLLBACK TO idlegap")
             message = f"{name}: the database refused it: {words} ({error.sqlstate})."
-            raise (
-                MisreadError(message) if error.sqlstate in _MISREAD else RefusedError(message, _blame(error))
-            ) from None
+            if error.sqlstate in _MISREAD:
+                raise MisreadError(message) from None
+            raise RefusedError(message, _blame(error)) from None
 
     def rows(self, sql: str, name: str) -> list[tuple[Any, ...]]:
         cursor = self._run(sql, name)
@@ -150,9 +152,9 @@ class PostgresSession:
             "SELECT nspname::text, relname::text FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
             f"WHERE lower(relname) = lower({_text(name)}) AND {where}"
         )
-        found = {
-            f"{own}.{relation}" if schema else relation: (own, relation) for own, relation in self.rows(sql, table)
-        }
+        found = {}
+        for its_schema, relation in self.rows(sql, table):
+            found[f"{its_schema}.{relation}" if schema else relation] = (its_schema, relation)
         # With its schema, since whoever runs a repair may have another search path.
         spelled = _spelling(table, list(found))
         return ".".join(map(self.quoted, found[spelled] if spelled else table.split(".")))
