@@ -70,7 +70,10 @@ def index(search):
         request("DELETE", url)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """With MySQL in MariaDB's place, only the tests that use it are run."""
-    if MYSQL_VERSION:
+    for item in items:
+        if {"mariadb", "postgres", "search", "browser"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.server)
+    if MYSQL_VERSION:  # in MariaDB's place, so only the tests that use it are run
         items[:] = [item for item in items if "mariadb" in item.fixturenames]

@@ -124,7 +124,7 @@ def test_damage_to_price_comes_first_and_the_repair_touches_only_the_damaged(aud
         ("9", ("variants.price",)),
         ("2", ("name",)),
     ]
-    assert result.versions(2).loc["name"].tolist() == ["n2", "old"]
+    assert result.versions(2).loc["name"].tolist() == ["n2", "old", True]
     assert mariadb.run(
         result.repair_sql, "SELECT id FROM items WHERE updated_at > '2026-02-01'", database=database
     ) == ((2,), (9,))

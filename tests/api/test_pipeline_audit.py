@@ -72,7 +72,7 @@ def test_a_sound_index_is_clear_and_each_kind_of_damage_is_found(audit, sql, mon
         "5": ("missing", None, ""),
     }
     assert result.repair_sql.endswith("WHERE `id` IN (1, 2, 5);\n") and result.finding.repair.deleted == ("3",)
-    assert result.versions(2).loc["variants[0].price"].astype(float).tolist() == [1, 2.1]
+    assert result.versions(2).loc["variants[0].price"].astype(float).tolist() == [1, 2.1, True]
 
 
 @pytest.mark.parametrize(

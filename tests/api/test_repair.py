@@ -275,4 +275,4 @@ def test_the_plan_says_what_it_leaves_to_analysts_and_to_leadership(tmp_path):
     repair = result.finding.repair
     assert (len(repair.copied_again), repair.deleted, repair.left) == (9, ("1119",), {"1374": "duplicated"})
     assert "covers 10 of the 11" in result.repair_sql and "Left out (1: 1374)" in result.repair_sql
-    assert "which covers 10 of them. Have the other 1 mended by hand" in repr(api.weekly(example))
+    assert "which covers 10. Have the rest (1) mended by hand" in " ".join(repr(api.weekly(example)).split())

@@ -1,10 +1,12 @@
 import random
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from idlegap import api
 from idlegap.model.errors import IdlegapError
+from idlegap.runner.from_pipeline import case_for
 from tests.support.running import CASES, SEEDS, case, write
 
 FIXED = (CASES / "reviews" / "fixed.conf").read_text()
@@ -198,3 +200,25 @@ def test_advice_leaves_the_status_alone_and_one_idea_is_one_finding(tmp_path):
         case(pipeline={"paths": [changed(tmp_path, ("?socketTimeout=30000", ""))]})
     ).finding.findings
     assert (finding.rule, finding.severity, len(finding.places)) == ("no_socket_timeout", "may_hang", 2)
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_guarded"),
+    [
+        ('whitelist_names => ["^id$", "^tag$"]', False),
+        ('whitelist_names => ["^id$", "tag"]', True),
+        ('whitelist_names => ["^(id|tags)$"]', True),
+        ('blacklist_names => ["^t"]', False),
+        ('blacklist_names => ["^tag$"]', True),
+    ],
+)
+def test_a_prune_before_the_guard_may_take_its_tag(tmp_path, setting, is_guarded):
+    found = rules(changed(tmp_path, (GUARD, f"prune {{ {setting} }}\n{GUARD}")))
+    assert ("no_guard" not in found) == is_guarded
+
+
+def test_an_empty_host_is_no_address(tmp_path):
+    pipeline = changed(tmp_path, ("https://search.example:9200", "${NO_SUCH_HOST:}"))
+    assert any(
+        "the index's address" in line for line in case_for(Path(pipeline), tmp_path, [], None, None, "UTC").not_used
+    )

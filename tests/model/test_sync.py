@@ -80,3 +80,16 @@ def test_which_tables_are_watched():
     found = poller(statement=statement)
     assert found.polling.watched == (("products", "changed"),)
     assert sorted(Sync((found.pipeline,)).unwatched_tables(found)) == ["brands", "variants"]
+
+
+def test_a_watermark_in_a_comment_is_none():
+    statement = "SELECT * FROM t WHERE at > :sql_last_value -- Logstash fills :sql_last_value"
+    assert poller(statement=statement).has_watermark and without_batches(statement, "mysql") == statement
+    assert not poller(statement="SELECT * FROM t /* WHERE at > :sql_last_value */").has_watermark
+
+
+@pytest.mark.parametrize("driver", ["mariadb", "postgresql", "sqlserver"])
+def test_a_question_mark_in_a_text_or_a_comment_takes_no_value(driver):
+    settings = 'use_prepared_statements => true prepared_statement_bind_values => [":sql_last_value", 5]'
+    found = poller(settings, "SELECT * FROM t /* ? */ WHERE name <> 'why?' AND at >? AND n = ?", driver)
+    assert found.statement == "SELECT * FROM t /* ? */ WHERE name <> 'why?' AND at >:sql_last_value AND n = 5"

@@ -61,7 +61,7 @@ def test_real_logs(workspace, tmp_path):
     results = json.loads((tmp_path / "out/analysis/results.json").read_text())
     assert results["diagnose"] == json.loads(process("diagnose", "--case", workspace, "--json").stdout) | {
         name: results["diagnose"][name]
-        for name in ("logs_cover", "unchecked")  # these depend on the period
+        for name in ("period", "logs_cover", "unchecked")  # these depend on the period
     }
     assert len(list(workspace.glob(".idlegap/cache/*"))) == 2
 
@@ -81,7 +81,12 @@ def test_real_logs(workspace, tmp_path):
             "no verdict",
             "could not be completed",
         ),
-        ("weekly-report", lambda cells: cells.pop(), "no verdict", "could not be made"),
+        (
+            "weekly-report",
+            lambda cells: cells.remove(next(cell for cell in cells if cell.id == "record")),
+            "no verdict",
+            "could not be made",
+        ),
     ],
 )
 def test_a_notebook_that_fails_exits_2_and_leaves_no_older_page(

@@ -25,7 +25,7 @@ def shop(tmp_path):
 
 
 def test_only_the_gate_writes():
-    """The lab's server and the report's kernels write too, but in temporary folders of their own."""
+    """The lab's server writes in a temporary folder of its own, and the report's kernels to the null device."""
     writing = {"write_text", "write_bytes", "rename", "unlink", "rmtree", "copyfile", "copytree", "write_csv", "to_csv"}
     found = set()
     for path in (ROOT / "lib").rglob("*.py"):
@@ -37,7 +37,7 @@ def test_only_the_gate_writes():
             to_text = name == "write_csv" and not call.args
             if opens_to_write or (name in writing and not renames_no_file and not to_text):
                 found.add(path.name)
-    assert found == {"gate.py", "cache.py", "server.py"}
+    assert found == {"gate.py", "cache.py", "server.py", "kernels.py"}
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,10 @@ def run_cells(number, **parameters):
             warnings.simplefilter("error", UserWarning)
             warnings.simplefilter("error", FutureWarning)
             exec(cell.source, variables)
+            for figure in map(plt.figure, plt.get_fignums()):
+                figure.canvas.draw()
+                axes += figure.axes
         if "parameters" in cell.metadata.get("tags", ()):
             variables.update(parameters)
-        axes += [ax for figure in plt.get_fignums() for ax in plt.figure(figure).axes]
         plt.close("all")
     return SimpleNamespace(**{**variables, "axes": axes})

@@ -77,7 +77,7 @@ def execute(path: Path, expected: str, parameters: dict[str, Any], timeout_secon
     verdicts = [output.data[VERDICT] for output in outputs if VERDICT in output.get("data", ())]
     verdict = next((verdict for verdict in reversed(verdicts) if verdict["name"] == expected), None)
     if not (problem or verdict):
-        problem = f"{path}: it gave no verdict. Its last cell must be the result's .record()."
+        problem = f"{path}: it gave no verdict. One of its cells must end with the result's .record()."
     _mask(notebook)
     return Executed(notebook, None if problem else verdict, problem and redact(problem))
 

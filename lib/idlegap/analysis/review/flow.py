@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from idlegap.analysis.replay.events import NotKnownError
+from idlegap.analysis.replay.texts import regex
 from idlegap.model.pipeline import INDEXES, Branch, Condition, Plugin, Steps, plugins
 from idlegap.model.sync.outputs import dotted, filled
 from idlegap.model.sync.sync import Lookup
@@ -25,16 +27,19 @@ def _pairs(plugin: Plugin, name: str) -> dict[str, str]:
     return {dotted(field): str(other) for field, other in plugin.pairs(name).items()}
 
 
-def _may_match_tags(patterns: list[str]) -> bool:
-    """prune's names are regular expressions, so a part of the word is enough."""
-    return any(word in "tags" for pattern in patterns for word in re.findall(r"\w+", pattern))
+def _prunes_tags(plugin: Plugin) -> bool:
+    """A pattern that cannot be read may do so."""
+    try:
+        kept = [regex(pattern).search("tags") for pattern in plugin.items("whitelist_names")]
+        dropped = [regex(pattern).search("tags") for pattern in plugin.items("blacklist_names")]
+    except NotKnownError:
+        return True
+    return any(dropped) or (bool(kept) and not any(kept))
 
 
 def _loses_tags(plugin: Plugin) -> bool:
     if plugin.name == "prune":
-        kept, dropped = plugin.items("whitelist_names"), plugin.items("blacklist_names")
-        keeps_only_some = any(re.search(r"\w", pattern) for pattern in kept)
-        return (keeps_only_some and not _may_match_tags(kept)) or _may_match_tags(dropped)
+        return _prunes_tags(plugin)
     written = [
         *_pairs(plugin, "rename"),
         *_pairs(plugin, "replace"),

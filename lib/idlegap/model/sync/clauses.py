@@ -61,6 +61,25 @@ def words_of(text: str, dialect: str) -> list[Word]:
     return words
 
 
+def places_of(sought: str, text: str, dialect: str, in_quotes: bool) -> list[int]:
+    """Where it stands outside comments. In a text that is no SQL, wherever it stands."""
+    places = [found.start() for found in re.finditer(re.escape(sought), text)]
+    try:
+        tokens = [word.token for word in words_of(text, dialect)]
+    except SqlglotError:
+        return places
+    if in_quotes:
+        return [place for place in places if any(token.start <= place <= token.end for token in tokens)]
+    starts = {token.start for token in tokens}
+    return [place for place in places if place in starts]
+
+
+def with_places_filled(text: str, dialect: str, values: Iterator[str]) -> str:
+    """A prepared statement, with the next value in the place of each question mark."""
+    places = places_of("?", text, dialect, in_quotes=False)
+    return re.sub(r"\?", lambda mark: next(values, "0") if mark.start() in places else "?", text)
+
+
 def _is_keyword(words: list[Word], position: int) -> bool:
     """As in `LIMIT :offset`, a name may be spelled like one."""
     return position == 0 or words[position - 1].token.token_type not in (TokenType.COLON, TokenType.DOT)

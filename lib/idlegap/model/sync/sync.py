@@ -13,6 +13,7 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from idlegap.model.findings.review import Obstacle
 from idlegap.model.pipeline import INDEXES, VARIABLE, Pipeline, Plugin, plugins
+from idlegap.model.sync.clauses import places_of, with_places_filled
 from idlegap.model.sync.drivers import driver_of
 from idlegap.model.sync.lineage import UNKNOWN_TABLE, tables_in
 from idlegap.model.sync.margins import WATERMARK
@@ -75,16 +76,16 @@ class Poller(Reader):
         statement = Reader(self.plugin, self.pipeline).statement
         if statement is None:
             return None
-        values, parameters = iter(self.plugin.items("prepared_statement_bind_values")), self.plugin.pairs("parameters")
+        values, parameters = self.plugin.items("prepared_statement_bind_values"), self.plugin.pairs("parameters")
         if self.plugin.is_on("use_prepared_statements"):
-            statement = re.sub(r"\?", lambda _: written(next(values, 0)), statement)
+            statement = with_places_filled(statement, self.dialect, map(written, values))
         return re.sub(
             r"(?<!:):(\w+)", lambda name: written(parameters[name[1]]) if name[1] in parameters else name[0], statement
         )
 
-    @property
+    @cached_property
     def has_watermark(self) -> bool:
-        return WATERMARK in (self.statement or "")
+        return bool(places_of(WATERMARK, self.statement or "", self.dialect, in_quotes=True))
 
     @cached_property
     def obstacle(self) -> Obstacle | None:

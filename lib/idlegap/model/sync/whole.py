@@ -4,7 +4,7 @@ import re
 
 from sqlglot import exp
 
-from idlegap.model.sync.clauses import Part, clauses_around, comparisons_in, outer_clauses, sql_of
+from idlegap.model.sync.clauses import Part, clauses_around, comparisons_in, outer_clauses, places_of, sql_of
 from idlegap.model.sync.margins import NOW, WATERMARK, Bound, bounds_of, is_age_test, moment_of
 
 ALL_ROWS = 2**63 - 1
@@ -16,8 +16,8 @@ def without_batches(statement: str, dialect: str) -> str:
     statement = re.sub(r"(?<![:\w]):offset\b", "0", re.sub(r"(?<![:\w]):size\b", str(ALL_ROWS), statement))
     limits = {
         clauses["limit"]
-        for watermark in re.finditer(WATERMARK, statement)
-        for clauses in clauses_around(statement, dialect, watermark.start())
+        for place in places_of(WATERMARK, statement, dialect, in_quotes=True)
+        for clauses in clauses_around(statement, dialect, place)
         if "limit" in clauses and _is_a_batch(statement, clauses)
     }
     for limit in sorted(limits, key=lambda part: -part.start):

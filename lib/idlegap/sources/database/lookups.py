@@ -11,7 +11,7 @@ import polars as pl
 from sqlglot import exp
 
 from idlegap.model.packing import Column
-from idlegap.model.sync.clauses import outer_clauses
+from idlegap.model.sync.clauses import outer_clauses, with_places_filled
 from idlegap.model.sync.sync import Lookup
 from idlegap.model.sync.whole import ALL_ROWS, keeping_order
 from idlegap.sources.database.queries import Queries
@@ -27,9 +27,9 @@ _ISO_INSTANT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z")
 
 def statement_of(lookup: Lookup, dialect: str) -> Statement:
     """With the places of a prepared statement named :p0, :p1 and so on."""
-    numbers, text = count(), lookup.statement or ""
+    text = lookup.statement or ""
     if lookup.plugin.is_on("use_prepared_statements"):
-        text = re.sub(r"\?", lambda _: f":p{next(numbers)}", text)
+        text = with_places_filled(text, dialect, (f":p{number}" for number in count()))
     return Statement.reading(keeping_order(text, dialect), lookup.plugin.place, dialect)
 
 

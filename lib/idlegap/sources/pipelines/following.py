@@ -82,7 +82,10 @@ def index_settings(output: Plugin, names: Sequence[str]) -> dict[str, str]:
     user, password = user or _known(output, "user"), password or _known(output, "password")
     if output.get("cloud_id"):
         return {"source": index, "cloud_id": str(output.get("cloud_id")), "user": user}
-    scheme, _, place = next(iter(output.items("hosts")), "127.0.0.1").split()[0].rpartition("://")
+    hosts = " ".join(output.items("hosts", ("127.0.0.1",))).split()
+    if not hosts:
+        return {}
+    scheme, _, place = hosts[0].rpartition("://")
     own_login, _, place = place.rpartition("@")
     host, _, path = place.partition("?")[0].partition("/")
     scheme = scheme or ("https" if output.is_on("ssl") or output.is_on("ssl_enabled") else "http")

@@ -84,7 +84,9 @@ class _Reader:
 
     def _later_changes(self, alias: str | None) -> dict[str, ast.expr]:
         """Such as DATABASES["default"]["CONN_MAX_AGE"] = 60. One under a condition may or may not be made."""
-        always = [node.value for node in self.module.tree.body if isinstance(node, ast.Assign)]
+        top = self.module.tree.body
+        tried = [inner for node in top if isinstance(node, ast.Try) for inner in node.body]  # as an optional import is
+        always = [node.value for node in (*top, *tried) if isinstance(node, ast.Assign)]
         changes: dict[str, ast.expr] = {}
         for target, value in self.module.assignments:
             if isinstance(target, ast.Subscript) and last_name(target) in _DJANGO:

@@ -82,7 +82,8 @@ class Module:
             return None if inner is None else -inner
         if isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC and depth < LONGEST_CHAIN:
             left, right = self._number(node.left, depth + 1), self._number(node.right, depth + 1)
-            if left is not None and right:
+            divides_by_zero = isinstance(node.op, ast.Div) and right == 0
+            if left is not None and right is not None and not divides_by_zero:
                 return float(_ARITHMETIC[type(node.op)](left, right))
         return None
 
