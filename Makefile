@@ -13,7 +13,7 @@ test: lint servers  ## Everything that CI runs
 	$(BIN)/pytest $(ARGS)
 
 test-quick: .venv/.test  ## Those that need no server or browser, and are not slow
-	$(BIN)/pytest -n auto -m "not server and not slow" $(ARGS)
+	OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n auto -m "not server and not slow" $(ARGS)
 
 test-mysql: .venv/.test  ## The database tests, on MySQL 8.0 and 9
 	$(PYTHON) tests/support/install.py 8.0 9

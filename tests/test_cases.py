@@ -48,6 +48,7 @@ def test_failures_in_logs(folder, case, monkeypatch):
 
 
 @pytest.mark.parametrize(("folder", "case"), cases("services", "applications"))
+@pytest.mark.slow
 def test_services(folder, case, monkeypatch):
     got, want = run(folder, case, monkeypatch), case["expect"]
     assert (len(got["failures"]), got["cause"]) == (want["failures"], want["causes"][0])
@@ -105,6 +106,7 @@ def test_the_copiers_health(folder, case, monkeypatch):
 
 
 @pytest.mark.parametrize(("folder", "case"), cases("hazards"))
+@pytest.mark.slow
 def test_hazards(folder, case, tmp_path, monkeypatch):
     original = folder / case["name"]
     copy = shutil.copytree(original, tmp_path / "case")

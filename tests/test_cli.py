@@ -29,6 +29,7 @@ def test_help_loads_no_heavy_library():
 @pytest.mark.parametrize(
     "command", ["diagnose", "audit --index", "review", "report", "compare absent.csv", "init x --from-pipeline"]
 )
+@pytest.mark.slow
 def test_a_missing_file_is_named(tmp_path, command):
     done = process(*command.split(), "absent.csv", cwd=tmp_path)
     assert (done.returncode, done.stdout, done.stderr.count("\n"), "absent.csv" in done.stderr) == (2, "", 1, True)
@@ -73,6 +74,7 @@ def test_a_kill_while_writing_leaves_the_earlier_file(tmp_path):
         ("audit --index", b"", b"[", "longer than the limit"),
     ],
 )
+@pytest.mark.slow
 def test_gigabytes_past_a_limit_are_refused_under_a_cap(tmp_path, command, start, piece, words):
     bomb = write(tmp_path / "bomb.gz", gzip.compress(start) + gzip.compress(piece * (1 << 24)) * 512)
 
@@ -97,6 +99,7 @@ def test_gigabytes_past_a_limit_are_refused_under_a_cap(tmp_path, command, start
         "(0.1s) '",
     ],
 )
+@pytest.mark.slow
 def test_no_pattern_is_slow_on_a_long_line(tmp_path, piece):
     """A quadratic pattern would need hours, so the cap on processor time is far from any real run."""
     line = piece * (2_000_000 // len(piece))

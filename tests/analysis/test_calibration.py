@@ -2,8 +2,12 @@
 
 from functools import cache
 
+import pytest
+
 from tests.support.services import KINDS
 from tests.support.verdicts import outcome_of
+
+pytestmark = pytest.mark.slow
 
 
 @cache

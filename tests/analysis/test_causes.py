@@ -121,6 +121,7 @@ def test_the_rates_interval_is_wilsons():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_an_idle_limit_behind_workers_and_pools(habits):
     found = verdict(Service(idle_limit=HOUR, stray_share=0.003, **habits))
     assert (
@@ -204,6 +205,7 @@ class TestTheServersCloses:
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_one_bad_host_is_no_timer(seed):
     random = np.random.default_rng(seed)
     times, hosts = START + np.sort(random.uniform(0, 14 * DAY, 5000)), random.integers(4, size=5000)

@@ -16,6 +16,8 @@ from idlegap.experiments.server import free_port, private_server
 from tests.support.postgres import private_postgres
 from tests.support.running import ROOT, answer, needs
 
+pytestmark = pytest.mark.server
+
 TIMEOUT_SECONDS, WORKERS, VISITS = 3, 3, 20
 
 

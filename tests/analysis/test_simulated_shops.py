@@ -11,6 +11,8 @@ from data.example.simulator import DAY, HOUR, Shop, local, simulate, text_of
 from idlegap import api
 from tests.support.running import SEEDS, case, write
 
+pytestmark = pytest.mark.slow
+
 LIMITS = (350, 1500, 3600, 4 * HOUR, 8 * HOUR)
 COMPLICATIONS = {
     "plain": {},

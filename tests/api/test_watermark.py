@@ -35,6 +35,7 @@ def test_the_poller_is_the_pipeline_s_own(tmp_path, condition, tracks, lost):
     assert found.in_use.lost == lost
 
 
+@pytest.mark.server
 def test_the_binary_log_is_read_whole_and_in_its_zone_or_refused():
     needs("mariadbd")
     with private_server("--default-time-zone=+00:00") as server:

@@ -185,6 +185,7 @@ def test_a_check_that_failed_is_never_told_as_absent_evidence(tmp_path, failed):
         assert words not in text.lower()
 
 
+@pytest.mark.slow
 def test_every_failure_shows_its_lines_and_every_period_its_page(tmp_path):
     init(tmp_path, example=True)
     example = api.load_case(tmp_path)

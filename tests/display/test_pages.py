@@ -95,6 +95,7 @@ def test_a_product_that_two_lookups_failed_on_is_listed_once(tmp_path):
 
 @pytest.mark.parametrize("workspace", ["fixed", "service"])
 @pytest.mark.parametrize("language", ["pt", "es"])
+@pytest.mark.slow
 def test_a_translated_example_has_no_english(tmp_path, workspace, language):
     WORKSPACES[workspace](tmp_path)
     english, translated = (

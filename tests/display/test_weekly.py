@@ -102,6 +102,7 @@ def test_a_product_that_the_catalogue_lacks_is_not_called_right_again(report):
 
 
 @pytest.mark.parametrize("language", ["en", "pt", "es"])
+@pytest.mark.slow
 def test_every_result_of_the_example_shows_and_plots(tmp_path, language):
     matplotlib.use("agg")
     init(tmp_path, example=True)

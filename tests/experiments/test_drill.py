@@ -21,6 +21,8 @@ from idlegap.model.errors import IdlegapError
 from idlegap.sources.saved import load_experiments
 from tests.support.running import CASES, ROOT, needs, process, write
 
+pytestmark = pytest.mark.server
+
 TOUCH = "UPDATE products SET updated_at = NOW(6) WHERE id = 1"
 
 

@@ -14,6 +14,8 @@ from tests.support.postgres import private_postgres
 from tests.support.running import needs, write
 from tests.support.search import request
 
+pytestmark = pytest.mark.server
+
 TOUCH = "UPDATE products SET updated_at = now() WHERE id = 1"
 SHOP = (
     "CREATE TABLE products AS SELECT id, now() AS updated_at FROM generate_series(1, 2) id",

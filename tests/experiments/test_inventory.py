@@ -12,6 +12,8 @@ from tests.support.daemons import daemon, haproxy_before, nginx, redis
 from tests.support.postgres import private_postgres
 from tests.support.running import answer, needs, write
 
+pytestmark = pytest.mark.server
+
 
 def workspace(folder, *connections):
     write(folder / "case.toml", tomli_w.dumps({"connections": connections}))

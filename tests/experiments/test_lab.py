@@ -16,6 +16,8 @@ from idlegap.model.errors import IdlegapError
 from tests.support.running import CASES, IDLEGAP, case, needs, write
 from tests.support.search import request
 
+pytestmark = pytest.mark.server
+
 
 def mentioning(folder):
     """The processes whose command line names this folder."""

@@ -13,6 +13,8 @@ from idlegap.experiments.server import private_server
 from idlegap.sources.database.engines import server_at
 from tests.support.running import CASES, IDLEGAP, case, needs, write
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture(scope="module")
 def server():

@@ -16,6 +16,8 @@ from idlegap.experiments.server import free_port
 from idlegap.runner.workspace import init
 from tests.support.running import process, write
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture
 def mailbox():
@@ -72,13 +74,14 @@ def test_the_verdict_and_the_page_arrive_and_the_address_is_written_nowhere(tmp_
 @pytest.mark.parametrize("damage", ["notebook", "setting"])
 def test_a_run_that_fails_says_so_and_names_no_file(tmp_path, webhook, damage):
     init(tmp_path)
-    settings = f'report.notify = ["{webhook.url}"]\n'
+    settings = f'name = "Loja"\nlanguage = "pt"\nreport.notify = ["{webhook.url}"]\n'
     if damage == "notebook":
         (tmp_path / "notebooks/weekly-report.ipynb").unlink()
     write(tmp_path / "case.toml", settings + ('timezone = "Nowhere/Land"' if damage == "setting" else ""))
     assert process("report", tmp_path).returncode == 2
     (message,) = webhook.messages
-    assert message["message"] == "This report could not be made. It says nothing about the period."
+    assert message["message"] == "Não foi possível fazer este relatório. Ele nada diz sobre o período."
+    assert message["title"].startswith("Loja: ")
     assert not message["attachments"]
 
 

@@ -15,6 +15,8 @@ from idlegap.runner.workspace import init
 from idlegap.sources.outputs.gate import OutputFolder
 from tests.support.running import CASES, IDLEGAP, process, write
 
+pytestmark = pytest.mark.slow
+
 RECORDED = CASES / "recorded"
 DAY = ("--since", "2026-12-31", "--until", "2026-12-31")
 
@@ -258,3 +260,9 @@ def test_kernels_are_forked_before_polars_starts_its_threads():
         for first in ("", "import polars; polars.DataFrame({'a': [2, 1]}).sort('a'); ")
     ]
     assert ["polars-0" in found for found in names] == [False, True]
+
+
+def test_a_missing_log_is_named_and_its_notebook_finishes(workspace, tmp_path):
+    write(workspace / "case.toml", 'logs.paths = ["gone/*"]')
+    done = process("report", workspace, "--out", tmp_path / "out")
+    assert (done.returncode, "gone/*" in done.stderr, ".ipynb" in done.stderr) == (2, True, False)

@@ -95,6 +95,7 @@ def example_report(checkout, tmp_path_factory):
     return wheel, folder / "out"
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_the_example_and_no_file_of_the_user(example_report):
     wheel, out = example_report
     sizes = {entry.filename: entry.file_size for entry in zipfile.ZipFile(wheel).infolist()}
@@ -107,6 +108,7 @@ def test_the_wheel_holds_the_example_and_no_file_of_the_user(example_report):
     assert results["compare"]["identical"]
 
 
+@pytest.mark.slow
 def test_the_index_leads_to_every_page_and_file_and_each_page_back(example_report):
     analysis = example_report[1] / "analysis"
     links = set(re.findall(r'href="([^"#]+)"', (analysis / "index.html").read_text()))
@@ -120,6 +122,7 @@ def test_the_index_leads_to_every_page_and_file_and_each_page_back(example_repor
     assert "href=" not in (example_report[1] / "report.html").read_text().split("<main>")[1]
 
 
+@pytest.mark.slow
 def test_an_install_from_git_has_the_example(checkout, tmp_path):
     idlegap = installed(f"git+{checkout.as_uri()}", tmp_path / "env")
     run(idlegap, "init", tmp_path / "shop", "--example")

@@ -195,6 +195,7 @@ def test_logs_are_parsed_once_until_they_change(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(10 * len(SEEDS)))
+@pytest.mark.slow
 def test_a_mangled_log_gives_an_answer_or_a_message(tmp_path, seed):
     chance = random.Random(seed)
     data = bytearray(chance.choice(sorted((CASES / "logs").glob("*.log"))).read_bytes())

@@ -10,6 +10,8 @@ from idlegap.sources.database.mysql.address import Address
 from tests.support import mysql
 from tests.support.running import case, needs, write
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):

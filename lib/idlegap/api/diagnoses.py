@@ -156,11 +156,13 @@ class DiagnosisResult(Result[Diagnosis]):
         return self._plot(charts.attempts_chart, ax)
 
     def files(self) -> dict[str, str]:
-        return {
+        files = {
             "failures.csv": csv_of(self.finding.failures, Failure),
-            "rejected.csv": csv_of(self.finding.rejected, Rejection),
             "incidents.csv": csv_of(self.finding.incidents, Incident),
         }
+        if self.finding.has_a_copier or self.finding.rejected:
+            files["rejected.csv"] = csv_of(self.finding.rejected, Rejection)
+        return files
 
 
 def diagnose(

@@ -216,8 +216,7 @@ class Routes:
             replace(own, cutoff_seconds=None) if any(speaks_of(own, other.protocol) for other in rivals) else own
             for own in logged
         )
-        span = self.diagnosis.logs_cover
-        return replace(route, logged=tuple(told_apart), logs_end=span.last_moment if span else None)
+        return replace(route, logged=tuple(told_apart))
 
     def of(self, settings: Settings) -> list[Route]:
         listed = [self._of_listed(own, settings) for own in self.listed]

@@ -22,6 +22,7 @@ from idlegap.display.language import speaking_for
 from idlegap.display.period_figures import trend_chart
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.diagnosis import Diagnosis
 from idlegap.model.findings.week import Check, Entry, Findings, Week
 from idlegap.sources.logs.walk import has_logs
 from idlegap.sources.pipelines.following import pipelines_sync, with_its_catalog
@@ -64,15 +65,14 @@ class WeekResult(Result[Week]):
         return Record({"name": self.name, "finding": plain(self.finding.entry), "status": self.finding.status, **said})
 
 
-def commands_for(case: Case) -> list[Check]:
-    """Those whose inputs the case gives."""
-    # Where every connection is listed and no pipeline is, the logs are a service's, and hold no watermark.
-    may_have_a_copier = case.pipeline.paths or case.index.source or not case.connections
+def commands_for(case: Case, diagnosis: Diagnosis | None) -> list[Check]:
+    """Those whose inputs the case gives. Only the diagnosis can tell that the logs are a copier's."""
+    has_polls = has_logs(case) and (case.pipeline.paths or (diagnosis and diagnosis.has_a_copier))
     given: dict[Check, object] = {
         "diagnose": has_evidence(case) or case.incidents.path,
         "audit": case.index.source or case.pipeline.follow,
         "review": case.pipeline.paths or case.connections or (case.file and load_experiments(case.folder).probes),
-        "watermark": case.watermark.changes or case.watermark.binlog_table or (has_logs(case) and may_have_a_copier),
+        "watermark": case.watermark.changes or case.watermark.binlog_table or has_polls,
         "compare": case.comparison.old or case.comparison.new,
     }
     return [name for name, is_given in given.items() if is_given]
@@ -93,12 +93,19 @@ def _findings(case: Case) -> Findings:
         "compare": lambda: compare(case, watermarks=True),
     }
     failed: list[Check] = []
-    for name in commands_for(case):
+
+    def run(name: Check) -> None:
         try:
             results[name] = commands[name]()
         except IdlegapError as error:
             print(error)
             failed.append(name)
+
+    if "diagnose" in commands_for(case, None):
+        run("diagnose")
+    for name in commands_for(case, results["diagnose"].finding if results else None):
+        if name != "diagnose":
+            run(name)
     if "diagnose" in results and (problems := results["diagnose"].finding.unreadable):
         print("\n".join(problems))
         failed.insert(0, "diagnose")

@@ -93,7 +93,7 @@ def report(
             if out:
                 mark_failed(out)
             if not no_notify:
-                tell_if_unreadable(case or Path())
+                tell_if_unreadable(case or Path(), lang)
             raise
         for notice in outdated_notebooks(settings.folder):
             print(notice, file=sys.stderr)

@@ -153,6 +153,10 @@ def why(connection: Connection) -> str:
     return _("There is too little evidence to name a cause.")
 
 
+def other_failures_text(count: int) -> str:
+    return _("Requests that failed on an error with a cause of its own, such as an outage: {n}.", n=count)
+
+
 def certainty(connection: Connection) -> str:
     if connection.cause in ("undetermined", "none"):
         return _("Not known") if connection.cause == "undetermined" else _("Nothing to explain")
@@ -184,15 +188,16 @@ def how_sure(connection: Connection) -> list[str]:
         )
     if connection.second_cause:
         said.append(_second_cause(connection, connection.second_cause))
-    if connection.probabilities:
-        both = connection.probabilities[connection.cause] + connection.probabilities.get(
-            connection.second_cause or "none", 0
-        )
-        said.append(_("The probability of this explanation is {share}.", share=chance_words(both)))
-    if rivals := [
-        cause_name(cause) for cause in connection.also_possible if cause in TIMERS and cause != connection.second_cause
-    ]:
-        said.append(_("The evidence cannot rule out {causes}.", causes=listed(rivals, "or")))
+    shares = connection.probabilities
+    probability = shares.get(connection.cause, 0) + shares.get(connection.second_cause or "none", 0)
+    if shares:
+        said.append(_("The probability of this explanation is {share}.", share=chance_words(probability)))
+    rivals = [cause for cause in connection.also_possible if cause in TIMERS and cause != connection.second_cause]
+    names = listed(map(cause_name, rivals), "or") if rivals else ""
+    if rivals and probability > ALL_BUT_CERTAIN:
+        said.append(_("Beside it, there may also be {causes}.", causes=names))
+    elif rivals:
+        said.append(_("The evidence cannot rule out {causes}.", causes=names))
     if "unrelated" in connection.also_possible and connection.second_cause != "unrelated":
         said.append(_("It may also be that no timer is at work."))
     if connection.started_at and connection.cause in TIMERS:
@@ -246,6 +251,10 @@ def next_experiment(diagnosis: Diagnosis) -> str:
             "Give a source of successful lookups: Logstash's INFO log with a column watermark, a case with the "
             "pipeline and its database, a table of edit times (--edits), or --success."
         )
+    if diagnosis.other_failures_in_period and not lead.failures_in_period:
+        return _("Read the errors in the table of errors: they name their own cause, which is no dead connection.")
+    if lead.cause == "none" and lead.kind == "application":
+        return _("Run `idlegap probe` to see whether a longer gap than these would fail.")
     if lead.cause == "none":
         return _("Run `idlegap drill` on staging to see whether a longer gap than these would fail.")
     if lead.cause == "undetermined":

@@ -1,9 +1,14 @@
 """What leadership should decide: a finding, an action and an owning role for each concern."""
 
+from collections import Counter
+from dataclasses import replace
+
 from idlegap.display.blocks import Decision
+from idlegap.display.causes import other_failures_text
 from idlegap.display.comparison import headline
 from idlegap.display.experiments import proof_text
 from idlegap.display.language import _, duration, listed, ngettext, own_words, percent
+from idlegap.model.findings.diagnosis import Connection
 from idlegap.model.findings.inventory import Inventoried
 from idlegap.model.findings.week import Check, Concern, Origin, Week
 
@@ -21,7 +26,7 @@ def source_name(command: str) -> str:
 
 def _check_names(checks: tuple[Check, ...]) -> str:
     names = {
-        "diagnose": _("the logs and the fixes made by hand"),
+        "diagnose": _("the logs"),
         "audit": _("search against the catalogue"),
         "compare": _("the old and new queries"),
         "review": _("the settings"),
@@ -35,8 +40,13 @@ def coverage_text(week: Week) -> str | None:
     logs = week.entry.logs
     if "diagnose" in week.findings.failed:
         return _("The check of the logs could not be completed, so there may be failures that it does not show.")
-    if logs is None or not (logs.covered_seconds or logs.hits or logs.stalls):
+    if logs is None or not (logs.covered_seconds or logs.hits or logs.stalls or logs.lookups):
         return _("There is no evidence from logs for this period.")
+    if not logs.is_whole and week.silent_services:
+        names = listed(map(own_words, week.silent_services))
+        return _("Logs are missing, for some or all of this period, from: {names}.", names=names)
+    if not logs.covered_seconds:
+        return _("One of the sources has no logs for this period.")
     if not logs.is_whole:
         share = min(logs.covered_seconds / week.entry.period.seconds, 0.99)
         return _("The logs cover only {share} of the period; there is no evidence for the rest.", share=percent(share))
@@ -64,7 +74,7 @@ def damage_text(week: Week) -> str:
         "this_period": _("{n} from this period's failures", n=counts.get("this_period")),
         "earlier": _("{n} left from earlier failures", n=counts.get("earlier")),
         "later": _("{n} from failures since", n=counts.get("later")),
-        "other": _("{n} from other causes", n=counts.get("other")),
+        "other": _("{n} from causes other than a failure", n=counts.get("other")),
         "unknown": _("{n} for no known reason", n=counts.get("unknown")),
     }
     return ngettext(
@@ -97,11 +107,12 @@ def _guard_in_time(finding: str, week: Week, team: str) -> Decision:
     return Decision(finding, _("Change the settings of: {names}.", names=_names(late)), _owners(late, team))
 
 
-def _about_failures(finding: str, week: Week, team: str) -> Decision:
-    lead, hits = week.lead, week.entry.logs.hits if week.entry.logs else ()
-    is_cut_by_a_timer = lead.cause in ("idle_timeout", "connection_age", "fixed_time") and lead.dead_connection
-    if lead.stopped_after and all(hit.time <= lead.stopped_after for hit in hits):
-        action = _("Keep the fix in place: the failures have since stopped.")
+def _about_failures(finding: str, kind: Connection, week: Week, team: str) -> Decision:
+    hits = week.entry.logs.hits if week.entry.logs else ()
+    is_cut_by_a_timer = kind.cause in ("idle_timeout", "connection_age", "fixed_time") and kind.dead_connection
+    is_calm_since = week.is_of_a_service or all(hit.time <= (kind.stopped_after or hit.time) for hit in hits)
+    if kind.needs_a_fix and kind.stopped_after and is_calm_since:
+        action = _("The failures have since stopped. If a fix was made, keep it in place.")
     elif not is_cut_by_a_timer:
         action = _("Find the cause; the analysts' notes name the next test.")
     elif _is_guarded_today(week):
@@ -132,15 +143,28 @@ def _about_damage(week: Week, damaged: int) -> str:
     )
 
 
+def _stall_text(week: Week, seconds: int) -> str:
+    logs = week.entry.logs
+    if logs and logs.is_still_stalled:
+        return _(
+            "The copier has not read the catalogue since {time}, and was still copying nothing when last seen.",
+            time=max(stall.start for stall in logs.stalls),
+        )
+    time = duration(max(seconds, SHORTEST_STALL_SECONDS))
+    return _("The copier could not read the catalogue for {time}, and copied nothing.", time=time)
+
+
+def _team(week: Week) -> str:
+    return _("Service team") if week.is_of_a_service else _("Search engineering")
+
+
 def decision(concern: Concern, week: Week) -> Decision:
     count, analyst = concern.count, _("Data analyst")
-    engineering = _("Service team") if week.is_of_a_service else _("Search engineering")
+    engineering = _team(week)
     find_the_cause = _("Find the cause; the analysts' notes name the next test.")
     match concern.what:
         case "stalls":
-            time = duration(max(count, SHORTEST_STALL_SECONDS))
-            finding = _("The copier could not read the catalogue for {time}, and copied nothing.", time=time)
-            return Decision(finding, _("Mend the error that the analysts' notes name."), engineering)
+            return Decision(_stall_text(week, count), _("Mend the error that the analysts' notes name."), engineering)
         case "rejected":
             finding = ngettext(
                 "Search refused {n} update from the copier.", "Search refused {n} updates from the copier.", count
@@ -150,7 +174,9 @@ def decision(concern: Concern, week: Week) -> Decision:
             finding = _("The copier cannot record what it has copied, so it copies the same products again and again.")
             return Decision(finding, _("Mend the error that the analysts' notes name."), engineering)
         case "failures":
-            return _about_failures(failures_text(week, count), week, engineering)
+            return _about_failures(failures_text(week, count), week.lead, week, engineering)
+        case "other_failures":
+            return Decision(other_failures_text(count), _("Mend the error that the analysts' notes name."), engineering)
         case "unexplained_fixes":
             finding = _("Problems that staff fixed by hand, with no failure logged before: {n}.", n=count)
             return Decision(finding, find_the_cause, engineering)
@@ -228,10 +254,20 @@ def decision(concern: Concern, week: Week) -> Decision:
             return Decision(finding, _("Take the step named under each open question."), analyst)
 
 
+def _for_each_kind(week: Week) -> list[Decision]:
+    """Where the period's failures ask for different things, each share of them has its own decision."""
+    counts: Counter[Decision] = Counter()
+    for kind in week.kinds:
+        counts[_about_failures("", kind, week, _team(week))] += kind.failures_in_period
+    return [replace(asked, finding=failures_text(week, count)) for asked, count in counts.items() if count]
+
+
 def decisions(week: Week) -> list[Decision]:
     """Concerns that ask the same of the same people are one decision."""
+    by_kind = _for_each_kind(week)
     findings: dict[tuple[str, str], list[str]] = {}
     for concern in week.concerns:
-        asked = decision(concern, week)
-        findings.setdefault((asked.action, asked.owner), []).append(asked.finding)
+        is_split = concern.what == "failures" and len(by_kind) > 1
+        for asked in by_kind if is_split else [decision(concern, week)]:
+            findings.setdefault((asked.action, asked.owner), []).append(asked.finding)
     return [Decision(" ".join(said), action, owner) for (action, owner), said in findings.items()]

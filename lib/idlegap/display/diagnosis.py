@@ -15,6 +15,7 @@ from idlegap.display.causes import (
     has_it_stopped,
     how_sure,
     next_experiment,
+    other_failures_text,
     sentence_case,
     time_words,
     why,
@@ -75,6 +76,8 @@ def _counted(failures: Sequence[Failure]) -> str:
 
 def _failure_counts(found: Diagnosis) -> list[str]:
     total, in_period = len(found.failures), found.failures_in_period
+    if not in_period and found.other_failures_in_period:
+        return [_("Failures of another kind, before this period: {n}.", n=total)]
     said = [_counted(in_period) if in_period else _("No failure was seen in this period.")]
     if len(in_period) < total:
         said.append(_("With the earlier logs, the total is {n}.", n=total))
@@ -119,10 +122,12 @@ def _headline(found: Diagnosis) -> str:
     if refused := len(found.rejected_in_period):
         said.append(ngettext("The index refused {n} document.", "The index refused {n} documents.", refused))
     said += [_untracked_text(warning) for warning in found.untracked if warning.goes_on][:1]
-    if found.failures:
-        said += _failure_counts(found)
+    if found.other_failures_in_period:
+        said.append(other_failures_text(found.other_failures_in_period))
     if failed := len(found.failed_lookups_in_period):
         said.append(_("Lookups that failed for other reasons, and damage products just the same: {n}.", n=failed))
+    if found.failures:
+        said += _failure_counts(found)
     if found.failures or found.status == "clear":
         said.append(why(lead))
     elif found.status == "not_proved":

@@ -57,6 +57,8 @@ def gap_chart(found: Diagnosis) -> Chart | None:
     else:
         title = _("Nothing failed, whatever the quiet time before")
     title = _("{title} (before they stopped)", title=title) if lead.stopped_after else title
+    if lead.failures < len(found.failures):
+        title = _("{title} (one kind of failure only)", title=title)
     rates = (f"{duration(gap.low_seconds)} – {duration(gap.high_seconds)}: {percent(gap.rate)}" for gap in lead.gaps)
     return Chart(
         title, f"{title}. {'; '.join(rates)}", lambda ax: charts.rate_by_gap(ax, lead.gaps, lead.cutoff_seconds), 3

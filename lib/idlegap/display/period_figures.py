@@ -13,7 +13,7 @@ Tile = tuple[str, str, str]
 
 
 def _harm(week: Week, logs: LogFigures) -> int:
-    return logs.failures if week.is_of_a_service else logs.products_hit
+    return logs.failed_requests if week.is_of_a_service else logs.products_hit
 
 
 def harm_label(week: Week) -> str:
@@ -53,11 +53,9 @@ def _harm_tile(week: Week) -> Tile:
         return label, _("Check failed"), _("run the report again")
     if not week.is_of_a_service:
         return label, _count(week, logs), _("in this period, even if since healed")
-    return (
-        label,
-        _count(week, logs),
-        _("of {all} in this period", all=logs.lookups) if logs and logs.lookups else _("in this period"),
-    )
+    if logs and logs.is_evidence and logs.lookups:
+        return label, _count(week, logs), _("of {all} in this period", all=logs.lookups)
+    return label, _count(week, logs), _("in this period")
 
 
 def _search_tile(week: Week) -> Tile:
@@ -94,11 +92,13 @@ def _cause_tile(week: Week) -> Tile:
     lead = Connection() if week.lead.cause == "none" and not week.nothing_failed else week.lead
     if "diagnose" in week.findings.failed and not lead.failures:
         return _("Cause"), _("Check failed"), _("run the report again")
-    return (
-        _("Cause"),
-        certainty(lead),
-        cause_name(lead.cause) if lead.cause != "undetermined" else _("too little evidence"),
-    )
+    logs = week.entry.logs
+    if logs and (logs.other_failures or logs.stalls or logs.rejected) and not lead.failures_in_period:
+        return _("Cause"), _("Another error"), _("not a dead connection")
+    name = cause_name(lead.cause) if lead.cause != "undetermined" else _("too little evidence")
+    if sum(bool(kind.failures_in_period) for kind in week.kinds) > 1 or (logs and logs.other_failures):
+        name = _("{cause}, for {n} of the failures", cause=name, n=lead.failures_in_period)
+    return _("Cause"), certainty(lead), name
 
 
 def tiles(week: Week) -> Tiles:

@@ -1,5 +1,6 @@
 """Leadership's questions, each answered from evidence or marked as not measured."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from idlegap.display import inventory
@@ -10,7 +11,7 @@ from idlegap.display.diagnosis import clustering, noticed
 from idlegap.display.diagnosis_charts import gap_chart
 from idlegap.display.experiments import proof_text
 from idlegap.display.language import _, duration
-from idlegap.model.findings.diagnosis import Diagnosis
+from idlegap.model.findings.diagnosis import TIMERS, Diagnosis
 from idlegap.model.findings.week import Question, Week
 
 _DRAWN_FROM: dict[Question, tuple[str, ...]] = {
@@ -27,13 +28,23 @@ def _in_total(week: Week, said: list[str]) -> list[str]:
     return [*said, _("These are totals since {day}.", day=span.start.date())] if span and said else said
 
 
+def _by_error(found: Diagnosis) -> list[str]:
+    counts = Counter(failure.dead_connection for failure in found.failures)
+    counts[False] += sum(found.other_failures_by_day.values())
+    said = {
+        True: _("On a dead connection: {n}.", n=counts[True]),
+        False: _("On other errors: {n}.", n=counts[False]),
+        None: _("With no error logged: {n}.", n=counts[None]),
+    }
+    return [_("Failed requests: {n}.", n=counts.total()), *(words for kind, words in said.items() if counts[kind])]
+
+
 def _which_errors(week: Week) -> list[str]:
     found = week.findings.diagnose
     if not found or "which_errors" not in week.measured:
         return clustering(found) if found else []
-    dead = sum(bool(failure.dead_connection) for failure in found.failures)
     if week.is_of_a_service and not found.incidents:
-        said = [_("Failed requests: {n}. Those that met a dead connection: {dead}.", n=len(found.failures), dead=dead)]
+        said = _by_error(found)
     else:
         counts = _(
             "Failures in the logs: {failures}. Fixes noted by hand: {entries}.",
@@ -55,6 +66,11 @@ def _which_errors(week: Week) -> list[str]:
 
 def _other_trouble(found: Diagnosis) -> list[str]:
     said = []
+    if by_day := found.other_failures_by_day:
+        worst = max(by_day, key=lambda day: by_day[day])
+        said.append(
+            _("Of {all} failed requests, {n} came on {day}.", all=sum(by_day.values()), n=by_day[worst], day=worst)
+        )
     if found.stalls:
         said.append(_("The copier's latest stop began on {time}.", time=max(stall.start for stall in found.stalls)))
     if found.rejected:
@@ -79,10 +95,9 @@ def _when(week: Week) -> list[str]:
         when=when,
         mondays=mondays,
     )
-    chart = gap_chart(found)
-    return _in_total(
-        week, [said, f"{chart.title}." if chart else _("The logs do not show how long it was quiet before each.")]
-    )
+    if not (chart := gap_chart(found)):
+        return _in_total(week, [said, _("The logs do not show how long it was quiet before each.")])
+    return _in_total(week, [said, f"{chart.title}."])
 
 
 def _how_long(week: Week) -> list[str]:
@@ -132,6 +147,16 @@ def _needs_no_drill(week: Week) -> bool:
     return bool(logs and (logs.stalls or logs.rejected) and not week.lead.failures)
 
 
+def _stopped(week: Week) -> list[str]:
+    day = week.stopped_after.date() if week.stopped_after else None
+    said = [_("The failures that kept to a timer stopped after {day}, for too long to be luck.", day=day)]
+    logs = week.entry.logs
+    others = (kind.failures_in_period for kind in week.kinds if not kind.needs_a_fix)
+    if any(others) or (logs and logs.other_failures):
+        said.append(_("That fix does nothing for this period's other failures."))
+    return said
+
+
 def _proved(week: Week) -> list[str]:
     """The answer, and then its reason."""
     trial, compared = proof_text(week.proof), [headline(week.findings.compare)] if week.findings.compare else []
@@ -149,19 +174,20 @@ def _proved(week: Week) -> list[str]:
         case "partly_compared":
             return [trial, _("But the old and the new query could not be fully compared.")]
         case "stopped":
-            stopped = _(
-                "The failures stopped after {day}, through enough quiet spells to rule out luck.",
-                day=week.lead.stopped_after and week.lead.stopped_after.date(),
-            )
-            return [_("Yes, by the logs."), stopped] if week.is_of_a_service else [stopped, trial]
+            return [_("Yes, by the logs."), *_stopped(week)] if week.is_of_a_service else [*_stopped(week), trial]
+        case "stopped_until_the_logs_end":
+            said = [*_stopped(week), _("But the logs of this period are incomplete.")]
+            return said if week.is_of_a_service else [*said, trial]
         case "nothing_to_fix":
             return [_("Nothing failed, so there is no fix to prove.")]
+        case "no_timer":
+            return [_("No timer was found, so there is no such fix to prove.")]
         case "not_tried" if _needs_no_drill(week):
             return []
         case "not_tried":
             if not week.is_of_a_service:
                 return [trial]
-            return [_("The failures are not shown to have stopped.")] if week.lead.failures else []
+            return [_("Not all the failures are shown to have stopped.")] if week.unfixed else []
 
 
 def _next_step(question: Question, week: Week) -> str:
@@ -179,7 +205,9 @@ def _next_step(question: Question, week: Week) -> str:
         return _("Mend the error that the analysts' notes name.")
     if question == "proved" and not week.is_of_a_service:
         return _("Cause the failure on purpose, before and after the fix.")
-    if question == "proved" and week.lead.failures:
+    if week.findings.diagnose and week.findings.diagnose.connections and not (logs and logs.is_whole):
+        return _("Supply complete logs.")
+    if question == "proved" and any(kind.cause in TIMERS for kind in week.unfixed):
         return _("Apply the fix; the next reports will show whether the failures stop.")
     if logs and logs.is_evidence:
         return _("Find the cause; the analysts' notes name the next test.")

@@ -15,10 +15,11 @@ from idlegap.display.diagnosis_charts import gap_chart, hour_chart, weekday_char
 from idlegap.display.language import _, duration, listed, ngettext, own_words, period_words
 from idlegap.display.period_figures import tiles, trend_chart
 from idlegap.display.questions import answers
-from idlegap.model.findings.diagnosis import Hit
+from idlegap.model.findings.diagnosis import Connection, Hit
 from idlegap.model.findings.week import Week
 
 MOST_PRODUCTS = 15
+MOST_KINDS = 3  # of failure; the analysts' notes have the rest
 MOST_SENTENCES = 3  # of the verdict; the decisions have the rest
 
 
@@ -26,8 +27,8 @@ def _about_logs(week: Week) -> list[str]:
     logs = week.entry.logs
     health = (concern for concern in week.concerns if concern.what in ("stalls", "rejected", "untracked"))
     said = [decision(concern, week).finding for concern in health]
-    if logs and logs.failures:
-        said.append(failures_text(week, logs.failures))
+    if logs and logs.failed_requests:
+        said.append(failures_text(week, logs.failed_requests))
     if logs and logs.hits and not week.is_of_a_service:
         said.append(ngettext("{n} product was hit.", "{n} products were hit.", logs.products_hit))
     if not said and logs and logs.is_evidence and "diagnose" not in week.findings.failed:
@@ -36,7 +37,7 @@ def _about_logs(week: Week) -> list[str]:
             if week.is_of_a_service
             else _("No failure hit a product in this period.")
         )
-        if week.lead.days and week.lead.failures and not logs.risky_gaps and not week.lead.stopped_after:
+        if week.lead.days and week.unfixed and not logs.risky_gaps:
             said.append(_("But there was no long quiet spell either, so that proves no fix."))
     if gap := coverage_text(week):
         said.append(gap)
@@ -57,7 +58,7 @@ def _about_search(week: Week) -> list[str]:
 def verdict(week: Week) -> Verdict:
     said = _about_logs(week) if week.is_of_a_service else [*_about_logs(week), *_about_search(week)]
     faults = [concern for concern in week.concerns if concern.is_fault]
-    told = {"failures", "damage"}
+    told = {"failures", "other_failures", "damage"}
     if {"diagnose", "audit"} & set(week.findings.failed):
         told.add("failed_checks")
     findings = [decision(concern, week).finding for concern in faults or week.concerns if concern.what not in told]
@@ -67,22 +68,35 @@ def verdict(week: Week) -> Verdict:
     return Verdict(" ".join(said), week.status)
 
 
+def _whose(kind: Connection) -> str:
+    errors = {True: _("On a dead connection"), False: _("On another error"), None: _("With no error logged")}
+    name = errors[kind.dead_connection]
+    if kind.name:
+        name = f"{name} ({own_words(kind.name)})"
+    return _("{name}: {n} in this period, and {all} in total.", name=name, n=kind.failures_in_period, all=kind.failures)
+
+
+def _account_of(kind: Connection) -> list[str]:
+    is_calm = bool(kind.days) and not kind.failures_in_period
+    stopped = has_it_stopped(kind) if kind.stopped_after or is_calm else []
+    return [why(kind), *how_sure(kind), *stopped]
+
+
 def _cause(week: Week) -> list[Block]:
-    lead, logs = week.lead, week.entry.logs
-    if not lead.failures:
-        return []
+    """One paragraph for each kind of failure, so that no kind's cause passes for another's."""
     found = week.findings.diagnose
+    if not week.kinds:
+        return []
     if found and found.lead.failures and found.logs_cover:
-        basis = _(
-            "This rests on all the logs since {day}. Failures in them, in total: {n}.",
-            day=found.logs_cover.start.date(),
-            n=len(found.failures),
-        )
+        basis = _("This rests on all the logs since {day}.", day=found.logs_cover.start.date())
     else:
         basis = _("This was found by an earlier report.")
-    is_calm = bool(lead.days) and not (logs and logs.failures)
-    stopped = has_it_stopped(lead) if lead.stopped_after or is_calm else []
-    return [Heading(_("The cause")), " ".join([why(lead), basis, *how_sure(lead), *stopped])]
+    is_earlier = not week.lead.failures_in_period
+    heading = Heading(_("The cause of the earlier failures") if is_earlier else _("The cause"))
+    accounts = [" ".join([_whose(kind), *_account_of(kind)]) for kind in week.kinds[:MOST_KINDS]]
+    if len(week.kinds) > MOST_KINDS:
+        accounts.append(_("Further kinds, which the analysts' notes list: {n}.", n=len(week.kinds) - MOST_KINDS))
+    return [heading, *accounts, Note(basis)]
 
 
 def _what_is_not_covered(week: Week) -> list[Block]:
@@ -257,8 +271,7 @@ SECTIONS: dict[str, Callable[[Week], list[Block]]] = {
 def claims(week: Week) -> list[tuple[str, str]]:
     """What the page says, each with the check that shows it."""
     said = [(sentence, "diagnose") for sentence in _about_logs(week)]
-    if week.lead.failures:
-        said.append((why(week.lead), "diagnose"))
+    said += [(why(kind), "diagnose") for kind in week.kinds[:MOST_KINDS]]
     if not week.is_of_a_service:
         said += [(sentence, "audit") for sentence in _about_search(week)]
     for concern in week.concerns:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,18 +107,20 @@ class _Report:
         self.analysis.write({contents.INDEX_PAGE: page_of(index, self.case.name)})
 
 
-def _run_notebooks(report: _Report, names: list[str], pool: ThreadPoolExecutor) -> None:
-    running: dict[str, Future[Executed]] = {}
+def _run_notebooks(report: _Report, pool: ThreadPoolExecutor) -> list[str]:
+    """The names of those that were run."""
+    names = commands_for(report.case, None)
+    running = {name: pool.submit(report.run, name) for name in names if name not in _DRAW_ON_THE_LOGS}
     with progress("report", len(names), "notebook", delay=0) as bar:
-        for name in names:
-            if name not in _DRAW_ON_THE_LOGS:
-                running[name] = pool.submit(report.run, name)
         if "diagnose" in running and (verdict := running["diagnose"].result().verdict):
             report.hand_on(verdict)
+            names = commands_for(report.case, msgspec.convert(verdict["finding"], Diagnosis))
+            bar.total = len(names)
         running |= {name: pool.submit(report.run, name) for name in names if name not in running}
         for name, notebook in running.items():
             report.keep(name, notebook.result())
             bar.update()
+    return list(names)
 
 
 def folder_for(case: Case, out: Path | None) -> Path:
@@ -127,7 +129,6 @@ def folder_for(case: Case, out: Path | None) -> Path:
 
 
 def run_report(case: Case, out: Path) -> Run:
-    names: list[str] = list(commands_for(case))
     at_once = min(MOST_AT_ONCE, (os.cpu_count() or 1) + 1)
     with (
         claimed(out, case),
@@ -135,7 +136,7 @@ def run_report(case: Case, out: Path) -> Run:
         closing(Kernels(case.folder / "notebooks")) as kernels,
     ):
         report = _Report(case, out, kernels)
-        _run_notebooks(report, names, pool)
+        names = _run_notebooks(report, pool)
         findings, problems = report.findings(names)
         report.analysis.write({"findings.json": as_stored(findings)})
         report.parameters["findings_file"] = str(report.analysis.path / "findings.json")

@@ -28,14 +28,24 @@ def _send_failure(case: Case) -> list[str]:
     return deliver(case, _title(case, "not_proved", ""), text, None)
 
 
-def tell_if_unreadable(path: Path) -> None:
+def _what_is_left_of(path: Path) -> Case:
+    """The settings that word of a failure needs, as far as they are sound."""
+    settings = case_settings(path)
+    report = settings.get("report")
+    case = Case.of({"report": {"notify": report.get("notify", ()) if isinstance(report, dict) else ()}})
+    for name in ("name", "language", "translations"):
+        with suppress(IdlegapError):
+            case = case.changed(**{name: settings.get(name)})
+    return case
+
+
+def tell_if_unreadable(path: Path, language: str | None) -> None:
     """A case with a wrong setting may still say who waits for its report. Its own error is the one to print."""
     try:
         period_of(read_case(path))
     except IdlegapError:
         with suppress(IdlegapError):
-            report = case_settings(path).get("report")
-            _send_failure(Case.of({"report": {"notify": report.get("notify", ()) if isinstance(report, dict) else ()}}))
+            _send_failure(_what_is_left_of(path).changed(language=language))
 
 
 def make_and_send(case: Case, out: Path | None) -> Run:

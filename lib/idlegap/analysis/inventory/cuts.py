@@ -93,7 +93,8 @@ def _measurements(route: Route, has_own_limit: bool) -> tuple[float, list[_Measu
     for logged in route.logged:
         if logged.cutoff_seconds:
             cut_by: CutBy | None = "database" if logged.database_cuts_first else None
-            found.append(_Measurement(*logged.cutoff_seconds, "logs", route.logs_end, cut_by))
+            logs_end = logged.covered[-1].last_moment if logged.covered else None
+            found.append(_Measurement(*logged.cutoff_seconds, "logs", logs_end, cut_by))
     return min((survived for survived, _ in probed), default=0), found
 
 

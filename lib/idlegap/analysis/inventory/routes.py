@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from idlegap.model.attempts import HTTP
 from idlegap.model.findings.diagnosis import Connection
@@ -27,7 +26,6 @@ class Route:
     server_limit: Timer | None = None  # as the server just gave it; 0 seconds if it has none
     probes: tuple[Probe, ...] = ()  # oldest first
     logged: tuple[Connection, ...] = ()
-    logs_end: datetime | None = None
     problems: tuple[str, ...] = ()
 
 

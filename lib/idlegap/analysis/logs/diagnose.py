@@ -27,10 +27,37 @@ class Diagnosed:
     services: tuple[Judged, ...]
 
 
-def _rank(connection: Connection) -> tuple[bool, int, bool, int]:
-    """A dead connection or a timer leads, though the service's everyday errors be more."""
+def _rank(connection: Connection) -> tuple[int, ...]:
+    """What fails in the period leads. Then a dead connection or a timer, though everyday errors be more."""
     is_ours = bool(connection.failures and connection.dead_connection) or connection.cause in TIMERS
-    return not is_ours, -connection.failures, connection.cause == "none", -connection.successes
+    timer_goes_on = connection.cause in TIMERS and not connection.stopped_after
+    # Such as an error log with nothing to report, which no failure joins to its access log.
+    shows_no_attempt = connection.kind == "application" and not (connection.failures or connection.successes)
+    return (
+        not connection.failures_in_period,
+        not is_ours,
+        not timer_goes_on,
+        -connection.failures,
+        shows_no_attempt,
+        connection.cause == "none",
+        -connection.successes,
+    )
+
+
+def _counted_in(period: Period | None, verdict: Verdict) -> Verdict:
+    start = period.start.timestamp() if period else -np.inf
+    count = sum(failure.time >= start for failure in verdict.reading.failures)
+    return replace(verdict, connection=replace(verdict.connection, failures_in_period=count))
+
+
+def _failed_otherwise(services: Iterable[Judged]) -> list[FailedAttempt]:
+    """Requests that are known to have failed, on an error that names its own cause."""
+    found = []
+    for judged in services:
+        if judged.service.kind == "application":
+            placed = judged.service.readings[0].failures
+            found += [failure for failure in placed if failure.error.role in ("no_connection", "other")]
+    return found
 
 
 def _failures(verdict: Verdict, in_poller: bool, zone: ZoneInfo) -> Iterator[Failure]:
@@ -61,9 +88,8 @@ def _by_day(errors: Iterable[FailedAttempt], zone: ZoneInfo) -> dict[date, int]:
 def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Period | None) -> Diagnosed:
     zone, timers = case.zone, (*(KnownTimer(timer.name, timer.seconds, True) for timer in case.timers), *KNOWN_TIMERS)
     services = tuple(judge_service(service, seen.server, timers, zone) for service in seen.services)
-    verdicts = sorted(
-        (verdict for judged in services for verdict in judged.verdicts), key=lambda verdict: _rank(verdict.connection)
-    )
+    verdicts = [_counted_in(period, verdict) for judged in services for verdict in judged.verdicts]
+    verdicts.sort(key=lambda verdict: _rank(verdict.connection))
     failures = [
         failure
         for judged in services
@@ -77,6 +103,8 @@ def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Peri
 
     in_lookups, of_no_connection = errors_in("lookup"), [*errors_in("application"), *seen.unowned]
     others = [*in_lookups, *errors_in("poller"), *of_no_connection]
+    applications = (judged.service for judged in services if judged.service.kind == "application")
+    unplaced = [*(error for service in applications for error in service.unplaced), *seen.unowned]
     untracked_polls = sum(warning.polls for warning in seen.untracked)
     until = period.end.timestamp() if period else np.inf
     linked = by_hand.link([incident for incident in incidents if incident.time.timestamp() < until], failures)
@@ -96,9 +124,8 @@ def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Peri
         ),
         unrecognised_errors=seen.unrecognised,
         unexplained_errors_by_day=_by_day((error for error in of_no_connection if error.error.role == "unknown"), zone),
-        failed_connects_by_day=_by_day(
-            (error for error in of_no_connection if error.error.role == "no_connection"), zone
-        ),
+        failed_connects_by_day=_by_day((error for error in unplaced if error.error.role == "no_connection"), zone),
+        other_failures_by_day=_by_day(_failed_otherwise(services), zone),
         stalls=seen.stalls,
         rejected=seen.rejected,
         untracked=seen.untracked,

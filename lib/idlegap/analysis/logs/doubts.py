@@ -45,6 +45,8 @@ def doubts_of(found: Diagnosis, period: Period | None) -> Iterator[Unchecked]:
         covered = least_covered_seconds(found, period)
         if period.seconds - covered > UNSEEN_SECONDS:
             yield Unchecked("period_not_covered", period.name, round(period.seconds - covered))
+        elif watched and not any(period.holds_day(day.day) for connection in watched for day in connection.days):
+            yield Unchecked("no_successes")
     if any(connection.clocks_disagree for connection in found.connections):
         yield Unchecked("server_zone")
     yield from dict.fromkeys(connection.edits_doubt for connection in found.connections if connection.edits_doubt)

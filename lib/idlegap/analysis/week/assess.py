@@ -8,7 +8,7 @@ from idlegap.analysis.week.concerns import judged
 from idlegap.analysis.week.figures import index_figures, log_figures
 from idlegap.analysis.week.history import merged
 from idlegap.analysis.week.public import public_entry
-from idlegap.analysis.week.story import is_of_a_service, known_by, with_story
+from idlegap.analysis.week.story import is_of_a_service, kinds_of_failure, known_by, silent_services, with_story
 from idlegap.model.case import Case
 from idlegap.model.findings.audit import Audit
 from idlegap.model.findings.diagnosis import Connection
@@ -78,13 +78,14 @@ def assess_week(
         entry = replace(entry, index=_dated(entry.index, then))
     while earlier and not _has_figures(earlier[0]):
         earlier.pop(0)
-    # Failures that have rotated out of the logs still have their cause, and their fix still needs proof.
+    kinds = kinds_of_failure(case, findings.diagnose, entry, earlier)
     seen = findings.diagnose.lead if findings.diagnose else Connection()
-    remembered = (past.logs.verdict for past in (entry, *earlier[::-1]) if past.logs and past.logs.verdict)
     experiments = known_by(period, experiments)
     week = Week(
         is_of_a_service=is_of_a_service(case, findings, [*earlier, entry]),
-        lead=seen if seen.failures else next(remembered, seen),
+        lead=kinds[0] if kinds else seen,
+        kinds=kinds,
+        silent_services=silent_services(case, findings.diagnose, period),
         uses_saved_figures=uses_saved_figures,
         name=case.name,
         environment=case.environment,

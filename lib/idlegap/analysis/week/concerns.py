@@ -20,8 +20,8 @@ _SEEN_BY_THE_AUDIT = ("no_changes", "lag_is_a_floor")
 def _measured(week: Week) -> Iterator[Question]:
     found, index = week.findings, week.entry.index
     diagnosis, review = found.diagnose, found.review
-    has_events = bool(
-        diagnosis and (diagnosis.failures or diagnosis.incidents or diagnosis.stalls or diagnosis.rejected)
+    has_events = diagnosis is not None and any(
+        (diagnosis.failures, diagnosis.other_failures_by_day, diagnosis.incidents, diagnosis.stalls, diagnosis.rejected)
     )
     if diagnosis and diagnosis.connections and (has_events or week.nothing_failed):
         yield "which_errors"
@@ -39,7 +39,7 @@ def _measured(week: Week) -> Iterator[Question]:
     by_trial = week.proof.before and not week.proof.after
     if not week.is_of_a_service and ((review and review.keeps_old_document is not None) or by_audit or by_trial):
         yield "half_a_product"
-    is_settled = week.fix not in ("not_tried", "partly_compared", "stopped")
+    is_settled = week.fix not in ("not_tried", "partly_compared", "stopped", "stopped_until_the_logs_end")
     if is_settled or (week.fix == "stopped" and week.is_of_a_service):  # a service has no drill
         yield "proved"
 
@@ -54,6 +54,8 @@ def _faults(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
         yield Concern("untracked")
     if logs and (logs.failures or logs.hits):
         yield Concern("failures", max(logs.failures, len(logs.hits)))
+    if logs and logs.other_failures:
+        yield Concern("other_failures", logs.other_failures)
     if logs and logs.is_whole and logs.unexplained_fixes:
         yield Concern("unexplained_fixes", logs.unexplained_fixes)
     if index and index.damaged:
@@ -117,8 +119,9 @@ def _gaps(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
     if partly := _partly_checked(week):
         yield Concern("partly_checked", checks=partly)
     is_unproved = "proved" not in week.measured or week.fix == "failed_since"
-    is_still_failing = week.is_of_a_service and logs and logs.failures  # that says it already
-    if is_unproved and week.lead.failures and not is_still_failing and "proof" not in accepted:
+    # A service that still fails, or whose logs are missing, is told so already.
+    is_told = week.is_of_a_service and (not week.unfixed or (logs and logs.failures))
+    if is_unproved and week.kinds and not is_told and "proof" not in accepted:
         yield Concern("no_proof")
     if (unmeasured := len(week.questions) - len(week.measured)) > MOST_UNMEASURED:
         yield Concern("unmeasured", unmeasured)
@@ -127,7 +130,8 @@ def _gaps(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
 def _status(week: Week) -> Status:
     if any(concern.is_fault for concern in week.concerns):
         return "findings"
-    is_unproved_calm = week.lead.failures and not week.lead.stopped_after and week.proof.gap
+    go_on = week.unfixed if week.is_of_a_service else [kind for kind in week.kinds if not kind.stopped_after]
+    is_unproved_calm = go_on and week.proof.gap
     index = week.entry.index
     is_search_sound = week.is_of_a_service or (index and index.is_clear)
     return "clear" if is_search_sound and not (week.concerns or is_unproved_calm) else "not_proved"

@@ -110,6 +110,8 @@ def _both_logs(saved: LogFigures, fresh: LogFigures) -> LogFigures:
         rejected=max(saved.rejected, fresh.rejected),
         is_untracked=saved.is_untracked or fresh.is_untracked,
         has_public_keys=True,
+        other_failures=max(saved.other_failures, fresh.other_failures),
+        is_still_stalled=fresh.is_still_stalled if fresh.stalls else saved.is_still_stalled,
     )
     if both == fresh:
         return fresh

@@ -4,12 +4,15 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
+from idlegap.analysis.inventory.routes import is_of_service
+from idlegap.analysis.logs.doubts import active_in
 from idlegap.analysis.week.figures import LONGEST_DELAY
 from idlegap.analysis.week.public import public_name
 from idlegap.model.case import Case
+from idlegap.model.findings.diagnosis import Connection, Diagnosis
 from idlegap.model.findings.experiments import Experiments
 from idlegap.model.findings.week import Damage, Entry, Findings, Fix, Origin, Week
-from idlegap.model.period import Period
+from idlegap.model.period import UNSEEN_SECONDS, Period
 
 
 def is_of_a_service(case: Case, findings: Findings, entries: list[Entry]) -> bool:
@@ -24,6 +27,32 @@ def is_of_a_service(case: Case, findings: Findings, entries: list[Entry]) -> boo
         or any(connection.kind != "application" for connection in connections)
         or any(entry.index for entry in entries)
     )
+
+
+def _service_of(connection: Connection, case: Case) -> str:
+    """A file's name may hold a host's, so only the case's own name for a service is published."""
+    names = (source.service for source in case.logs.sources if source.service)
+    return next((name for name in names if is_of_service(connection, name)), "")
+
+
+def kinds_of_failure(
+    case: Case, diagnosis: Diagnosis | None, entry: Entry, earlier: list[Entry]
+) -> tuple[Connection, ...]:
+    """Failures that have rotated out of the logs still have their cause, and their fix still needs proof."""
+    if diagnosis and diagnosis.lead.failures:
+        failing = (connection for connection in diagnosis.connections if connection.failures)
+        return tuple(replace(kind, name=_service_of(kind, case), error="") for kind in failing)
+    for past in (entry, *reversed(earlier)):
+        if past.logs and past.logs.verdict:
+            return (replace(past.logs.verdict, failures_in_period=entry.logs.failures if entry.logs else 0),)
+    return ()
+
+
+def silent_services(case: Case, diagnosis: Diagnosis | None, period: Period) -> tuple[str, ...]:
+    active = active_in(diagnosis, period) if diagnosis else []
+    watched = (connection for connection in active if connection.failures or connection.successes)
+    lacking = (own for own in watched if period.seconds - period.seconds_within(own.covered) > UNSEEN_SECONDS)
+    return tuple(dict.fromkeys(filter(None, (_service_of(connection, case) for connection in lacking))))
 
 
 def known_by(period: Period, experiments: Experiments) -> Experiments:
@@ -63,13 +92,16 @@ def _fix(week: Week) -> Fix:
         return "changes_the_rows"
     if proof.after and not proof.gap:
         # A fix that is tried on staging may reach production a little later.
-        if _failures_since(week, proof.after.time) and not week.lead.stopped_after:
+        if _failures_since(week, proof.after.time) and not week.stopped_after:
             return "failed_since"
         is_comparison_open = "compare" in week.findings.failed or (compared and compared.status != "clear")
         return "partly_compared" if is_comparison_open else "proved"
-    if week.lead.stopped_after and logs and logs.is_whole:
-        return "stopped"
-    return "nothing_to_fix" if week.nothing_failed else "not_tried"
+    if week.stopped_after:
+        return "stopped" if logs and logs.is_whole else "stopped_until_the_logs_end"
+    if week.nothing_failed:
+        return "nothing_to_fix"
+    has_failed = week.kinds or (logs and logs.other_failures)
+    return "no_timer" if week.is_of_a_service and has_failed and not week.unfixed else "not_tried"
 
 
 def with_story(week: Week) -> Week:

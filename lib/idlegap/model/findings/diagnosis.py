@@ -191,6 +191,13 @@ class Connection:
     dead_connection: bool | None = True  # None if no error was logged
     subject: Subject | None = "connection"
     backend: str = DATABASE
+    failures_in_period: int = 0  # all of them, where no period was asked about
+
+    @property
+    def needs_a_fix(self) -> bool:
+        """It keeps to a timer, or may yet turn out to. An outage or an application's own bug has no fix to prove."""
+        may_be_a_timer = self.cause == "undetermined" and self.dead_connection is not False
+        return bool(self.failures) and (self.cause in TIMERS or may_be_a_timer)
 
     @property
     def may_be_the_database(self) -> bool:
@@ -240,7 +247,7 @@ class Cluster:
 class Diagnosis:
     timezone: str
     failures: tuple[Failure, ...]
-    connections: tuple[Connection, ...]  # dead connections and timers first, and of those the one that fails most
+    connections: tuple[Connection, ...]  # the one that the verdict is on comes first
     errors: tuple[ErrorKind, ...]
     points: Points | None
     server_idle_closes: int
@@ -249,7 +256,7 @@ class Diagnosis:
     failed_lookups: tuple[Hit, ...]  # for other reasons than a dead connection
     unrecognised_errors: int
     unexplained_errors_by_day: dict[date, int]
-    failed_connects_by_day: dict[date, int]  # of an application: refused connects, and queries that timed out
+    failed_connects_by_day: dict[date, int]  # refused connects and timed-out queries, of no known request
     stalls: tuple[Stall, ...]
     rejected: tuple[Rejection, ...]
     untracked: tuple[Untracked, ...]
@@ -262,6 +269,8 @@ class Diagnosis:
     after_weekends: Cluster | None
     inputs: tuple[Input, ...]
     unchecked: tuple[Unchecked, ...]
+    # Requests that failed on an error that names another cause, such as a refused connect or a wrong query.
+    other_failures_by_day: dict[date, int] = field(default_factory=dict)
     period: Period | None = None  # that was asked about; earlier logs still count towards the cause
 
     def _is_in_period(self, time: datetime) -> bool:
@@ -274,6 +283,11 @@ class Diagnosis:
     @property
     def failed_lookups_in_period(self) -> tuple[Hit, ...]:
         return tuple(hit for hit in self.failed_lookups if self._is_in_period(hit.time))
+
+    @property
+    def other_failures_in_period(self) -> int:
+        by_day = self.other_failures_by_day.items()
+        return sum(count for day, count in by_day if self.period is None or self.period.holds_day(day))
 
     @property
     def rejected_in_period(self) -> tuple[Rejection, ...]:
@@ -291,7 +305,12 @@ class Diagnosis:
         """Failures that are shown to have stopped are no open problem."""
         go_on = any(connection.failures and not connection.stopped_after for connection in self.connections)
         other_trouble = self.failed_lookups_in_period or self.stalls_in_period or self.rejected_in_period
-        return status_of(go_on or bool(other_trouble) or self.is_untracked, self.unchecked)
+        is_wrong = go_on or other_trouble or self.other_failures_in_period or self.is_untracked
+        return status_of(bool(is_wrong), self.unchecked)
+
+    @property
+    def has_a_copier(self) -> bool:
+        return any(connection.kind != "application" for connection in self.connections)
 
     @property
     def is_untracked(self) -> bool:

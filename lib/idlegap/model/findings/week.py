@@ -17,8 +17,8 @@ from idlegap.model.period import Period
 # Each finding's name, as its command has it.
 Check = Literal["diagnose", "audit", "review", "watermark", "compare"]
 Fault = Literal[
-    "failures", "stalls", "rejected", "untracked", "unexplained_fixes", "damage", "mapping", "rounding", "queries",
-    "late_guards", "settings", "faulty_watermark", "lost_changes", "still_fails",
+    "failures", "other_failures", "stalls", "rejected", "untracked", "unexplained_fixes", "damage", "mapping",
+    "rounding", "queries", "late_guards", "settings", "faulty_watermark", "lost_changes", "still_fails",
 ]  # fmt: skip
 Gap = Literal[
     "failed_checks", "unexplained_errors", "failed_connects", "coverage", "unconfirmed", "unknown_guards",
@@ -28,13 +28,14 @@ Question = Literal["which_errors", "when", "how_long", "half_a_product", "proved
 # When the failure came that damaged a product, or else that none did.
 Origin = Literal["this_period", "earlier", "later", "other", "unknown"]
 Fix = Literal[
-    "proved", "stopped", "nothing_to_fix", "not_tried", "partly_compared", "failed_since", "changes_the_rows",
-    "still_fails",
+    "proved", "stopped", "stopped_until_the_logs_end", "nothing_to_fix", "no_timer", "not_tried", "partly_compared",
+    "failed_since", "changes_the_rows", "still_fails",
 ]  # fmt: skip
 # The check whose notebook shows each concern.
 _SHOWN_BY: dict[str, tuple[Fault | Gap, ...]] = {
     "diagnose": (
         "failures",
+        "other_failures",
         "stalls",
         "rejected",
         "untracked",
@@ -83,6 +84,12 @@ class LogFigures:
     rejected: int = 0  # documents that the index refused
     is_untracked: bool = False
     has_public_keys: bool = False  # 0.1.0 saved the key of any lookup, be it a telephone number
+    other_failures: int = 0  # requests that failed on an error that names another cause
+    is_still_stalled: bool = False  # when the logs or the period ended
+
+    @property
+    def failed_requests(self) -> int:
+        return self.failures + self.other_failures
 
     @property
     def products_hit(self) -> int:
@@ -92,7 +99,7 @@ class LogFigures:
     @property
     def is_evidence(self) -> bool:
         """Whether a count of none means that there were none."""
-        return bool(self.failures or self.hits) or (self.is_whole and self.lookups > 0)
+        return bool(self.failed_requests or self.hits) or (self.is_whole and self.lookups > 0)
 
 
 @dataclass(frozen=True)
@@ -170,12 +177,14 @@ class Week:
     still_broken: tuple[str, ...]
     repaired: tuple[str, ...]
     lead: Connection  # from the logs, or else from the history
+    kinds: tuple[Connection, ...]  # of failure, the lead first; each is named only if the case names its service
     uses_saved_figures: bool
     findings: Findings
     experiments: Experiments
     proof: Proof
     accepted: tuple[Accepted, ...]
     versions: dict[str, str]
+    silent_services: tuple[str, ...] = ()  # named by the case, with logs that do not cover the period
     is_of_a_service: bool = False  # it has requests, and no search index
     # The rest is worked out from all the above.
     damage_origins: dict[Origin, int] = field(default_factory=dict)
@@ -191,7 +200,19 @@ class Week:
         logs = self.entry.logs
         if not (logs and logs.is_evidence and self.lead.cause == "none"):
             return False
-        return not (logs.hits or logs.stalls or logs.rejected or logs.unexplained_errors or logs.unexplained_fixes)
+        trouble = logs.hits or logs.stalls or logs.rejected or logs.other_failures
+        return not (trouble or logs.unexplained_errors or logs.unexplained_fixes)
+
+    @property
+    def unfixed(self) -> list[Connection]:
+        """The kinds of failure that need a fix, and are not shown to have stopped."""
+        return [kind for kind in self.kinds if kind.needs_a_fix and not kind.stopped_after]
+
+    @property
+    def stopped_after(self) -> datetime | None:
+        """The last failure of all the kinds that needed a fix, once every one has stopped."""
+        times = [kind.stopped_after for kind in self.kinds if kind.needs_a_fix and kind.stopped_after]
+        return None if self.unfixed else max(times, default=None)
 
     @property
     def questions(self) -> list[Question]:

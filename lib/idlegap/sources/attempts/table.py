@@ -176,9 +176,8 @@ def read_attempts(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
     return rows.with_columns(file=pl.lit(table.origin.name))
 
 
-def _services(rows: pl.DataFrame, case: Case) -> Iterator[Service]:
+def _services(rows: pl.DataFrame, case: Case, covered: np.ndarray) -> Iterator[Service]:
     rows = rows.with_columns(is_probe=is_probe(pl.col("route"), pl.lit("")).fill_null(False))
-    covered = rows.select(pl.col("time").min(), last=pl.col("time").max()).to_numpy()
     for (service, probes), own in rows.group_by("service", "is_probe", maintain_order=True):
         if not probes or own["failed"].any():
             file = own["file"][0]
@@ -188,13 +187,15 @@ def _services(rows: pl.DataFrame, case: Case) -> Iterator[Service]:
 
 def with_table(seen: Seen, rows: pl.DataFrame, case: Case, period: Period | None) -> Seen:
     """`rows` are from `read_attempts`. With a period, nothing after its end counts."""
-    rows = rows.filter(pl.col("time") < (period.end.timestamp() if period else np.inf))
+    until = period.end.timestamp() if period else np.inf
+    last = min(rows["time"][-1], until)  # a table that goes on covers the quiet end of the period too
+    rows = rows.filter(pl.col("time") < until)
     if rows.is_empty():
         return seen
-    span = Period.of_seconds(rows["time"][0], rows["time"][-1], case.zone)
+    span = Period.of_seconds(rows["time"][0], last, case.zone)
     covers = Period(min(span.start, seen.covers.start), max(span.end, seen.covers.end)) if seen.covers else span
     read = LogRead(LogMark(xxhash.xxh3_64_hexdigest(str(span.start).encode()), len(rows)), span)
-    services = (*seen.services, *_services(rows, case))
+    services = (*seen.services, *_services(rows, case, np.array([[rows["time"][0], last]])))
     unchecked = seen.unchecked
     if silent := rows["failed"].null_count():
         unchecked = (*unchecked, Unchecked("no_outcome", rows["file"][0], silent))
