@@ -30,6 +30,7 @@ def run(folder, case, monkeypatch, db=None):
 
 
 @pytest.mark.parametrize(("folder", "case"), cases("recorded", "logs"))
+@pytest.mark.slow
 def test_failures_in_logs(folder, case, monkeypatch):
     if not (got := run(folder, case, monkeypatch)):
         return

@@ -11,6 +11,7 @@ PRIVATE_KEY = "-----BEGIN RSA PRIVATE KEY-----\nhush\nhush\n-----END RSA PRIVATE
 
 
 @pytest.mark.parametrize("text", [*SPELLINGS, PRIVATE_KEY])
+@pytest.mark.slow
 def test_a_secret_is_masked_however_it_is_spelled(text):
     assert "hush" not in redact(text).lower() and "***" in redact(text)
 

@@ -9,6 +9,8 @@ from idlegap.runner.workspace import init
 from tests.support.notebooks import run_cells
 from tests.support.running import CASES, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):

@@ -53,6 +53,7 @@ WRAPPERS = {
 
 @pytest.mark.parametrize("log", [RECORDED, SPRING])
 @pytest.mark.parametrize("name", WRAPPERS)
+@pytest.mark.slow
 def test_a_wrapped_log_gives_the_same_failures(tmp_path, name, log):
     text = "".join(WRAPPERS[name](*line) + "\n" for line in stamped(log.read_text()))
     assert failures(write(tmp_path / "app.log", text)) == failures(log) != []
