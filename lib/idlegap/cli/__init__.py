@@ -67,3 +67,5 @@ def main() -> None:
 
             print(redact(traceback.format_exc()), file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or Python would walk every object once more as it ends
