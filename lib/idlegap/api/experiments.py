@@ -28,7 +28,7 @@ from idlegap.sources.variables import filled_in
 if TYPE_CHECKING:
     import pandas as pd
 
-LONG_DRILL_SECONDS = 600
+LONG_DRILL_SECONDS = 600  # above this, the announcement says how to make it short
 
 
 class LabResult(Result[Lab]):
@@ -118,8 +118,7 @@ def _announcement(plan: Plan) -> list[Block]:
     return [
         _(
             "This drill will run the statement below on {database}, three or four times, and watch product {key} in "
-            "{index}. "
-            "It leaves the pipeline idle for {idle}; the server's {setting} is {timeout}.",
+            "{index}. It leaves the pipeline idle for {idle}; the server's {setting} is {timeout}.",
             database=plan.server,
             setting=plan.server.limit_name,
             key=plan.key,

@@ -16,13 +16,15 @@ from idlegap.model.table import EXACT_JSON, NUMBER
 from idlegap.sources.database.origin import Origin, still_in_table
 from idlegap.sources.database.queries import Queries
 
+KEYS_LOOKED_AT = 100  # for a long one, which is the least likely to be part of a constant too
+
 
 def _row_keys(orphans: pl.Series, feed: Feed) -> dict[str, str]:
     """Of the orphans whose ids are made as this statement's are: its key, perhaps between two constants."""
     keys = feed.keys.drop_nulls()
     if keys.is_empty():
         return {}
-    some_key, its_row = max(keys.head(100).rows(), key=lambda pair: len(pair[1]))
+    some_key, its_row = max(keys.head(KEYS_LOOKED_AT).rows(), key=lambda pair: len(pair[1]))
     before, _, after = some_key.rpartition(its_row)
     if not keys.select((pl.col(KEY) == before + pl.col("row_key") + after).all()).item():
         return {}
@@ -46,11 +48,8 @@ def with_orphans_told(audited: Audited, origins: Sequence[Origin | None], querie
     unexplained = [product.key for product in found.products if product.state == "orphaned" and not product.is_behind]
     keys = pl.concat(feed.keys[KEY] for feed in audited.feeds)
     has_other_writers = any(item.what in ("other_inputs", "uncertain_documents") for item in found.remarks)
-    if (
-        not unexplained
-        or has_other_writers
-        or 2 * documents["id"].is_in(keys.implode()).sum() < min(len(documents), len(keys))
-    ):
+    ids_are_mostly_keys = 2 * documents["id"].is_in(keys.implode()).sum() >= min(len(documents), len(keys))
+    if not unexplained or has_other_writers or not ids_are_mostly_keys:
         return found
     orphans = documents.filter(pl.col(KEY).is_in(unexplained) & (pl.col("id") == pl.col(KEY)))
     sources = dict(orphans[KEY, "source"].rows())

@@ -151,6 +151,7 @@ def patch_for(subject: Subject, faults: list[Fault], reviewer: Reviewer, queries
     if after is subject and not proofs:
         return Patched(None, "", faults)
     text, root = _text(texts, after.settings.texts, marks, folder)
-    found, still = ({fault.rule for fault in own} for own in (faults, left))
-    mends, remaining = (tuple(rule for rule in RULES if rule in rules) for rules in (found - still, still))
+    found, still = {fault.rule for fault in faults}, {fault.rule for fault in left}
+    mends = tuple(rule for rule in RULES if rule in found - still)
+    remaining = tuple(rule for rule in RULES if rule in still)
     return Patched(Patch(root, mends, remaining, tuple(proofs.values()), reloads), text, faults)

@@ -17,6 +17,7 @@ from idlegap.display import inventory as inventory_display
 from idlegap.display import review as review_display
 from idlegap.model.case import Case
 from idlegap.model.errors import IdlegapError
+from idlegap.model.findings.inventory import Cut
 from idlegap.model.findings.review import Finding, Review
 from idlegap.model.sync.facts import Facts
 from idlegap.model.sync.sync import Sync
@@ -35,6 +36,10 @@ _CONNECTION_COLUMNS = (
     *("connection", "owner", "protocol", "cuts_first", "low_seconds", "high_seconds", "guard", "guard_seconds"),
     *("in_time", "known_from", "known_at"),
 )
+
+
+def _ends_of(cut: Cut) -> tuple[float | None, float | None]:
+    return cut.cutoff_seconds or (cut.survived_seconds or None, None)
 
 
 class ReviewResult(Result[Review]):
@@ -61,10 +66,8 @@ class ReviewResult(Result[Review]):
                 "owner": row.owner,
                 "protocol": row.protocol,
                 "cuts_first": " or ".join(timer.name for timer in row.cut.cuts_first) or row.cut.cut_by,
-                "low_seconds": row.cut.cutoff_seconds[0]
-                if row.cut.cutoff_seconds
-                else row.cut.survived_seconds or None,
-                "high_seconds": row.cut.cutoff_seconds[1] if row.cut.cutoff_seconds else None,
+                "low_seconds": _ends_of(row.cut)[0],
+                "high_seconds": _ends_of(row.cut)[1],
                 "guard": row.guard and row.guard.name,
                 "guard_seconds": row.guard and row.guard.seconds,
                 "in_time": row.in_time,

@@ -12,6 +12,8 @@ from idlegap.display.unchecked import unchecked_blocks
 from idlegap.model.findings.audit import STATES, Audit, Product, State
 from idlegap.model.findings.comparison import OtherReading
 
+MOST_PRODUCTS = 30  # damage.csv has them all
+
 
 def state_name(state: State) -> str:
     return {
@@ -42,7 +44,8 @@ def state_meaning(state: State) -> str:
 def reason_text(product: Product) -> str | None:
     if product.state in ("pending", "undecided"):
         return None
-    tables = product.detail
+    unwatched = _("an edit to {tables}, which the watermark does not see", tables=product.detail)
+    of_variants = _("only its variants differ, and no edit of the product carried them")
     return {
         None: _("no reason is shown"),
         "overwritten": _("overwritten by a failed lookup"),
@@ -50,10 +53,8 @@ def reason_text(product: Product) -> str | None:
         "rejected": _("the index refused it: {reason}", reason=product.detail),
         "stalled": _("edited while the polls are failing"),
         "not_polled": _("edited, with no failure or refusal logged: the watermark may have passed it"),
-        "variant_only": _("an edit to {tables}, which the watermark does not see", tables=tables)
-        if tables
-        else _("only its variants differ, and no edit of the product carried them"),
-        "unwatched_table": _("an edit to {tables}, which the watermark does not see", tables=tables),
+        "variant_only": unwatched if product.detail else of_variants,
+        "unwatched_table": unwatched,
         "deleted": _("deleted from the table, which polling cannot see"),
         "not_deleted": _("the pipeline should have deleted it"),
         "deactivated": _("the pipeline now leaves it out, and nothing deletes its document"),
@@ -131,11 +132,11 @@ def damage_chart(states: Iterable[State]) -> Chart | None:
 def products(found: Audit) -> list[Block]:
     rows = (
         (item.key, item.name, state_name(item.state), ", ".join(item.fields) or None, reason_text(item), item.since)
-        for item in found.products[:30]
+        for item in found.products[:MOST_PRODUCTS]
     )
     chart = damage_chart(product.state for product in found.damaged)
     headers = (_("Key"), _("Product"), _("State"), _("Fields"), _("Why"), _("Since"))
-    return [*grid(headers, rows, len(found.products), most=30), *([chart] if chart else [])]
+    return [*grid(headers, rows, len(found.products), most=MOST_PRODUCTS), *([chart] if chart else [])]
 
 
 def limits(found: Audit) -> list[Block]:

@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BAD, GOOD, PALE, INK = "#b34700", "#9ecae8", "#d9d9d9", "#333333"
-_PLATE = {"facecolor": "white", "edgecolor": "none", "pad": 1}
 SHORTEST_GAP_SECONDS = 0.5  # a log scale has no zero
-BRIEF_LOG_HOURS = 2
+BRIEF_LOG_HOURS = 2  # a log this short would be one stripe on an axis of a whole day
+BRIEF_AXIS_SECONDS = 200  # an axis that ends below this needs finer ticks
+DARK_SHARE = 0.55  # of the highest count; a cell above it is too dark for black figures
+LONGEST_NAME = 42  # characters that leave room for the words after them
 
 
 def _counts_on(axis: Any) -> None:
@@ -31,13 +33,15 @@ def _legend(ax: "Axes", columns: int) -> None:
     )
 
 
-def _seconds_on(ax: "Axes", low: float, high: float) -> None:
-    ax.set_xscale("log")
-    ax.set_xlim(low, high)
-    steps = (1, 2, 5, 10, 20, 30, 60) if high / low < 100 and high < 200 else (1, 10, 60, 600, 3600, 28800, 259200)
+def _seconds_on(axis: Any, low: float, high: float) -> None:
+    steps = (1, 2, 5, 10, 20, 30, 60, 120) if high < BRIEF_AXIS_SECONDS else (1, 10, 60, 600, 3600, 28800, 259200)
     ticks = [step for step in steps if low <= step <= high]
-    ax.set_xticks(ticks, [duration(tick) for tick in ticks])
-    ax.minorticks_off()
+    axis.set_ticks(ticks, [duration(tick) for tick in ticks])
+    axis.set_ticks([], minor=True)
+
+
+def _hours_on(ax: "Axes") -> None:
+    ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
 
 
 def by_hour(ax: "Axes", series: dict[str, Sequence[int]]) -> None:
@@ -47,7 +51,7 @@ def by_hour(ax: "Axes", series: dict[str, Sequence[int]]) -> None:
         hours = np.flatnonzero(counts)
         ax.bar(hours + 0.08 + position * width, np.array(counts)[hours], width, align="edge", label=label, **style)
     ax.set(xlim=(0, 24), xlabel=_("Hour of the day"), ylabel=_("Count"))
-    ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
+    _hours_on(ax)
     _counts_on(ax.yaxis)
     _legend(ax, 2)
 
@@ -56,18 +60,11 @@ def by_weekday_and_hour(ax: "Axes", counts: Sequence[Sequence[int]]) -> None:
     values = np.array(counts)
     ax.pcolormesh(values, cmap="Oranges", vmin=0, vmax=max(1, values.max()), edgecolors="white", linewidth=0.5)
     for day, hour in np.argwhere(values):
-        colour = "white" if values[day, hour] > values.max() * 0.55 else "black"
+        colour = "white" if values[day, hour] > values.max() * DARK_SHARE else "black"
         ax.text(hour + 0.5, day + 0.55, shown(int(values[day, hour])), ha="center", va="center", color=colour, size=7.5)
     ax.set(ylim=(7, 0), xlabel=_("Hour of the day"), ylabel=_("Weekday"))
     ax.set_yticks(np.arange(7) + 0.5, weekdays())
-    ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
-
-
-def _gap_axis(axis: Any, low: float, high: float) -> None:
-    steps = (1, 2, 5, 10, 20, 30, 60, 120) if high < 200 else (1, 10, 60, 600, 3600, 28800, 259200)
-    ticks = [step for step in steps if low <= step <= high]
-    axis.set_ticks(ticks, [duration(tick) for tick in ticks])
-    axis.set_ticks([], minor=True)
+    _hours_on(ax)
 
 
 def _cutoff_band(span: Any, line: Any, cutoff: tuple[float, float], shortest: float) -> None:
@@ -113,7 +110,7 @@ def rate_by_gap(ax: "Axes", gaps: Sequence[GapBin], cutoff: tuple[float, float] 
         xlabel=_("Quiet time before"),
         ylabel=_("Share that failed"),
     )
-    _gap_axis(ax.xaxis, lows[0] / 1.2, highs[-1] * 1.2)
+    _seconds_on(ax.xaxis, lows[0] / 1.2, highs[-1] * 1.2)
     ax.set_yticks((0, 0.5, 1), [percent(share) for share in (0, 0.5, 1)])
     ax.spines["left"].set_bounds(0, 1)
     _legend(ax, 3)
@@ -133,8 +130,8 @@ def attempts(ax: "Axes", points: Points, cutoff: tuple[float, float] | None) -> 
         ax.set_xlim(hours.min() - 0.01, hours.max() + 0.01)
         ax.xaxis.set_major_formatter(lambda hour, _position: f"{int(hour):02}:{int(hour * 60) % 60:02}")
     else:
-        ax.set_xticks(range(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
-    _gap_axis(ax.yaxis, *ax.get_ylim())
+        _hours_on(ax)
+    _seconds_on(ax.yaxis, *ax.get_ylim())
     _legend(ax, 3)
 
 
@@ -219,7 +216,9 @@ def paths(ax: "Axes", rows: Sequence[Path]) -> None:
     guard, first, later = marks.values()
     for position, row in enumerate(rows):
         ax.hlines(position, low, high, color="#cccccc", linewidth=0.8, linestyle="-" if row.cutoff else ":")
-        words = textwrap.shorten(row.name, 42, placeholder="…") if " " in row.name else row.name[:42]
+        words = (
+            textwrap.shorten(row.name, LONGEST_NAME, placeholder="…") if " " in row.name else row.name[:LONGEST_NAME]
+        )
         above: dict[str, Any] = {"xytext": (0, 7), "textcoords": "offset points", "size": 8.5}
         ax.annotate(f"{words}: {row.label}", (low, position), annotation_clip=False, **above).set_in_layout(False)
         if row.cutoff:
@@ -233,7 +232,8 @@ def paths(ax: "Axes", rows: Sequence[Path]) -> None:
         ax.plot([], [], linestyle="none", label=label, **style)
     ax.set(ylim=(len(rows) - 0.6, -0.8), yticks=[], xlabel=_("Time left idle"))
     ax.spines["left"].set_visible(False)
-    _seconds_on(ax, low, high)
+    ax.set(xscale="log", xlim=(low, high))
+    _seconds_on(ax.xaxis, low, high)
     _legend(ax, 3)
 
 

@@ -126,11 +126,9 @@ def limits(found: Comparison) -> list[Block]:
 
 
 def next_step(found: Comparison) -> list[Block]:
-    return (
-        []
-        if found.identical
-        else [_("Do not release the new query until each difference is explained. --out writes them all to a file.")]
-    )
+    if found.identical:
+        return []
+    return [_("Do not release the new query until each difference is explained. --out writes them all to a file.")]
 
 
 SECTIONS: dict[str, Callable[[Comparison], list[Block]]] = {

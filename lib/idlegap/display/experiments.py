@@ -1,13 +1,13 @@
 """The sections of the lab, the probe, a drill, and the proof that drills give."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from idlegap.display import charts
 from idlegap.display.blocks import Block, Chart, Code, Note, Verdict, grid
 from idlegap.display.causes import cutoff_words
 from idlegap.display.language import _, duration, own_words
 from idlegap.display.unchecked import unchecked_blocks
-from idlegap.model.findings.experiments import Arrival, Drill, Lab, Probe, Probes, Proof
+from idlegap.model.findings.experiments import Arrival, Drill, Lab, Probe, Probes, Proof, Step
 
 
 def _arrival(arrival: Arrival) -> str:
@@ -24,8 +24,7 @@ def lab_summary(lab: Lab) -> list[Block]:
         Note(
             _(
                 "Recorded {time}, in {seconds}, on a private MariaDB {version} with wait_timeout = {timeout} s and a "
-                "model of "
-                "Logstash. It shows the mechanism, and proves nothing of your own pipeline.",
+                "model of Logstash. It shows the mechanism, and proves nothing of your own pipeline.",
                 time=lab.time,
                 seconds=duration(lab.seconds),
                 version=lab.server_version,
@@ -35,9 +34,15 @@ def lab_summary(lab: Lab) -> list[Block]:
     ]
 
 
+def _after_the_night(steps: Sequence[Step]) -> str:
+    """How the second edit arrived. The first comes before the night."""
+    arrivals = [step.what for step in steps if step.what != "edit"]
+    return _arrival(arrivals[1])
+
+
 def lab_chart(lab: Lab) -> Chart:
     runs = {_("Before the fix"): lab.before_fix, _("After the fix"): lab.after_fix}
-    before, after = (next(_arrival(step.what) for step in steps[3:] if step.what != "edit") for steps in runs.values())
+    before, after = map(_after_the_night, runs.values())
     title = _(
         "The first edit after the quiet spell: {before} before the fix, {after} after it", before=before, after=after
     )

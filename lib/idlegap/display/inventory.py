@@ -130,7 +130,9 @@ def details(rows: Sequence[Inventoried]) -> list[Block]:
     def role(timer: Timer, cut: Cut) -> str:
         if timer in cut.ruled_out:
             return _("ruled out")
-        return _("cuts first") if timer in cut.cuts_first else _("cuts later") if timer.cuts else _("guards")
+        if timer in cut.cuts_first:
+            return _("cuts first")
+        return _("cuts later") if timer.cuts else _("guards")
 
     cells = [
         (

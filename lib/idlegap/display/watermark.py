@@ -40,16 +40,10 @@ def summary(found: WatermarkStudy) -> list[Block]:
         said.append(_("Whether polling loses changes is not known."))
     if found.period:
         said.insert(0, f"{period_words(found.period)}:")
-    healthy = (
-        [_("In the logs, no watermark is stuck, runs backwards or is ahead of the clock.")]
-        if found.statements_watched and not found.faults
-        else []
-    )
-    return [
-        Verdict(" ".join(said), found.status),
-        *unchecked_blocks(found.unchecked),
-        *healthy,
-    ]
+    blocks: list[Block] = [Verdict(" ".join(said), found.status), *unchecked_blocks(found.unchecked)]
+    if found.statements_watched and not found.faults:
+        blocks.append(_("In the logs, no watermark is stuck, runs backwards or is ahead of the clock."))
+    return blocks
 
 
 def margins_chart(found: WatermarkStudy) -> Chart | None:
@@ -102,9 +96,8 @@ def next_step(found: WatermarkStudy) -> list[Block]:
     return [
         _(
             "A margin above the slowest commit saves edits, and delays each by as much. Only capture from the binary "
-            "log "
-            "sees deletes ({deletes} here), changes overwritten between polls ({overwritten}), and commits of any "
-            "length.",
+            "log sees deletes ({deletes} here), changes overwritten between polls ({overwritten}), and commits of "
+            "any length.",
             deletes=found.deletes,
             overwritten=found.overwritten,
         )
