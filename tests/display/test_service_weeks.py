@@ -6,7 +6,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from idlegap import api
+from idlegap.api.weeks import history_file
 from idlegap.model.times import DAY, HOUR
+from idlegap.runner.workspace import init
+from idlegap.sources.saved import save
 from tests.support.notebooks import run_cells
 from tests.support.running import write
 
@@ -68,7 +71,7 @@ def test_an_outage_is_counted_and_is_given_no_fix(tmp_path, with_errors, old_lim
     assert (week.status, week.entry.logs.failed_requests) == ("findings", failed)
     assert f"{failed} requests failed in this period" in text and "Worse" in text
     assert "keep it in place" not in text and "check its connection" not in text
-    assert not with_errors or week.findings.diagnose.status == "findings"
+    assert week.findings.diagnose.status == "findings"
 
 
 def test_a_new_bug_is_not_blamed_on_a_timeout_that_was_fixed(tmp_path):
@@ -122,3 +125,64 @@ def test_a_week_with_no_request_is_clear_nowhere(tmp_path):
     logs(tmp_path / "logs", [row for row in rows if not ITS_START < row[0] < ITS_START + 7 * DAY])
     week, _ = page(tmp_path)
     assert (week.status, week.findings.diagnose.status) == ("not_proved", "not_proved")
+
+
+def test_daily_rotations_cover_what_one_file_does(tmp_path):
+    rows = requests()
+    for day in {int(time // DAY) for time, _ in rows}:
+        logs(tmp_path / "day", [row for row in rows if row[0] // DAY == day], with_errors=False)
+        write(tmp_path / f"logs/access.log.{31 - day}", (tmp_path / "day/access.log").read_text())
+    assert page(tmp_path)[0].status == "clear"
+
+
+def test_failed_health_checks_are_no_users_requests(tmp_path):
+    rows = requests()
+    logs(tmp_path / "logs", rows, with_errors=False)
+    lines = (tmp_path / "logs/access.log").read_text().splitlines(keepends=True)
+    checks = (line.replace("/visits", "/healthz").replace(" 200 ", " 503 ") for line in lines)
+    write(tmp_path / "logs/access.log", "".join(map(str.__add__, lines, checks)))
+    week, text = page(tmp_path)
+    made = sum(ITS_START <= time < ITS_START + 7 * DAY for time, _ in rows)
+    assert (week.status, week.entry.logs.failed_requests, week.entry.logs.lookups) == ("findings", 0, made)
+    assert f"No request failed in this period. Health checks that failed, which no user made: {made}." in text
+
+
+def keep_the_week_before(folder):
+    write(folder / "case.toml", 'timezone = "UTC"\nlogs.paths = ["logs/*"]\nreport.week = "2026-W47"')
+    week = api.weekly(api.load_case(folder))
+    save(week.finding.entry, history_file(week.case, "2026-W47"))
+    return week.finding.status
+
+
+def test_a_fixed_service_stays_clear_when_its_failures_rotate_away(tmp_path):
+    rows = requests(limit=HOUR, fixed_on_day=8)
+    logs(tmp_path / "logs", rows)
+    assert keep_the_week_before(tmp_path) == "clear"
+    logs(tmp_path / "logs", [row for row in rows if row[0] > 15 * DAY])
+    week, text = page(tmp_path)
+    assert (week.status, week.fix, "Find the cause" in text) == ("clear", "stopped", False)
+
+
+def test_failures_that_come_back_are_said_to(tmp_path):
+    fixed, failing = requests(limit=HOUR, fixed_on_day=8), requests(limit=HOUR)
+    logs(tmp_path / "logs", [old if old[0] < ITS_START else new for old, new in zip(fixed, failing, strict=True)])
+    assert keep_the_week_before(tmp_path) == "clear"
+    assert "The failures had stopped after 9 Nov 2026, and have come back." in page(tmp_path)[1]
+
+
+def test_an_expired_token_is_to_be_renewed(tmp_path):
+    expired = "botocore.exceptions.ClientError: An error occurred (ExpiredToken): The provided token has expired."
+    logs(tmp_path / "logs", [(time, error and expired) for time, error in requests(limit=HOUR)])
+    text = page(tmp_path)[1]
+    assert "Have the token renewed" in text and "(an expired token)" in text
+
+
+def test_a_storefronts_failure_hits_no_product_and_undoes_no_proof(tmp_path):
+    init(tmp_path, example=True)
+    rows = requests()
+    first = next(time for time, _ in rows if time > 15 * DAY)
+    logs(tmp_path / "logs", [(time, "502" if time == first else None) for time, _ in rows], with_errors=False)
+    week = api.weekly(api.load_case(tmp_path)).finding
+    assert (week.entry.logs.failures, week.entry.logs.products_hit) == (1, 0)
+    assert (week.fix, week.lead.cause) == ("proved", "idle_timeout")
+    assert [concern.what for concern in week.concerns] == ["failures", "damage"]

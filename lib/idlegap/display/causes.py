@@ -157,6 +157,10 @@ def other_failures_text(count: int) -> str:
     return _("Requests that failed on an error with a cause of its own, such as an outage: {n}.", n=count)
 
 
+def came_back_text(stopped_after: datetime) -> str:
+    return _("The failures had stopped after {day}, and have come back.", day=stopped_after.date())
+
+
 def certainty(connection: Connection) -> str:
     if connection.cause in ("undetermined", "none"):
         return _("Not known") if connection.cause == "undetermined" else _("Nothing to explain")

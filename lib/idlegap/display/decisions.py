@@ -8,7 +8,7 @@ from idlegap.display.causes import other_failures_text
 from idlegap.display.comparison import headline
 from idlegap.display.experiments import proof_text
 from idlegap.display.language import _, duration, listed, ngettext, own_words, percent
-from idlegap.model.findings.diagnosis import Connection
+from idlegap.model.findings.diagnosis import TIMERS, Connection
 from idlegap.model.findings.inventory import Inventoried
 from idlegap.model.findings.week import Check, Concern, Origin, Week
 
@@ -58,7 +58,8 @@ def coverage_text(week: Week) -> str | None:
 
 
 def failures_text(week: Week, count: int) -> str:
-    if week.is_of_a_service:
+    failing = [kind for kind in week.kinds if kind.failures_in_period]
+    if week.is_of_a_service or (failing and all(kind.is_of_requests for kind in failing)):
         return ngettext("{n} request failed in this period.", "{n} requests failed in this period.", count)
     return ngettext("{n} failure in this period.", "{n} failures in this period.", count)
 
@@ -90,8 +91,9 @@ def _failing_connections(week: Week) -> list[Inventoried]:
 
 
 def _is_guarded_today(week: Week) -> bool:
-    failing = _failing_connections(week) or week.connections
-    return bool(failing) and all(row.in_time == "yes" for row in failing)
+    if failing := _failing_connections(week):
+        return all(row.in_time in ("yes", "likely") for row in failing)
+    return bool(week.connections) and all(row.in_time == "yes" for row in week.connections)
 
 
 def _names(rows: list[Inventoried]) -> str:
@@ -107,19 +109,28 @@ def _guard_in_time(finding: str, week: Week, team: str) -> Decision:
     return Decision(finding, _("Change the settings of: {names}.", names=_names(late)), _owners(late, team))
 
 
-def _about_failures(finding: str, kind: Connection, week: Week, team: str) -> Decision:
+def _about_failures(finding: str, kind: Connection, week: Week) -> Decision:
+    is_a_service = week.is_of_a_service or kind.is_of_requests
+    team = _("Service team") if is_a_service else _("Search engineering")
     hits = week.entry.logs.hits if week.entry.logs else ()
     is_cut_by_a_timer = kind.cause in ("idle_timeout", "connection_age", "fixed_time") and kind.dead_connection
-    is_calm_since = week.is_of_a_service or all(hit.time <= (kind.stopped_after or hit.time) for hit in hits)
+    is_calm_since = is_a_service or all(hit.time <= (kind.stopped_after or hit.time) for hit in hits)
+    remedies = {
+        "token": _("Have the token renewed before it expires."),
+        "cache": _("Have what is cached fetched again when it has expired."),
+        "clock": _("Have the clocks set right."),
+    }
     if kind.needs_a_fix and kind.stopped_after and is_calm_since:
         action = _("The failures have since stopped. If a fix was made, keep it in place.")
+    elif kind.cause in TIMERS and kind.subject in remedies:
+        action = remedies[kind.subject]
     elif not is_cut_by_a_timer:
         action = _("Find the cause; the analysts' notes name the next test.")
-    elif _is_guarded_today(week):
+    elif kind in week.own_kinds and _is_guarded_today(week):
         action = _("Today's settings guard the connection. Confirm that they are the ones in production.")
     elif any(row in week.listed_connections("no") for row in _failing_connections(week)):
         return _guard_in_time(finding, week, team)
-    elif week.is_of_a_service:
+    elif is_a_service:
         action = _("Have the service check its connection before it uses it.")
     else:
         action = _("Have the copier check its connection before it uses it.")
@@ -143,28 +154,29 @@ def _about_damage(week: Week, damaged: int) -> str:
     )
 
 
-def _stall_text(week: Week, seconds: int) -> str:
-    logs = week.entry.logs
-    if logs and logs.is_still_stalled:
-        return _(
+def _about_stalls(week: Week, seconds: int, team: str) -> Decision:
+    stalls = week.entry.logs.stalls if week.entry.logs else ()
+    if week.entry.logs and week.entry.logs.is_still_stalled:
+        finding = _(
             "The copier has not read the catalogue since {time}, and was still copying nothing when last seen.",
-            time=max(stall.start for stall in logs.stalls),
+            time=max(stall.start for stall in stalls),
         )
-    time = duration(max(seconds, SHORTEST_STALL_SECONDS))
-    return _("The copier could not read the catalogue for {time}, and copied nothing.", time=time)
-
-
-def _team(week: Week) -> str:
-    return _("Service team") if week.is_of_a_service else _("Search engineering")
+        return Decision(finding, _("Mend the error that the analysts' notes name."), team)
+    finding = _(
+        "The copier could not read the catalogue for {time}, and copied nothing until {end}.",
+        time=duration(max(seconds, SHORTEST_STALL_SECONDS)),
+        end=max(stall.end for stall in stalls),
+    )
+    return Decision(finding, _("Keep the error that the analysts' notes name from coming back."), team)
 
 
 def decision(concern: Concern, week: Week) -> Decision:
     count, analyst = concern.count, _("Data analyst")
-    engineering = _team(week)
+    engineering = _("Service team") if week.is_of_a_service else _("Search engineering")
     find_the_cause = _("Find the cause; the analysts' notes name the next test.")
     match concern.what:
         case "stalls":
-            return Decision(_stall_text(week, count), _("Mend the error that the analysts' notes name."), engineering)
+            return _about_stalls(week, count, engineering)
         case "rejected":
             finding = ngettext(
                 "Search refused {n} update from the copier.", "Search refused {n} updates from the copier.", count
@@ -174,9 +186,14 @@ def decision(concern: Concern, week: Week) -> Decision:
             finding = _("The copier cannot record what it has copied, so it copies the same products again and again.")
             return Decision(finding, _("Mend the error that the analysts' notes name."), engineering)
         case "failures":
-            return _about_failures(failures_text(week, count), week.lead, week, engineering)
+            kind = next((kind for kind in week.kinds if kind.failures_in_period), week.lead)
+            return _about_failures(failures_text(week, count), kind, week)
+        case "failed_probes":
+            finding = _("Health checks that failed, which no user made: {n}.", n=count)
+            return Decision(finding, find_the_cause, _("Operations"))
         case "other_failures":
-            return Decision(other_failures_text(count), _("Mend the error that the analysts' notes name."), engineering)
+            action = _("Mend the error that the analysts' notes name.")
+            return Decision(other_failures_text(count), action, _("Service team"))
         case "unexplained_fixes":
             finding = _("Problems that staff fixed by hand, with no failure logged before: {n}.", n=count)
             return Decision(finding, find_the_cause, engineering)
@@ -258,7 +275,7 @@ def _for_each_kind(week: Week) -> list[Decision]:
     """Where the period's failures ask for different things, each share of them has its own decision."""
     counts: Counter[Decision] = Counter()
     for kind in week.kinds:
-        counts[_about_failures("", kind, week, _team(week))] += kind.failures_in_period
+        counts[_about_failures("", kind, week)] += kind.failures_in_period
     return [replace(asked, finding=failures_text(week, count)) for asked, count in counts.items() if count]
 
 

@@ -6,7 +6,7 @@ from idlegap.display import charts
 from idlegap.display.blocks import Chart, Tiles
 from idlegap.display.causes import cause_name, certainty
 from idlegap.display.language import _, short_date, shown
-from idlegap.model.findings.diagnosis import Connection
+from idlegap.model.findings.diagnosis import TIMERS, Connection
 from idlegap.model.findings.week import LogFigures, Week
 
 Tile = tuple[str, str, str]
@@ -34,6 +34,8 @@ def _direction(week: Week, now: LogFigures | None, then: LogFigures | None) -> s
     if not (now and then and now.is_evidence and then.is_evidence):
         return _("Cannot tell")
     rise = _harm(week, now) - _harm(week, then)
+    if now.stalls and rise <= 0:  # a copier that stands still hits nothing
+        return _("Cannot tell")
     by_chance = sqrt(_harm(week, now) + _harm(week, then))  # the usual difference between two counts at one rate
     # A count from part of a period can only grow.
     if rise <= -by_chance < 0 and now.is_whole:
@@ -88,6 +90,13 @@ def _trend_tile(week: Week) -> Tile:
     return _("Against the period before"), _direction(week, None if has_failed else week.entry.logs, then), note
 
 
+def _cause_in_brief(lead: Connection) -> str:
+    expired = {"token": _("an expired token"), "cache": _("a cache"), "clock": _("a clock that is wrong")}
+    if lead.cause in TIMERS and lead.subject in expired:
+        return expired[lead.subject]
+    return cause_name(lead.cause) if lead.cause != "undetermined" else _("too little evidence")
+
+
 def _cause_tile(week: Week) -> Tile:
     lead = Connection() if week.lead.cause == "none" and not week.nothing_failed else week.lead
     if "diagnose" in week.findings.failed and not lead.failures:
@@ -95,8 +104,10 @@ def _cause_tile(week: Week) -> Tile:
     logs = week.entry.logs
     if logs and (logs.other_failures or logs.stalls or logs.rejected) and not lead.failures_in_period:
         return _("Cause"), _("Another error"), _("not a dead connection")
-    name = cause_name(lead.cause) if lead.cause != "undetermined" else _("too little evidence")
-    if sum(bool(kind.failures_in_period) for kind in week.kinds) > 1 or (logs and logs.other_failures):
+    name = _cause_in_brief(lead)
+    if lead.failures and not lead.failures_in_period:
+        name = _("{cause}, for the earlier failures", cause=name)
+    elif sum(bool(kind.failures_in_period) for kind in week.kinds) > 1 or (logs and logs.other_failures):
         name = _("{cause}, for {n} of the failures", cause=name, n=lead.failures_in_period)
     return _("Cause"), certainty(lead), name
 

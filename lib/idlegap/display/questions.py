@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from idlegap.display import inventory
 from idlegap.display.blocks import Answer
-from idlegap.display.causes import busiest_hours, cutoff_words
+from idlegap.display.causes import busiest_hours, came_back_text, cutoff_words
 from idlegap.display.comparison import headline
 from idlegap.display.diagnosis import clustering, noticed
 from idlegap.display.diagnosis_charts import gap_chart
@@ -81,7 +81,7 @@ def _other_trouble(found: Diagnosis) -> list[str]:
 
 def _when(week: Week) -> list[str]:
     found = week.findings.diagnose
-    if week.nothing_failed:
+    if week.logs_hold_no_failure:
         return [_("Nothing failed, whatever the quiet time before") + "."]
     if not found or not found.failures:
         return [*clustering(found), *_other_trouble(found)] if found else []
@@ -151,7 +151,7 @@ def _stopped(week: Week) -> list[str]:
     day = week.stopped_after.date() if week.stopped_after else None
     said = [_("The failures that kept to a timer stopped after {day}, for too long to be luck.", day=day)]
     logs = week.entry.logs
-    others = (kind.failures_in_period for kind in week.kinds if not kind.needs_a_fix)
+    others = (kind.failures_in_period for kind in week.own_kinds if not kind.needs_a_fix)
     if any(others) or (logs and logs.other_failures):
         said.append(_("That fix does nothing for this period's other failures."))
     return said
@@ -184,6 +184,8 @@ def _proved(week: Week) -> list[str]:
             return [_("No timer was found, so there is no such fix to prove.")]
         case "not_tried" if _needs_no_drill(week):
             return []
+        case "not_tried" if week.had_stopped_after:
+            return [came_back_text(week.had_stopped_after)]
         case "not_tried":
             if not week.is_of_a_service:
                 return [trial]
@@ -203,6 +205,8 @@ def _next_step(question: Question, week: Week) -> str:
     logs = week.entry.logs
     if question == "proved" and _needs_no_drill(week):
         return _("Mend the error that the analysts' notes name.")
+    if question == "proved" and week.had_stopped_after:
+        return _("Find out whether a fix was undone.")
     if question == "proved" and not week.is_of_a_service:
         return _("Cause the failure on purpose, before and after the fix.")
     if week.findings.diagnose and week.findings.diagnose.connections and not (logs and logs.is_whole):

@@ -9,7 +9,7 @@ import xxhash
 from idlegap.display import inventory
 from idlegap.display.audit import damage_chart, state_meaning
 from idlegap.display.blocks import Block, Decisions, Heading, Note, Title, Verdict, grid
-from idlegap.display.causes import has_it_stopped, how_sure, why
+from idlegap.display.causes import came_back_text, has_it_stopped, how_sure, why
 from idlegap.display.decisions import coverage_text, damage_text, decision, decisions, failures_text, source_name
 from idlegap.display.diagnosis_charts import gap_chart, hour_chart, weekday_chart
 from idlegap.display.language import _, duration, listed, ngettext, own_words, period_words
@@ -29,6 +29,8 @@ def _about_logs(week: Week) -> list[str]:
     said = [decision(concern, week).finding for concern in health]
     if logs and logs.failed_requests:
         said.append(failures_text(week, logs.failed_requests))
+    if week.had_stopped_after:
+        said.append(came_back_text(week.had_stopped_after))
     if logs and logs.hits and not week.is_of_a_service:
         said.append(ngettext("{n} product was hit.", "{n} products were hit.", logs.products_hit))
     if not said and logs and logs.is_evidence and "diagnose" not in week.findings.failed:
@@ -87,11 +89,15 @@ def _cause(week: Week) -> list[Block]:
     found = week.findings.diagnose
     if not week.kinds:
         return []
-    if found and found.lead.failures and found.logs_cover:
+    if found and found.failures and found.logs_cover:
         basis = _("This rests on all the logs since {day}.", day=found.logs_cover.start.date())
     else:
         basis = _("This was found by an earlier report.")
-    is_earlier = not week.lead.failures_in_period
+    explained, logs = sum(kind.failures_in_period for kind in week.kinds), week.entry.logs
+    if logs and logs.failures > explained:
+        gone = logs.failures - explained
+        basis += " " + _("Failures of this period whose logs are gone, and which it leaves out: {n}.", n=gone)
+    is_earlier = not explained
     heading = Heading(_("The cause of the earlier failures") if is_earlier else _("The cause"))
     accounts = [" ".join([_whose(kind), *_account_of(kind)]) for kind in week.kinds[:MOST_KINDS]]
     if len(week.kinds) > MOST_KINDS:

@@ -120,6 +120,7 @@ class Service:
     unplaced: tuple[FailedAttempt, ...] = ()  # errors that are not known to have come of an attempt
     kind: ServiceKind = "application"
     edits_doubt: Unchecked | None = None
+    is_of_probes: bool = False  # health checks and files, which are no user's requests
 
 
 @dataclass(frozen=True)

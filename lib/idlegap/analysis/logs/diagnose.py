@@ -54,7 +54,7 @@ def _failed_otherwise(services: Iterable[Judged]) -> list[FailedAttempt]:
     """Requests that are known to have failed, on an error that names its own cause."""
     found = []
     for judged in services:
-        if judged.service.kind == "application":
+        if judged.service.kind == "application" and not judged.service.is_of_probes:
             placed = judged.service.readings[0].failures
             found += [failure for failure in placed if failure.error.role in ("no_connection", "other")]
     return found
@@ -105,6 +105,7 @@ def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Peri
     others = [*in_lookups, *errors_in("poller"), *of_no_connection]
     applications = (judged.service for judged in services if judged.service.kind == "application")
     unplaced = [*(error for service in applications for error in service.unplaced), *seen.unowned]
+    probes = [judged.service for judged in services if judged.service.is_of_probes]
     untracked_polls = sum(warning.polls for warning in seen.untracked)
     until = period.end.timestamp() if period else np.inf
     linked = by_hand.link([incident for incident in incidents if incident.time.timestamp() < until], failures)
@@ -126,6 +127,7 @@ def diagnose(seen: Seen, case: Case, incidents: Sequence[Incident], period: Peri
         unexplained_errors_by_day=_by_day((error for error in of_no_connection if error.error.role == "unknown"), zone),
         failed_connects_by_day=_by_day((error for error in unplaced if error.error.role == "no_connection"), zone),
         other_failures_by_day=_by_day(_failed_otherwise(services), zone),
+        failed_probes_by_day=_by_day((failure for service in probes for failure in service.readings[0].failures), zone),
         stalls=seen.stalls,
         rejected=seen.rejected,
         untracked=seen.untracked,

@@ -52,6 +52,7 @@ def _base(service: Service, kinds: Kinds, failures: int, zone: ZoneInfo) -> Conn
         covered=tuple(Period.of_seconds(start, end, zone) for start, end in service.covered.tolist()),
         edits_doubt=service.edits_doubt,
         kind=service.kind,
+        is_of_probes=service.is_of_probes,
         error=error.template,
         dead_connection=error.dead_connection,
         subject=error.subject,

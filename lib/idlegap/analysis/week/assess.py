@@ -8,7 +8,15 @@ from idlegap.analysis.week.concerns import judged
 from idlegap.analysis.week.figures import index_figures, log_figures
 from idlegap.analysis.week.history import merged
 from idlegap.analysis.week.public import public_entry
-from idlegap.analysis.week.story import is_of_a_service, kinds_of_failure, known_by, silent_services, with_story
+from idlegap.analysis.week.story import (
+    for_the_page,
+    had_stopped_after,
+    is_of_a_service,
+    kinds_of_failure,
+    known_by,
+    silent_services,
+    with_story,
+)
 from idlegap.model.case import Case
 from idlegap.model.findings.audit import Audit
 from idlegap.model.findings.diagnosis import Connection
@@ -60,6 +68,8 @@ def assess_week(
     history: Mapping[str, Entry],
     versions: dict[str, str],
 ) -> Week:
+    findings = replace(findings, diagnose=findings.diagnose and for_the_page(findings.diagnose))
+
     def measured(span: Period, audit: Audit | None) -> Entry:
         logs = log_figures(findings.diagnose, span, case.catalog)
         return public_entry(Entry(span, logs, index_figures(audit, span, case.catalog)))
@@ -85,6 +95,7 @@ def assess_week(
         is_of_a_service=is_of_a_service(case, findings, [*earlier, entry]),
         lead=kinds[0] if kinds else seen,
         kinds=kinds,
+        had_stopped_after=had_stopped_after(kinds, (saved for name, saved in history.items() if name != period.name)),
         silent_services=silent_services(case, findings.diagnose, period),
         uses_saved_figures=uses_saved_figures,
         name=case.name,

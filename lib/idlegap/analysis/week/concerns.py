@@ -23,9 +23,9 @@ def _measured(week: Week) -> Iterator[Question]:
     has_events = diagnosis is not None and any(
         (diagnosis.failures, diagnosis.other_failures_by_day, diagnosis.incidents, diagnosis.stalls, diagnosis.rejected)
     )
-    if diagnosis and diagnosis.connections and (has_events or week.nothing_failed):
+    if diagnosis and diagnosis.connections and (has_events or week.logs_hold_no_failure):
         yield "which_errors"
-    if has_events or week.nothing_failed:
+    if has_events or week.logs_hold_no_failure:
         yield "when"
     by_logs = diagnosis and diagnosis.lead.cutoff_seconds and diagnosis.lead.database_cuts_first
     rows = review.connections if review else ()
@@ -56,6 +56,8 @@ def _faults(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
         yield Concern("failures", max(logs.failures, len(logs.hits)))
     if logs and logs.other_failures:
         yield Concern("other_failures", logs.other_failures)
+    if logs and logs.failed_probes:
+        yield Concern("failed_probes", logs.failed_probes)
     if logs and logs.is_whole and logs.unexplained_fixes:
         yield Concern("unexplained_fixes", logs.unexplained_fixes)
     if index and index.damaged:
@@ -121,7 +123,7 @@ def _gaps(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
     is_unproved = "proved" not in week.measured or week.fix == "failed_since"
     # A service that still fails, or whose logs are missing, is told so already.
     is_told = week.is_of_a_service and (not week.unfixed or (logs and logs.failures))
-    if is_unproved and week.kinds and not is_told and "proof" not in accepted:
+    if is_unproved and week.own_kinds and not is_told and "proof" not in accepted:
         yield Concern("no_proof")
     if (unmeasured := len(week.questions) - len(week.measured)) > MOST_UNMEASURED:
         yield Concern("unmeasured", unmeasured)
@@ -130,7 +132,7 @@ def _gaps(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
 def _status(week: Week) -> Status:
     if any(concern.is_fault for concern in week.concerns):
         return "findings"
-    go_on = week.unfixed if week.is_of_a_service else [kind for kind in week.kinds if not kind.stopped_after]
+    go_on = week.unfixed if week.is_of_a_service else [kind for kind in week.own_kinds if not kind.stopped_after]
     is_unproved_calm = go_on and week.proof.gap
     index = week.entry.index
     is_search_sound = week.is_of_a_service or (index and index.is_clear)

@@ -59,6 +59,7 @@ def log_figures(diagnosis: Diagnosis | None, period: Period, settings: Catalog) 
         is_untracked=any(touches(Period(warning.first, warning.last)) for warning in diagnosis.untracked),
         has_public_keys=True,
         other_failures=within(diagnosis.other_failures_by_day),
+        failed_probes=within(diagnosis.failed_probes_by_day),
         is_still_stalled=any(stall.end is None and touches(stall.span) for stall in diagnosis.stalls),
     )
 

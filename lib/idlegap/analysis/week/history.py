@@ -111,6 +111,7 @@ def _both_logs(saved: LogFigures, fresh: LogFigures) -> LogFigures:
         is_untracked=saved.is_untracked or fresh.is_untracked,
         has_public_keys=True,
         other_failures=max(saved.other_failures, fresh.other_failures),
+        failed_probes=max(saved.failed_probes, fresh.failed_probes),
         is_still_stalled=fresh.is_still_stalled if fresh.stalls else saved.is_still_stalled,
     )
     if both == fresh:

@@ -1,6 +1,7 @@
 """What every section of the page draws on, so that none can disagree with another."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -29,6 +30,26 @@ def is_of_a_service(case: Case, findings: Findings, entries: list[Entry]) -> boo
     )
 
 
+def for_the_page(diagnosis: Diagnosis) -> Diagnosis:
+    """Without health checks, and with a copier before the requests of a storefront beside it."""
+    probes = {connection.name for connection in diagnosis.connections if connection.is_of_probes}
+    connections = [connection for connection in diagnosis.connections if not connection.is_of_probes]
+    if diagnosis.has_a_copier:
+        connections.sort(key=lambda connection: connection.is_of_requests)
+    failures = tuple(failure for failure in diagnosis.failures if failure.connection not in probes)
+    return replace(diagnosis, connections=tuple(connections), failures=failures)
+
+
+def had_stopped_after(kinds: tuple[Connection, ...], saved: Iterable[Entry]) -> datetime | None:
+    """The history names no service, so this is told only where one kind of failure needs a fix."""
+    in_need = [kind for kind in kinds if kind.needs_a_fix]
+    if len(in_need) != 1 or in_need[0].stopped_after or not in_need[0].failures_in_period:
+        return None
+    verdicts = (entry.logs.verdict for entry in saved if entry.logs and entry.logs.verdict)
+    alike = (past for past in verdicts if past.needs_a_fix and past.dead_connection == in_need[0].dead_connection)
+    return max((past.stopped_after for past in alike if past.stopped_after), default=None)
+
+
 def _service_of(connection: Connection, case: Case) -> str:
     """A file's name may hold a host's, so only the case's own name for a service is published."""
     names = (source.service for source in case.logs.sources if source.service)
@@ -39,7 +60,7 @@ def kinds_of_failure(
     case: Case, diagnosis: Diagnosis | None, entry: Entry, earlier: list[Entry]
 ) -> tuple[Connection, ...]:
     """Failures that have rotated out of the logs still have their cause, and their fix still needs proof."""
-    if diagnosis and diagnosis.lead.failures:
+    if diagnosis and diagnosis.failures:
         failing = (connection for connection in diagnosis.connections if connection.failures)
         return tuple(replace(kind, name=_service_of(kind, case), error="") for kind in failing)
     for past in (entry, *reversed(earlier)):
@@ -80,7 +101,7 @@ def _names(week: Week) -> dict[str, str]:
 
 
 def _failures_since(week: Week, moment: datetime) -> int:
-    times = {time for entry in (*week.earlier, week.entry) if entry.logs for time in entry.logs.failure_times}
+    times = {hit.time for entry in (*week.earlier, week.entry) if entry.logs for hit in entry.logs.hits}
     return sum(time > moment for time in times)
 
 

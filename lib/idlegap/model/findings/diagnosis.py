@@ -192,6 +192,12 @@ class Connection:
     subject: Subject | None = "connection"
     backend: str = DATABASE
     failures_in_period: int = 0  # all of them, where no period was asked about
+    is_of_probes: bool = False
+
+    @property
+    def is_of_requests(self) -> bool:
+        """A failed request harms its user, and no product."""
+        return "requests" in self.successes_from
 
     @property
     def needs_a_fix(self) -> bool:
@@ -271,6 +277,7 @@ class Diagnosis:
     unchecked: tuple[Unchecked, ...]
     # Requests that failed on an error that names another cause, such as a refused connect or a wrong query.
     other_failures_by_day: dict[date, int] = field(default_factory=dict)
+    failed_probes_by_day: dict[date, int] = field(default_factory=dict)  # health checks, whatever their error
     period: Period | None = None  # that was asked about; earlier logs still count towards the cause
 
     def _is_in_period(self, time: datetime) -> bool:
@@ -286,8 +293,10 @@ class Diagnosis:
 
     @property
     def other_failures_in_period(self) -> int:
-        by_day = self.other_failures_by_day.items()
-        return sum(count for day, count in by_day if self.period is None or self.period.holds_day(day))
+        """Of requests, and of health checks."""
+        by_day = (*self.other_failures_by_day.items(), *self.failed_probes_by_day.items())
+        in_period = sum(count for day, count in by_day if self.period is None or self.period.holds_day(day))
+        return in_period - sum(own.failures_in_period for own in self.connections if own.is_of_probes)
 
     @property
     def rejected_in_period(self) -> tuple[Rejection, ...]:
@@ -302,10 +311,11 @@ class Diagnosis:
 
     @property
     def status(self) -> Status:
-        """Failures that are shown to have stopped are no open problem."""
+        """Failures that are shown to have stopped are no open problem, but for the period in which they came."""
         go_on = any(connection.failures and not connection.stopped_after for connection in self.connections)
         other_trouble = self.failed_lookups_in_period or self.stalls_in_period or self.rejected_in_period
-        is_wrong = go_on or other_trouble or self.other_failures_in_period or self.is_untracked
+        has_failed = go_on or (self.period and self.failures_in_period)
+        is_wrong = has_failed or other_trouble or self.other_failures_in_period or self.is_untracked
         return status_of(bool(is_wrong), self.unchecked)
 
     @property
@@ -327,5 +337,7 @@ class Diagnosis:
 
     @property
     def hits(self) -> list[Hit]:
-        dead = (Hit(failure.time, failure.key, failure.parameter) for failure in self.failures if not failure.in_poller)
+        harmless = {connection.name for connection in self.connections if connection.is_of_requests}
+        harmful = (failure for failure in self.failures if not (failure.in_poller or failure.connection in harmless))
+        dead = (Hit(failure.time, failure.key, failure.parameter) for failure in harmful)
         return sorted((*dead, *self.failed_lookups), key=lambda hit: hit.time)

@@ -1,6 +1,6 @@
 """One period of the report: what its notebooks found, and what the history keeps of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Literal, get_args
 
@@ -17,8 +17,8 @@ from idlegap.model.period import Period
 # Each finding's name, as its command has it.
 Check = Literal["diagnose", "audit", "review", "watermark", "compare"]
 Fault = Literal[
-    "failures", "other_failures", "stalls", "rejected", "untracked", "unexplained_fixes", "damage", "mapping",
-    "rounding", "queries", "late_guards", "settings", "faulty_watermark", "lost_changes", "still_fails",
+    "failures", "other_failures", "failed_probes", "stalls", "rejected", "untracked", "unexplained_fixes", "damage",
+    "mapping", "rounding", "queries", "late_guards", "settings", "faulty_watermark", "lost_changes", "still_fails",
 ]  # fmt: skip
 Gap = Literal[
     "failed_checks", "unexplained_errors", "failed_connects", "coverage", "unconfirmed", "unknown_guards",
@@ -36,6 +36,7 @@ _SHOWN_BY: dict[str, tuple[Fault | Gap, ...]] = {
     "diagnose": (
         "failures",
         "other_failures",
+        "failed_probes",
         "stalls",
         "rejected",
         "untracked",
@@ -85,6 +86,7 @@ class LogFigures:
     is_untracked: bool = False
     has_public_keys: bool = False  # 0.1.0 saved the key of any lookup, be it a telephone number
     other_failures: int = 0  # requests that failed on an error that names another cause
+    failed_probes: int = 0  # health checks, which are counted nowhere else
     is_still_stalled: bool = False  # when the logs or the period ended
 
     @property
@@ -185,6 +187,7 @@ class Week:
     accepted: tuple[Accepted, ...]
     versions: dict[str, str]
     silent_services: tuple[str, ...] = ()  # named by the case, with logs that do not cover the period
+    had_stopped_after: datetime | None = None  # as an earlier report found, of failures that have come back
     is_of_a_service: bool = False  # it has requests, and no search index
     # The rest is worked out from all the above.
     damage_origins: dict[Origin, int] = field(default_factory=dict)
@@ -195,23 +198,38 @@ class Week:
     status: Status = "not_proved"
 
     @property
-    def nothing_failed(self) -> bool:
-        """Whether the logs vouch for the whole period, and leave nothing unexplained."""
+    def is_calm(self) -> bool:
+        """Whether the logs vouch for the whole period, and leave nothing in it unexplained."""
         logs = self.entry.logs
-        if not (logs and logs.is_evidence and self.lead.cause == "none"):
+        if not (logs and logs.is_evidence):
             return False
-        trouble = logs.hits or logs.stalls or logs.rejected or logs.other_failures
+        trouble = logs.failed_requests or logs.hits or logs.stalls or logs.rejected
         return not (trouble or logs.unexplained_errors or logs.unexplained_fixes)
+
+    @property
+    def nothing_failed(self) -> bool:
+        """In this period, or before it."""
+        return self.is_calm and self.lead.cause == "none"
+
+    @property
+    def logs_hold_no_failure(self) -> bool:
+        """Though the history may remember some."""
+        return self.is_calm and (self.findings.diagnose.lead if self.findings.diagnose else self.lead).cause == "none"
+
+    @property
+    def own_kinds(self) -> list[Connection]:
+        """On a page about search, those of a storefront's requests say nothing of the copier's fix."""
+        return [kind for kind in self.kinds if self.is_of_a_service or not kind.is_of_requests]
 
     @property
     def unfixed(self) -> list[Connection]:
         """The kinds of failure that need a fix, and are not shown to have stopped."""
-        return [kind for kind in self.kinds if kind.needs_a_fix and not kind.stopped_after]
+        return [kind for kind in self.own_kinds if kind.needs_a_fix and not kind.stopped_after]
 
     @property
     def stopped_after(self) -> datetime | None:
         """The last failure of all the kinds that needed a fix, once every one has stopped."""
-        times = [kind.stopped_after for kind in self.kinds if kind.needs_a_fix and kind.stopped_after]
+        times = [kind.stopped_after for kind in self.own_kinds if kind.needs_a_fix and kind.stopped_after]
         return None if self.unfixed else max(times, default=None)
 
     @property
@@ -220,7 +238,14 @@ class Week:
 
     @property
     def connections(self) -> tuple[Inventoried, ...]:
-        return self.findings.review.connections if self.findings.review else ()
+        """While the logs show dead connections, a guard against the cut that they measured is in time only on paper."""
+        rows = self.findings.review.connections if self.findings.review else ()
+        if not any(kind.dead_connection and kind.failures_in_period for kind in self.unfixed):
+            return rows
+        return tuple(
+            replace(row, in_time="likely") if row.in_time == "yes" and row.cut.measured_by == "logs" else row
+            for row in rows
+        )
 
     def listed_connections(self, in_time: InTime) -> list[Inventoried]:
         """Those that the case names, and whose guards are in this state."""

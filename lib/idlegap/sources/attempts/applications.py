@@ -91,6 +91,12 @@ class Applications:
         else:
             yield self._of_lines(group, rows, episodes, restarts)
 
+    def _covered(self, rows: pl.DataFrame, uses: Times) -> Times:
+        """A rotation from after the period shows that its quiet end was logged too."""
+        is_later = (pl.col("time") >= self.until) & pl.col("client").is_in(rows["client"].unique().implode())
+        extents = [part.select("file", "time", "last") for part in (rows, self.evidence.table.filter(is_later))]
+        return covered_by_files(pl.concat(extents), uses, self.until, self.zone)
+
     def _in_context(self, attempts: Attempts, covered: Times, restarts: Times) -> Attempts:
         return replace(attempts, blind=holes_in(covered), restarts=restarts)
 
@@ -101,12 +107,13 @@ class Applications:
         served = attempts_from_requests(
             self.evidence, access.filter(pl.col("kind").is_in(_REQUESTS)), episodes, self.until
         )
-        covered = covered_by_files(access, served.readings[0].time, self.until, self.zone)
+        covered = self._covered(access, served.readings[0].time)
         readings = tuple(self._in_context(attempts, covered, restarts) for attempts in served.readings)
         others = tuple(failed_attempt(episode) for episode in served.left_over if episode.kind not in _FAILURES)
         yield Service(group.name, readings, covered, others)
         if served.probes:
-            yield Service(f"{group.name} / {PROBES}", (self._in_context(served.probes, covered, restarts),), covered)
+            probes = self._in_context(served.probes, covered, restarts)
+            yield Service(f"{group.name} / {PROBES}", (probes,), covered, is_of_probes=True)
         if background := [failed_attempt(episode) for episode in served.left_over if episode.kind in _FAILURES]:
             attempts = attempts_from_lines(self.evidence, rows.clear(), with_backends(background), self.until)
             yield Service(f"{group.name} / {IN_THE_BACKGROUND}", (attempts,), covered)
@@ -116,7 +123,7 @@ class Applications:
     ) -> Iterator[Service]:
         """With a table of edits, each edit is a use, as in a pipeline."""
         activity = Activity(self.evidence, rows.clear(), restarts, self.until)
-        covered = covered_by_files(rows, NO_TIMES, self.until, self.zone)
+        covered = self._covered(rows, NO_TIMES)
         activity.holes = holes_in(covered)
         failures = [episode for episode in episodes if episode.kind in _FAILURES]
         others = tuple(failed_attempt(episode) for episode in episodes if episode.kind not in _FAILURES)
@@ -130,7 +137,7 @@ class Applications:
         roles = ("failure", "unknown") if len(runs) else ("failure",)
         failures = [error for error in errors if error.error.role in roles]
         attempts = attempts_from_lines(self.evidence, runs, failures, self.until)
-        covered = covered_by_files(rows, attempts.time, self.until, self.zone)
+        covered = self._covered(rows, attempts.time)
         others = tuple(error for error in errors if error.error.role not in roles)
         return Service(group.name, (self._in_context(attempts, covered, restarts),), covered, others)
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from idlegap.model.times import DAY, Times
 
-BUSY_USES = 10  # so many in the same hours of a like day make a silence no coincidence
+BUSY_USES = 10  # so many in the same hours of like days make a silence no coincidence
 SATURDAY = 5
 
 
@@ -28,8 +28,9 @@ def _is_busy_on_like_days(start: float, end: float, uses: Times, zone: ZoneInfo)
     for shift in (-DAY, DAY):
         if all(map(is_working_day, (low, high, low + shift, high + shift))):
             shifts.append(shift)
-    counts = [np.searchsorted(uses, high + shift) - np.searchsorted(uses, low + shift) for shift in shifts]
-    return bool(max(counts) >= BUSY_USES)
+    logged = [shift for shift in shifts if len(uses) and uses[0] <= high + shift and low + shift <= uses[-1]]
+    counts = [np.searchsorted(uses, high + shift) - np.searchsorted(uses, low + shift) for shift in logged]
+    return bool(counts and np.median(counts) >= BUSY_USES)  # one like day may have had a burst
 
 
 def covered_by_files(rows: pl.DataFrame, uses: Times, until: float, zone: ZoneInfo) -> Times:
@@ -48,7 +49,7 @@ def covered_by_files(rows: pl.DataFrame, uses: Times, until: float, zone: ZoneIn
             spans.append([first, last])
         else:
             spans[-1][1] = max(silent_since, last)
-    return np.array(spans).reshape(-1, 2).clip(max=until)
+    return np.array([span for span in spans if span[0] < until]).reshape(-1, 2).clip(max=until)
 
 
 def holes_in(covered: Times) -> Times:

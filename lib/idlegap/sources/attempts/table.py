@@ -182,7 +182,8 @@ def _services(rows: pl.DataFrame, case: Case, covered: np.ndarray) -> Iterator[S
         if not probes or own["failed"].any():
             file = own["file"][0]
             parts = (file, service, PROBES if probes else None)
-            yield _service(" / ".join(part for part in parts if part), own, case, file, covered)
+            name = " / ".join(part for part in parts if part)
+            yield replace(_service(name, own, case, file, covered), is_of_probes=bool(probes))
 
 
 def with_table(seen: Seen, rows: pl.DataFrame, case: Case, period: Period | None) -> Seen:
