@@ -4,14 +4,12 @@ import os
 import platform
 import re
 import subprocess
-import tempfile
 import time
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import pymysql
 
-from idlegap.experiments.server import PrivateServer
+from idlegap.experiments.server import PrivateServer, private_server
 from tests.support.install import mysql_home, program
 
 VERSION = os.environ.get("IDLEGAP_TEST_MYSQL")
@@ -73,13 +71,5 @@ class MySQL(PrivateServer):
             super().run(f"CREATE TABLE {name} AS SELECT * FROM {numbers(first, last)} AS n", database=database)
 
 
-@contextmanager
 def private_mysql(*options):
-    with tempfile.TemporaryDirectory(prefix="idlegap-mysql-") as folder:
-        server = MySQL(Path(folder), options)
-        try:
-            server.install()
-            server.start()
-            yield server
-        finally:
-            server.stop()
+    return private_server(*options, kind=MySQL)

@@ -64,13 +64,15 @@ def failures_text(week: Week, count: int) -> str:
     return ngettext("{n} failure in this period.", "{n} failures in this period.", count)
 
 
+def _damage_total(count: int) -> str:
+    return ngettext("In total, {n} product is wrong in search.", "In total, {n} products are wrong in search.", count)
+
+
 def damage_text(week: Week) -> str:
     """The total, and what it is made of."""
     counts, total = week.damage_origins, sum(week.damage_origins.values())
     if set(counts) == {"unknown"}:
-        return ngettext(
-            "In total, {n} product is wrong in search.", "In total, {n} products are wrong in search.", total
-        )
+        return _damage_total(total)
     parts: dict[Origin, str] = {
         "this_period": _("{n} from this period's failures", n=counts.get("this_period")),
         "earlier": _("{n} left from earlier failures", n=counts.get("earlier")),
@@ -198,10 +200,7 @@ def decision(concern: Concern, week: Week) -> Decision:
             finding = _("Problems that staff fixed by hand, with no failure logged before: {n}.", n=count)
             return Decision(finding, find_the_cause, engineering)
         case "damage":
-            finding = ngettext(
-                "In total, {n} product is wrong in search.", "In total, {n} products are wrong in search.", count
-            )
-            return Decision(finding, _about_damage(week, count), _("Catalogue operations"))
+            return Decision(_damage_total(count), _about_damage(week, count), _("Catalogue operations"))
         case "mapping":
             finding = _("Some details differ for almost every product.")
             return Decision(finding, _("Confirm that this is intended, or correct it."), engineering)

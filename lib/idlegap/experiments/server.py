@@ -103,9 +103,9 @@ class PrivateServer:
 
 
 @contextmanager
-def private_server(*options: str) -> Iterator[PrivateServer]:
+def private_server(*options: str, kind: type[PrivateServer] = PrivateServer) -> Iterator[PrivateServer]:
     with tempfile.TemporaryDirectory(prefix="idlegap-lab-") as folder:
-        server = PrivateServer(Path(folder), options)
+        server = kind(Path(folder), options)
         try:
             server.install()
             server.start()

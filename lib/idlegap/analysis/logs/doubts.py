@@ -21,10 +21,14 @@ def active_in(found: Diagnosis, period: Period) -> list[Connection]:
     return [connection for connection in found.connections if lately.seconds_within(connection.covered)]
 
 
+def watched_in(found: Diagnosis, period: Period) -> list[Connection]:
+    """The active ones whose attempts the logs show."""
+    return [connection for connection in active_in(found, period) if connection.failures or connection.successes]
+
+
 def least_covered_seconds(found: Diagnosis, period: Period) -> float:
-    active = active_in(found, period)
-    watched = [connection for connection in active if connection.failures or connection.successes]
-    return min((period.seconds_within(connection.covered) for connection in watched or active), default=0)
+    connections = watched_in(found, period) or active_in(found, period)
+    return min((period.seconds_within(connection.covered) for connection in connections), default=0)
 
 
 def doubts_of(found: Diagnosis, period: Period | None) -> Iterator[Unchecked]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from idlegap.analysis.inventory.routes import is_of_service
-from idlegap.analysis.logs.doubts import active_in
+from idlegap.analysis.logs.doubts import watched_in
 from idlegap.analysis.week.figures import LONGEST_DELAY
 from idlegap.analysis.week.public import public_name
 from idlegap.model.case import Case
@@ -70,8 +70,7 @@ def kinds_of_failure(
 
 
 def silent_services(case: Case, diagnosis: Diagnosis | None, period: Period) -> tuple[str, ...]:
-    active = active_in(diagnosis, period) if diagnosis else []
-    watched = (connection for connection in active if connection.failures or connection.successes)
+    watched = watched_in(diagnosis, period) if diagnosis else []
     lacking = (own for own in watched if period.seconds - period.seconds_within(own.covered) > UNSEEN_SECONDS)
     return tuple(dict.fromkeys(filter(None, (_service_of(connection, case) for connection in lacking))))
 
