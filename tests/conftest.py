@@ -1,17 +1,20 @@
 import os
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
 
 import pytest
 
 from idlegap.core import secrets
 from idlegap.drills.lab.server import private_server
-from tests.support.install import opensearch_home
 from tests.support.mysql import VERSION as MYSQL_VERSION
 from tests.support.mysql import private_mysql
 from tests.support.postgres import private_postgres
 from tests.support.running import needs
-from tests.support.search import private_search, request
+from tests.support.search import HOMES, main_server, private_search, request
+
+# Only Elasticsearch has a security module here. Without it, the summary says what was used.
+collect_ignore = [] if main_server() == "elasticsearch" else ["io/test_secured_index.py"]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -51,14 +54,30 @@ def database(mariadb):
 
 
 @pytest.fixture(scope="session")
-def search():
+def search_servers():
+    """Gives the URL of a server of either kind, which is started when it is first needed."""
+    with ExitStack() as running:
+        yield cache(lambda kind: running.enter_context(private_search(kind)))
+
+
+@pytest.fixture
+def search(request, search_servers):
     if url := os.environ.get("IDLEGAP_TEST_SEARCH_URL"):
-        yield url.rstrip("/")
-        return
-    if not opensearch_home():
-        pytest.skip("OpenSearch is not installed: run `make servers`.")
-    with private_search() as url:
-        yield url
+        return url.rstrip("/")
+    kind = getattr(request, "param", main_server())
+    if not HOMES[kind]():
+        pytest.skip("No search server is installed: run `make servers`.")
+    return search_servers(kind)
+
+
+def pytest_generate_tests(metafunc):
+    if "search" in metafunc.fixturenames and metafunc.definition.get_closest_marker("each_search_server"):
+        metafunc.parametrize("search", [kind for kind in HOMES if HOMES[kind]()] or ["opensearch"], indirect=True)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if main_server() != "elasticsearch":
+        terminalreporter.write_line("Elasticsearch is not installed, so the index tests used OpenSearch alone.")
 
 
 @pytest.fixture

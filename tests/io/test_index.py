@@ -14,6 +14,8 @@ from tests.support.faults import FailingProxy, forward_proxy, gateway
 from tests.support.running import CASES, case, write
 from tests.support.search import fill, request
 
+pytestmark = pytest.mark.each_search_server
+
 
 @pytest.fixture
 def filled(index, monkeypatch):

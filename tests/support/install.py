@@ -6,13 +6,17 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 OPENSEARCH_VERSION = "2.19.1"
+# Elastic's own server, with its security module and few others. Version 8 runs on Java 17.
+ELASTICSEARCH_VERSION = "8.19.21"
+ELASTICSEARCH = f"org.elasticsearch.distribution.integ-test-zip:elasticsearch:{ELASTICSEARCH_VERSION}:zip"
 SERVERS = Path(__file__).resolve().parents[2] / ".servers"
-DEBIAN = {"mariadbd": "mariadb-server", "chromium": "chromium", "java": "default-jre-headless", "git": "git"}
+DEBIAN = {"mariadbd": "mariadb-server", "chromium": "chromium", "javac": "default-jdk-headless", "git": "git"}
 DEBIAN |= {"postgres": "postgresql", "haproxy": "haproxy", "redis-server": "redis-server"}
-DEBIAN |= {"nginx": "nginx-light", "pgbouncer": "pgbouncer", "ruby": "ruby"}
+DEBIAN |= {"nginx": "nginx-light", "pgbouncer": "pgbouncer", "ruby": "ruby", "mvn": "maven"}
 
 
 def program(name):
@@ -22,6 +26,10 @@ def program(name):
 
 def opensearch_home():
     return next((path.parents[1] for path in SERVERS.glob("opensearch/**/lib/opensearch-[0-9]*.jar")), None)
+
+
+def elasticsearch_home():
+    return next((path.parents[1] for path in SERVERS.glob("elasticsearch/*/bin/elasticsearch")), None)
 
 
 def mysql_home(version):
@@ -63,6 +71,37 @@ def install_opensearch():
     subprocess.run(["micromamba", "create", "-q", "-y", "-p", SERVERS / "opensearch", url], check=True)
 
 
+def _add_email_analysis(home, classes):
+    source, plugin = Path(__file__).with_name("EmailAnalysis.java"), home / "plugins/email-analysis"
+    subprocess.run(["javac", "--release", "17", "-proc:none", "-cp", home / "lib/*", "-d", classes, source], check=True)
+    plugin.mkdir()
+    subprocess.run(["jar", "cf", plugin / "email-analysis.jar", "-C", classes, "."], check=True)
+    (plugin / "plugin-descriptor.properties").write_text(
+        "name=email-analysis\ndescription=For tests\nversion=1\nclassname=EmailAnalysis\njava.version=17\n"
+        f"elasticsearch.version={ELASTICSEARCH_VERSION}\n"
+    )
+
+
+def install_elasticsearch():
+    if elasticsearch_home():
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        fetch = ["mvn", "-q", "-B", "dependency:copy", f"-Dartifact={ELASTICSEARCH}", f"-DoutputDirectory={folder}"]
+        if not (program("mvn") and program("javac")) or subprocess.run(fetch, cwd=folder).returncode:
+            print(
+                "Elasticsearch needs Maven and a JDK, and was not fetched. The tests will use OpenSearch.",
+                file=sys.stderr,
+            )
+            return
+        shutil.unpack_archive(next(Path(folder).glob("*.zip")), Path(folder, "unpacked"))
+        (home,) = Path(folder, "unpacked").iterdir()
+        for script in home.glob("bin/*"):
+            script.chmod(0o755)
+        _add_email_analysis(home, Path(folder, "classes"))
+        SERVERS.mkdir(exist_ok=True)
+        shutil.move(Path(folder, "unpacked"), SERVERS / "elasticsearch")
+
+
 def install_mysql(version):
     if platform.machine() != "x86_64":
         install_debian_packages({"qemu-x86_64-static": "qemu-user-static"})
@@ -74,5 +113,6 @@ def install_mysql(version):
 if __name__ == "__main__":
     install_debian_packages(DEBIAN)
     install_opensearch()
+    install_elasticsearch()
     for version in sys.argv[1:]:
         install_mysql(version)
