@@ -5,9 +5,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from idlegap import api
+from idlegap.logs.request_index import reader
 from tests.support.ecs import LIMIT, MAPPINGS, CountingProxy, busy_requests, document, line
 from tests.support.running import case, write
-from tests.support.search import fill
+from tests.support.search import fill, request
 
 
 def diagnose(source):
@@ -58,3 +59,14 @@ def test_errors_come_from_the_documents_and_from_the_lines_beside_them(index):
     fill(index, ((None, one) for one in (*documents, *lines)), mappings=MAPPINGS)
     found = diagnose(index)
     assert (found.lead.cause, found.lead.dead_connection, found.lead.failures) == ("idle_timeout", True, len(failed))
+
+
+@pytest.mark.each_search_server
+def test_a_cluster_that_forbids_patterns_sends_every_request(tmp_path, search, index, monkeypatch):
+    monkeypatch.setattr(reader, "FEW_REQUESTS", 100)
+    request("PUT", f"{search}/_cluster/settings", {"persistent": {"search.allow_expensive_queries": False}})
+    try:
+        found, expected, _ = from_both(tmp_path, index, list(busy_requests(0.1, days=1)))
+    finally:
+        request("PUT", f"{search}/_cluster/settings", {"persistent": {"search.allow_expensive_queries": None}})
+    assert essentials(found) == essentials(expected)

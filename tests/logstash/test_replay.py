@@ -7,6 +7,7 @@ import pytest
 from idlegap.logstash.config.grammar import parse
 from idlegap.logstash.pipeline import UNKNOWN, Pipeline
 from idlegap.logstash.replay.events import NotKnownError
+from idlegap.logstash.replay.filters import LookupFailedError
 from idlegap.logstash.replay.replay import Replay, events_of
 from idlegap.logstash.sync.sync import Sync
 
@@ -20,6 +21,8 @@ VARIANTS = [
 def rows_of(lookup, values):
     if values["key"] == 3:
         raise NotKnownError
+    if values["key"] == 4:
+        raise LookupFailedError
     return [dict(variant) for variant in VARIANTS] if values["key"] == 1 else []
 
 
@@ -51,7 +54,7 @@ def documents(filters, *rows, **parts):
         ("convert => {a => integer b => float}", {"a": "1,234.9", "b": [True, None]}, {"a": 1234, "b": [1.0, None]}),
         ("convert => {a => float_eu b => string}", {"a": "1.234,5", "b": 7}, {"a": 1234.5, "b": "7"}),
         ("convert => {a => boolean b => boolean}", {"a": "", "b": 2}, {"a": False, "b": 2}),
-        ("convert => {a => integer}", {"a": "2026-01-01T00:00:00.000Z"}, {"a": UNKNOWN}),
+        ("convert => {a => integer}", {"a": "2026-01-01T00:00:00.000Z"}, {"a": UNKNOWN, "tags": UNKNOWN}),
         (r'gsub => [a, "(\w+)-(\d)", "\2/\1"] strip => [a]', {"a": " né-1 ab-2 "}, {"a": "né-1 2/ab"}),
         ('gsub => [a, "[[:alpha:]]", ""]', {"a": "x"}, {"a": UNKNOWN}),
         ('split => {a => "," b => " " c => ","}', {"a": ",x,,", "b": " x  y", "c": ""}, {"a": ["", "x"], "b": ["x", "y"], "c": []}),
@@ -208,3 +211,33 @@ def test_split_keeps_the_empty_item_of_a_lookup_with_no_rows():
 def test_translate_in_place_succeeds_without_a_match():
     translate = "translate { source => a target => a dictionary => { x => y } add_field => { b => c } }"
     assert documents(translate, {"a": "z"}) == [{"a": "z", "b": "c"}]
+
+
+@pytest.mark.parametrize(
+    ("options", "row", "expected"),
+    [
+        ("strip => [a] copy => {b => c} add_field => {d => x}", {"a": [" x", 1], "b": 1}, {"a": [" x", 1], "b": 1, "tags": ["_mutate_error"]}),
+        ("rename => {b => c} convert => {a => float} uppercase => [c]", {"a": "n/a", "b": "x"}, {"a": UNKNOWN, "c": UNKNOWN, "tags": UNKNOWN}),
+        ("merge => {a => [b, c]} remove_field => [b, c]", {"a": "x", "b": "y", "c": ["z"]}, {"a": ["x", "z"]}),
+        ("merge => {a => [b, c]} remove_field => [b, c]", {"a": ["x"], "b": "y", "c": ["z"]}, {"a": ["x", "y", "z"]}),
+    ],
+)  # fmt: skip
+def test_a_failed_operation_ends_a_mutate_and_a_merge_reads_its_field_once(options, row, expected):
+    assert documents(f"mutate {{ {options} }}", row) == [expected]
+
+
+def test_a_number_is_in_a_field_that_equals_it():
+    assert documents("if [a] in [b] { drop {} }", {"a": 1, "b": 1}, {"a": 1, "b": 12}) == [{"a": 1, "b": 12}]
+
+
+def test_an_output_rewrites_its_join_field_and_ignores_an_alias_without_ilm():
+    output = (
+        'elasticsearch { join_field => kind parent => "%{id}" index => a ilm_rollover_alias => b ilm_enabled => false }'
+    )
+    (write,) = writes("", {"id": 7, "kind": "variant"}, output=output)
+    assert (write.index, write.event.fields["kind"]) == ("a", {"name": "variant", "parent": "7"})
+
+
+def test_a_failed_lookup_still_adds_its_fields():
+    lookup = "jdbc_streaming { parameters => {key => id} target => v add_field => {seen => yes} }"
+    assert documents(lookup, {"id": 4})[0]["seen"] == "yes"

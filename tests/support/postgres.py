@@ -70,14 +70,14 @@ def _running(server, data, settings, account):
 
 
 @contextmanager
-def private_postgres(passwords_for=(), **settings):
+def private_postgres(passwords_for=(), method="scram-sha-256", **settings):
     with tempfile.TemporaryDirectory(prefix="idlegap-postgres-") as folder:
         account = _account_for(folder)
         data, server = Path(folder, "data"), Postgres(free_port(), Path(folder, "postgresql.log"))
         install = [program("initdb"), "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
         subprocess.run(install, check=True, capture_output=True, cwd=folder, **account)
         rules = data / "pg_hba.conf"
-        demands = "".join(f"host all {user} 127.0.0.1/32 scram-sha-256\n" for user in passwords_for)
+        demands = "".join(f"host all {user} 127.0.0.1/32 {method}\n" for user in passwords_for)
         rules.write_text(demands + rules.read_text())
         with _running(server, data, settings, account):
             yield server

@@ -1,5 +1,6 @@
-"""A timeout for any socket, and the interface to a server whose idle connections are probed."""
+"""Helpers for any socket, and the interface to a server whose idle connections are probed."""
 
+import ipaddress
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -8,6 +9,14 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 CONNECT_SECONDS = 15  # shorter than a query's timeout, in case a server accepts and then stays silent
+
+
+def is_loopback(host: str) -> bool:
+    """Return whether every address of a host is a loopback one, so that nothing sent to it leaves this machine."""
+    try:
+        return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in socket.getaddrinfo(host, None))
+    except (OSError, ValueError):
+        return False
 
 
 @contextmanager

@@ -21,6 +21,8 @@ _QUOTED = (
 )
 _VALUES = (*_QUOTED, TokenType.VAR, TokenType.NUMBER, TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.JSONB)
 _POSTGRES_CLOCKS = ("NOW", "TRANSACTION_TIMESTAMP", "STATEMENT_TIMESTAMP", "CLOCK_TIMESTAMP")
+_MYSQL_CLOCKS = {"NOW": "now", "CURRENT_TIMESTAMP": "now", "UTC_TIMESTAMP": "utc now", "UNIX_TIMESTAMP": "epoch now"}
+_CLOCK_SLOTS = {"now", "local now", "utc now", "epoch now"}
 _HINTS = ("SQL_NO_CACHE", "SQL_CACHE", "SQL_BUFFER_RESULT", "SQL_CALC_FOUND_ROWS", "HIGH_PRIORITY")
 _WRITES = ("INTO", "INSERT", "UPDATE", "DELETE", "REPLACE", "LOCK")
 
@@ -83,9 +85,7 @@ def _parameter_slots(tokens: list[Token], words: list[str]) -> Iterator[Slot]:
 
 
 def _clock_slots(tokens: list[Token], words: list[str], dialect: str) -> Iterator[Slot]:
-    """Yield each use of the current time, such as `NOW()`, in a dialect whose session clock cannot be set."""
-    if dialect not in ("sqlite", "postgres"):
-        return
+    """Yield each use of the current time, such as `NOW()`."""
     for position, (token, word) in enumerate(zip(tokens, words, strict=True)):
         if words[position - 1] in (".", "AS"):  # a column's name, or an alias
             continue
@@ -96,6 +96,10 @@ def _clock_slots(tokens: list[Token], words: list[str], dialect: str) -> Iterato
             yield token.start, token.end + 1, "now" if word == "CURRENT_TIMESTAMP" else "local now"
         elif dialect == "postgres" and word in _POSTGRES_CLOCKS and following == ["(", ")"]:
             yield token.start, tokens[position + 2].end + 1, "now"
+        elif dialect == "mysql" and word in _MYSQL_CLOCKS:
+            call = re.match(r"\(\)|\([0-6]\)", "".join(words[position + 1 : position + 4]))
+            if call:  # each of its characters is one token
+                yield token.start, tokens[position + len(call[0])].end + 1, _MYSQL_CLOCKS[word]
 
 
 def _watermark_column(tokens: list[Token], words: list[str]) -> str | None:
@@ -131,7 +135,7 @@ class Statement:
     @property
     def parameters(self) -> set[str]:
         """The names of the statement's parameters, without their colons."""
-        return {name for _, _, name in self.slots} - {"now", "local now"}
+        return {name for _, _, name in self.slots} - _CLOCK_SLOTS
 
     def tree(self) -> exp.Expr | None:
         """Return the syntax tree, or None if sqlglot cannot parse the SQL. The server may still accept it."""
@@ -163,12 +167,13 @@ class Statement:
         return Statement.parse(sql_of(select, self.dialect), self.name, self.dialect)
 
     def bound(self, literals: Mapping[str, str]) -> str:
-        """Return the SQL with each slot replaced by the literal of its name. A missing literal is an error."""
+        """Return the SQL with each slot replaced by the literal of its name. Only the clock's may be missing."""
         text = self.text
         for start, end, name in reversed(self.slots):
-            if name not in literals:
+            if name in literals:
+                text = text[:start] + literals[name] + text[end:]
+            elif name not in _CLOCK_SLOTS:
                 raise IdlegapError(f"{self.name}: nothing gives a value for :{name}. Write the value in.")
-            text = text[:start] + literals[name] + text[end:]
         return text
 
 

@@ -61,6 +61,16 @@ class _Service:
         buckets = self.aggregated(query, {"filters": {"filters": parts}})["buckets"] if parts else {}
         return {name: bucket["doc_count"] for name, bucket in buckets.items() if bucket["doc_count"]}
 
+    def can_match_patterns(self) -> bool:
+        """Return whether the cluster lets us tell routes apart, which `search.allow_expensive_queries` can forbid."""
+        try:
+            self.index.search({"query": self.fields.is_a_probe, "size": 0, "terminate_after": 1}, "took")
+        except IdlegapError as error:
+            if "allow_expensive_queries" not in str(error):
+                raise
+            return False
+        return True
+
     def fetch(self, query: Query) -> pl.DataFrame:
         return fetch_requests(self.index, all_of(self.query, query), self.fields, self.names)
 
@@ -132,7 +142,7 @@ def _counted(service: _Service, strata: list[tuple[_Stratum, int]]) -> pl.DataFr
 
 def _requests_of(service: _Service, total: int) -> pl.DataFrame:
     fields = service.fields
-    if total <= FEW_REQUESTS:
+    if total <= FEW_REQUESTS or not service.can_match_patterns():
         return service.fetch(all_of())
     fetched = service.fetch(none_of(fields.is_routine))
     has_hung = (answer_of(pl.col("status")) == Answer.UNANSWERED) & pl.col("lasted").is_null()

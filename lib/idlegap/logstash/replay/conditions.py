@@ -71,6 +71,8 @@ def _test(name: str, left: Any, right: Any) -> bool:
         return _is_true(left)
     if name == "in":
         return _is_in(left, right)
+    if name == "in a field":  # there, a plain value is also in a value that equals it
+        return _is_in(left, right) or (type(left) in (*_NUMBERS, bool) and equal(left, right))
     if name == "in a written list":  # there, Logstash compares as text, so 1 is in ["1", "2"]
         return left is not None and _as_text(left) in [text_of(member) for member in right]
     if name in ("=~", "!~"):
@@ -109,8 +111,8 @@ def compile_condition(condition: Condition) -> Test:
     if name in ("and", "or", "xor", "nand"):
         first, second = map(compile_condition, operands)
         return lambda event: _joined(name, first(event), second(event))
-    if name == "in" and (operands[0][0], operands[1][0]) == ("field", "list"):
-        name = "in a written list"
+    if name == "in" and operands[0][0] == "field":
+        name = {"list": "in a written list", "field": "in a field"}.get(operands[1][0], name)
     left, right = _operand(operands[0]), _operand(operands[-1])
 
     def test(event: Event) -> bool | None:

@@ -138,7 +138,6 @@ def lookup(reader: Lookup, rows_of: RowsOf) -> Filter:
         except LookupFailedError:
             event.set(target, [copied(default)])
             event.tag(*reader.failure_tags, *reader.default_tags)
-            return [event]
         except NotKnownError:
             event.set(target, UNKNOWN)
             event.tag(UNKNOWN)

@@ -14,6 +14,7 @@ from idlegap.logstash.replay.events import (
     NotKnownError,
     as_list,
     copied,
+    merge_alternatives,
     on_success,
     path_of,
     require_known,
@@ -30,6 +31,14 @@ _CASES: dict[str, Callable[[str], str]] = {
 }
 
 
+class _MutateError(Exception):
+    """An operation raises in Logstash, which skips the rest of the plugin."""
+
+
+class _MayFailError(NotKnownError):
+    """An operation raises in some releases of Logstash, and gives a value that is not known in the others."""
+
+
 def _convert_scalar(kind: str, value: Any) -> Any:
     if kind == "string":
         if isinstance(value, Decimal):  # Ruby prints even a whole one as 0.12e4
@@ -44,8 +53,8 @@ def _convert_scalar(kind: str, value: Any) -> Any:
         if kind.endswith("_eu"):
             value = value.translate(str.maketrans(",.", ".,"))
         value = value.strip().replace(",", "")
-        if not _PLAIN_NUMBER.fullmatch(value):  # Logstash releases differ in how they convert other text
-            raise NotKnownError
+        if not _PLAIN_NUMBER.fullmatch(value):  # Logstash raises on such text from 8.14 on
+            raise _MayFailError
     return texts.to_integer(value) if kind.startswith("integer") else texts.to_float(value)
 
 
@@ -59,6 +68,12 @@ def _each_text(change: Callable[[str], Any], value: Any) -> Any:
     if isinstance(value, list):
         return [change(texts.plain_text(item)) if isinstance(item, str) else item for item in value]
     return change(texts.plain_text(value)) if isinstance(value, str) else value
+
+
+def _strip(value: Any) -> Any:
+    if isinstance(value, list) and not all(isinstance(item, str) for item in value):
+        raise _MutateError
+    return _each_text(texts.stripped, value)
 
 
 def _split(separator: str, value: Any) -> Any:
@@ -77,8 +92,10 @@ def _change(name: str, change: Callable[[Any], Any], event: Event) -> None:
     if value is not ABSENT and value is not None:
         try:
             event.set(path_of(name), change(require_known(value)))
-        except NotKnownError:
+        except NotKnownError as error:
             event.set(path_of(name), UNKNOWN)
+            if isinstance(error, _MayFailError):
+                raise
 
 
 def _coerce(name: str, template: Any, event: Event) -> None:
@@ -112,14 +129,19 @@ def _gsub(name: str, pattern: str, replacement: str, event: Event) -> None:
 
 
 def _merge(name: str, sources: Any, event: Event) -> None:
+    existing = event.get(path_of(name))
     for source in as_list(sources):
-        existing, added = event.get(path_of(name)), copied(event.get(path_of(source)))
+        added = copied(event.get(path_of(source)))
         if UNKNOWN in (existing, added):
-            event.set(path_of(name), UNKNOWN)
-        elif isinstance(existing, dict) and isinstance(added, dict):
-            event.set(path_of(name), existing | added)
-        elif not (isinstance(existing, dict) or isinstance(added, dict)):
-            event.set(path_of(name), [*as_list(existing), *as_list(added)])
+            merged: Any = UNKNOWN
+        elif isinstance(existing, dict) != isinstance(added, dict):
+            continue
+        else:
+            merged = existing | added if isinstance(existing, dict) else [*as_list(existing), *as_list(added)]
+        event.set(path_of(name), merged)
+        # Logstash reads the field once. A list or a hash grows in place, but a text keeps only the last source.
+        if isinstance(existing, list | dict):
+            existing = merged
 
 
 def _copy(source: str, target: Any, event: Event) -> None:
@@ -135,8 +157,9 @@ def _changes(plugin: Plugin) -> Iterator[Change]:
     gsub = plugin.items("gsub")
     for name, pattern, replacement in zip(gsub[::3], gsub[1::3], gsub[2::3], strict=False):
         yield partial(_gsub, name, pattern, replacement)
-    for option, change in (*_CASES.items(), ("strip", texts.stripped)):
+    for option, change in _CASES.items():
         yield from (partial(_change, name, partial(_each_text, change)) for name in plugin.items(option))
+    yield from (partial(_change, name, _strip) for name in plugin.items("strip"))
     for option, with_separator in (("split", _split), ("join", _join)):
         pairs = plugin.pairs(option).items()
         yield from (partial(_change, name, partial(with_separator, str(separator))) for name, separator in pairs)
@@ -146,11 +169,19 @@ def _changes(plugin: Plugin) -> Iterator[Change]:
 
 def mutate(plugin: Plugin) -> Callable[[Event], list[Event]]:
     """Return a filter that applies a `mutate` plugin's operations to an event."""
-    changes = [*_changes(plugin), on_success(plugin)]
+    changes, failure_tag = [*_changes(plugin), on_success(plugin)], str(plugin.get("tag_on_failure", "_mutate_error"))
 
-    def apply(event: Event) -> list[Event]:
-        for change in changes:
-            change(event)
+    def apply(event: Event, first: int = 0) -> list[Event]:
+        for number in range(first, len(changes)):
+            try:
+                changes[number](event)
+            except _MutateError:
+                event.tag(failure_tag)
+                return [event]
+            except _MayFailError:
+                failed = event.copy()
+                failed.tag(failure_tag)
+                return merge_alternatives([failed], apply(event, number + 1))
         return [event]
 
     return apply

@@ -113,6 +113,7 @@ class _Output:
         self.id = str(plugin.get("document_id") or "")
         # With any of these, the index may store something other than the event.
         self.runs_code = bool(plugin.get("pipeline") or plugin.get("script") or plugin.get("upsert"))
+        self.join_field = path_of(str(plugin.get("join_field"))) if plugin.get("join_field") else None
 
     def write(self, event: Event, is_certain: bool) -> Write:
         """Return the write for an event. `is_certain` is False if the event may not reach this output."""
@@ -121,6 +122,9 @@ class _Output:
             event.may_be_dropped |= not is_certain
             event.may_have_more |= self.runs_code
             event.may_be_changed |= self.runs_code
+        if self.join_field and (parent := self.plugin.get("parent")):
+            event = event.copy()
+            event.set(self.join_field, {"name": event.get(self.join_field), "parent": event.filled(str(parent))})
         index = self.index
         if "%{" in index:
             index = REFERENCE.sub(lambda reference: event.filled(reference[0]).replace(UNKNOWN, "*"), index)

@@ -60,7 +60,8 @@ def key_columns(pipeline: Pipeline) -> list[str]:
 
 def index_template(output: Plugin) -> str:
     """Return the index name or rollover alias that an output writes to. It may contain `%{...}` references."""
-    return str(output.get("ilm_rollover_alias") or output.get("index", DEFAULT_INDEX))
+    alias = None if output.is_off("ilm_enabled") else output.get("ilm_rollover_alias")
+    return str(alias or output.get("index", DEFAULT_INDEX))
 
 
 def index_patterns(sync: Sync) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import ssl
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +14,16 @@ from idlegap.io.database.engines import READER_PASSWORD
 from idlegap.io.database.mysql.option_file import OPTION_FILE, client_options, option_name
 from idlegap.io.database.mysql.tls import tls_context
 from idlegap.io.database.urls import password_of, url_parts
-from idlegap.io.sockets import CONNECT_SECONDS, cut_after
+from idlegap.io.sockets import CONNECT_SECONDS, cut_after, is_loopback
 
 DEFAULT_PORT = 3306
-_ACCESS_DENIED, _TLS_FAILED = 1045, 2026
+_ACCESS_DENIED, _TLS_FAILED, _UNKNOWN_LOGIN = 1045, 2026, 2059
+_CLEAR_TEXT_LOGINS = ("mysql_clear_password", "dialog")  # PAM, LDAP and IAM use these
 _HINTS = {
     _ACCESS_DENIED: f" Set {READER_PASSWORD}, or use {OPTION_FILE}.",
     _TLS_FAILED: f" The URL or {OPTION_FILE} demands TLS, so no login was sent.",
+    _UNKNOWN_LOGIN: " idlegap cannot log in that way. Use an account with mysql_native_password, ed25519 or "
+    "caching_sha2_password.",
 }
 _SCHEME = r"(?:jdbc:)?(?:mysql|mariadb)(?:[+:]\w+)?://"
 
@@ -35,6 +39,20 @@ def _socket_to(settings: dict[str, Any]) -> socket.socket:
         sock.settimeout(settings["connect_timeout"])
         sock.connect(settings["unix_socket"])
         return sock.dup()
+
+
+class _RefusedLogin:
+    """A PyMySQL login handler that sends nothing."""
+
+    def __init__(self, connection: object) -> None:
+        pass
+
+    def authenticate(self, packet: object) -> None:
+        raise pymysql.OperationalError(
+            0,
+            "it asks for the password in clear text, so none was sent. Verify the server with ssl-ca=FILE in the URL, "
+            "or accept the risk with allowCleartextPasswords=true",
+        )
 
 
 @dataclass(frozen=True)
@@ -76,15 +94,24 @@ class Address:
         host = self.host or file_options.get("host")
         # As in the `mysql` program, the option file's socket applies only to the host localhost.
         file_socket = file_options.get("socket") if host in (None, "localhost") else None
+        unix_socket = self.options.get("socket") or self.options.get("localsocket") or file_socket
+        tls = tls_context(self.options, file_options, OPTION_FILE)
+        may_send_clear_text = (
+            self.options.get("allowcleartextpasswords", "").lower() in ("true", "1")
+            or (tls is not None and tls.verify_mode == ssl.CERT_REQUIRED)
+            or bool(unix_socket)
+            or is_loopback(host or "localhost")
+        )
         return {
             "host": host,
             "port": self.port or int(file_options.get("port", 0)),
             "user": self.user or file_options.get("user"),
             "password": (self.password or file_options.get("password", "")).encode(),
             "database": self.database or file_options.get("database"),
-            "unix_socket": self.options.get("socket") or self.options.get("localsocket") or file_socket,
+            "unix_socket": unix_socket,
             "bind_address": file_options.get("bindaddress"),
-            "ssl": tls_context(self.options, file_options, OPTION_FILE),
+            "ssl": tls,
+            "auth_plugin_map": {} if may_send_clear_text else dict.fromkeys(_CLEAR_TEXT_LOGINS, _RefusedLogin),
             "charset": "utf8mb4",
             "autocommit": True,
             "connect_timeout": min(CONNECT_SECONDS, timeout_seconds),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import chain, islice
 from typing import Any
 
@@ -59,7 +59,7 @@ class MariaSession:
         self.address = address
         self.connection: Any = address.connect(timeout_seconds, conv=encoders)  # no decoders: values stay text
         self.cursor: Any = self.connection.cursor(_StreamingCursor)
-        self.now = 0.0
+        self.now = self.frozen_at = 0.0
         self.unwrapped: set[str] = set()  # statements that cannot be wrapped in a derived table
 
     def begin(self) -> None:
@@ -74,7 +74,10 @@ class MariaSession:
         ):
             self.rows(step, str(self.address))
         self.now = float(self.rows("SELECT UNIX_TIMESTAMP(NOW(6))", str(self.address))[0][0])
-        self.move_clock(0)
+        try:
+            self.move_clock(0)
+        except RefusedError:  # MariaDB's secure_timestamp can forbid it
+            self.moves_its_clock = False
 
     def close(self) -> None:
         self.cursor.abandon()
@@ -97,11 +100,20 @@ class MariaSession:
         return Replica(None) if str(self.rows("SELECT @@read_only", name)[0][0]) not in ("0", "OFF") else None
 
     def move_clock(self, seconds: float) -> None:
-        self.rows(f"SET timestamp = {self.now + seconds:.6f}", str(self.address))
+        self.frozen_at = self.now + seconds
+        if self.moves_its_clock:
+            self.rows(f"SET timestamp = {self.frozen_at:.6f}", str(self.address))
 
     @property
     def clock(self) -> dict[str, str]:
-        return {}
+        if self.moves_its_clock:
+            return {}
+        seconds = int(self.frozen_at)
+        return {
+            **dict.fromkeys(("now", "local now"), f"FROM_UNIXTIME({seconds})"),
+            "utc now": f"TIMESTAMP '{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}'",
+            "epoch now": f"({seconds} + 0)",  # a bare number in ORDER BY would be a position
+        }
 
     @contextmanager
     def _running(self, sql: str, name: str) -> Iterator[SSCursor]:

@@ -6,13 +6,14 @@ from typing import Any
 from urllib.parse import unquote
 
 import psycopg
+from psycopg.pq import Conninfo
 
 from idlegap.core import secrets
 from idlegap.core.errors import IdlegapError
 from idlegap.io.database.mysql.tls import is_about_tls
 from idlegap.io.database.statement import literal
 from idlegap.io.database.urls import password_of, url_parts
-from idlegap.io.sockets import CONNECT_SECONDS
+from idlegap.io.sockets import CONNECT_SECONDS, is_loopback
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 _SCHEME = r"(?:jdbc:)?(?:postgres|postgresql|pgsql)(?:[+:]\w+)?://"
@@ -44,6 +45,18 @@ def _libpq_options(given: dict[str, str]) -> dict[str, str]:
                 "Use sslmode, sslrootcert, sslcert and sslkey, with files in PEM format."
             )
     return {name: value for name, value in given.items() if name in _PASSED_ON}
+
+
+def _refusal_of_clear_text(settings: dict[str, str]) -> dict[str, str]:
+    """Return the option that stops libpq from sending the password in clear text, where others could read it."""
+    defaults = {option.keyword.decode(): option.val.decode() for option in Conninfo.get_defaults() if option.val}
+    given = defaults | settings
+    hosts = (given.get("hostaddr") or given.get("host", "")).split(",")
+    # With no host, libpq uses a Unix socket, unless a service file names one.
+    is_local = all(host[0] in "/@" or is_loopback(host) if host else "service" not in settings for host in hosts)
+    is_verified = given.get("sslmode", "").startswith("verify") or given.get("sslrootcert") == "system"
+    is_verified |= given.get("sslmode") == "require" and "sslrootcert" in given
+    return {} if is_local or is_verified or "require_auth" in given else {"require_auth": "!password"}
 
 
 @dataclass(frozen=True)
@@ -80,9 +93,8 @@ class Address:
 
     def open(self, **extra: Any) -> tuple[Connection, socket.socket]:
         """Connect, and return the connection and a duplicate of its socket. The caller closes both."""
-        options: dict[str, Any] = (
-            self.settings | {"client_encoding": "UTF8", "connect_timeout": CONNECT_SECONDS} | extra
-        )
+        options: dict[str, Any] = {"client_encoding": "UTF8", "connect_timeout": CONNECT_SECONDS}
+        options |= self.settings | _refusal_of_clear_text(self.settings) | extra
         try:
             # A pooler in transaction mode does not keep prepared statements.
             connection = psycopg.connect(
@@ -91,5 +103,8 @@ class Address:
         except psycopg.Error as error:
             detail = " ".join(str(error).split())
             hint = " Set IDLEGAP_DB_PASSWORD, or use ~/.pgpass." if "password" in detail else ""
+            if "!password" in detail:
+                detail = "it asks for the password in clear text, so none was sent"
+                hint = " Put sslmode=verify-full in the URL, or accept the risk with require_auth=password."
             raise IdlegapError(f"{self}: cannot connect to the database: {detail}.{hint}") from None
         return connection, socket.socket(fileno=socket.dup(connection.fileno()))

@@ -34,11 +34,12 @@ _SETTINGS = {
     "cursor_tuple_fraction": "1",
     "idle_in_transaction_session_timeout": "0",
 }
-# A standby is current if it is receiving, and has replayed all that it received. A primary gives no row.
+# Only PostgreSQL 17 and later have this setting.
+_NO_TRANSACTION_TIMEOUT = "SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'"
+# A standby is current if it is receiving, and has replayed all that it received.
 _STANDBY_LAG = """
 SELECT CASE WHEN pg_last_wal_receive_lsn() <= pg_last_wal_replay_lsn() AND EXISTS (SELECT FROM pg_stat_wal_receiver)
             THEN 0 ELSE EXTRACT(EPOCH FROM now() - pg_last_xact_replay_timestamp()) END
-WHERE pg_is_in_recovery()
 """
 
 
@@ -88,9 +89,13 @@ class PostgresSession:
         if self.address.search_path:
             self.rows(self.address.search_path, name)
         self.now = float(self.rows("SELECT EXTRACT(EPOCH FROM now())", name)[0][0])
-        for (lag,) in self.rows(_STANDBY_LAG, name):
-            self._replica = Replica(None if lag is None else float(lag))
+        self.rows(_NO_TRANSACTION_TIMEOUT, name)
         self.rows("SAVEPOINT idlegap", name)
+        if self.rows("SELECT pg_is_in_recovery()", name)[0][0]:
+            lag = None
+            with suppress(RefusedError):  # an Aurora reader lacks these functions
+                lag = self.rows(_STANDBY_LAG, name)[0][0]
+            self._replica = Replica(None if lag is None else float(lag))
 
     def close(self) -> None:
         self.connection.close()
