@@ -60,9 +60,11 @@ def write_changes(run: Run, chance: random.Random, path: Path) -> None:
 
 
 def as_dump(hits: list[tuple[str, int, dict]]) -> str:
-    return "".join(
-        json.dumps({"_index": index, "_id": str(key), "_source": source}) + "\n" for index, key, source in hits
+    lines = (
+        {"_index": index, "_id": str(key), "_seq_no": number, "_primary_term": 1, "_source": source}
+        for number, (index, key, source) in enumerate(hits)
     )
+    return "".join(json.dumps(line) + "\n" for line in lines)
 
 
 def write_earlier_snapshot(run: Run, documents: dict[int, dict], first_edits: dict[int, int], folder: Path) -> None:

@@ -12,6 +12,7 @@ from idlegap.audit.comparison.quick_check import QuickCheck
 from idlegap.audit.result import STATES
 from idlegap.core.errors import IdlegapError
 from tests.support.running import CASES, ROOT, case, write
+from tests.support.scripts import run_script
 from tests.support.search import fill
 
 DAMAGED = CASES / "audits" / "damaged"
@@ -123,16 +124,15 @@ def test_damage_to_price_comes_first_and_the_repair_touches_only_the_damaged(aud
         ("2", ("name",)),
     ]
     assert result.versions(2).loc["name"].tolist() == ["n2", "old", True]
-    assert mariadb.run(
-        result.repair_sql, "SELECT id FROM items WHERE updated_at > '2026-02-01'", database=database
-    ) == ((2,), (9,))
+    run_script(mariadb.url(database), result.repair_sql)
+    assert mariadb.run("SELECT id FROM items WHERE updated_at > '2026-02-01'", database=database) == ((2,), (9,))
 
 
 def test_a_delete_is_proposed_only_for_a_key_that_is_gone(audit):
     held = documents() | {"99": documents()["1"] | {"id": 99}, "brand-500": {"id": 500}}
     result = audit(held, "SELECT * FROM items ORDER BY id LIMIT 28")
     assert lists(result) == {"orphaned": ["29", "30", "99", "brand-500"]}
-    assert result.files()["repair-deletes.ndjson"] == '{"delete": {"_index": "shop", "_id": "99"}}\n'
+    assert [key for key, why in result.finding.repair.left.items() if why == "other_writers"] == ["99"]
     unkeyed = {f"p-{key}": {"name": document["name"]} for key, document in held.items() if "name" in document}
     assert audit(unkeyed).files()["repair-deletes.ndjson"] == ""
     assert (

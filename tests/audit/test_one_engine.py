@@ -15,6 +15,7 @@ from idlegap.audit.expected import stored_table
 from idlegap.io.tables import pieces
 from idlegap.logstash.queries import linked_rows, lookups
 from tests.support.running import CASES, answer, case, write
+from tests.support.search import hit
 from tests.support.shop import TABLES, document, lookup, pipeline, poller
 
 EDITED = "2026-01-01T10:00:00Z"
@@ -22,7 +23,7 @@ SELECT = "SELECT id, name, updated_at FROM products WHERE updated_at > :sql_last
 
 
 def dump(folder, documents, name="index.ndjson"):
-    lines = (json.dumps({"_index": "products", "_id": str(one["id"]), "_source": one}) for one in documents)
+    lines = (hit("products", one["id"], one) for one in documents)
     return write(folder / name, "\n".join(lines))
 
 
@@ -78,7 +79,8 @@ def shop(tmp_path, mariadb, database):
         }
         index = {"source": dump(tmp_path, documents), "as_of": datetime.now(UTC)}
         database_settings = {"url": mariadb.url(database), "timezone": "UTC"}
-        return api.audit(case(database=database_settings, index=index, **{route: settings[route]}))
+        chosen = case(database=database_settings, index=index, **{route: settings[route]})
+        return api.audit(chosen.changed(catalog={"only_writer": True}))
 
     return audit
 

@@ -11,9 +11,10 @@ from idlegap import api
 from idlegap.core.errors import IdlegapError
 from idlegap.logstash.queries import lookups
 from tests.support.running import answer, case, write
-from tests.support.search import fill, request
+from tests.support.search import fill, hit, request
 from tests.support.shop import BY_COLUMN, TABLES, document, lookup, pipeline, poller
 
+ONLY_WRITER, GONE_WHEN = {"only_writer": True}, {"gone_when": "active = 0"}
 SELECT = "SELECT id, name, updated_at FROM products WHERE updated_at > :sql_last_value"
 PLAIN = poller(f"{SELECT} AND updated_at < NOW() - INTERVAL 1 MINUTE ORDER BY updated_at LIMIT 7")
 SOUND = {key: document(key) for key in range(1, 41)}
@@ -29,7 +30,7 @@ def sql(mariadb, database):
 @pytest.fixture
 def audit(tmp_path, mariadb, database, sql):
     def run(documents, inputs=PLAIN, filters=None, log=None, catalog=None, **output):
-        lines = (json.dumps({"_index": "products", "_id": key, "_source": source}) for key, source in documents.items())
+        lines = (hit("products", key, source, number) for number, (key, source) in enumerate(documents.items()))
         return api.audit(
             case(
                 pipeline={
@@ -66,13 +67,15 @@ def test_a_sound_index_is_clear_and_each_kind_of_damage_is_found(audit, sql, mon
     del damaged[5]
     result = audit(damaged)
     assert found(result) == {
-        "1": ("broken", None, ""),
+        "1": ("broken", "overwritten", ""),
         "2": ("stale", "unwatched_table", "variants"),
         "3": ("orphaned", "deleted", ""),
         "4": ("pending", None, ""),
         "5": ("missing", None, ""),
     }
-    assert result.repair_sql.endswith("WHERE `id` IN (1, 2, 5);\n") and result.finding.repair.deleted == ("3",)
+    assert "WHERE `id` IN (1, 2, 5)" in result.repair_sql and result.finding.repair.left == {"3": "other_writers"}
+    assert "only_writer = true" in " ".join(str(result).split())
+    assert audit(damaged, catalog=ONLY_WRITER).finding.repair.deleted == ("3",)
     assert result.versions(2).loc["variants[0].price"].astype(float).tolist() == [1, 2.1, True]
 
 
@@ -98,7 +101,7 @@ def test_one_statement_for_all_products_gives_what_one_for_each_does(audit, sql,
 
 def test_a_price_rise_that_missed_every_product_is_damage_with_a_plan(audit, sql):
     sql("UPDATE variants SET price = price * 1.1")
-    result = audit(SOUND).finding
+    result = audit(SOUND, poller(SELECT)).finding
     assert (len(result.keys("stale")), len(result.repair.copied_again), result.mapping_differences) == (40, 40, {})
 
 
@@ -126,26 +129,31 @@ def test_a_joined_table_is_named_through_renames(audit, sql):
 @pytest.mark.parametrize(
     ("where", "filters", "action", "reason"),
     [
-        (" AND active", "", "index", "deactivated"),
-        ("", "if ![active] { drop {} }", "index", "deactivated"),
+        (" AND active", "", "index", "filtered_out"),
+        ("", "if ![active] { drop {} }", "index", "filtered_out"),
         ("", 'mutate { add_field => { "[@metadata][do]" => "index" } } if ![active] { mutate { replace => { "[@metadata][do]" => "delete" } } }', "%{[@metadata][do]}", "not_deleted"),
     ],
 )  # fmt: skip
-def test_deactivated_products_should_be_absent_and_the_plan_deletes_them(audit, sql, where, filters, action, reason):
+def test_a_deactivated_product_is_deleted_on_the_pipelines_proof_or_the_users_word(
+    audit, sql, where, filters, action, reason
+):
     sql("UPDATE products SET active = 0 WHERE id IN (7, 8)")
     documents = {
         f"p-{key}": source | {"active": True} for key, source in without(SOUND, "variants").items() if key != 8
     }
     inputs = poller(SELECT.replace("name,", "name, active,") + where)
-    result = audit(
-        documents, inputs, filters, output=f'index => products document_id => "p-%{{id}}" action => "{action}"'
-    )
+    output = f'index => products document_id => "p-%{{id}}" action => "{action}"'
+    result = audit(documents, inputs, filters, output=output, catalog=ONLY_WRITER)
     assert found(result) == {"p-7": ("orphaned", reason, "")}
-    assert json.loads(result.files()["repair-deletes.ndjson"]) == {"delete": {"_index": "products", "_id": "p-7"}}
+    assert result.finding.repair.deleted == (("p-7",) if reason == "not_deleted" else ())
+    told = audit(documents, inputs, filters, output=output, catalog=GONE_WHEN)
+    assert json.loads(told.files()["repair-deletes.ndjson"]) == {
+        "delete": {"_index": "products", "_id": "p-7", "if_seq_no": 6, "if_primary_term": 1}
+    }
 
 
 def test_rows_that_another_pipeline_may_write_are_never_deleted(audit):
-    result = audit(SOUND, poller(f"{SELECT} AND id > 3"))
+    result = audit(SOUND, poller(f"{SELECT} AND id > 3"), catalog=ONLY_WRITER)
     assert (set(found(result).values()), result.finding.repair.deleted) == ({("orphaned", "filtered_out", "")}, ())
 
 
@@ -166,7 +174,9 @@ def test_a_row_with_no_edit_time_belongs_in_the_index(audit, sql):
 def test_a_live_product_that_a_join_loses_is_not_deleted(audit, sql):
     sql("UPDATE products SET brand_id = 9 WHERE id = 3", "UPDATE products SET active = 0 WHERE id = 4")
     joined = "SELECT p.id, name, updated_at FROM products p JOIN brands b ON b.id = brand_id"
-    result = audit(SOUND, poller(f"{joined} WHERE active AND updated_at > :sql_last_value"))
+    result = audit(
+        SOUND, poller(f"{joined} WHERE active AND updated_at > :sql_last_value"), catalog=GONE_WHEN | ONLY_WRITER
+    )
     assert found(result) == {"3": ("orphaned", "filtered_out", ""), "4": ("orphaned", "deactivated", "")}
     assert result.finding.repair.deleted == ("4",)
     # Its edit time did not move, so that time does not date the damage.
@@ -175,10 +185,15 @@ def test_a_live_product_that_a_join_loses_is_not_deleted(audit, sql):
 
 def test_an_export_that_was_cut_short_deletes_no_live_product(tmp_path, mariadb, database, sql):
     sql(f"UPDATE products SET updated_at = {LATER}, active = id <> 38 WHERE id >= 38")
-    lines = [json.dumps({"_index": "products", "_id": key, "_source": source}) for key, source in SOUND.items()]
+    lines = [hit("products", key, source) for key, source in SOUND.items()]
     result = api.audit(
         case(
-            catalog={"expected": write(tmp_path / "e.jsonl", "\n".join(lines[:37])), "table": "products"},
+            catalog={
+                "expected": write(tmp_path / "e.jsonl", "\n".join(lines[:37])),
+                "table": "products",
+                **GONE_WHEN,
+                **ONLY_WRITER,
+            },
             database={"url": mariadb.url(database), "timezone": "UTC"},
             index={"source": write(tmp_path / "i.ndjson", "\n".join(lines)), "as_of": datetime.now(UTC)},
         )
@@ -243,34 +258,55 @@ def test_a_repair_never_moves_a_time_that_withdraws_the_product(audit, sql, wher
     sql("ALTER TABLE products ADD deleted_at DATETIME, ADD created_at DATETIME DEFAULT '2026-01-01'")
     inputs = poller(f"SELECT id, name, updated_at FROM products WHERE {where}", "")
     result = audit(SOUND | {3: document(3, name="old")}, inputs, catalog={"table": "products"})
-    assert re.findall(r"SET `?(\w+)", result.repair_sql) == updated
+    assert re.findall(r"SET `(\w+)", result.repair_sql) == updated
 
 
 @pytest.mark.parametrize(
-    ("where", "change", "deleted"),
-    [
-        ("status = 'live'", "status = 'withdrawn'", ("3",)),
-        ("status = 'live'", "status = 'preorder'", ()),
-        ("shop = 1", "shop = 2", ()),
-        ("name IS NOT NULL", "name = NULL", ()),
-    ],
+    ("where", "change"),
+    [("status = 'live'", "status = 'withdrawn'"), ("shop = 1", "shop = 2"), ("name IS NOT NULL", "name = NULL")],
 )
-def test_only_a_status_that_means_off_gets_a_product_deleted(audit, sql, where, change, deleted):
+def test_a_row_that_is_left_out_is_deleted_only_if_it_meets_gone_when(audit, sql, where, change):
     sql(
         "ALTER TABLE products ADD status VARCHAR(20) DEFAULT 'live', ADD shop INT DEFAULT 1",
         f"UPDATE products SET {change}, updated_at = {LATER} WHERE id = 3",
     )
-    result = audit(SOUND, poller(f"{SELECT} AND {where}"))
-    assert (result.finding.keys("orphaned"), result.finding.repair.deleted) == (["3"], deleted)
+    for catalog, deleted in ((ONLY_WRITER, ()), (GONE_WHEN, ()), ({"gone_when": f"({where}) IS NOT TRUE"}, ("3",))):
+        result = audit(SOUND, poller(f"{SELECT} AND {where}"), catalog=catalog)
+        assert (result.finding.keys("orphaned"), result.finding.repair.deleted) == (["3"], deleted)
+
+
+def test_gone_when_counts_even_if_the_pipeline_copies_such_rows(audit, sql):
+    sql("UPDATE products SET active = 0 WHERE id IN (3, 4)")
+    documents = {key: source | {"active": key != 3} for key, source in SOUND.items() if key != 4}
+    result = audit(documents, poller(SELECT.replace("name,", "name, active,")), catalog=GONE_WHEN)
+    assert (found(result), result.finding.repair.deleted) == ({"3": ("orphaned", "deactivated", "")}, ("3",))
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("actve = 0", "gone_when: the database refused it: Unknown column 'actve'"),
+        ("1); DELETE FROM products WHERE (1", "read-only"),
+        ("active = 1", "Every product meets gone_when"),
+        ("name = 0", "misread"),
+    ],
+)
+def test_a_wrong_gone_when_is_refused(audit, condition, message):
+    with pytest.raises(IdlegapError, match=message):
+        audit(SOUND, catalog={"gone_when": condition})
 
 
 def test_an_export_that_lacks_a_language_deletes_no_current_translation(tmp_path, mariadb, database, sql):
     sql(f"UPDATE products SET updated_at = {LATER} WHERE id = 40")
     ids = [(key, language) for language in ("en", "pt") for key in SOUND]
-    lines = [json.dumps({"_index": "products", "_id": f"{key}_{lang}", "_source": SOUND[key]}) for key, lang in ids]
+    lines = [hit("products", f"{key}_{lang}", SOUND[key]) for key, lang in ids]
     result = api.audit(
         case(
-            catalog={"expected": write(tmp_path / "e.jsonl", "\n".join(lines[:-3])), "table": "products"},
+            catalog={
+                "expected": write(tmp_path / "e.jsonl", "\n".join(lines[:-3])),
+                "table": "products",
+                **ONLY_WRITER,
+            },
             database={"url": mariadb.url(database), "timezone": "UTC"},
             index={"source": write(tmp_path / "i.ndjson", "\n".join(lines)), "as_of": datetime.now(UTC)},
         )
@@ -411,7 +447,7 @@ def live(tmp_path, mariadb, database, sql, index):
 def test_a_pipeline_alone_is_enough_and_wait_sees_the_repair_arrive(live, sql, index, tmp_path):
     status, result = answer("audit", "--pipeline", live, "--out", tmp_path / "out")
     assert (status, result["stale"]) == (1, ["2"])
-    sql((tmp_path / "out/repair.sql").read_text())
+    sql(*(line for line in (tmp_path / "out/repair.sql").read_text().splitlines() if not line.startswith("--")))
     assert answer("audit", "--pipeline", live)[1]["status"] == "not_proved"
     ((edited,),) = sql("SELECT updated_at FROM products WHERE id = 2")
     copied = document(2, updated_at=f"{edited.isoformat()}.000Z")
@@ -460,17 +496,17 @@ def test_an_old_tombstone_does_not_delete_a_newer_row_of_the_same_id(audit):
     assert found(result) == {}
 
 
-def test_a_creation_time_is_overwritten_only_if_the_table_is_named(audit, sql):
+def test_a_creation_time_is_overwritten_only_if_it_is_named_as_the_edit_time(audit, sql):
     sql("ALTER TABLE products CHANGE updated_at created_at DATETIME")
     inputs = poller("SELECT id, name FROM products WHERE created_at > :sql_last_value", "")
     documents = without(SOUND | {3: document(3, name="Old")}, "variants", "updated_at")
-    assert audit(documents, inputs, "").finding.repair.no_plan == "not_an_edit_time"
-    assert audit(documents, inputs, "", catalog={"table": "products"}).finding.repair.copied_again == ("3",)
+    assert audit(documents, inputs, "", catalog={"table": "products"}).finding.repair.no_plan == "not_an_edit_time"
+    assert audit(documents, inputs, "", catalog={"updated_at": "created_at"}).finding.repair.copied_again == ("3",)
 
 
 def test_a_document_that_a_guard_protects_is_not_deleted(audit, sql):
     sql(f"UPDATE products SET name = NULL, updated_at = {LATER} WHERE id = 2")
-    result = audit(PLAIN_DOCUMENTS, filters="if ![name] { drop {} }")
+    result = audit(PLAIN_DOCUMENTS, filters="if ![name] { drop {} }", catalog=ONLY_WRITER)
     assert (found(result), result.finding.repair.deleted) == ({"2": ("orphaned", "filtered_out", "")}, ())
 
 

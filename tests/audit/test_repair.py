@@ -10,14 +10,14 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from idlegap import api
-from idlegap.audit.repair import statements
+from idlegap.audit.repair import updates
 from idlegap.audit.repair.clock import clock_of
-from idlegap.audit.result import Product
-from idlegap.io.database.edit_times import EditColumn
+from idlegap.io.database.edit_times import EditColumn, EditTimeUpdate
 from idlegap.io.database.queries import Queries
 from idlegap.logstash.queries.base_table import BaseTable
 from idlegap.report.workspace.create import init
 from tests.support.running import case, write
+from tests.support.scripts import run_script
 from tests.support.search import fill, request
 
 ZONES = {"+00:00": "UTC", "+02:00": "Africa/Johannesburg", "-03:00": "America/Sao_Paulo"}
@@ -69,7 +69,7 @@ def make_items(mariadb, database, column, spell, edited):
 def assert_moves_to_now(mariadb, database, plan, spell):
     """Whatever the zone of the session that runs it."""
     before = datetime.now(UTC) - timedelta(seconds=1)
-    mariadb.run("SET time_zone = '+09:00'", plan, database=database)
+    assert run_script(mariadb.url(database), f"SET time_zone = '+09:00';\n{plan}") == ""
     after = datetime.now(UTC) + timedelta(seconds=1)
     moved = f"SELECT id FROM items WHERE updated_at BETWEEN {spell(before)} AND {spell(after)}"
     assert mariadb.run(moved, database=database) == ((3,),), plan
@@ -194,7 +194,7 @@ def test_a_delete_follows_its_documents_routing(tmp_path, search, index, mariadb
     fill(index, [], shards=5)
     for key in range(1, 14):
         request("PUT", f"{index}/_doc/{key}?routing=br&refresh=true", {"id": key, "price": key})
-    catalog = {"products": write(tmp_path / "p.sql", "SELECT * FROM items")}
+    catalog = {"products": write(tmp_path / "p.sql", "SELECT * FROM items"), "only_writer": True}
     live = case(database={"url": mariadb.url(database)}, catalog=catalog, index={"source": index})
     api.snapshot(live, tmp_path / "saved")
     saved = api.audit(live.changed(index={"source": str(tmp_path / "saved")}))
@@ -207,21 +207,26 @@ def test_a_plan_does_nothing_once_the_clocks_have_changed(mariadb, database):
     column = EditColumn("datetime", False, {"1": "2026-10-24 09:00:00"}, saturday, timedelta(), timedelta())
     clock = clock_of(column, {}, case(database={"timezone": "Europe/Berlin"}))
     sunday = datetime(2026, 10, 25, 1, tzinfo=UTC)
-    mariadb.run("CREATE TABLE items (id INT, at DATETIME)", "INSERT INTO items VALUES (1, NULL)", database=database)
+    mariadb.run(
+        "CREATE TABLE items (id INT UNIQUE, at DATETIME)", "INSERT INTO items VALUES (1, NULL)", database=database
+    )
     with Queries(case(database={"url": mariadb.url(database)})) as queries:
-        (plan,) = statements._statements(
-            BaseTable("items", "id", "at"), clock, [Product("1", "stale")], queries.session
+        batches = updates._batches(BaseTable("items", "id", "at"), ["1"], clock, queries.session)
+        plan = queries.session.update_script(
+            EditTimeUpdate("items", "id", "at", clock, batches, may_fire_triggers=False)
         )
     for moment in (saturday, sunday):
-        moved = mariadb.run(f"SET timestamp = {moment.timestamp()}", plan, "SELECT at FROM items", database=database)
+        moved = mariadb.run(f"SET timestamp = {moment.timestamp()}", *plan, "SELECT at FROM items", database=database)
         assert moved == ((datetime(2026, 10, 24, 14),),)
 
 
-def test_exported_files_give_no_plan(tmp_path):
+@pytest.mark.parametrize(("stamp", "no_plan"), [({}, None), ({"@version": "1"}, "no_database")])
+def test_exported_files_give_a_list_and_mention_a_pipeline_only_if_there_is_one(tmp_path, stamp, no_plan):
     catalog = {"products": write(tmp_path / "p.csv", "id,name,updated_at\n1,new,2026-01-01 10:00:00\n")}
-    index = {"source": write(tmp_path / "i.ndjson", '{"id": 1, "name": "old"}\n'), "as_of": "2026-02-01T00:00:00"}
-    result = api.audit(case(catalog=catalog, index=index))
-    assert (result.finding.repair.no_plan, "UPDATE" in result.repair_sql) == ("no_database", False)
+    source = write(tmp_path / "i.ndjson", json.dumps({"id": 1, "name": "old", **stamp}))
+    result = api.audit(case(catalog=catalog, index={"source": source, "as_of": "2026-02-01T00:00:00"}))
+    assert (result.finding.repair.no_plan, result.reindex) == (no_plan, ["1"])
+    assert "UPDATE" not in result.repair_sql and "the pipeline" not in result.repair_sql
 
 
 def product(key):
@@ -232,7 +237,7 @@ def product(key):
     ("articles", "shares_the_index", "extra"),
     [
         ({key: {"title": "Returns"} for key in range(501, 505)}, False, {}),
-        ({key: product(key) | {"name": "Article"} for key in range(10, 60)}, False, {}),
+        ({key: {"title": "Returns"} for key in range(10, 60)}, False, {}),
         ({501: product(501)}, False, {}),
         ({501: {"id": 501, "name": "Lamps"}, 502: product(502) | {"body": "Text"}}, True, {}),
         ({501: product(501) | {"type": "category"}}, True, {"type": "product"}),
@@ -256,7 +261,7 @@ def test_only_this_catalogues_documents_are_deleted(
     alias = f"{search}/idlegap-test-{database}"
     try:
         request("POST", f"{search}/_aliases", {"actions": [{"add": {"indices": names, "alias": alias.split("/")[-1]}}]})
-        catalog = {"products": write(tmp_path / "p.sql", "SELECT * FROM items")}
+        catalog = {"products": write(tmp_path / "p.sql", "SELECT * FROM items"), "only_writer": True}
         result = api.audit(case(database={"url": mariadb.url(database)}, catalog=catalog, index={"source": alias}))
         deletes = result.files()["repair-deletes.ndjson"]
         held = request("GET", f"{alias}/_count")["count"]
@@ -265,9 +270,13 @@ def test_only_this_catalogues_documents_are_deleted(
         gone = held - request("GET", f"{alias}/_count")["count"]
     finally:
         request("DELETE", f"{search}/{','.join(names)}")
-    is_in_doubt = len(articles) > 30  # then the sound products are too few to show what the index holds
+    is_in_doubt = len(articles) > 90  # then the sound products are too few to show what the index holds
     assert (result.finding.repair.deleted, gone) == (((), 0) if is_in_doubt else (("99",), 1))
-    assert {result.finding.repair.left[str(key)] for key in articles if key > 30} == {"foreign"}
+    set_aside = {place.partition("/")[2] for place in result.finding.other_documents}
+    assert {result.finding.repair.left[str(key)] for key in articles if key > 30 and str(key) not in set_aside} <= {
+        "foreign"
+    }
+    assert set_aside == {str(key) for key, article in articles.items() if "title" in article}
 
 
 def test_the_plan_says_what_it_leaves_to_analysts_and_to_leadership(tmp_path):

@@ -12,6 +12,7 @@ from idlegap.core.period import Period
 from idlegap.report.index_figures import index_figures
 from tests.support.postgres import standby_of
 from tests.support.running import answer, case, write
+from tests.support.scripts import run_script
 from tests.support.search import request
 from tests.support.shop import BY_COLUMN, poller
 
@@ -134,6 +135,7 @@ def test_a_shop_with_three_languages(tmp_path, mariadb, database, search, name, 
         pipeline={"paths": write(tmp_path / "shop.conf", conf), "follow": True},
         database={"url": mariadb.url(database), "timezone": "UTC"},
         logs={"paths": write(tmp_path / "logstash-plain.log", log)},
+        catalog={"only_writer": True, "gone_when": "deleted_at IS NOT NULL"},
     )
 
     audit = api.audit(shop)
@@ -153,7 +155,7 @@ def test_a_shop_with_three_languages(tmp_path, mariadb, database, search, name, 
     assert set(api.diagnose(shop).failures.merge(audit.products, on="product")["product"]) == {overwritten, dropped}
 
     files = audit.files()
-    run(*(line for line in files["repair.sql"].splitlines() if line.startswith("UPDATE")))
+    assert run_script(mariadb.url(database), files["repair.sql"]) == ""
     touched = [key for (key,) in run(f"SELECT uuid FROM products WHERE updated_at > '{hours_later(24):%F %T}'")]
     assert sorted(touched) == sorted(files["reindex.txt"].split()) == sorted([overwritten, dropped, repriced])
     for key in touched:
@@ -201,6 +203,9 @@ def test_an_index_that_the_shops_own_code_writes(tmp_path, postgres, own_shop, s
             postgres.url(database),
             "--table",
             "products",
+            "--only-writer",
+            "--gone-when",
+            "deleted_at IS NOT NULL",
         )
         return answer(
             "audit",

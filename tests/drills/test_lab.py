@@ -109,6 +109,6 @@ def test_the_repair_plan_leaves_the_audit_clean(tmp_path, mariadb, index, guard,
         )
         damaged = api.audit(live)
         assert [(product.key, product.state) for product in damaged.finding.products] == [("1", state)]
-        shop.run(damaged.repair_sql)
+        shop.run(*(line for line in damaged.repair_sql.splitlines() if not line.startswith("--")))
         shop.copier.poll()
         assert api.audit(live).finding.products == ()

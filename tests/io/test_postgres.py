@@ -17,6 +17,7 @@ from idlegap.io.database.queries import Queries
 from idlegap.logstash.queries import lookups
 from tests.support.faults import FailingProxy
 from tests.support.running import answer, case, write
+from tests.support.search import hit
 from tests.support.shop import BY_COLUMN, lookup, pipeline, poller
 
 JDBC = "jdbc:postgresql://db.example/shop"
@@ -188,9 +189,10 @@ def audit(request, tmp_path, url, sql, monkeypatch):
         settings = {"pipeline": {"paths": pipeline(tmp_path, inputs, lookup(prices, JDBC)), "follow": True}}
 
     def run(documents, account="postgres"):
-        lines = (json.dumps({"_index": "products", "_id": source["id"], "_source": source}) for source in documents)
+        lines = (hit("products", source["id"], source) for source in documents)
         index = {"source": write(tmp_path / "index.ndjson", "\n".join(lines)), "as_of": datetime.now(UTC)}
-        return api.audit(case(database={"url": url.replace("postgres@", f"{account}@")}, index=index, **settings))
+        chosen = case(database={"url": url.replace("postgres@", f"{account}@")}, index=index, **settings)
+        return api.audit(chosen.changed(catalog={"only_writer": True}))
 
     return run
 
@@ -204,10 +206,10 @@ def test_an_audit_reads_arrays_json_and_zones_and_its_plan_runs(audit, sql):
         {"is_free": True},
         {"variants": [{"amount": 9, "nights": [1]}]},
     )
-    sql("""DELETE FROM "Rooms" WHERE name = 'Room 20'""")
+    sql("""DELETE FROM "Rooms" WHERE name = 'Room 9'""")
     result = audit([room(number, **change) for number, change in enumerate(changes, 1)] + sound[4:])
     assert set(result.finding.keys("stale")) == {key_of(number) for number in (1, 2, 3, 4)}
-    assert result.finding.repair.deleted == (key_of(20),)
+    assert result.finding.repair.deleted == (key_of(9),)
     sql("SET timezone = 'Asia/Tokyo'", "SET search_path = pg_catalog", result.repair_sql)
     moved = sql(
         """SELECT name FROM "Rooms" WHERE "updatedAt" BETWEEN now() - INTERVAL '9 seconds' AND now() ORDER BY 1"""

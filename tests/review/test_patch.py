@@ -66,7 +66,8 @@ def test_a_patched_statement_gives_the_old_rows_and_passes_a_second_review(
     pipeline(tmp_path, poller(statement, settings + IN_UTC), lookup())
     first, left = patched("shop.conf", "--db", url)
     (proof,) = first["patch"]["proofs"]
-    assert (left, proof["outcome"], proof["rows"] >= 40, proof["watermarks"] > 0) == ([], "same", True, True)
+    assert left == (["limit_on_shared_times"] if "LIMIT" in statement else [])
+    assert (proof["outcome"], proof["rows"] >= 40, proof["watermarks"] > 0) == ("same", True, True)
     text = (tmp_path / "shop.conf").read_text()
     assert expected in text and "# every minute" in text and text.startswith("# The shop.\n")
 

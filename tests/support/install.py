@@ -15,7 +15,7 @@ ELASTICSEARCH_VERSION = "8.19.21"
 ELASTICSEARCH = f"org.elasticsearch.distribution.integ-test-zip:elasticsearch:{ELASTICSEARCH_VERSION}:zip"
 SERVERS = Path(__file__).resolve().parents[2] / ".servers"
 DEBIAN = {"mariadbd": "mariadb-server", "chromium": "chromium", "javac": "default-jdk-headless", "git": "git"}
-DEBIAN |= {"postgres": "postgresql", "haproxy": "haproxy", "redis-server": "redis-server"}
+DEBIAN |= {"postgres": "postgresql", "haproxy": "haproxy", "redis-server": "redis-server", "sqlite3": "sqlite3"}
 DEBIAN |= {"nginx": "nginx-light", "pgbouncer": "pgbouncer", "ruby": "ruby", "mvn": "maven"}
 
 

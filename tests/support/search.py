@@ -31,6 +31,11 @@ def request(method, url, body=None, tls=None):
         return json.load(reply)
 
 
+def hit(index, key, source, seq_no=0):
+    """A line of a dump that has sequence numbers."""
+    return json.dumps({"_index": index, "_id": str(key), "_seq_no": seq_no, "_primary_term": 1, "_source": source})
+
+
 def main_server():
     """The server that the index tests use: Elasticsearch, unless it could not be installed."""
     return "elasticsearch" if elasticsearch_home() else "opensearch"

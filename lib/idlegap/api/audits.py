@@ -11,7 +11,8 @@ from idlegap.audit import display
 from idlegap.audit.audited import Audited
 from idlegap.audit.comparison.side_by_side import side_by_side
 from idlegap.audit.expected.documents import KEY
-from idlegap.audit.repair.statements import Update, delete_requests, reindex_list, repair_sql_text
+from idlegap.audit.repair.files import plan_files, repair_sql_text
+from idlegap.audit.repair.updates import Consent, Update
 from idlegap.audit.result import Audit, Product
 from idlegap.audit.run import run_audit
 from idlegap.audit.values import parse_time
@@ -142,12 +143,8 @@ class AuditResult(Result[Audit]):
         return display.audit_json(self.finding)
 
     def files(self) -> dict[str, str]:
-        return {
-            "damage.csv": csv_of(self.finding.products, Product),
-            "repair.sql": self.repair_sql,
-            "repair-deletes.ndjson": delete_requests(self.finding, self._partitions),
-            "reindex.txt": reindex_list(self.finding),
-        }
+        with using_case_language(self.case):
+            return {"damage.csv": csv_of(self.finding.products, Product), **plan_files(self._audited, self._updates)}
 
 
 def _from_the_logs(diagnosis: "DiagnosisResult | None", case: Case) -> Diagnosis | None:
@@ -159,7 +156,12 @@ def _from_the_logs(diagnosis: "DiagnosisResult | None", case: Case) -> Diagnosis
 
 
 def audit(
-    case: Case, diagnosis: "DiagnosisResult | None" = None, wait: bool = False, expected: "pd.DataFrame | None" = None
+    case: Case,
+    diagnosis: "DiagnosisResult | None" = None,
+    wait: bool = False,
+    expected: "pd.DataFrame | None" = None,
+    accept_losses: int | None = None,
+    with_triggers: bool = False,
 ) -> AuditResult:
     """Compare every document in the search index with its row in the database, and list the products that differ.
 
@@ -171,6 +173,8 @@ def audit(
         wait: Audit again until no product is pending, for at most `lag_seconds` under `[catalog]`.
         expected: The documents that your own code would index, one in each row, in place of a catalogue or a pipeline.
             A column `_id` or `_index` gives each document's id or index.
+        accept_losses: The number of documents that the plan held back. If it is exactly that, the plan covers them too.
+        with_triggers: Write a `repair_sql` that runs even if the table has triggers on UPDATE, and so fires them.
 
     Returns:
         An AuditResult. Start with its `products`, `versions(key)` and `repair_sql`.
@@ -180,5 +184,6 @@ def audit(
         >>> int((audit.products["state"] != "pending").sum())
         11
     """
-    audited, case, updates = run_audit(case, partial(_from_the_logs, diagnosis), wait, expected)
+    consent = Consent(accept_losses, with_triggers, edit_column=case.catalog.updated_at)
+    audited, case, updates = run_audit(case, partial(_from_the_logs, diagnosis), wait, consent, expected)
     return AuditResult(audited, case, updates)

@@ -13,6 +13,7 @@ from idlegap.audit.expected.documents import KEY, ExpectedDocuments
 from idlegap.audit.result import Audit
 from idlegap.audit.values import parse_time
 from idlegap.io.tables.pieces import Piece, joined, rows_where
+from idlegap.io.tables.table import IndexMapping
 from idlegap.logstash.replay.expected import final_documents
 
 
@@ -33,16 +34,17 @@ class Partitions:
     def all_indexed(self) -> list[Piece]:
         return [piece for pieces in self.indexed for piece in pieces]
 
-    def _final(self, writes: pl.DataFrame) -> pl.DataFrame:
+    def final(self, writes: pl.DataFrame) -> pl.DataFrame:
+        """Return what each KEY should hold after these writes."""
         return final_documents(writes, KEY, partial(parse_time, zone=self.zone), self.tables)
 
     def final_documents(self, number: int) -> pl.DataFrame:
         """Return what each KEY of one partition should hold, after all its writes."""
-        return self._final(joined(self.expected[number]))
+        return self.final(joined(self.expected[number]))
 
     def final_document(self, key: str) -> dict[str, Any] | None:
         """Return the last write to this key, or None if there is none."""
-        return next(self._final(self.writes_with(KEY, [key])).iter_rows(named=True), None)
+        return next(self.final(self.writes_with(KEY, [key])).iter_rows(named=True), None)
 
     def writes_with(self, column: str, values: Collection[str]) -> pl.DataFrame:
         """Return the writes that have one of these values in the column."""
@@ -62,3 +64,5 @@ class Audited:
     expected: ExpectedDocuments
     comparer: Comparer
     source_numbers: dict[str, int]  # for each listed document that has a row, which of the sources gave it
+    mapping: IndexMapping
+    index_name: str

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
-from idlegap.audit.repair.display import repair_sentences
+from idlegap.audit.repair.display import origin_text, repair_sentences
 from idlegap.audit.result import STATES, Audit, Product, State
 from idlegap.audit.values import is_a_price
 from idlegap.compare.display import other_reading
@@ -63,7 +63,7 @@ def reason_text(product: Product) -> str | None:
         "not_polled": _("it was edited, but the pipeline never read the edit"),
         "variant_only": unwatched if product.detail else of_variants,
         "unwatched_table": unwatched,
-        "deleted": _("deleted from the table, but not from the index"),
+        "deleted": _("the table has no row for it"),
         "not_deleted": _("the pipeline should have deleted it"),
         "deactivated": _("switched off in the table, but not deleted from the index"),
         "filtered_out": _("still in the table, but not among the expected documents"),
@@ -92,7 +92,7 @@ def _headline(audit: Audit) -> str:
         return products
     if audit.mapping_differences:
         return _("The index differs from the catalogue in fields that almost every product has.")
-    if audit.rounded_fields:
+    if audit.rounded_fields or audit.truncated_fields:
         return _("The index holds rounded values of some products.")
     if audit.status == "not_proved":
         return _("No damage is shown in {all} products, but not everything could be checked.", all=audit.checked)
@@ -123,7 +123,8 @@ def summary(audit: Audit) -> list[Block]:
     mapping = [
         _(
             "The field {field} differs in {n} products, always in the same way, such as by its name, unit or "
-            "time zone. If that is intended, give --rename for a name, --db-tz for a time zone, or else --ignore.",
+            "time zone. If that is intended, give --rename for a name, --db-tz for a time zone, or else --ignore. "
+            "That includes a field that the mapping leaves out of _source.",
             field=field,
             n=n,
         )
@@ -139,12 +140,23 @@ def summary(audit: Audit) -> list[Block]:
         )
         for field, keys in audit.rounded_fields.items()
     ]
+    truncated = [
+        _(
+            "The index maps {field} as a whole number, so searches and filters miss its decimals in {n} documents. "
+            "Map it as scaled_float or double, and reindex.",
+            field=field,
+            n=n,
+        )
+        for field, n in audit.truncated_fields.items()
+    ]
     return [
         Verdict(_headline(audit), audit.status),
         *grid((_("State"), _("Products"), _("Meaning")), rows),
+        *origin_text(audit),
         *_fields_wrong_everywhere(audit),
         *mapping,
         *rounded,
+        *truncated,
         *(other_reading(OtherReading("--numbers", field)) for field in audit.numbers_held_as_text),
         *unchecked_blocks(audit.unchecked),
     ]
@@ -232,7 +244,7 @@ def next_step(audit: Audit) -> list[Block]:
         "audit again with --wait."
     )
     has_plan = audit.repair.copied_again or audit.repair.deleted
-    return [" ".join(repair_sentences(audit)), steps if has_plan else ""]
+    return [*repair_sentences(audit), steps if has_plan else ""]
 
 
 SECTIONS: dict[str, Callable[[Audit], list[Block]]] = {

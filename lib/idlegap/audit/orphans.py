@@ -1,7 +1,6 @@
 """Finds the product behind each orphan (a document that should not exist), and what became of its row."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -10,16 +9,14 @@ import polars as pl
 
 from idlegap.audit.audited import Audited
 from idlegap.audit.classifier import Classifier
-from idlegap.audit.expected.documents import KEY, ProductSource
-from idlegap.audit.reasons import OrphanRow, with_table_reasons
+from idlegap.audit.expected.documents import KEY
+from idlegap.audit.product_tables import ProductTables
 from idlegap.audit.result import Audit, Product
-from idlegap.audit.switched_off import keys_switched_off
 from idlegap.audit.values import parse_time
-from idlegap.io.database.queries import Queries
 from idlegap.io.tables.pieces import sample_of
 from idlegap.io.tables.table import EXACT_JSON, NUMBER, field_of
-from idlegap.logstash.queries.base_table import BaseTable, still_in_table
-from idlegap.logstash.sync.inactive_rows import leaves_out_only_the_inactive, may_drop_to_protect
+from idlegap.logstash.pipeline import Branch, Pipeline, plugins
+from idlegap.logstash.queries.base_table import still_in_table
 
 SAMPLED_DOCUMENTS = 2000  # show how ids are made from keys, and include even a rare language
 
@@ -30,7 +27,6 @@ class IdForms:
 
     forms: frozenset[tuple[str, str]]  # the texts before and after the key: ("", "_en") for "42_en"
     keys_are_numbers: bool
-    keys: tuple[str, ...]  # some of the products' keys
 
     def key_in(self, document_id: str, stated_key: Any) -> str | None:
         """Return the key of the product that a document is for, or None if its id is not of this source's making.
@@ -58,7 +54,7 @@ def _ways_to_split(document_id: str, key: str) -> list[tuple[str, str]]:
     return [(document_id[:start], document_id[start + len(key) :]) for start in starts]
 
 
-def id_forms_by_source(audited: Audited) -> dict[int, IdForms]:
+def _id_forms_by_source(audited: Audited) -> dict[int, IdForms]:
     """Return the forms of each source's ids. A source that writes no document, or has no key, is left out."""
     pieces = audited.partitions.all_expected
     forms = {}
@@ -70,36 +66,42 @@ def id_forms_by_source(audited: Audited) -> dict[int, IdForms]:
             counts = Counter(split for ways in splits for split in ways)
             holds_the_key = all(splits)
             commonest = frozenset(max(ways, key=counts.__getitem__) for ways in splits if holds_the_key)
-            forms[number] = IdForms(commonest, sample["product"].str.contains(NUMBER).all(), tuple(sample["product"]))
+            forms[number] = IdForms(commonest, sample["product"].str.contains(NUMBER).all())
     return forms
 
 
-def _is_behind(document: Any, edited: datetime | None, classifier: Classifier) -> bool:
-    """Return whether the row was edited after its document was written."""
-    copied = classifier.copied_edit_time(document) or classifier.written_at(document)
-    return bool(edited and copied and (edited - copied).total_seconds() >= 1)
+@dataclass(frozen=True)
+class _Row:
+    """The row of an orphan that an unfiltered read still finds in the table."""
+
+    edited_at: datetime | None
+    is_newer_than_its_document: bool
+    meets_gone_when: bool
+    has_other_documents: bool  # the source still makes documents for the product, but not this one
+    may_be_withheld: bool  # the source may leave a document out only for now, and mean the old one to stay
 
 
-def _is_abandoned(source: ProductSource, is_behind: bool) -> bool:
-    """Return whether nothing writes the document of a row that this source leaves out.
-
-    Otherwise the document may belong to another writer, which keeps it up to date.
-    """
-    if source.poller is None:
-        return is_behind
-    return (is_behind and not may_drop_to_protect(source.poller)) or leaves_out_only_the_inactive(source.poller)
+def _may_withhold(pipeline: Pipeline) -> bool:
+    """Return whether a pipeline can keep an event from the index, as a guard against a missing price does."""
+    return any(plugins(pipeline.filters, "drop", "ruby")) or any(isinstance(step, Branch) for step in pipeline.outputs)
 
 
-class Orphans:
+def _spelling(key: str) -> str:
+    """Return what is left of a key under a collation, which ignores case and trailing spaces."""
+    return key.lower().rstrip()
+
+
+class _Orphans:
     """The documents that no write accounts for, each with the key that it would have in each source."""
 
-    def __init__(self, audited: Audited, forms: dict[int, IdForms]) -> None:
-        self.audited, self.forms = audited, forms
+    def __init__(self, audited: Audited, tables: ProductTables, classifier: Classifier) -> None:
+        self.audited, self.tables, self.classifier = audited, tables, classifier
         without_a_row = [
             product.key for product in audited.finding.products if product.key not in audited.source_numbers
         ]
         orphans = audited.partitions.documents_with(without_a_row).unique(KEY, keep="none").drop_nulls("id")
         self.documents = {key: EXACT_JSON.decode(source) for key, source in orphans[KEY, "source"].rows()}
+        forms = _id_forms_by_source(audited) if self.documents else {}
         self.row_keys: dict[int, dict[str, str]] = {number: {} for number in forms}
         for key, document_id in orphans[KEY, "id"].rows():
             for number, form in forms.items():
@@ -132,42 +134,71 @@ class Orphans:
         expected_ids = keyed_by_id - len(self.documents)
         return not has_other_writers and 2 * expected_ids >= min(total, audit.documents_checked)
 
-    def explained(
-        self, audit: Audit, base_tables: Sequence[BaseTable | None], queries: Queries, classifier: Classifier
-    ) -> Audit:
+    def _rows_in_table(self, number: int, row_keys: dict[str, str]) -> dict[str, _Row]:
+        """Return, by document, those of these rows that the table of one source still has."""
+        table, expected, classifier = self.tables.by_source[number], self.audited.expected, self.classifier
+        in_table = still_in_table(self.tables.queries, table, list(set(row_keys.values()))) if table else {}
+        table_keys = {_spelling(key): key for key in in_table}
+        gone = set(self.tables.gone_keys.get(number, ()))
+        writes = self.audited.partitions.writes_with("product", row_keys.values()).drop_nulls("document")
+        # A statement under [catalog] may cover only some of a product's documents.
+        still_indexed = set(writes.filter(pl.col("source_number") == number)["product"]) if expected.is_complete else ()
+        poller, rows = expected.sources[number].poller, {}
+        for key, row_key in row_keys.items():
+            if table_key := table_keys.get(_spelling(row_key)) or table_keys.get(row_key.lstrip("0")):
+                edited, document = parse_time(in_table[table_key], classifier.zone), self.documents[key]
+                copied = classifier.copied_edit_time(document) or classifier.written_at(document)
+                is_newer = bool(edited and copied and (edited - copied).total_seconds() >= 1)
+                may_be_withheld = (
+                    _may_withhold(poller.pipeline) if poller else not is_newer
+                )  # an export may be cut short
+                rows[key] = _Row(edited, is_newer, table_key in gone, row_key in still_indexed, may_be_withheld)
+        return rows
+
+    def _explained_by(self, row: _Row | None, product: Product) -> Product:
+        """Give an orphan its reason. If its row exists, it may turn out to be broken or pending instead."""
+        looks_like_ours = product.reason != "foreign"
+        if row is None:
+            return replace(product, reason="deleted") if looks_like_ours else product
+        is_left_out = row.meets_gone_when or row.has_other_documents or self.audited.expected.is_complete
+        if product.fields and not is_left_out:  # its lookup failed, and a margin may be holding its row back
+            return replace(product, state="broken", important=True, reason="overwritten")
+        if self.classifier.is_recent(row.edited_at):
+            return replace(product, state="pending", edited_at=row.edited_at, reason=None)
+        if row.meets_gone_when and not looks_like_ours:
+            return product
+        if row.meets_gone_when:
+            return replace(
+                product, reason="deactivated", edited_at=row.edited_at, is_behind=row.is_newer_than_its_document
+            )
+        is_half_made = "%{" in product.key  # its id needed a lookup that failed
+        if row.has_other_documents and (is_half_made or (looks_like_ours and not row.may_be_withheld)):
+            return replace(product, reason="no_longer_made", edited_at=row.edited_at)
+        return replace(product, reason="filtered_out")
+
+    def explained(self, audit: Audit) -> Audit:
         """Return the audit with each orphan explained by an unfiltered read of its table."""
-        orphaned, expected = set(audit.keys("orphaned")), self.audited.expected
-        if not (orphaned & set(self.documents) and self._can_be_looked_up(audit)):
+        orphaned = set(audit.keys("orphaned")) & set(self.documents)
+        if not (orphaned and self._can_be_looked_up(audit)):
             return audit
-        rows: dict[str, OrphanRow | None] = {}
+        rows: dict[str, _Row] = {}
+        looked_up: set[str] = set()
         unanswered: set[str] = set()
         for number, all_keys in self.row_keys.items():
-            row_keys, base_table = {key: all_keys[key] for key in all_keys if key in orphaned}, base_tables[number]
-            if base_table is None:
-                unanswered |= set(row_keys)
-                continue
-            in_table = still_in_table(queries, base_table, list(set(row_keys.values())))
-            source = expected.sources[number]
-            off_keys = keys_switched_off(queries, base_table, in_table, self.forms[number].keys)
-            switched_off = {key.lower().rstrip() for key in off_keys}
-            # A collation ignores case and trailing spaces.
-            edit_times = {key.lower().rstrip(): edited for key, edited in in_table.items()}
-            writes = self.audited.partitions.writes_with("product", row_keys.values()).drop_nulls("document")
-            still_indexed = set(writes.filter(pl.col("source_number") == number)["product"])
-            for key, row_key in row_keys.items():
-                spellings = (text for text in (row_key.lower().rstrip(), row_key.lstrip("0")) if text in edit_times)
-                rows.setdefault(key, None)
-                if (table_key := next(spellings, None)) is None:
-                    continue
-                edited, document = parse_time(edit_times[table_key], classifier.zone), self.documents[key]
-                # A statement under [catalog] may cover only part of the shop, so it cannot show what should be gone.
-                has_others = expected.is_complete and row_key in still_indexed
-                is_behind = _is_behind(document, edited, classifier)
-                was_deactivated = expected.is_complete and not has_others and table_key in switched_off
-                was_deactivated &= _is_abandoned(source, is_behind)
-                # An export may be incomplete, and a `drop` may be a guard that means to keep the document.
-                is_dropped = not may_drop_to_protect(source.poller) if source.poller else is_behind
-                rows[key] = OrphanRow(
-                    row_key, edited, is_behind, was_deactivated, has_others, has_others and is_dropped
-                )
-        return with_table_reasons(audit, {key: row for key, row in rows.items() if key not in unanswered}, classifier)
+            row_keys = {key: row_key for key, row_key in all_keys.items() if key in orphaned}
+            (looked_up if self.tables.by_source[number] else unanswered).update(row_keys)
+            for key, row in self._rows_in_table(number, row_keys).items():
+                # If two tables have the key, a row that should stay decides.
+                if key not in rows or rows[key].meets_gone_when:
+                    rows[key] = row
+        answered = looked_up - unanswered
+        products = (
+            self._explained_by(rows.get(one.key), one) if one.key in answered else one for one in audit.products
+        )
+        return replace(audit, products=tuple(products))
+
+
+def with_orphans_explained(audited: Audited, tables: ProductTables, classifier: Classifier) -> Audit:
+    """Return the audit with the product of each orphan, and with what became of its row."""
+    orphans = _Orphans(audited, tables, classifier)
+    return orphans.explained(orphans.with_products())

@@ -1,12 +1,11 @@
-"""Finds why each product is damaged, and since when, as far as the logs, the table and the pipeline show."""
+"""Finds why each product is damaged, and since when, as far as the logs and the pipeline show."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from idlegap.audit.classifier import Classifier
 from idlegap.audit.result import Audit, Product
 from idlegap.causes.result import Diagnosis
 from idlegap.core.case import Catalog
@@ -16,46 +15,6 @@ from idlegap.logs.events import Rejection
 NAMED_FAILURE_SECONDS = 120  # if the warning names the product
 UNNAMED_FAILURE_SECONDS = 5  # if the warning names no product
 ROUNDING_SECONDS = 1  # a failure may seem this much earlier than its edit or event, since times are rounded
-
-
-@dataclass(frozen=True)
-class OrphanRow:
-    """The row of an orphan that an unfiltered read still finds in the table."""
-
-    row_key: str
-    edited_at: datetime | None
-    is_newer_than_its_document: bool
-    was_deactivated: bool
-    has_other_documents: bool  # the source still makes documents for the product, but not this one
-    is_no_longer_made: bool  # and the source is shown to leave this one out on purpose
-
-
-def with_table_reasons(audit: Audit, rows: Mapping[str, OrphanRow | None], classifier: Classifier) -> Audit:
-    """Return the audit with a reason for each orphan in `rows`: its row was deleted, or is only left out.
-
-    `rows` has None for a row that is gone. An orphan whose row exists may turn out to be broken or pending instead.
-    """
-
-    def explained(product: Product, row: OrphanRow | None) -> Product:
-        if row is None:
-            return product if product.reason == "foreign" else replace(product, reason="deleted")
-        is_half_made = row.has_other_documents and "%{" in product.key  # its id needed a lookup that failed
-        if product.fields and not (
-            row.was_deactivated or row.has_other_documents
-        ):  # the product exists, and its lookup failed
-            return replace(product, state="broken", important=True, reason=None, row_key=row.row_key)
-        if classifier.is_recent(row.edited_at):  # the statement's margin is still holding the row back
-            return replace(product, state="pending", edited_at=row.edited_at, reason=None)
-        if is_half_made or (row.is_no_longer_made and product.reason != "foreign"):
-            return replace(product, reason="no_longer_made", row_key=row.row_key)
-        if row.was_deactivated and product.reason != "foreign":
-            return replace(
-                product, reason="deactivated", edited_at=row.edited_at, is_behind=row.is_newer_than_its_document
-            )
-        return replace(product, reason="filtered_out")
-
-    products = (explained(product, rows[product.key]) if product.key in rows else product for product in audit.products)
-    return replace(audit, products=tuple(products))
 
 
 def with_unwatched_tables(audit: Audit, tables_by_field: Mapping[str, Collection[str]], settings: Catalog) -> Audit:
@@ -176,7 +135,7 @@ def with_start_times(audit: Audit) -> Audit:
     """Return the audit with a time for all damage that the logs did not date. It is at least that old."""
 
     def wrong_by(product: Product) -> datetime | None:
-        if product.state == "broken" and product.written_at and not product.is_behind:
+        if product.reason == "overwritten" and product.written_at:
             return product.written_at
         # A missing document may have been deleted after the edit, so the edit does not date that damage.
         edited = product.edited_at if product.is_behind and product.state != "missing" else None

@@ -19,10 +19,16 @@ Reason = Literal[
 MissingInput = Literal["no_catalogue", "no_variants", "no_edit_times", "no_read_time"]
 # Why no UPDATE can be written to make the poller copy products again.
 NoPlan = Literal[
-    "no_database", "no_table", "not_an_edit_time", "unknown_type", "unknown_zone", "ahead", "only_creates", "error"
-]
-# Why the repair plan leaves a damaged product out.
-WhyLeft = Literal["no_plan", "duplicated", "filtered_out", "foreign", "not_confirmed"]
+    "no_database", "no_table", "not_an_edit_time", "unknown_type", "unknown_zone", "ahead", "only_creates", "limit",
+    "margin", "error",
+]  # fmt: skip
+# Why the plan holds a document back. The user may accept each of these risks.
+WhyHeld = Literal["would_lose", "newer_than_rows", "too_many_deletes", "cannot_undo"]
+# Why the repair plan leaves a damaged document out.
+WhyLeft = Literal[
+    WhyHeld, "no_plan", "not_polled", "not_read", "would_duplicate", "duplicated", "two_indexes", "filtered_out",
+    "foreign", "not_confirmed", "other_writers", "no_sequence_number",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +71,17 @@ class Repair:
     problem: str = ""  # more about `no_plan`: the error's message, or the watched column
     reindex: tuple[str, ...] = ()  # the products that must be indexed again, by whatever writes the index
     is_by_own_code: bool | None = None  # the shop's own code writes the index, so no UPDATE helps; None if not known
+    losses: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the fields that a copy would remove, by key
+    wrong_count: int | None = None  # the number of losses that the user accepted, if it is not the number held back
+    triggers: tuple[str, ...] = ()  # those that would make repair.sql refuse to run, as far as the audit can see
+    database: str = ""  # the names of what was audited, without any login
+    index: str = ""
+    audited_at: datetime | None = field(default=None, compare=False)
+
+    @property
+    def held_back(self) -> list[str]:
+        """The keys of the documents that the plan would cover if the user accepted the risk."""
+        return [key for key, why in self.left.items() if why in get_args(WhyHeld)]
 
 
 @dataclass(frozen=True)
@@ -89,6 +106,10 @@ class Audit:
     healed_by: dict[str, datetime] = field(default_factory=dict)  # when each of those was last written
     documents_checked: int = 0
     unconfirmed: tuple[str, ...] = ()  # pending or undecided products that differ in more than the edit time
+    truncated_fields: dict[str, int] = field(
+        default_factory=dict
+    )  # mapped as integers; how many documents lose decimals
+    other_documents: tuple[str, ...] = ()  # as "index/id": those that are no products, and were left out of the audit
 
     def keys(self, state: State) -> list[str]:
         """Return the keys of the products in this state. Shorter keys come first, so "9" precedes "10"."""
@@ -116,7 +137,7 @@ class Audit:
 
     @property
     def found_something(self) -> bool:
-        return bool(self.damaged or self.mapping_differences or self.rounded_fields)
+        return bool(self.damaged or self.mapping_differences or self.rounded_fields or self.truncated_fields)
 
     @property
     def unchecked(self) -> tuple[Unchecked, ...]:

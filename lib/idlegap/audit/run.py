@@ -5,18 +5,23 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from idlegap.audit.audited import Audited
 from idlegap.audit.classifier import Classifier
 from idlegap.audit.comparison.engine import check_documents_alone, compare_with_expected
-from idlegap.audit.expected.documents import ExpectedDocuments
+from idlegap.audit.expected.documents import NO_EXPECTED_DOCUMENTS, ExpectedDocuments
 from idlegap.audit.expected.from_catalogue import from_catalogue
 from idlegap.audit.expected.from_code import from_code
 from idlegap.audit.healed import with_healed
+from idlegap.audit.orphans import with_orphans_explained
 from idlegap.audit.ownership import with_foreign
+from idlegap.audit.product_tables import ProductTables
 from idlegap.audit.reasons import with_log_reasons, with_start_times, with_unwatched_tables
-from idlegap.audit.repair.statements import Update, with_repair
+from idlegap.audit.repair.plan import with_repair
+from idlegap.audit.repair.updates import Consent, Update
+from idlegap.audit.set_aside import compare_own_documents
 from idlegap.audit.summary import with_unconfirmed
 from idlegap.audit.worth import ignoring_the_value_column, with_values
 from idlegap.causes.result import Diagnosis
@@ -44,13 +49,14 @@ class _Job:
     """What to audit: the case, and its pipeline or its DataFrame of expected documents if it has one."""
 
     case: Case
+    consent: Consent
     sync: Sync | None = None
     pipeline_files: tuple[Input, ...] = ()
     frame: "pd.DataFrame | None" = None
     stated_key: str = ""  # the product's key as the user gave it, before the pipeline supplied one
 
 
-def _with_its_pipeline(case: Case) -> _Job:
+def _with_its_pipeline(case: Case, consent: Consent) -> _Job:
     """Read the case's pipeline, and take the case's missing settings from it."""
     from idlegap.audit.expected.from_pipeline import refuse_what_cannot_be_audited
 
@@ -67,7 +73,7 @@ def _with_its_pipeline(case: Case) -> _Job:
             f"{sync.pollers[0].plugin.place}: its database is not one that idlegap reads, or its address needs a "
             "variable that is not set. Give --db, or url under [database]."
         )
-    return _Job(case, sync, settings.inputs, stated_key=stated_key)
+    return _Job(case, consent, sync, settings.inputs, stated_key=stated_key)
 
 
 def _expected(
@@ -80,7 +86,7 @@ def _expected(
 
         return from_pipeline(job.sync, job.pipeline_files, job.stated_key, queries, storage)
     if job.frame is not None or settings.expected:
-        return from_code(job.case, job.frame, storage)
+        return from_code(job.case, job.frame, read_index, storage)
     if settings.all_lookups and not settings.products:
         raise IdlegapError("Variants were given without their products. Give --products too.")
     return from_catalogue(queries, read_index, storage) if settings.products else None
@@ -112,15 +118,19 @@ def _audit_once(job: _Job) -> tuple[Audited, list[Update]]:
         finally:
             stop.set()
         classifier = Classifier.of(case, documents, queries.replica)
+        tables = ProductTables(expected or NO_EXPECTED_DOCUMENTS, queries)
+        wanted = tables.without_gone_products(storage)
         if expected is None:
             audited = check_documents_alone(documents, classifier, case, storage)
         else:
-            audited = compare_with_expected(expected, documents, classifier, case, storage)
+            compare = partial(compare_with_expected, wanted, classifier=classifier, case=case, storage=storage)
+            audited = compare_own_documents(compare, documents, case.catalog)
         audit = replace(audited.finding, remarks=(*audited.finding.remarks, *classifier.replica_remarks))
         if audit.keys("stale"):
             audit = with_unwatched_tables(audit, audited.expected.unwatched_tables(), case.catalog)
-        audited = replace(audited, finding=with_foreign(audit, audited.partitions, case.catalog))
-        audit, updates = with_repair(audited, queries, classifier)
+        audit = with_foreign(replace(audited, finding=audit), case.catalog)
+        audit = with_orphans_explained(replace(audited, finding=audit), tables, classifier)
+        audit, updates = with_repair(replace(audited, finding=audit), tables, classifier, job.consent)
         audit = with_values(audit, queries)
     return replace(audited, finding=with_unconfirmed(audit, classifier)), updates
 
@@ -143,7 +153,7 @@ def _audit_until_settled(job: _Job) -> tuple[Audited, list[Update]]:
 
 
 def run_audit(
-    case: Case, diagnose: Callable[[Case], Diagnosis | None], wait: bool, frame: "pd.DataFrame | None" = None
+    case: Case, diagnose: Callable[[Case], Diagnosis | None], wait: bool, consent: Consent, frame: "pd.DataFrame | None"
 ) -> tuple[Audited, Case, list[Update]]:
     """Audit the case's index, and take the reasons for damage from the diagnosis that `diagnose` gives.
 
@@ -153,7 +163,8 @@ def run_audit(
     if case.catalog.expected and (case.catalog.products or case.pipeline.follow):
         raise IdlegapError("Give only one source of what the index should hold: expected, products or a pipeline.")
     case = ignoring_the_value_column(case)
-    job = _with_its_pipeline(case) if case.pipeline.follow and frame is None else _Job(case, frame=frame)
+    is_followed = case.pipeline.follow and frame is None
+    job = _with_its_pipeline(case, consent) if is_followed else _Job(case, consent, frame=frame)
     if not (job.sync or case.index.source):
         raise IdlegapError("There is no index to audit. Give --index, or source under [index] in case.toml.")
     audited, updates = _audit_until_settled(job) if wait else _audit_once(job)

@@ -8,6 +8,7 @@ from datetime import timedelta
 from idlegap.audit.classifier import Classifier
 from idlegap.audit.comparison.conversions import Pair, explained_by_conversion
 from idlegap.audit.expected.documents import ExpectedDocuments
+from idlegap.audit.index_fields import prices_beyond_the_catalogue, truncated_fields
 from idlegap.audit.result import STATES, Audit, Product
 from idlegap.audit.values import is_a_price
 from idlegap.core.case import Case, Catalog
@@ -38,6 +39,7 @@ class Classified:
     unknown_fields: set[str] = field(default_factory=set)  # their expected value is not known
     other_fields: set[str] = field(default_factory=set)  # the source never writes them
     lost_in_the_dump: set[str] = field(default_factory=set)
+    hidden_fields: set[str] = field(default_factory=set)  # the mapping leaves them out of _source
     uncertain_documents: int = 0  # that the pipeline may or may not leave in the index
     maybe_changed: set[str] = field(default_factory=set)  # keys of the documents that unknown code may change
     remarks: list[Unchecked] = field(default_factory=list)
@@ -138,6 +140,7 @@ def _remarks(
         "other_fields": sorted(label for label in classified.other_fields if not is_a_price(label)),
         "empty_lookup": [name for name in expected.empty_lookups if name.lower() not in ignored],
         "rounded_dump": sorted(classified.lost_in_the_dump),
+        "not_in_source": sorted(classified.hidden_fields),
         "ignored_fields": settings.ignore,
     }
     yield from (Unchecked(kind, ", ".join(names)) for kind, names in by_kind.items() if names)
@@ -148,7 +151,9 @@ def _remarks(
 def build_audit(classified: Classified, expected: ExpectedDocuments, documents: Documents, case: Case) -> Audit:
     """Return the audit, with the worst documents first. A converted field is reported once, and not as damage."""
     touched, tables = _touched_by_code(classified), expected.table_names
-    for label in (*touched, *map(str.lower, case.catalog.ignore)):
+    classified.other_fields |= prices_beyond_the_catalogue(documents, expected, case.catalog)
+    not_compared = classified.other_fields | classified.lost_in_the_dump | classified.hidden_fields
+    for label in (*touched, *classified.hidden_fields, *map(str.lower, case.catalog.ignore)):
         del classified.compared[label]
     mapping = _mapping_differences(classified, expected, documents, case)
     products = [
@@ -170,7 +175,8 @@ def build_audit(classified: Classified, expected: ExpectedDocuments, documents: 
         cannot_know=(*expected.cannot_know, "no_read_time") if is_undated else expected.cannot_know,
         inputs=(documents.origin, *expected.inputs),
         compared_fields=tuple(classified.compared),
-        unchecked_fields=tuple(sorted(unknown_fields | classified.other_fields | classified.lost_in_the_dump)),
+        unchecked_fields=tuple(sorted(unknown_fields | not_compared)),
+        truncated_fields=truncated_fields(documents, case.catalog),
         rounded_fields={label: tuple(sorted(keys)) for label, keys in classified.rounded.items()},
         numbers_held_as_text=tuple(dict.fromkeys(label for label in expected.numerals_as_text if label in differing)),
         remarks=(*_remarks(classified, unknown_fields, expected, case.catalog), *classified.remarks, *expected.remarks),

@@ -7,13 +7,16 @@ from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import polars as pl
+
 from idlegap.io.tables.table import NUMBER
 
 EPOCH_SECONDS_FROM = 1e8  # 1973; a smaller number is not taken for a time
 EPOCH_MILLISECONDS_FROM = 1e11  # 1973 too; as seconds, it would be past the year 5000
 _UNEXPANDED = re.compile(r"%\{[^{}]+\}")
 _NUMBER = re.compile(NUMBER)
-_PRICE = re.compile(r"(?i)pri[cz]e|pre[cç]o|precio|preis|prix|prezz[oi]")
+PRICE_WORDS = "pri[cz]e|pre[cç]o|precio|preis|prix|prezz[oi]"
+_PRICE = re.compile(PRICE_WORDS, re.IGNORECASE)
 
 
 def is_unexpanded(value: Any) -> bool:
@@ -44,6 +47,11 @@ def _as_text(values: Mapping[str, Any]) -> dict[str, str]:
 def is_a_price(label: str) -> bool:
     """Return whether a field holds a price, or lies inside one, as "prices.eur" does."""
     return _PRICE.search(label) is not None
+
+
+def without_zero_decimals(keys: pl.Expr) -> pl.Expr:
+    """Return keys as they were before a spreadsheet turned 1000 into 1000.0."""
+    return keys.str.replace(r"^(\d+)\.0+$", "$1")
 
 
 def leaves_of(value: Any) -> Iterator[Hashable]:

@@ -5,8 +5,10 @@ from dataclasses import replace
 import polars as pl
 
 from idlegap.audit.result import Audit
+from idlegap.audit.values import without_zero_decimals
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
+from idlegap.core.status import Unchecked
 from idlegap.io.database.queries import Queries
 from idlegap.io.tables.table import Table
 
@@ -25,7 +27,8 @@ def _values_by_key(table: Table, case: Case, keys: list[str]) -> dict[str, float
     """Return the values of these products. The rows of one product, such as one for each day, are added up."""
     key = table.column(case.value.key or case.catalog.key, "key under [value]")
     column = table.column(case.value.column or "", "column under [value]")
-    rows = table.frame.select(key=key, text=column).filter(pl.col("key").is_in(keys), pl.col("text") != "")
+    key_text = pl.when(pl.col(key).is_in(keys)).then(key).otherwise(without_zero_decimals(pl.col(key)))
+    rows = table.frame.select(key=key_text, text=column).filter(pl.col("key").is_in(keys), pl.col("text") != "")
     rows = rows.with_columns(value=pl.col("text").cast(pl.Float64, strict=False))
     if unreadable := rows.filter(~pl.col("value").is_finite().fill_null(False))["text"].to_list():
         raise IdlegapError(
@@ -47,6 +50,7 @@ def with_values(audit: Audit, queries: Queries) -> Audit:
     values = {key: value for table in tables for key, value in _values_by_key(table, case, keys).items()}
     return replace(
         audit,
+        remarks=audit.remarks if values else (*audit.remarks, Unchecked("no_values", ", ".join(sources))),
         inputs=(*audit.inputs, *(table.origin for table in tables)),
         products=tuple(
             replace(product, value=values.get(product.row_key or product.key)) for product in audit.products

@@ -195,6 +195,24 @@ def audit(
     table: Annotated[
         str | None, option("The products' table, if the repair plan cannot find it.", "NAME", group=_REPAIR)
     ] = None,
+    only_writer: Annotated[
+        bool,
+        Option(
+            "--only-writer",
+            help="Nothing else writes this index, so the plan may delete a document that has no row.",
+            rich_help_panel=_REPAIR,
+        ),
+    ] = False,
+    gone_when: Annotated[
+        str | None, option('Rows that meet this should not be in search, such as "active = 0".', "SQL", group=_REPAIR)
+    ] = None,
+    accept_losses: Annotated[
+        int | None,
+        option("Also repair the documents that the plan held back. N is their exact number.", "N", group=_REPAIR),
+    ] = None,
+    with_triggers: Annotated[
+        bool, Option("--with-triggers", help="Let repair.sql fire the table's triggers.", rich_help_panel=_REPAIR)
+    ] = False,
     out: Annotated[
         Path | None, option("Write the damaged products and the repair plan to this folder.", "DIR", group=_REPAIR)
     ] = None,
@@ -240,6 +258,8 @@ def audit(
         "important": important,
         "failure_tags": failure_tag,
         "table": table,
+        "only_writer": only_writer or None,
+        "gone_when": gone_when,
     }
     source = index if cloud_id else from_here(index, case)
     settings = case_of(
@@ -264,7 +284,7 @@ def audit(
             "cloud_id": cloud_id,
         },
     )
-    result = api.audit(settings, wait=wait)
+    result = api.audit(settings, wait=wait, accept_losses=accept_losses, with_triggers=with_triggers)
     finish(result, as_json, out, result.finding.found_something or bool(result.finding.keys("undecided")))
 
 

@@ -211,6 +211,8 @@ class Catalog(Section):
     important: Names = ("price", "stock")
     failure_tags: Names = ("_jdbcstreamingfailure",)
     default_hash: dict[str, Any] = {}
+    only_writer: bool = False  # nothing else writes the index, so a document with no row is a leftover
+    gone_when: str | None = None  # an SQL condition on the products' table, such as "active = 0"
 
     @property
     def all_lookups(self) -> tuple[LookupSettings, ...]:

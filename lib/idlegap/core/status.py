@@ -44,6 +44,8 @@ BlindSpot = Literal[
     "replica_behind",
     "replica_lag_unknown",
     "rounded_dump",
+    "not_in_source",
+    "two_indexes",
     # review
     "rules",  # some rules could not be checked
     "cutoff_assumed",
@@ -82,6 +84,8 @@ Remark = Literal[
     "no_read_time",
     "ignored_fields",
     "other_fields",
+    "other_documents",
+    "no_values",
     "replica",
     "edits_unread",
     "statement_not_tried",

@@ -78,7 +78,7 @@ def index_figures(audit: Audit | None, period: Period, catalog: Catalog) -> Inde
         mapping_differences=len(audit.mapping_differences),
         is_whole=is_late_enough and not blind_spots,
         healed=audit.healed,
-        rounded_fields=len(audit.rounded_fields),
+        rounded_fields=len(audit.rounded_fields | audit.truncated_fields),
         unconfirmed=tuple(dict.fromkeys(_key_of(product) for product in audit.products if product.key in waiting)),
         left_by_repair=audit.count_products(audit.repair.left),
         blind_spots=blind_spots,

@@ -98,6 +98,8 @@ class Checker:
         lacks_a_price = any(map(is_a_price, diff.hollow)) or any(price_labels(lost_values, ""))
         written_at = classifier.written_at(actual)
         product = replace(product, written_at=written_at, empty_fields=hollow, lacks_a_price=lacks_a_price)
+        if state == "broken" and classifier.has_failure_tag(actual):
+            product = replace(product, reason="overwritten")
         return self._with_origin(product, write)
 
     def _check_exactly(self, write: dict[str, Any]) -> None:
@@ -115,7 +117,8 @@ class Checker:
         classified.unknown_fields |= diff.unknown
         classified.other_fields |= diff.other_fields
         classified.lost_in_the_dump |= diff.lost_in_the_dump
-        self.skipped_fields |= {label for label in diff.other_fields if "." not in label}
+        classified.hidden_fields |= diff.hidden
+        self.skipped_fields |= {label for label in diff.other_fields | diff.hidden if "." not in label}
         product = self._product(write, expected, actual, diff) if diff.pairs or diff.hollow else None
         pairs = {self._label(label): field_pairs for label, field_pairs in diff.pairs.items()}
         classified.add(key, product, pairs, map(self._label, diff.rounded))

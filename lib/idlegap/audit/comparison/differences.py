@@ -33,6 +33,7 @@ class DocumentDifferences:
     unknown: set[str] = field(default_factory=set)  # fields whose expected value is not known
     other_fields: set[str] = field(default_factory=set)  # fields that the source never writes
     lost_in_the_dump: set[str] = field(default_factory=set)  # large integers that the dump's tool may have rounded
+    hidden: set[str] = field(default_factory=set)  # fields that the mapping leaves out of _source
 
     @property
     def size(self) -> tuple[int, int]:
@@ -46,6 +47,7 @@ class DocumentDifferences:
         self.unknown |= other.unknown
         self.other_fields |= other.other_fields
         self.lost_in_the_dump |= other.lost_in_the_dump
+        self.hidden |= other.hidden
 
 
 def _is_a_point(value: Any, label: str) -> bool:
@@ -84,6 +86,8 @@ class Comparer:
     default_hash: dict[str, Any]  # what a lookup writes when it has no rows
     parsed_into: frozenset[str]
     may_round_integers: bool  # the documents come from a tool that reads every number as a double
+    is_hidden: Callable[[str], bool]  # by the mapping
+    count_of: Callable[[str], int]  # how many of a sample of the expected documents have a value under a name
 
     def _items(self, value: Any, label: str) -> list[Any]:
         items = [
@@ -130,6 +134,15 @@ class Comparer:
         for differences in Pairing(wanted, held, partial(self._rough_keys, names, label), compare).differences():
             diff.add(differences)
 
+    def _has_a_commoner_price(self, actual: dict[str, Any], name: str) -> bool:
+        """Return whether an object that lacks the price `name` still has its usual one, as without a sale price."""
+
+        def rank(price: str) -> tuple[int, int]:
+            return self.count_of(column_name(price)), -len(price)
+
+        shown = (other for other, value in actual.items() if is_a_price(other) and self._items(value, other))
+        return is_a_price(name) and any(rank(other) > rank(name) for other in shown)
+
     def _compare_fields(
         self,
         expected: dict[str, Any],
@@ -140,8 +153,10 @@ class Comparer:
     ) -> None:
         others = {column_name(name): value for name, value in actual.items()}
         for name, value in expected.items():
-            other = others.pop(column_name(name), None)
-            self._compare(value, actual.get(name, other), inner_label(label, name), diff, extra)
+            other, inner = others.pop(column_name(name), None), inner_label(label, name)
+            self._compare(value, actual.get(name, other), inner, diff, extra)
+            if diff.hollow[-1:] == [inner] and self._has_a_commoner_price(actual, name):
+                diff.hollow.pop()
         for name, value in others.items() if extra != "ignored" else ():
             inner = inner_label(label, name)
             if inner in (*LOGSTASH_FIELDS, *self.ignored) or not self._items(value, inner):
@@ -158,6 +173,9 @@ class Comparer:
 
     def _compare(self, expected: Any, actual: Any, label: str, diff: DocumentDifferences, extra: ExtraFields) -> None:
         if label in self.ignored or label in LOGSTASH_FIELDS:
+            return
+        if actual is None and self.is_hidden(label):
+            diff.hidden.add(label)
             return
         if isinstance(expected, str) and isinstance(actual, dict | list):
             expected, extra = parsed_if_json(expected), "wrong"

@@ -13,16 +13,17 @@ from idlegap.audit.comparison.check import Checker
 from idlegap.audit.comparison.differences import Comparer
 from idlegap.audit.comparison.equality import Content, Equality, usual_content
 from idlegap.audit.comparison.keys import assign_keys, keys_of_documents_alone, with_keys
-from idlegap.audit.expected.documents import KEY, SCHEMA, ExpectedDocuments
+from idlegap.audit.expected.documents import KEY, NO_EXPECTED_DOCUMENTS, ExpectedDocuments
 from idlegap.audit.summary import Classified, build_audit
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
 from idlegap.core.status import Unchecked
-from idlegap.io.tables.pieces import Piece, Storage, any_contains, held, joined, sample_of
-from idlegap.io.tables.table import EXACT_JSON, Documents, column_name
+from idlegap.io.tables.pieces import Storage, any_contains, joined, sample_of
+from idlegap.io.tables.table import EXACT_JSON, Documents, column_name, field_of
 
 PARTITION_BYTES = 128 << 20  # of indexed documents; comparing them takes about three times as much memory
 SAMPLED_DOCUMENTS = 1000  # enough to tell what a field mostly holds
+SAMPLED_FOR_THE_KEY = 100
 
 
 def _named_values(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -32,6 +33,13 @@ def _named_values(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield from (pair for item in value for pair in _named_values(item, name))
     else:
         yield name, value
+
+
+def _keys_only_in_ids(expected: ExpectedDocuments, documents: Documents) -> list[str]:
+    """Return the key columns that the documents have no field for. Most indexing libraries put the key in `_id`."""
+    sample = [EXACT_JSON.decode(text) for text in sample_of(documents.pieces, SAMPLED_FOR_THE_KEY)["source"]]
+    keys = (source.key_column for source in expected.sources if source.key_column)
+    return [key for key in keys if sample and all(field_of(document, key) is None for document in sample)]
 
 
 def _comparer(expected: ExpectedDocuments, documents: Documents, case: Case) -> Comparer:
@@ -51,13 +59,19 @@ def _comparer(expected: ExpectedDocuments, documents: Documents, case: Case) -> 
     def is_ever_written(name: str) -> bool:
         return name in expected.added_fields or any_contains(expected.pieces, "document", [f'"{name}":'])
 
+    @cache
+    def count_of(name: str) -> int:
+        return sum(value is not None for value in sampled_values()[name])
+
     return Comparer(
         equality=Equality(case.database_zone, expected.column_types, content_of),
-        ignored=frozenset(name.lower() for name in case.catalog.ignore),
+        ignored=frozenset(name.lower() for name in (*case.catalog.ignore, *_keys_only_in_ids(expected, documents))),
         is_ever_written=is_ever_written,
         default_hash=case.catalog.default_hash,
         parsed_into=expected.parsed_into,
         may_round_integers=documents.may_round_integers,
+        is_hidden=cache(documents.mapping.hides),
+        count_of=count_of,
     )
 
 
@@ -110,7 +124,9 @@ def compare_with_expected(
     classified.checked, classified.documents_checked = hashes.n_unique(), len(hashes)
     classified.remarks += [*unchecked, *_shared_ids(partitions, expected)]
     audit = build_audit(classified, expected, documents, case)
-    return Audited(audit, partitions, expected, checker.comparer, classified.source_numbers)
+    return Audited(
+        audit, partitions, expected, checker.comparer, classified.source_numbers, documents.mapping, documents.name
+    )
 
 
 def check_documents_alone(documents: Documents, classifier: Classifier, case: Case, storage: Storage) -> Audited:
@@ -129,8 +145,9 @@ def check_documents_alone(documents: Documents, classifier: Classifier, case: Ca
             else:
                 classified.add(key, classifier.classify_without_catalogue(key, document), {}, ())
     classified.documents_checked = classified.checked
-    no_writes: list[Piece] = [held(pl.DataFrame(schema=SCHEMA | {KEY: pl.String}))]
-    nothing = ExpectedDocuments(no_writes, [], (), (), False, False, dict, cannot_know=("no_catalogue",))
+    nothing, no_writes = NO_EXPECTED_DOCUMENTS, NO_EXPECTED_DOCUMENTS.pieces
     partitions = Partitions([no_writes] * len(indexed), indexed, classifier.zone, ())
     audit = build_audit(classified, nothing, documents, case)
-    return Audited(audit, partitions, nothing, _comparer(nothing, documents, case), {})
+    return Audited(
+        audit, partitions, nothing, _comparer(nothing, documents, case), {}, documents.mapping, documents.name
+    )

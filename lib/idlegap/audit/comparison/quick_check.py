@@ -29,6 +29,8 @@ class QuickCheck:
     def __init__(self, known_fields: type | None, skipped: Set[str], unknown: Set[str]) -> None:
         self.decode: Callable[[bytes | str], Any] = msgspec.json.Decoder(known_fields or dict).decode
         self.skipped, self.unknown = skipped, unknown
+        fields = msgspec.structs.fields(known_fields) if known_fields and known_fields is not dict else ()
+        self.attributes = {field.encode_name: field.name for field in fields}
 
     def passes(self, expected_json: bytes, source: str) -> bool:
         """Return whether the indexed document is plainly the expected one."""
@@ -37,6 +39,10 @@ class QuickCheck:
         except msgspec.ValidationError:  # it has another shape
             return False
         if not isinstance(actual, dict):
+            if expected == actual:
+                return True
+            for name in self.attributes.keys() & self.skipped:
+                setattr(actual, self.attributes[name], getattr(expected, self.attributes[name]))
             return bool(expected == actual or _with_sorted_items(expected) == _with_sorted_items(actual))
         for name in self.skipped:
             actual.pop(name, None)

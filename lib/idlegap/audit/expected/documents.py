@@ -9,7 +9,7 @@ import polars as pl
 from idlegap.audit.result import MissingInput
 from idlegap.core.inputs import Input
 from idlegap.core.status import Unchecked
-from idlegap.io.tables.pieces import Piece
+from idlegap.io.tables.pieces import Piece, held
 from idlegap.io.tables.table import ColumnType
 from idlegap.logstash.replay.expected import SCHEMA as WRITE_SCHEMA
 from idlegap.logstash.sync.sync import Poller
@@ -61,6 +61,19 @@ class ExpectedDocuments:
         """Each source's main table. The names are empty unless they differ, as for products and categories."""
         names = [next(iter(source.poller.tables), "") if source.poller else "" for source in self.sources]
         return names if len(set(names)) > 1 else [""] * len(names)
+
+
+# For an audit that has nothing to compare the index with.
+NO_EXPECTED_DOCUMENTS = ExpectedDocuments(
+    [held(pl.DataFrame(schema=SCHEMA | {KEY: pl.String}))],
+    [],
+    (),
+    (),
+    False,
+    False,
+    dict,
+    cannot_know=("no_catalogue",),
+)
 
 
 def whole_documents(columns: pl.DataFrame) -> pl.DataFrame:

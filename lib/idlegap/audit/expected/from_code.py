@@ -1,5 +1,6 @@
 """Reads the expected documents that a shop's own code has written out, as JSON Lines or as a DataFrame."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -7,13 +8,14 @@ import polars as pl
 
 from idlegap.audit.comparison.keys import filled
 from idlegap.audit.expected.documents import ExpectedDocuments, ProductSource, whole_documents
+from idlegap.audit.values import without_zero_decimals
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
 from idlegap.core.inputs import Input
 from idlegap.io.index.documents import read_dump
 from idlegap.io.tables.from_dataframe import json_lines_of
-from idlegap.io.tables.pieces import Piece, Storage, columns_of, held
-from idlegap.io.tables.table import DOCUMENT_SCHEMA, EXACT_JSON, field_of
+from idlegap.io.tables.pieces import Piece, Storage, any_contains, columns_of, held
+from idlegap.io.tables.table import DOCUMENT_SCHEMA, EXACT_JSON, Documents, field_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +30,7 @@ def _from_a_frame(frame: "pd.DataFrame") -> list[Piece]:
     return [held(pl.DataFrame(columns, schema=DOCUMENT_SCHEMA))]
 
 
-def _with_products(lines: pl.DataFrame, case: Case, name: str) -> pl.DataFrame:
+def _with_products(lines: pl.DataFrame, case: Case, name: str, has_whole_ids: bool) -> pl.DataFrame:
     """Return the documents with their ids, and with their products' keys and edit times."""
     settings, rows = case.catalog, []
     for stated_id, source in lines["id", "source"].iter_rows():
@@ -41,14 +43,17 @@ def _with_products(lines: pl.DataFrame, case: Case, name: str) -> pl.DataFrame:
                 "give --document-id."
             )
         source_key = field_of(document, settings.source_key or settings.key)
-        rows.append(
-            [None if value is None else str(value) for value in (stated_id or made_id, source_key, product, edited)]
-        )
+        values = (stated_id or made_id, source_key, stated_id if product is None else product, edited)
+        rows.append([None if value is None else str(value) for value in values])
     columns = pl.DataFrame(rows, schema=dict.fromkeys(("id", "key", "product", "edited"), pl.String), orient="row")
+    if has_whole_ids:
+        columns = columns.with_columns(without_zero_decimals(pl.col("id", "key", "product")))
     return whole_documents(columns.with_columns(lines["index"], document=lines["source"]))
 
 
-def from_code(case: Case, frame: "pd.DataFrame | None", storage: Storage) -> ExpectedDocuments:
+def from_code(
+    case: Case, frame: "pd.DataFrame | None", read_index: Callable[[], Documents], storage: Storage
+) -> ExpectedDocuments:
     """Return the documents of the frame, or else those of the file that the case names as `expected`."""
     settings = case.catalog
     if frame is None:
@@ -56,7 +61,8 @@ def from_code(case: Case, frame: "pd.DataFrame | None", storage: Storage) -> Exp
         lines, origin = dump.pieces, dump.origin
     else:
         lines, origin = _from_a_frame(frame), Input("DataFrame", "")
-    pieces = [storage.put(_with_products(piece(), case, origin.name)) for piece in lines]
+    has_whole_ids = not any_contains(read_index().pieces, "id", [".0"])
+    pieces = [storage.put(_with_products(piece(), case, origin.name, has_whole_ids)) for piece in lines]
     places = columns_of(pieces, "index", "id", "product", "edited")
     if places.is_empty():
         raise IdlegapError(f"{origin.name}: it has no documents, so every indexed one would look orphaned.")

@@ -182,6 +182,20 @@ def _wall_clock(column: EditColumn, written: Mapping[str, datetime], case: Case)
     return EditClock("zone", decimals, zone=zone.key, offset=offset, holds_until=until, text_form=text_form)
 
 
+def later_literal(clock: EditClock, column: EditColumn) -> str:
+    """Return an SQL literal, in the column's format, for a time that is just later than any edit so far."""
+    later = column.now + 2 * CLOCK_SKEW
+    if clock.kind == "epoch":
+        return str(int(later.timestamp()) * clock.ticks_per_second)
+    offsets = {
+        "instant": column.session_offset,
+        "server_zone": column.server_offset or timedelta(),
+        "zone": clock.offset,
+    }
+    form = clock.text_form or TextForm(" ", "")
+    return f"'{later + offsets[clock.kind]:%Y-%m-%d{form.separator}%H:%M:%S}{form.suffix}'"
+
+
 def clock_of(column: EditColumn, written: Mapping[str, datetime], case: Case) -> EditClock | NoPlan:
     """Return how to write the present time into the edit-time column, or why that cannot be done.
 

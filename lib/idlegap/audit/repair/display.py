@@ -1,14 +1,13 @@
 """Sentences about what a repair plan does, and what it leaves."""
 
 from collections.abc import Iterator
+from typing import get_args
 
-from idlegap.audit.result import Audit, Repair, WhyLeft
-from idlegap.core.display.language import N_, _, ngettext
+from idlegap.audit.result import Audit, Repair, WhyHeld, WhyLeft
+from idlegap.core.display.language import _, ngettext
 from idlegap.io.database.edit_times import EditClock
 
-KEYS_NAMED = 10  # for each reason; a longer list is cut short
-_LEFT_OUT_OF_THE_PLAN = N_("Left out of the plan, {n} in all: {keys}. Reason: {reason}.")
-_LEFT_OUT_OF_THE_SQL = N_("Listed in reindex.txt but left out of repair.sql, {n} in all: {keys}. Reason: {reason}.")
+KEYS_NAMED = 10  # for each reason; left-out.csv has them all
 
 
 def _no_plan_text(repair: Repair) -> str:
@@ -20,7 +19,7 @@ def _no_plan_text(repair: Repair) -> str:
         case "not_an_edit_time":
             return _(
                 "the pipeline watches {column}, which is not named as an edit time. If it is only an edit time, and "
-                "may be overwritten, name its table with --table",
+                "may be overwritten, name it with --updated-at",
                 column=repair.problem,
             )
         case "unknown_type":
@@ -34,6 +33,14 @@ def _no_plan_text(repair: Repair) -> str:
             return _("some row has a date in the future, so the watermark may too; fix that first")
         case "only_creates":
             return _("the pipeline only creates documents, and cannot replace one; `idlegap review` gives the fix")
+        case "limit":
+            return _(
+                "the pipeline's statement reads at most {n} rows at a time, and would skip some of the rest. Remove "
+                "its LIMIT first",
+                n=repair.problem,
+            )
+        case "margin":
+            return _("the pipeline skips edits made just before a poll; `idlegap review` gives the fix")
         case "error":
             return _("the table could not be read ({problem})", problem=repair.problem)
     return _(
@@ -42,22 +49,88 @@ def _no_plan_text(repair: Repair) -> str:
     )
 
 
-def _left_texts(repair: Repair) -> Iterator[str]:
-    reasons: dict[WhyLeft, str] = {
+def why_left_text(why: WhyLeft, repair: Repair) -> str:
+    """Return why the plan leaves some documents out, and what the user can do about it."""
+    lost_fields = sorted({name for names in repair.losses.values() for name in names})
+    return {
         "no_plan": _no_plan_text(repair),
+        "not_polled": _("the pipeline's statement would not read them again, even with a new edit time"),
+        "not_read": _("the products' statement does not return them, so it is not known what a new copy would hold"),
+        "would_duplicate": _(
+            "a new copy may not replace the document, but join it under another id, index or routing; `idlegap "
+            "review` may show why"
+        ),
         "duplicated": _("they have several documents, and a person must choose which stays"),
-        "filtered_out": _("they are still in the table, and nothing there shows that they were switched off"),
+        "two_indexes": _("two indexes hold the products, so audit the one that is being written"),
+        "filtered_out": _(
+            "their rows are still in the table. If such rows should not be in search, give the condition that marks "
+            'them: --gone-when "active = 0", or gone_when = "active = 0" under [catalog]'
+        ),
+        "other_writers": _(
+            "they have no row, but another program may have written them. If nothing else writes this index, give "
+            "--only-writer, or only_writer = true under [catalog]"
+        ),
         "foreign": _("their documents do not look like this catalogue's, and may belong to something else"),
         "not_confirmed": _(
             "idlegap could not confirm that they are gone. For that it needs the database (--db), a table with a "
             "unique key for each product (--table; not a view or a UNION), and ids that are made from that key"
         ),
-    }
-    for why, reason in reasons.items():
-        if keys := [key for key, its_reason in repair.left.items() if its_reason == why]:
-            named = ", ".join(keys[:KEYS_NAMED]) + ("…" if len(keys) > KEYS_NAMED else "")
-            left = _LEFT_OUT_OF_THE_SQL if why == "no_plan" else _LEFT_OUT_OF_THE_PLAN
-            yield _(left, n=len(keys), keys=named, reason=reason)
+        "no_sequence_number": _(
+            "they should be deleted, but this dump cannot show whether they have changed since. Audit the live index, "
+            "or a new snapshot of it"
+        ),
+        "would_lose": _(
+            "a new copy would remove fields that they have now ({names}). Check that the database is complete, and "
+            "whether another program writes those fields",
+            names=_named(lost_fields),
+        ),
+        "newer_than_rows": _("their documents are newer than the database's rows. Check that it is no older copy"),
+        "too_many_deletes": _(
+            "deleting them would remove over a twentieth of the index. Check that this is the right database, "
+            "and is complete"
+        ),
+        "cannot_undo": _("the mapping leaves fields out of _source, so undo.ndjson could not put them back whole"),
+    }[why]
+
+
+def _named(names: list[str]) -> str:
+    return ", ".join(names[:KEYS_NAMED]) + ("…" if len(names) > KEYS_NAMED else "")
+
+
+def _left_texts(repair: Repair) -> Iterator[str]:
+    for why in sorted(set(repair.left.values())):
+        keys = [key for key, its_reason in repair.left.items() if its_reason == why]
+        details = {"n": len(keys), "keys": _named(keys), "reason": why_left_text(why, repair)}
+        if why in ("no_plan", "not_polled"):
+            yield _(
+                "Listed in reindex.txt but left out of repair.sql, {n} in all: {keys}. Reason: {reason}.", **details
+            )
+        elif why in get_args(WhyHeld):
+            yield _("Held back, {n} in all: {keys}. Reason: {reason}.", **details)
+        else:
+            yield _("Left out of the plan, {n} in all: {keys}. Reason: {reason}.", **details)
+    if repair.wrong_count is not None:
+        yield _("--accept-losses {n} is not the number held back, so it released none.", n=repair.wrong_count)
+    if repair.held_back:
+        yield _(
+            "left-out.csv lists what is held back. To repair all of it anyway, give --accept-losses {count}.",
+            count=str(len(repair.held_back)),
+        )
+
+
+def origin_text(audit: Audit) -> list[str]:
+    """Return a paragraph that says what the plan was made from, so that nobody runs it on something else."""
+    repair = audit.repair
+    if not repair.audited_at:
+        return []
+    index = _(
+        "This is an audit of {name} at {time} ({zone}).",
+        name=repair.index,
+        time=repair.audited_at,
+        zone=audit.timezone,
+    )
+    database = _("The database is {name}.", name=repair.database) if repair.database else ""
+    return [f"{index} {database}".strip()]
 
 
 def repair_sentences(audit: Audit) -> list[str]:
@@ -86,6 +159,15 @@ def repair_sentences(audit: Audit) -> list[str]:
                 "repair-deletes.ndjson deletes {n} document.", "repair-deletes.ndjson deletes {n} documents.", deleted
             )
         )
+        sentences.append(_("undo.ndjson puts back what is deleted."))
+    if repair.triggers:
+        sentences.append(
+            _(
+                "repair.sql will refuse to run, because the table has triggers on UPDATE: {names}. If they do no harm, "
+                "audit again with --with-triggers.",
+                names=", ".join(repair.triggers),
+            )
+        )
     sentences += _left_texts(repair)
     if audit.mapping_differences:
         sentences.append(
@@ -105,7 +187,8 @@ def clock_text(clock: EditClock) -> list[str]:
         _(
             "idlegap has not run this. Each UPDATE moves a product's edit time to now, so that the pipeline "
             "copies the product again. Fix the cause first, or the first of these products may fail again."
-        )
+        ),
+        _("An UPDATE gives up if a row is locked. The script is safe to run again."),
     ]
     if clock.kind in ("zone", "server_zone"):
         sentences.append(_("The column is taken to be in this zone: {zone}.", zone=clock.zone or _("the server's own")))

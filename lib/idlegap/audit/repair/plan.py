@@ -1,40 +1,113 @@
-"""Decides which damaged products a repair can fix, and why it leaves the others."""
+"""Decides what a repair does for each damaged document, and why it leaves the others.
 
-from collections.abc import Collection
+Nothing is changed on a guess. A delete needs the pipeline's proof or the user's word, and a copy may lose nothing.
+"""
 
-from idlegap.audit.result import Audit, NoPlan, Product, Repair, WhyLeft
+from dataclasses import replace
+from typing import get_args
+
+from idlegap.audit.audited import Audited
+from idlegap.audit.classifier import Classifier
+from idlegap.audit.product_tables import ProductTables
+from idlegap.audit.repair.copies import Risk, risks_of_copying
+from idlegap.audit.repair.deletes import held_deletes, keys_with_sequence_numbers, why_not_deleted
+from idlegap.audit.repair.updates import Consent, NoUpdateError, Update, rows_to_move, update_for
+from idlegap.audit.result import Audit, Product, Repair, WhyHeld, WhyLeft
+from idlegap.core.case import Case
+from idlegap.io.tables.pieces import any_contains
 
 _FIXED_BY_A_COPY = ("broken", "stale", "missing", "hollow")
-_SHOULD_BE_GONE = ("deleted", "not_deleted", "deactivated", "no_longer_made")
 
 
-def needs_a_copy(audit: Audit) -> list[Product]:
-    """Return the damaged products that copying their rows again would fix."""
-    return [product for product in audit.damaged if product.state in _FIXED_BY_A_COPY]
+def _worst(risks: list[Risk]) -> WhyLeft:
+    """Return the reason to give. One that the user cannot accept comes first."""
+    return min((risk.why for risk in risks), key=lambda why: why in get_args(WhyHeld))
 
 
-def _why_left(product: Product) -> WhyLeft:
-    if product.state in _FIXED_BY_A_COPY:
-        return "no_plan"
-    if product.state == "duplicated":
-        return "duplicated"
-    if product.reason == "filtered_out":
-        return "filtered_out"
-    return "foreign" if product.reason == "foreign" else "not_confirmed"
+def _unsafe(audited: Audited, classifier: Classifier) -> Repair:
+    """Return a plan that has only the documents which cannot safely be copied or deleted."""
+    audit = audited.finding
+    if any(item.what == "two_indexes" for item in audit.remarks):
+        return Repair(left={product.key: "two_indexes" for product in audit.damaged})
+    left: dict[str, WhyLeft] = dict.fromkeys(audit.keys("duplicated"), "duplicated")
+    orphans = [product for product in audit.damaged if product.state == "orphaned"]
+    left |= {orphan.key: why for orphan in orphans if (why := why_not_deleted(orphan, classifier.settings))}
+    left |= held_deletes([orphan for orphan in orphans if orphan.key not in left], audited, classifier)
+    to_copy = [product for product in audit.damaged if product.state in _FIXED_BY_A_COPY]
+    risks = risks_of_copying(to_copy, audited, classifier) if to_copy and audited.expected.sources else {}
+    left |= {key: _worst(its_risks) for key, its_risks in risks.items() if its_risks}
+    losses = {
+        key: sorted({name for risk in its_risks for name in risk.lost_fields}) for key, its_risks in risks.items()
+    }
+    return Repair(left=left, losses={key: tuple(names) for key, names in losses.items() if names})
 
 
-def plan_repair(
-    audit: Audit, copied: Collection[str], deletable: Collection[str], no_plan: NoPlan, problem: str
-) -> Repair:
-    """Sort the damaged products into those copied again, those deleted, and those left.
+def _is_by_own_code(audited: Audited, case: Case) -> bool | None:
+    """Return whether the shop's own code writes the index, or None if that code and a poller both may."""
+    pollers = [source.poller for source in audited.expected.sources]
+    if pollers and audited.expected.is_complete:
+        return None in pollers
+    has_signs_of_a_poller = (
+        case.pipeline.paths
+        or case.catalog.table
+        or any(poller and poller.has_watermark for poller in pollers)
+        or any_contains(audited.partitions.all_indexed, "source", ['"@timestamp"', '"@version"'])
+    )
+    return None if has_signs_of_a_poller else True
 
-    `copied` has the keys that an UPDATE covers, and `deletable` those whose index and id are known.
-    """
-    again = [product.key for product in needs_a_copy(audit) if product.key in copied]
-    deleted = [
-        product.key for product in audit.damaged if product.reason in _SHOULD_BE_GONE and product.key in deletable
+
+def _with_updates(
+    repair: Repair, copies: list[Product], audited: Audited, tables: ProductTables, consent: Consent
+) -> tuple[Repair, list[Update]]:
+    """Return the plan without the copies that no UPDATE can bring about, and the UPDATEs for the others."""
+    by_source = rows_to_move([product.key for product in copies], audited)
+    if not by_source:  # there is no catalogue
+        left: dict[str, WhyLeft] = {product.key: "no_plan" for product in copies}
+        return replace(repair, left=repair.left | left, no_plan="no_database"), []
+    left, updates = {}, []
+    for number, rows in by_source.items():
+        try:
+            update = update_for(number, {row_key for _, row_key in rows if row_key}, audited, tables, consent)
+        except NoUpdateError as refusal:
+            repair = replace(repair, no_plan=refusal.why, problem=refusal.problem)
+            left |= {key: "no_plan" for key, _ in rows}
+        else:
+            updates.append(update)
+            left |= {key: "not_polled" for key, row_key in rows if row_key not in update.row_keys}
+    triggers = tuple(dict.fromkeys(name for update in updates for name in update.triggers))
+    repair = replace(repair, left=repair.left | left, triggers=triggers)
+    return repair, [update for update in updates if update.statements]
+
+
+def with_repair(
+    audited: Audited, tables: ProductTables, classifier: Classifier, consent: Consent
+) -> tuple[Audit, list[Update]]:
+    """Return the audit with its repair plan, and the UPDATE statements of that plan."""
+    audit, queries, updates = audited.finding, tables.queries, list[Update]()
+    if not audit.damaged:
+        return audit, updates
+    repair = _unsafe(audited, classifier)
+    if consent.accept_losses == len(held_back := set(repair.held_back)):
+        repair = replace(repair, left={key: why for key, why in repair.left.items() if key not in held_back})
+    elif held_back:
+        repair = replace(repair, wrong_count=consent.accept_losses)
+    orphans = [key for key in audit.keys("orphaned") if key not in repair.left]
+    deleted = keys_with_sequence_numbers(orphans, audited.partitions)
+    repair = replace(repair, left=repair.left | {key: "no_sequence_number" for key in orphans if key not in deleted})
+    copies = [
+        product for product in audit.damaged if product.state in _FIXED_BY_A_COPY and product.key not in repair.left
     ]
-    covered = {*again, *deleted}
-    left = {product.key: _why_left(product) for product in audit.damaged if product.key not in covered}
-    reindex = tuple(dict.fromkeys(product.row_key or product.key for product in needs_a_copy(audit)))
-    return Repair(tuple(again), tuple(deleted), left, no_plan if "no_plan" in left.values() else None, problem, reindex)
+    is_by_own_code = _is_by_own_code(audited, queries.case)
+    if copies and not is_by_own_code:
+        repair, updates = _with_updates(repair, copies, audited, tables, consent)
+    repair = replace(
+        repair,
+        copied_again=tuple(product.key for product in copies if product.key not in repair.left),
+        deleted=tuple(key for key in orphans if key in deleted),
+        reindex=tuple(dict.fromkeys(product.row_key or product.key for product in copies)),
+        is_by_own_code=is_by_own_code,
+        database=queries.database_name,
+        index=audited.index_name,
+        audited_at=classifier.now.astimezone(queries.case.zone),
+    )
+    return replace(audit, repair=repair), updates

@@ -126,6 +126,23 @@ def unchecked_text(item: Unchecked) -> str:
             )
         case "other_fields":
             return _("Not checked, since no expected document has them: {names}.", names=name)
+        case "not_in_source":
+            return _(
+                "Not checked, since the index's mapping leaves them out of _source: {names}. To accept that, use "
+                "--ignore.",
+                names=name,
+            )
+        case "other_documents":
+            return _(
+                "Documents that are no products, such as {name}, were left out of the audit: {n}.", name=name, n=count
+            )
+        case "two_indexes":
+            return _(
+                "Two indexes hold the same products, as during a reindex, and only the first was audited: {names}.",
+                names=name,
+            )
+        case "no_values":
+            return _("None of the listed products has a value in {name}. Check the key under [value].", name=name)
         case "other_prices":
             return _(
                 "The index has prices that no expected document has: {names}. They may be left over from an old "

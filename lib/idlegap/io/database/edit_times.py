@@ -10,6 +10,16 @@ EDIT_TIME_NAME = re.compile(
     r"(?i)upd|modif|chang|edit|alter|a[ct]+ualiz|touch|sync|saved|revis|ge(?:ae|ä)ndert|aggiorn|(?:^|_)(?:mod|maj|mtime)"
     r"|^(?:ts|tstamp|time_?stamp)$"
 )
+# A time with such a name says whether a product is on sale, as `deleted_at` and `published_at` do.
+STATUS_NAME = re.compile(
+    r"(?i)activ|ativ|enabled|disabled|delet|remov|archiv|publi|visib|hidden|stat(?:e|us)|draft|live"
+    r"|withdr|discontin|retir|expir"
+)
+LOCK_WAIT_SECONDS = 1  # a repair gives up on a locked row after this, and so frees the rows that it has locked itself
+# The error with which a repair script refuses to run. It has no comma or quote, since those would cut it short.
+HAS_A_TRIGGER = (
+    "Nothing was changed: the table has a trigger on UPDATE. To let it fire audit again with --with-triggers"
+)
 
 
 @dataclass(frozen=True)
@@ -53,3 +63,15 @@ class EditClock:
     def text_width(self) -> int:
         """The length of a time as text, without its suffix."""
         return len("2026-01-01 00:00:00") + (self.decimals + 1 if self.decimals else 0)
+
+
+@dataclass(frozen=True)
+class EditTimeUpdate:
+    """A request for a script that moves some rows' edit time to now, and changes nothing else."""
+
+    table: str
+    key: str  # the unique column by which the rows are found
+    column: str
+    clock: EditClock
+    batches: list[str]  # the WHERE condition of each UPDATE
+    may_fire_triggers: bool

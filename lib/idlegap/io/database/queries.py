@@ -125,6 +125,11 @@ class Queries(ExitStack):
         """How current the database is if it is a replica. None for a primary, or if no statement was run."""
         return self.session.replica() if "session" in vars(self) else None
 
+    @property
+    def database_name(self) -> str:
+        """The database's address without its login, or the name of its file. Empty if no statement was run."""
+        return str(self.server or self.case.database.url) if "session" in vars(self) else ""
+
     def statement(self, source: str) -> Statement:
         """Read and check the statement in a .sql file, or the one under this name in `unsaved`."""
         path = self.case.path(source)

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 import polars as pl
 
 from idlegap.core.errors import IdlegapError
-from idlegap.io.database.edit_times import EditClock
+from idlegap.io.database.edit_times import EditTimeUpdate
 from idlegap.io.sockets import Peer
 from idlegap.io.tables.packing import Column
 
@@ -108,8 +108,15 @@ class Session(Protocol):
     def knows_zone(self, zone: str) -> bool:
         """Return whether the server can convert times to this named zone."""
 
-    def now_sql(self, clock: EditClock) -> str:
-        """Return SQL for the current time in an edit-time column's format. It works in any session time zone."""
+    def update_triggers(self, table: str) -> list[str]:
+        """Return the names of the triggers that an UPDATE of the table fires, as far as this account can see."""
+
+    def update_script(self, update: EditTimeUpdate) -> list[str]:
+        """Return the statements for a person to run. They work in any session's time zone.
+
+        Each batch commits by itself, and gives up on a lock. Unless triggers may fire, the script looks for them when
+        it is run. If it finds one, it changes nothing, even in a client that goes on after an error.
+        """
 
     @property
     def utc_now(self) -> str:

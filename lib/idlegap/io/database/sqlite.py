@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from idlegap.core.errors import IdlegapError
-from idlegap.io.database.edit_times import EditClock
+from idlegap.io.database.edit_times import HAS_A_TRIGGER, LOCK_WAIT_SECONDS, EditClock, EditTimeUpdate
 from idlegap.io.database.session import Replica
 from idlegap.io.database.statement import literal
 from idlegap.io.tables.packing import Column, pack
@@ -124,10 +124,37 @@ class SqliteSession:
     def knows_zone(self, zone: str) -> bool:
         return False
 
-    def now_sql(self, clock: EditClock) -> str:
-        if not (form := clock.text_form):
-            seconds = "CAST(strftime('%s', 'now') AS INTEGER)"
-            return seconds if clock.ticks_per_second == 1 else f"{seconds} * {clock.ticks_per_second}"
-        moved = f"'now', '{round(clock.offset.total_seconds() / 60):+} minutes'"
-        seconds = "%f" + "0" * (clock.decimals - 3) if clock.decimals else "%S"
-        return f"strftime('%Y-%m-%d{form.separator}%H:%M:{seconds}{form.suffix}', {moved})"
+    def update_triggers(self, table: str) -> list[str]:
+        return [name for (name,) in self.rows(_triggers_query(table), table)]
+
+    def update_script(self, update: EditTimeUpdate) -> list[str]:
+        start = (
+            f"UPDATE {self.quoted_table(update.table)} SET {self.quoted(update.column)} = {_present_as(update.clock)}"
+        )
+        before, guard = [f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000};"], ""
+        if not update.may_fire_triggers:
+            # Outside a trigger, a failed CHECK is the only error that shows a text of our own.
+            check = f'CONSTRAINT "{HAS_A_TRIGGER}" CHECK (name IS NULL)'
+            before.append(f"CREATE TEMP TABLE IF NOT EXISTS idlegap_triggers (name {check});")
+            before.append(f"INSERT INTO idlegap_triggers {_triggers_query(update.table)};")
+            guard = f" AND NOT EXISTS ({_triggers_query(update.table)})"
+        return [*before, *(f"{start} WHERE {condition}{guard};" for condition in update.batches)]
+
+
+def _triggers_query(table: str) -> str:
+    """Return a query for the table's triggers that have the word UPDATE before their body."""
+    name = literal(table, is_number=False, dialect="sqlite")
+    return (
+        f"SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = {name} COLLATE NOCASE "
+        "AND upper(sql) GLOB '*[^A-Z_]UPDATE[^A-Z_]*BEGIN*'"
+    )
+
+
+def _present_as(clock: EditClock) -> str:
+    """Return SQL for the current time in an edit-time column's format."""
+    if not (form := clock.text_form):
+        seconds = "CAST(strftime('%s', 'now') AS INTEGER)"
+        return seconds if clock.ticks_per_second == 1 else f"{seconds} * {clock.ticks_per_second}"
+    moved = f"'now', '{round(clock.offset.total_seconds() / 60):+} minutes'"
+    seconds = "%f" + "0" * (clock.decimals - 3) if clock.decimals else "%S"
+    return f"strftime('%Y-%m-%d{form.separator}%H:%M:{seconds}{form.suffix}', {moved})"

@@ -18,6 +18,7 @@ from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
 from idlegap.core.progress import progress
 from idlegap.io.json_text import parse_json
+from idlegap.io.tables.table import IndexMapping
 from idlegap.io.tls import verifying_context
 
 PAGE_SIZE = 5000  # half of what an index allows by default
@@ -27,6 +28,7 @@ _URL = r"(?P<scheme>https?)://(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?P<ho
 BUSY_STATUSES = (429, 502, 503, 504)
 PAUSES_SECONDS = (0.5, 2, 8)  # a full queue or a restarting proxy clears in seconds; a longer wait hides an outage
 _OPTIONS = "allow_partial_search_results=false&allow_no_indices=false"
+_INTEGER_TYPES = {"byte", "short", "integer", "long", "unsigned_long"}
 Batch = TypeVar("Batch")
 
 
@@ -43,6 +45,8 @@ class Hit(msgspec.Struct, omit_defaults=True):
     id: str | int | None = msgspec.field(name="_id", default=None)
     source: msgspec.Raw = msgspec.field(name="_source", default=msgspec.Raw())
     routing: str | None = msgspec.field(name="_routing", default=None)
+    seq_no: int | None = msgspec.field(name="_seq_no", default=None)
+    primary_term: int | None = msgspec.field(name="_primary_term", default=None)
 
 
 class _Total(msgspec.Struct):
@@ -108,6 +112,7 @@ class SearchIndex:
         wildcards = "open,closed" if include_closed else "open"
         self.search_path = f"/{quote(self.index, safe='*,:')}/_search?{_OPTIONS}&expand_wildcards={wildcards}"
         self.fields_path = f"/{quote(self.index, safe='*,:')}/_field_caps?expand_wildcards={wildcards}"
+        self.mapping_path = f"/{quote(self.index, safe='*,:')}/_mapping?filter_path=*.mappings._source"
         self.timeout_seconds = settings.timeout_seconds
         self.headers = {"accept": "application/json", "content-type": "application/json"}
         user = unquote(parts.get("user", "")) or settings.user
@@ -165,11 +170,25 @@ class SearchIndex:
         self._refuse_if_partial(parse_json(data, self.name, _REPLY))
         return dict(msgspec.json.decode(data))
 
+    def _get(self, path: str) -> Any:
+        return parse_json(_with_retries(lambda: self.request("GET", path, None), Event()), self.name)
+
     def countable_fields(self, names: list[str]) -> set[str]:
         """Return those of the fields that can be searched and aggregated in every index that has them."""
-        path = f"{self.fields_path}&fields={quote(','.join(names), safe=',')}"
-        fields = parse_json(_with_retries(lambda: self.request("GET", path, None), Event()), self.name)["fields"]
+        fields = self._get(f"{self.fields_path}&fields={quote(','.join(names), safe=',')}")["fields"]
         return {name for name, types in fields.items() if all(kind["aggregatable"] for kind in types.values())}
+
+    def mapping(self) -> IndexMapping:
+        """Return as much of the mapping as this account may see."""
+        fields, sources = {}, []
+        with suppress(IdlegapError):  # an account that can only read is refused the second request
+            fields = self._get(f"{self.fields_path}&fields=*")["fields"]
+            sources = [index["mappings"]["_source"] for index in self._get(self.mapping_path).values()]
+        return IndexMapping(
+            excludes=tuple(pattern for source in sources for pattern in source.get("excludes", ())),
+            includes=tuple(pattern for source in sources for pattern in source.get("includes", ())),
+            integers=tuple(name for name, types in fields.items() if _INTEGER_TYPES & set(types) and name[0] != "_"),
+        )
 
     def with_id(self, key: str) -> list[Hit]:
         """Return the documents that have this id.
@@ -198,16 +217,16 @@ class SearchIndex:
             raise IdlegapError(f"{self.name}: the read is partial: {seen} of {total.value} documents arrived.")
 
     def read_whole_documents(self, convert: Callable[[list[Hit]], Batch], stop: Event | None) -> list[Batch]:
-        """Read every document, as `read` does, with its vectors too.
+        """Read every document, as `read` does, with its sequence number and its vectors too.
 
         Elasticsearch 9.2 leaves vectors out unless it is asked for them, and older servers refuse that option.
         """
+        search: dict[str, Any] = {"seq_no_primary_term": True}
         with_vectors = {"_source": {"exclude_vectors": False}}
-        try:
+        with suppress(IdlegapError):
             self.request("POST", self.search_path, {"size": 0, **with_vectors})
-        except IdlegapError:
-            return self.read({}, convert, stop)
-        return self.read(with_vectors, convert, stop)
+            search |= with_vectors
+        return self.read(search, convert, stop)
 
     def read(
         self, search: dict[str, Any], convert: Callable[[list[Hit]], Batch], stop: Event | None = None

@@ -25,7 +25,7 @@ from idlegap.io.index.client import Hit, SearchIndex
 from idlegap.io.json_text import parse_json
 from idlegap.io.tables.date_parsing import in_zone
 from idlegap.io.tables.pieces import Piece, Storage, held
-from idlegap.io.tables.table import DOCUMENT_SCHEMA, Documents
+from idlegap.io.tables.table import DOCUMENT_SCHEMA, Documents, IndexMapping
 from idlegap.io.write_gate import creating
 
 SNAPSHOT_FORMAT = 1
@@ -34,10 +34,11 @@ READ_BATCH = 20_000  # documents that are held as Python objects at a time
 _HIT = msgspec.json.Decoder(Hit)
 
 
-class _Header(msgspec.Struct):
+class _Header(msgspec.Struct, omit_defaults=True):
     idlegap_snapshot: int
     taken_at: datetime | None
     documents: int
+    mapping: IndexMapping = IndexMapping()
 
 
 def is_live(source: str, case: Case) -> bool:
@@ -66,7 +67,14 @@ class _Batch(NamedTuple):
 
 def _stored(hits: Iterable[Hit], storage: Storage) -> _Batch:
     rows = [
-        (hit.index, hit.id if hit.id is None else str(hit.id), str(hit.source, "utf-8", "replace"), hit.routing)
+        (
+            hit.index,
+            hit.id if hit.id is None else str(hit.id),
+            str(hit.source, "utf-8", "replace"),
+            hit.routing,
+            hit.seq_no,
+            hit.primary_term,
+        )
         for hit in hits
     ]
     frame = pl.DataFrame(list(zip(*rows, strict=True)) or None, schema=DOCUMENT_SCHEMA, orient="col")
@@ -77,16 +85,17 @@ def _stored(hits: Iterable[Hit], storage: Storage) -> _Batch:
 def _documents(batches: list[_Batch], as_of: datetime | None, origin: Input) -> Documents:
     pieces = [held(pl.DataFrame(schema=DOCUMENT_SCHEMA)), *(batch.piece for batch in batches)]
     count, size_bytes = sum(batch.documents for batch in batches), sum(batch.size_bytes for batch in batches)
-    return Documents(pieces, count, size_bytes, as_of, origin)
+    return Documents(pieces, count, size_bytes, as_of, origin, origin.name)
 
 
 def _read_live(source: str, case: Case, stop: Event | None, storage: Storage) -> Documents:
     started = datetime.now(UTC)
     with closing(SearchIndex(source, case)) as index:
         batches = index.read_whole_documents(partial(_stored, storage=storage), stop)
+        mapping = index.mapping()
     # The sum does not depend on the order in which pages arrived.
     digest = xxhash.xxh3_128_hexdigest(str(sum(batch.digest for batch in batches) % 2**64).encode())
-    return _documents(batches, started, Input(index.index, digest))
+    return replace(_documents(batches, started, Input(index.index, digest)), name=index.name, mapping=mapping)
 
 
 def _lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
@@ -116,7 +125,8 @@ def read_dump(path: Path, storage: Storage) -> Documents:
         batches = []
         while batch := list(islice(hits, READ_BATCH)):
             batches.append(_stored(batch, storage))
-    documents = replace(_documents(batches, None, describe(path)), may_round_integers=not header)
+    documents = _documents(batches, None, describe(path))
+    documents = replace(documents, mapping=header.mapping) if header else replace(documents, may_round_integers=True)
     if header and header.documents != documents.count:
         raise IdlegapError(
             f"{path}: the snapshot is cut short: it has {documents.count} of {header.documents} documents."
@@ -149,7 +159,8 @@ def save_snapshot(documents: Documents, path: Path) -> None:
 
     Each `_source` is kept digit for digit. A name that ends in .gz gives a compressed file.
     """
-    header = _Header(SNAPSHOT_FORMAT, documents.as_of if documents.is_dated else None, documents.count)
+    taken_at = documents.as_of if documents.is_dated else None
+    header = _Header(SNAPSHOT_FORMAT, taken_at, documents.count, documents.mapping)
     encode = msgspec.json.encode
     with (
         creating(path) as file,
@@ -158,5 +169,5 @@ def save_snapshot(documents: Documents, path: Path) -> None:
         out.write(encode(header) + b"\n")
         for frame in (piece() for piece in documents.pieces):
             rows = frame.with_columns(pl.col("source").str.replace_all(r"[\r\n]", " ")).iter_rows()
-            hits = (Hit(index, key, msgspec.Raw(source), routing) for index, key, source, routing in rows)
+            hits = (Hit(index, key, msgspec.Raw(source), *rest) for index, key, source, *rest in rows)
             out.write(b"".join(encode(hit) + b"\n" for hit in hits))

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import Any, Literal, Self
 
@@ -59,19 +60,38 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Documents:
-    """The documents of an index at one moment.
+class IndexMapping:
+    """What an index's mapping does to the values that it is sent. A dump by another tool does not say."""
 
-    The pieces have the columns `index`, `id` (null in a source-only dump), `source` and `routing`.
-    """
+    excludes: tuple[str, ...] = ()  # patterns of the fields that are left out of `_source`
+    includes: tuple[str, ...] = ()  # if there are any, all other fields are left out
+    integers: tuple[str, ...] = ()  # the fields that are searched as whole numbers
+
+    def hides(self, path: str) -> bool:
+        """Return whether a field, named in lower case, is left out of `_source`."""
+
+        def covers(pattern: str) -> bool:
+            return fnmatchcase(path, pattern.lower()) or fnmatchcase(path, f"{pattern.lower()}.*")
+
+        is_included = any(
+            covers(pattern) or pattern.lower().startswith((f"{path}.", "*.")) for pattern in self.includes
+        )
+        return any(map(covers, self.excludes)) or (bool(self.includes) and not is_included)
+
+
+@dataclass(frozen=True)
+class Documents:
+    """The documents of an index at one moment. The pieces have the columns of DOCUMENT_SCHEMA."""
 
     pieces: list[Piece]
     count: int
     size_bytes: int
     as_of: datetime | None
     origin: Input
+    name: str  # the server and the index, or else the file
     is_dated: bool = True  # if False, `as_of` is the newest document's time, and the dump may be much later
     may_round_integers: bool = False  # another tool made the dump
+    mapping: IndexMapping = IndexMapping()
 
     @property
     def frame(self) -> pl.DataFrame:
@@ -79,7 +99,15 @@ class Documents:
         return joined(self.pieces)
 
 
-DOCUMENT_SCHEMA = {"index": pl.String, "id": pl.String, "source": pl.String, "routing": pl.String}
+# A dump may lack any of these but `source`. The last two tell this version of a document from any later one.
+DOCUMENT_SCHEMA: dict[str, Any] = {
+    "index": pl.String,
+    "id": pl.String,
+    "source": pl.String,
+    "routing": pl.String,
+    "seq_no": pl.Int64,
+    "primary_term": pl.Int64,
+}
 
 
 @cache

@@ -89,7 +89,11 @@ def _source_of(poller: Poller, name: str) -> Source | None:
     if value is not None and is_epoch and len(list(value.find_all(exp.Column))) == 1:
         value = value.find(exp.Column)
     source = plain_source(value)
-    return source if source and source[0] != UNKNOWN_TABLE else None
+    if source and source[0] == UNKNOWN_TABLE:
+        # Only one table of a join has an unqualified column. The callers check that it is the first.
+        is_one_select = poller.query is not None and len(list(poller.query.find_all(exp.Select))) == 1
+        return (poller.tables[0], source[1]) if is_one_select and poller.tables else None
+    return source
 
 
 def _candidate_table(poller: Poller, key_column: str, catalog: Catalog) -> BaseTable | None:

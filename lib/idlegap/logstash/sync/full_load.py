@@ -20,15 +20,26 @@ def without_batches(statement: str, dialect: str) -> str:
     A LIMIT on a query that contains the watermark is removed, and `:size` and `:offset` are set to cover every row.
     """
     statement = re.sub(r"(?<![:\w]):offset\b", "0", re.sub(r"(?<![:\w]):size\b", str(ALL_ROWS), statement))
-    limits = {
+    for limit in sorted(_batch_limits(statement, dialect), key=lambda part: -part.start):
+        statement = statement[: limit.start] + statement[limit.end :]
+    return statement
+
+
+def batch_size(statement: str, dialect: str) -> int | None:
+    """Return the most rows that one poll reads, or None if it reads all. Explicit paging (`:size`) reads all."""
+    if ":size" in statement:
+        return None
+    texts = (statement[limit.body : limit.end] for limit in _batch_limits(statement, dialect))
+    return min((max(map(int, re.findall(r"\d+", text)), default=0) for text in texts), default=None)
+
+
+def _batch_limits(statement: str, dialect: str) -> set[Clause]:
+    return {
         clauses["limit"]
         for position in positions_of(WATERMARK, statement, dialect, in_quotes=True)
         for clauses in clauses_around(statement, dialect, position)
         if "limit" in clauses and _is_a_batch(statement, clauses)
     }
-    for limit in sorted(limits, key=lambda part: -part.start):
-        statement = statement[: limit.start] + statement[limit.end :]
-    return statement
 
 
 def _is_a_batch(statement: str, clauses: dict[str, Clause]) -> bool:

@@ -38,6 +38,11 @@ class Polling:
     def is_time(self) -> bool:
         return self.watermark_kind != "counter"
 
+    @property
+    def skips_its_margin(self) -> bool:
+        """Whether the watermark follows the clock, and so passes the rows that the margin leaves for a later poll."""
+        return not self.tracks_column and self.margin_seconds > self.look_back_seconds
+
 
 def _clock_bound(tests: list[exp.Expr], columns: frozenset[str], dialect: str) -> exp.Expr | None:
     """Return the clock expression, such as `NOW()`, that the statement uses as an upper bound on a watched column."""

@@ -19,6 +19,7 @@ from idlegap.io.tables.table import NUMBER
 from idlegap.logstash.pipeline import INDEX_OUTPUTS, VARIABLE, Pipeline, Plugin, plugins
 from idlegap.logstash.sync.clauses import fill_placeholders, positions_of
 from idlegap.logstash.sync.drivers import driver_of
+from idlegap.logstash.sync.full_load import batch_size
 from idlegap.logstash.sync.lineage import UNKNOWN_TABLE, tables_in
 from idlegap.logstash.sync.margins import WATERMARK
 from idlegap.logstash.sync.polling import Polling, read_polling
@@ -115,6 +116,11 @@ class Poller(Reader):
         if self.obstacle or not (self.has_watermark and self.query):
             return None
         return read_polling(self.plugin, self.query, self.dialect)
+
+    @property
+    def batch_size(self) -> int | None:
+        """The LIMIT on the rows of one poll. None if the statement has none, or its watermark is not understood."""
+        return batch_size(str(self.statement), self.dialect) if self.polling else None
 
     @cached_property
     def zone(self) -> str | None:

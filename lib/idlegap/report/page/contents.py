@@ -104,6 +104,8 @@ def _file_descriptions() -> dict[str, str]:
         "damage.csv": _("Products that are damaged or pending"),
         "repair.sql": _("The repair plan, to read and then run"),
         "repair-deletes.ndjson": _("The plan's deletes"),
+        "undo.ndjson": _("Puts back what the plan deletes"),
+        "left-out.csv": _("What the plan leaves out, and why"),
         "reindex.txt": _("The products to index again, one key on each line"),
         "connections.csv": _("Every connection"),
         "fix.patch": _("The changes to the settings"),

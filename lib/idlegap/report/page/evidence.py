@@ -32,7 +32,7 @@ _SHOWS: dict[Evidence, tuple[Mapping[str, Callable[[Any], list[Block]]], tuple[s
 _FILES: dict[Evidence, tuple[str, ...]] = {
     "failures": ("failures.csv",),
     "products": ("damage.csv",),
-    "repair": ("repair.sql", "repair-deletes.ndjson", "reindex.txt"),
+    "repair": ("repair.sql", "repair-deletes.ndjson", "undo.ndjson", "reindex.txt", "left-out.csv"),
     "settings": ("fix.patch",),
     "queries": ("differences.csv",),
 }

@@ -5,7 +5,6 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from idlegap.logstash.sync.full_load import without_batches
 from idlegap.logstash.sync.lineage import joined_in, selected_as, sources_of, tables_behind
 from idlegap.logstash.sync.polling import Polling, is_same_value
 from idlegap.logstash.sync.sync import Poller
@@ -144,11 +143,6 @@ class WatermarkFixer:
             return needs_answer("date_or_number")
         fix = self._set("tracking_column_type", "timestamp") + Fix(reloads=True)
         return fix if self.polling.is_ordered else fix + self.fix_order(self.polling.tracked)
-
-    def reads_in_batches(self) -> bool:
-        """Return whether a poll reads only a limited batch of rows. Explicit paging (`:size`) reads them all."""
-        statement = str(self.poller.statement)
-        return ":size" not in statement and without_batches(statement, self.poller.dialect) != statement
 
     def tracks_another_column(self) -> bool:
         """Return whether the tracked column is not the one that the statement compares with the watermark."""

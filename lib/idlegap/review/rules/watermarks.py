@@ -110,8 +110,8 @@ def no_margin(review_input: ReviewInput) -> Iterator[Problem]:
 def margin_in_clock_mode(review_input: ReviewInput) -> Iterator[Problem]:
     """Find margins on a watermark that follows the clock."""
     yield from _unparsed_pollers(review_input)
-    for fixer in _fixers(review_input, tracks_column=False):
-        if fixer.polling.margin_seconds > fixer.polling.look_back_seconds:
+    for fixer in _fixers(review_input):
+        if fixer.polling.skips_its_margin:
             yield Fault(fixer.plugin, "statement", fixer.fix_clock_mode())
 
 
@@ -124,7 +124,23 @@ def margin_in_clock_mode(review_input: ReviewInput) -> Iterator[Problem]:
 def limit_in_clock_mode(review_input: ReviewInput) -> Iterator[Problem]:
     """Find a LIMIT on a watermark that follows the clock."""
     for fixer in _fixers(review_input, tracks_column=False):
-        if fixer.reads_in_batches():
+        if fixer.poller.batch_size is not None:
+            yield Fault(fixer.plugin, "statement", needs_answer("mend_the_statement"))
+
+
+@rule(
+    severity="loses_data",
+    rank=45,
+    message=N_(
+        "A bulk edit gives many rows the same edit time. A poll's LIMIT can cut between them, and the rest are then "
+        "never read."
+    ),
+    fix_outline="# remove the LIMIT, and set jdbc_fetch_size instead",
+)
+def limit_on_shared_times(review_input: ReviewInput) -> Iterator[Problem]:
+    """Find a LIMIT on a watermark that is not unique. A counter is, but a time is not."""
+    for fixer in _fixers(review_input, tracks_column=True):
+        if fixer.poller.batch_size is not None and fixer.value_kind != "counter":
             yield Fault(fixer.plugin, "statement", needs_answer("mend_the_statement"))
 
 

@@ -14,8 +14,8 @@ from pymysql.converters import encoders
 from pymysql.cursors import SSCursor
 
 from idlegap.core.errors import IdlegapError
-from idlegap.io.database.edit_times import EditClock
-from idlegap.io.database.mysql import values
+from idlegap.io.database.edit_times import EditTimeUpdate
+from idlegap.io.database.mysql import update_script, values
 from idlegap.io.database.mysql.address import Address
 from idlegap.io.database.session import BATCH_ROWS, ErrorKind, MisreadError, RefusedError, Replica, Texts
 from idlegap.io.database.statement import literal
@@ -224,11 +224,8 @@ class MariaSession:
         return f"CAST({value} AS CHAR)"
 
     def is_base_table(self, table: str) -> bool:
-        schema, _, name = table.rpartition(".")
-        sql = (
-            "SELECT table_type FROM information_schema.tables WHERE table_schema = "
-            f"{literal(schema, False) if schema else 'DATABASE()'} AND table_name = {literal(name, False)}"
-        )
+        schema, name = update_script.schema_and_name(table)
+        sql = f"SELECT table_type FROM information_schema.tables WHERE table_schema = {schema} AND table_name = {name}"
         return any(text_of(row[0]) in ("BASE TABLE", "SYSTEM VERSIONED") for row in self.rows(sql, table))
 
     def _indexed_columns(self, table: str) -> list[_IndexedColumn]:
@@ -245,17 +242,25 @@ class MariaSession:
         columns = self.text_rows(f"SELECT * FROM {self.quoted_table(table)} LIMIT 0", table)[0].values()
         return next((column.original_name for column in columns if column.original_name.lower() == name.lower()), None)
 
-    def is_unique(self, table: str, column: str) -> bool:
+    def _unique_index(self, table: str, column: str) -> str | None:
+        """Return the name of a unique index on this column alone."""
         unique_indexes: dict[str, list[str]] = {}
         for indexed in self._indexed_columns(table):
             if indexed.is_unique:
                 unique_indexes.setdefault(indexed.index_name, []).append(indexed.name.lower())
-        return [column.lower()] in unique_indexes.values()
+        return next((name for name, columns in unique_indexes.items() if columns == [column.lower()]), None)
 
-    def declaration(self, table: str, column: str) -> tuple[str, bool]:
+    def is_unique(self, table: str, column: str) -> bool:
+        return self._unique_index(table, column) is not None
+
+    def _declarations(self, table: str) -> dict[str, tuple[str, str]]:
+        """Return each column's type and its extra attributes, all in lower case."""
         columns = self.rows(f"SHOW COLUMNS FROM {self.quoted_table(table)}", table)
         texts = [[(cell.decode() if isinstance(cell, bytes) else str(cell)).lower() for cell in row] for row in columns]
-        _, declared, *_, extra = next(row for row in texts if row[0] == column.lower())
+        return {name: (declared, extra) for name, declared, *_, extra in texts}
+
+    def declaration(self, table: str, column: str) -> tuple[str, bool]:
+        declared, extra = self._declarations(table)[column.lower()]
         is_computed = re.search(r"(?<!_)generated|persistent", extra)
         return "generated" if is_computed else declared, "on update" in extra
 
@@ -269,5 +274,18 @@ class MariaSession:
         sql = f"SELECT CONVERT_TZ('2026-01-01', '+00:00', {literal(zone, is_number=False)})"
         return self.rows(sql, "the time zone")[0][0] is not None
 
-    def now_sql(self, clock: EditClock) -> str:
-        return values.present_as(clock)
+    def update_triggers(self, table: str) -> list[str]:
+        return [str(text_of(name)) for (name,) in self.rows(update_script.triggers_query(table), table)]
+
+    def update_script(self, update: EditTimeUpdate) -> list[str]:
+        # The server stamps every ON UPDATE column, unless the statement gives that column a value.
+        stamped = (name for name, (_, extra) in self._declarations(update.table).items() if "on update" in extra)
+        kept = [self.quoted(name) for name in stamped if name != update.column.lower()]
+        assignments = [f"{self.quoted(update.column)} = {update_script.present_as(update.clock)}"]
+        assignments += [f"{name} = {name}" for name in kept]
+        # Without the hint, the server may scan a small table, and lock every row that it passes.
+        index = self.quoted(str(self._unique_index(update.table, update.key)))
+        start = f"UPDATE {self.quoted_table(update.table)} FORCE INDEX ({index}) SET {', '.join(assignments)}"
+        version = str(text_of(self.rows("SELECT VERSION()", update.table)[0][0]))
+        updates = [f"{start} WHERE {condition}" for condition in update.batches]
+        return update_script.script(update.table, updates, update.may_fire_triggers, version)

@@ -6,7 +6,6 @@ from typing import Any
 
 from pymysql.constants import FIELD_TYPE
 
-from idlegap.io.database.edit_times import EditClock
 from idlegap.io.tables.packing import ESCAPE, ESCAPES, Column
 
 VECTOR = 242
@@ -73,23 +72,3 @@ def as_packed(name: str, column: Column) -> str:
     else:
         value = name
     return f"IFNULL({value}, '{ESCAPE}')"
-
-
-def present_as(clock: EditClock) -> str:
-    """Return SQL for the current time in an edit-time column's format."""
-    decimals = min(clock.decimals, 6)
-    if clock.kind == "instant":
-        return f"NOW({decimals})"
-    if clock.kind == "epoch":
-        if clock.ticks_per_second > 1:
-            return f"FLOOR(UNIX_TIMESTAMP(NOW(6)) * {clock.ticks_per_second})"
-        return f"UNIX_TIMESTAMP(NOW({decimals}))"
-    now_sql, minutes = f"UTC_TIMESTAMP({decimals})", round(clock.offset.total_seconds() / 60)
-    if clock.kind == "server_zone":
-        now_sql = f"CONVERT_TZ({now_sql}, '+00:00', @@global.time_zone)"
-    elif minutes:
-        now_sql = f"{now_sql} {'+' if minutes > 0 else '-'} INTERVAL {abs(minutes)} MINUTE"
-    if not (form := clock.text_form):
-        return now_sql
-    digits = f"DATE_FORMAT({now_sql}, '%Y-%m-%d{form.separator}%H:%i:%s.%f000')"
-    return f"CONCAT(LEFT({digits}, {clock.text_width}), '{form.suffix}')"

@@ -11,8 +11,8 @@ import polars as pl
 import psycopg
 
 from idlegap.core.errors import IdlegapError
-from idlegap.io.database.edit_times import EditClock
-from idlegap.io.database.postgres import values
+from idlegap.io.database.edit_times import EditTimeUpdate
+from idlegap.io.database.postgres import update_script, values
 from idlegap.io.database.postgres.address import Address
 from idlegap.io.database.session import BATCH_ROWS, ErrorKind, MisreadError, RefusedError, Replica, Texts
 from idlegap.io.database.statement import literal
@@ -239,5 +239,10 @@ class PostgresSession:
     def knows_zone(self, zone: str) -> bool:
         return True  # PostgreSQL ships with the time zone database
 
-    def now_sql(self, clock: EditClock) -> str:
-        return values.present_as(clock, self.server_zone)
+    def update_triggers(self, table: str) -> list[str]:
+        return [name for (name,) in self.rows(update_script.triggers_query(self.quoted_table(table)), table)]
+
+    def update_script(self, update: EditTimeUpdate) -> list[str]:
+        table, now = self.quoted_table(update.table), update_script.present_as(update.clock, self.server_zone)
+        updates = [f"UPDATE {table} SET {self.quoted(update.column)} = {now} WHERE {one}" for one in update.batches]
+        return update_script.script(table, updates, update.may_fire_triggers)

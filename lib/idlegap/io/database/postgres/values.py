@@ -1,7 +1,5 @@
 """Maps PostgreSQL's column types, and builds SQL that returns their values as exact text."""
 
-from idlegap.io.database.edit_times import EditClock
-from idlegap.io.database.statement import literal
 from idlegap.io.tables.packing import ESCAPE, ESCAPES, Column
 from idlegap.io.tables.table import ColumnType
 
@@ -65,26 +63,3 @@ def as_packed(name: str, column: Column, for_documents: bool) -> str:
         for plain, escaped in ESCAPES.items():
             value = f"replace({value}, '{plain}', '{escaped}')"
     return f"coalesce({value}, '{ESCAPE}')"
-
-
-def present_as(clock: EditClock, server_zone: str) -> str:
-    """Return SQL for the current time in an edit-time column's format.
-
-    It avoids now(), which is the start of the transaction and so may be far behind the watermark.
-    """
-    now_sql = "statement_timestamp()"
-    if clock.kind == "epoch":
-        seconds = f"EXTRACT(EPOCH FROM {now_sql})"
-        if clock.ticks_per_second > 1:
-            return f"FLOOR({seconds} * {clock.ticks_per_second})"
-        return f"TRUNC({seconds}::numeric, {clock.decimals})"
-    if clock.decimals < 6:  # a column with fewer digits would round it up, into the future
-        now_sql = f"date_trunc('{'milliseconds' if clock.decimals >= 3 else 'second'}', {now_sql})"
-    if clock.kind == "instant":
-        return now_sql
-    zone = server_zone if clock.kind == "server_zone" else clock.zone
-    now_sql = f"{now_sql} AT TIME ZONE {literal(zone, False, 'postgres')}"
-    if not (form := clock.text_form):
-        return now_sql
-    digits = f'to_char({now_sql}, \'YYYY-MM-DD"{form.separator}"HH24:MI:SS.US"000"\')'
-    return f"left({digits}, {clock.text_width}) || '{form.suffix}'"

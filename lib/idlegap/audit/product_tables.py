@@ -1,0 +1,80 @@
+"""The table behind each source of products, and the rows in it that the user says should not be in search."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import polars as pl
+
+from idlegap.audit.expected.documents import ExpectedDocuments
+from idlegap.core.errors import IdlegapError
+from idlegap.io.database.queries import Queries
+from idlegap.io.database.statement import Statement
+from idlegap.io.tables.pieces import Storage, sample_of
+from idlegap.logstash.queries.base_table import BaseTable, find_base_table
+
+KEYS_SAMPLED = 200  # catalogue keys, which must all be in the table
+
+
+class ProductTables:
+    """Looks the tables up when they are first needed, which for a sound index is never."""
+
+    def __init__(self, expected: ExpectedDocuments, queries: Queries) -> None:
+        self.expected, self.queries = expected, queries
+        self.problem = ""  # why the tables could not be read
+
+    def _find(self, number: int) -> BaseTable | None:
+        source = self.expected.sources[number]
+        own = pl.col("source_number").eq(number) & pl.col("document").is_not_null() & pl.col("product").is_not_null()
+        keys = sample_of(self.expected.pieces, KEYS_SAMPLED, own)["product"].to_list()
+        if not (self.queries.case.database.url and source.key_column and keys):
+            return None
+        try:
+            return find_base_table(self.queries, source.poller, source.key_column, keys)
+        except IdlegapError as error:  # the damage is still reported, without a plan
+            self.problem = str(error)
+            return None
+
+    @cached_property
+    def by_source(self) -> list[BaseTable | None]:
+        """The table of each source, or None where it cannot be confirmed."""
+        return [self._find(number) for number in range(len(self.expected.sources))]
+
+    def _keys_where(self, table: BaseTable, condition: str) -> pl.Series:
+        session = self.queries.session
+        text = f"SELECT {session.quoted(table.key)} FROM {session.quoted_table(table.table)} WHERE ({condition}\n)"
+        sql = Statement.parse(text, "gone_when", session.dialect).bound(session.clock)
+        return self.queries.read(sql, "gone_when")[0].to_series()
+
+    @cached_property
+    def gone_keys(self) -> dict[int, pl.Series]:
+        """The keys of the rows that meet `gone_when`, for each source whose table the condition can be run on."""
+        condition, keys, errors = self.queries.case.catalog.gone_when, {}, []
+        if not condition:
+            return {}
+        for number, table in enumerate(self.by_source):
+            try:
+                if table:
+                    keys[number] = self._keys_where(table, condition)
+            except IdlegapError as error:  # of products and categories, only one may have the column
+                errors.append(str(error))
+        if not keys:
+            no_table = "gone_when needs the products' table, with a unique key for each product. Give --db and --table."
+            raise IdlegapError(next(iter(errors), self.problem or no_table))
+        return keys
+
+    def without_gone_products(self, storage: Storage) -> ExpectedDocuments:
+        """Return the expected documents, without those of the rows that meet `gone_when`."""
+        if not self.gone_keys:
+            return self.expected
+        is_gone = pl.any_horizontal(
+            pl.col("source_number").eq(number) & pl.col("product").is_in(keys.implode())
+            for number, keys in self.gone_keys.items()
+        )
+        is_a_gone_document = is_gone.fill_null(False) & pl.col("document").is_not_null()  # deletes stay
+        frames = (piece().filter(~is_a_gone_document) for piece in self.expected.pieces)
+        pieces = [storage.put(frame) for frame in frames if len(frame)]
+        if not any(piece()["document"].count() for piece in pieces):
+            raise IdlegapError(
+                "Every product meets gone_when. It should be true only of those that search must not show."
+            )
+        return replace(self.expected, pieces=pieces)

@@ -1,0 +1,87 @@
+"""Finds the products that copying again would harm."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from idlegap.audit.audited import Audited
+from idlegap.audit.classifier import Classifier
+from idlegap.audit.expected.documents import KEY
+from idlegap.audit.repair.losses import Losses
+from idlegap.audit.result import Product, WhyLeft
+from idlegap.io.tables.pieces import columns_of
+from idlegap.io.tables.table import EXACT_JSON
+from idlegap.logstash.pipeline import INDEX_OUTPUTS, plugins
+
+_ROW = ["source_number", "product"]
+
+
+@dataclass(frozen=True)
+class Risk:
+    """A reason not to copy a product again."""
+
+    why: WhyLeft
+    lost_fields: tuple[str, ...] = ()
+
+
+class _Copies:
+    """Compares single writes with the documents that they would replace."""
+
+    def __init__(self, audited: Audited, classifier: Classifier) -> None:
+        self.audited, self.classifier = audited, classifier
+        self.losses = Losses(audited.expected, audited.mapping, classifier.settings)
+        read, written = (
+            columns_of(side, "index") for side in (audited.partitions.all_indexed, audited.expected.pieces)
+        )
+        self.has_more_indexes = read.n_unique() > written.n_unique()
+
+    def _adds_a_document(self, write: dict[str, Any], held: dict[str, Any]) -> bool:
+        """Return whether a pipeline may put the new copy beside the old one, and not in its place."""
+        poller = self.audited.expected.sources[write["source_number"]].poller
+        outputs = list(plugins(poller.pipeline.outputs, *INDEX_OUTPUTS)) if poller else []
+        if not outputs:
+            return False
+        sets_ids, sets_routing = (any(output.get(name) for output in outputs) for name in ("document_id", "routing"))
+        has_another_id = not sets_ids or (write["id"] and held["id"] and write["id"] != held["id"])
+        has_another_index = "*" in str(write["index"]) or (self.has_more_indexes and write["index"] != held["index"])
+        return bool(has_another_id or has_another_index or (held["routing"] and not sets_routing))
+
+    def _is_newer_than_its_row(self, write: dict[str, Any], document: Any) -> bool:
+        """Return whether the document holds a later edit time than its row does, as after a restore."""
+        if self.classifier.settings.updated_at.lower() in self.audited.finding.mapping_differences:
+            return False
+        held, written = map(self.classifier.copied_edit_time, (document, EXACT_JSON.decode(write["document"])))
+        return bool(held and written and (held - written).total_seconds() >= 1)
+
+    def risks(self, write: dict[str, Any], held: dict[str, Any]) -> Iterator[Risk]:
+        document = EXACT_JSON.decode(held["source"])
+        if self._adds_a_document(write, held):
+            yield Risk("would_duplicate")
+        if lost_fields := self.losses.of(write, document):
+            yield Risk("would_lose", tuple(lost_fields))
+        if self._is_newer_than_its_row(write, document):
+            yield Risk("newer_than_rows")
+
+
+def risks_of_copying(products: list[Product], audited: Audited, classifier: Classifier) -> dict[str, list[Risk]]:
+    """Return the risks of copying each of these documents again, by key. A safe one has an empty list.
+
+    A product's documents are copied together. So a risk to one of them, even to a correct one, counts for all.
+    """
+    partitions, copies = audited.partitions, _Copies(audited, classifier)
+    own = partitions.writes_with(KEY, [product.key for product in products]).drop_nulls("document")
+    all_of_their_rows = partitions.writes_with("product", own["product"].drop_nulls()).join(own, on=_ROW, how="semi")
+    writes = pl.concat([all_of_their_rows, own.filter(pl.col("product").is_null())])
+    held_documents = partitions.documents_with(writes[KEY]).rows_by_key(KEY, named=True)
+    by_row: dict[tuple[int, str], list[Risk]] = defaultdict(list)
+    for source_writes in writes.partition_by("source_number"):  # each alone, since no input waits for another
+        for write in partitions.final(source_writes).drop_nulls("document").iter_rows(named=True):
+            for held in held_documents.get(write[KEY], ()):
+                by_row[write["source_number"], write["product"] or write[KEY]] += copies.risks(write, held)
+    by_key: dict[str, list[Risk]] = defaultdict(list)
+    for key, number, row_key in own.select(KEY, *_ROW).unique(maintain_order=True).rows():
+        by_key[key] += by_row[number, row_key or key]
+    return {product.key: by_key.get(product.key, [Risk("not_read")]) for product in products}

@@ -1,0 +1,118 @@
+"""Works out what a document would lose if it were copied again. Yesterday's price is better than no price."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import polars as pl
+
+from idlegap.audit.classifier import DEFAULTS_TAG
+from idlegap.audit.comparison.differences import LOGSTASH_FIELDS, inner_label
+from idlegap.audit.comparison.equality import parsed_if_json
+from idlegap.audit.expected.documents import ExpectedDocuments
+from idlegap.audit.values import is_a_price, is_placeholder, leaves_of
+from idlegap.core.case import Catalog
+from idlegap.io.tables.pieces import sample_of
+from idlegap.io.tables.table import EXACT_JSON, IndexMapping
+from idlegap.logstash.pipeline import UNKNOWN, plugins
+
+SAMPLED_DOCUMENTS = 100  # of those that mention a field's name, to see whether they have it in the same place
+_TAG_SETTINGS = ("add_tag", "tag_on_failure", "tag_on_default_use")
+
+
+@dataclass
+class _Contents:
+    """What one document holds, by the dotted names of its fields."""
+
+    named: set[str] = field(default_factory=set)  # also the fields that are null or empty
+    filled: Counter[str] = field(default_factory=Counter)  # how many values each field has
+    lists: set[str] = field(default_factory=set)
+    unknown: set[str] = field(default_factory=set)  # the fields whose value cannot be worked out
+
+    def items_without(self, label: str) -> int:
+        """Return how many of the objects that could hold a field lack it, such as variants with no price."""
+        return self.filled[label.rpartition(".")[0]] - self.filled[label]
+
+
+def _parents(label: str) -> Iterator[str]:
+    while label := label.rpartition(".")[0]:
+        yield label
+
+
+def _is_replaced_by_an_update(label: str, old: _Contents, new: _Contents) -> bool:
+    """Return whether an `update` action would replace a field. It merges objects, but not lists or nulls."""
+    is_replaced_whole = (one in new.named and (one in old.lists or not new.filled[one]) for one in _parents(label))
+    return label in new.named or any(is_replaced_whole)
+
+
+class Losses:
+    """Finds the prices, the lists and the other writers' fields that a write would remove from a document."""
+
+    def __init__(self, expected: ExpectedDocuments, mapping: IndexMapping, settings: Catalog) -> None:
+        self.expected, self.mapping, self.default_hash = expected, mapping, settings.default_hash
+        self.ever_writes = cache(self._ever_writes)
+        key_and_time = (settings.rename.get(name, name).lower() for name in (settings.key, settings.updated_at))
+        self.harmless = {*LOGSTASH_FIELDS, *key_and_time}
+        filters = [
+            one for source in expected.sources if source.poller for one in plugins(source.poller.pipeline.filters)
+        ]
+        added_tags = (tag for one in filters for setting in _TAG_SETTINGS for tag in one.items(setting))
+        self.own_tags = {*settings.failure_tags, *added_tags}
+
+    def _is_nothing(self, value: Any, label: str) -> bool:
+        """Return whether a value is no loss: a placeholder, a price of 0, or a tag that Logstash added."""
+        is_own_tag = label == "tags" and isinstance(value, str) and (value.startswith("_") or value in self.own_tags)
+        is_zero = is_a_price(label) and all(leaf == 0 and leaf is not False for leaf in leaves_of(value))
+        return is_own_tag or is_zero or is_placeholder(value, self.default_hash)
+
+    def _add(self, contents: _Contents, value: Any, label: str) -> None:
+        value = parsed_if_json(value) if isinstance(value, str) else value
+        contents.named.update((label, *_parents(label)))
+        if value == UNKNOWN:
+            contents.unknown.add(label)
+        if isinstance(value, list):
+            contents.lists.add(label)
+            for item in value:
+                self._add(contents, item, label)
+            return
+        is_nothing = self._is_nothing(value, label)
+        contents.filled[label] += not is_nothing
+        for name, inner in value.items() if isinstance(value, dict) else ():
+            self._add(contents, None if is_nothing else inner, inner_label(label, name))
+
+    def _contents(self, document: Any) -> _Contents:
+        contents = _Contents()
+        self._add(contents, document, "")
+        return contents
+
+    def _ever_writes(self, number: int, label: str) -> bool:
+        """Return whether one source gives any product this field. If not, it is taken for another writer's."""
+        name = label.rpartition(".")[2]
+        if name in self.expected.added_fields or not self.expected.parsed_into.isdisjoint(_parents(label)):
+            return True
+        mentions_it = pl.col("document").cast(pl.String).str.contains_any([f'{name}"'], ascii_case_insensitive=True)
+        sample = sample_of(self.expected.pieces, SAMPLED_DOCUMENTS, pl.col("source_number").eq(number) & mentions_it)
+        return any(label in self._contents(EXACT_JSON.decode(text)).named for text in sample["document"])
+
+    def of(self, write: dict[str, Any], document: Any) -> list[str]:
+        """Return the fields that the document has now, and would lack after the write."""
+        written, number = EXACT_JSON.decode(write["document"]), write["source_number"]
+        old, new = self._contents(document), self._contents(written)
+
+        def is_lost(label: str) -> bool:
+            if not new.unknown.isdisjoint((label, *_parents(label))):  # code makes it, perhaps from an empty lookup
+                return is_a_price(label) and DEFAULTS_TAG in str(written.get("tags"))
+            if write["is_partial"] and not _is_replaced_by_an_update(label, old, new):
+                return False
+            if (is_a_price(label) or label in old.lists) and not new.filled[label]:
+                return True
+            if is_a_price(label):  # a variant may go, but may not stay without its price
+                return new.filled[label] < old.filled[label] and new.items_without(label) > old.items_without(label)
+            return label not in new.named and not self.ever_writes(number, label)
+
+        lost = {label for label, count in old.filled.items() if count and label not in self.harmless and is_lost(label)}
+        if not write["is_partial"]:  # what the mapping leaves out of _source cannot be seen, but may be there
+            lost |= {name for name in self.mapping.excludes if not self.ever_writes(number, name.lower().strip(".*"))}
+        return sorted(label for label in lost if lost.isdisjoint(_parents(label)))

@@ -1,0 +1,199 @@
+"""What the plan holds back or leaves out, and how the user releases it."""
+
+import csv
+import io
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+from idlegap import api
+from tests.support.running import answer, case, write
+from tests.support.search import hit
+from tests.support.shop import BY_COLUMN, lookup, pipeline, poller
+
+SQLITE = "jdbc:sqlite:shop.sqlite"
+SELECT = "SELECT id, name, updated_at FROM products WHERE updated_at > :sql_last_value"
+FAILED = {"variants": [{}], "tags": ["_jdbcstreamingfailure"]}
+OUTPUT = 'index => products document_id => "%{id}"'
+
+
+def document(key, **changes):
+    variants = [{"sku": f"{key}-{size}", "price": key + size} for size in (1, 2)]
+    return {"id": key, "name": "Lamp", "updated_at": "2026-01-01T10:00:00.000Z", "variants": variants} | changes
+
+
+SOUND = {key: document(key) for key in range(1, 301)}
+
+
+@pytest.fixture
+def sql(tmp_path):
+    def run(script):
+        with closing(sqlite3.connect(tmp_path / "shop.sqlite")) as shop:
+            shop.executescript(script)
+
+    run("""
+        CREATE TABLE products (id INTEGER PRIMARY KEY, name TEXT, updated_at TEXT, approved_at TEXT);
+        CREATE TABLE variants (product_id INTEGER, sku TEXT, price INTEGER);
+        WITH RECURSIVE n(id) AS (SELECT 1 UNION SELECT id + 1 FROM n WHERE id < 300)
+        INSERT INTO products SELECT id, 'Lamp', '2026-01-01 10:00:00', NULL FROM n;
+        INSERT INTO variants SELECT id, id || '-' || column1, id + column1 FROM products, (VALUES (1), (2));
+    """)
+    return run
+
+
+@pytest.fixture
+def shop(tmp_path, sql):
+    def settings(changed=None, statement=SELECT, filters="", output=OUTPUT, tracking=BY_COLUMN, **catalog):
+        lines = (hit("products", key, source) for key, source in (SOUND | (changed or {})).items())
+        filters = lookup("SELECT sku, price FROM variants WHERE product_id = :id", SQLITE) + filters
+        return case(
+            pipeline={
+                "paths": pipeline(tmp_path, poller(statement, tracking, SQLITE), filters, output),
+                "follow": True,
+            },
+            database={"url": str(tmp_path / "shop.sqlite")},
+            index={"source": write(tmp_path / "index.ndjson", "\n".join(lines)), "as_of": datetime.now(UTC)},
+            catalog=catalog,
+        )
+
+    return settings
+
+
+def plan(settings, **options):
+    return api.audit(settings, **options).finding.repair
+
+
+@pytest.mark.parametrize(
+    ("change", "held", "lost"),
+    [
+        ("DELETE FROM variants WHERE product_id = 3", {}, ("variants",)),
+        ("UPDATE variants SET price = NULL WHERE sku = '3-1'", {}, ("variants.price",)),
+        ("UPDATE variants SET price = 0 WHERE product_id = 3", {}, ("variants.price",)),
+        ("", {"name": "Old", "rating": 4, "embedding": [0.5]}, ("embedding", "rating")),
+        ("", {"name": "Old", "tags": ["bestseller"]}, ("tags",)),
+        ("", {"name": "Old", "variants": [one | {"stock": 0} for one in SOUND[3]["variants"]]}, ("variants.stock",)),
+        ("", FAILED | {"rating": 4}, ("rating",)),
+        ("DELETE FROM variants WHERE sku = '3-1'", {}, None),
+        ("UPDATE products SET name = NULL WHERE id = 3", {}, None),
+        ("", FAILED | {"@version": "1", "@timestamp": "2026-01-01T10:00:07Z"}, None),
+        ("", {"variants": [{"sku": "%{sku}", "price": "%{price}"}], "rating": None}, None),
+    ],
+)
+def test_a_copy_is_held_back_if_it_would_lose_something(shop, sql, change, held, lost):
+    sql(change)
+    settings = shop({3: document(3, **held)})
+    repair = plan(settings)
+    assert (repair.losses.get("3"), repair.reindex) == (lost, () if lost else ("3",))
+    assert plan(settings, accept_losses=1).copied_again == ("3",)
+
+
+def test_a_tag_or_a_field_that_the_pipeline_adds_on_failure_is_no_loss(shop):
+    marks = (
+        'if "_jdbcstreamingfailure" in [tags] { mutate { add_tag => ["unpriced"] add_field => { "error" => "1" } } }'
+    )
+    failed = document(3, variants=[{}], tags=["_jdbcstreamingfailure", "unpriced"], error="1")
+    assert plan(shop({3: failed}, filters=marks)).copied_again == ("3",)
+
+
+def test_an_update_keeps_another_writers_fields_but_not_a_list(shop, sql):
+    sql("DELETE FROM variants WHERE product_id = 4")
+    settings = shop({3: document(3, name="Old", rating=4)}, output=f"{OUTPUT} action => update doc_as_upsert => true")
+    assert (plan(settings).copied_again, plan(settings).left) == (("3",), {"4": "would_lose"})
+
+
+def test_a_correct_document_of_the_same_product_is_kept_from_harm(shop, tmp_path):
+    both = "SELECT id, name, updated_at, column1 AS lang FROM products, (SELECT 'en' column1 UNION SELECT 'pt')"
+    settings = shop(statement=f"{both} WHERE updated_at > :sql_last_value", output='document_id => "%{id}_%{lang}"')
+    documents = {f"{key}_{lang}": document(key, lang=lang) for key in SOUND for lang in ("en", "pt")}
+    documents |= {"3_en": document(3, lang="en", name="Old"), "3_pt": document(3, lang="pt", rating=4)}
+    write(tmp_path / "index.ndjson", "\n".join(hit("products", key, source) for key, source in documents.items()))
+    assert (plan(settings).losses, plan(settings).reindex) == ({"3_en": ("rating",)}, ())
+
+
+def test_only_the_exact_number_releases_what_is_held_back(shop, sql, tmp_path):
+    sql("DELETE FROM variants WHERE product_id IN (3, 4); DELETE FROM products WHERE id > 280")
+    settings = shop(only_writer=True)
+    options = ["--pipeline", settings.pipeline.paths[0], "--db", settings.database.url, "--tz", "UTC", "--only-writer"]
+    options += ["--index", settings.index.source, "--as-of", "2026-06-01", "--out", tmp_path / "out"]
+    for number in (21, 23):
+        repair = answer("audit", *options, "--accept-losses", number)[1]["repair"]
+        assert (repair["deleted"], repair["reindex"], repair["wrong_count"]) == ([], [], number)
+    listed = list(csv.DictReader(io.StringIO((tmp_path / "out/left-out.csv").read_text("utf-8-sig"))))
+    assert [row["would_lose"] for row in listed] == ["variants"] * 2 + [""] * 20
+    assert "--accept-losses 22." in " ".join(str(api.audit(settings)).split())
+    repair = answer("audit", *options, "--accept-losses", 22)[1]["repair"]
+    assert (len(repair["deleted"]), repair["reindex"], repair["left"]) == (20, ["3", "4"], {})
+
+
+@pytest.mark.parametrize(("count", "is_held"), [(10, False), (15, False), (16, True)])
+def test_deletes_are_held_back_if_over_ten_and_over_a_twentieth(shop, sql, count, is_held):
+    sql(f"DELETE FROM products WHERE id <= {count}")
+    repair = plan(shop(only_writer=True))
+    assert (len(repair.deleted), len(repair.held_back)) == ((0, count) if is_held else (count, 0))
+
+
+def test_a_row_in_the_future_does_not_hide_an_older_database(shop, sql):
+    sql("UPDATE products SET updated_at = '2999-01-01 00:00:00' WHERE id = 1")
+    later = {"updated_at": "2026-03-01T10:00:00.000Z"}
+    repair = plan(shop({2: document(2, **later), 900: document(900, **later), 901: document(901)}, only_writer=True))
+    assert (repair.left["2"], repair.left["900"], repair.deleted) == ("newer_than_rows", "newer_than_rows", ("901",))
+
+
+def test_a_dump_without_sequence_numbers_gives_a_list(shop, tmp_path):
+    settings = shop({900: document(900)}, only_writer=True)
+    write(tmp_path / "index.ndjson", (tmp_path / "index.ndjson").read_text().replace('"_seq_no": 0, ', ""))
+    files = api.audit(settings).files()
+    assert (files["repair-deletes.ndjson"], files["undo.ndjson"]) == ("", "")
+    assert "900,Lamp,orphaned" in files["left-out.csv"] and "should be deleted" in files["left-out.csv"]
+
+
+STALE = {key: document(key, name="Old") for key in range(1, 6)}
+
+
+@pytest.mark.parametrize(
+    ("statement", "tracking", "no_plan"),
+    [
+        (f"{SELECT} ORDER BY updated_at LIMIT 6", BY_COLUMN, None),
+        (f"{SELECT} ORDER BY updated_at LIMIT 5", BY_COLUMN, "limit"),
+        (f"{SELECT} ORDER BY updated_at LIMIT :size OFFSET :offset", BY_COLUMN, None),
+        (f"{SELECT} AND updated_at < datetime('now', '-1 minute')", BY_COLUMN, None),
+        (f"{SELECT} LIMIT 3", "", "limit"),
+    ],
+)
+def test_an_update_is_offered_only_if_the_statement_would_read_every_row(shop, statement, tracking, no_plan):
+    repair = plan(shop(STALE, statement, tracking=tracking))
+    assert (repair.no_plan, len(repair.copied_again), len(repair.reindex)) == (no_plan, 0 if no_plan else 5, 5)
+
+
+def test_a_row_whose_other_time_hides_the_new_one_is_not_moved(shop, sql):
+    sql("UPDATE products SET approved_at = '2025-01-01 00:00:00' WHERE id = 2")
+    repair = plan(
+        shop(STALE, SELECT.replace("WHERE updated_at", "WHERE COALESCE(approved_at, updated_at)"), tracking="")
+    )
+    assert (repair.copied_again, repair.left) == (("1", "3", "4", "5"), {"2": "not_polled"})
+
+
+def test_the_limit_of_the_cases_pipeline_counts_for_a_catalogue_too(shop, tmp_path):
+    settings = shop(STALE, f"{SELECT} ORDER BY updated_at LIMIT 4").changed(
+        pipeline={"follow": False},
+        catalog={
+            "products": write(tmp_path / "p.sql", "SELECT id, name, updated_at FROM products"),
+            "variants": write(tmp_path / "v.sql", "SELECT * FROM variants"),
+        },
+    )
+    assert plan(settings).no_plan == "limit"
+
+
+@pytest.mark.parametrize("output", ["index => products", 'index => "products-%{+YYYY.MM}" document_id => "%{id}"'])
+def test_no_copy_is_offered_that_would_make_a_second_document(shop, output):
+    assert plan(shop({3: document(3, name="Old")}, output=output), accept_losses=1).left == {"3": "would_duplicate"}
+
+
+def test_the_plan_names_the_database_the_index_and_the_time(shop):
+    result = api.audit(shop(STALE))
+    for text in (repr(result), result.repair_sql.replace("-- ", "")):
+        words = " ".join(text.split())
+        assert "audit of index.ndjson at" in words and "shop.sqlite" in words
+        assert f"{result.finding.repair.audited_at:%Y %H:%M} (UTC)" in words
