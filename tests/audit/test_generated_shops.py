@@ -172,7 +172,8 @@ def assert_ordinary_faults_are_repaired(shop, after, needed_a_copy, deleted, swi
         for document_id in (one for key in needed_a_copy for one in shop.ids(key)):
             assert after.get(document_id) == wanted[document_id], f"{document_id} was not repaired."
     is_in_doubt = design.older_database or design.lost_variants or design.second_pipeline or design.second_table
-    if design.says_the_word and design.read_from != "dump" and not is_in_doubt:
+    reads_two_products = design.route == "products" and design.limit == 2  # too few to show what one looks like
+    if design.says_the_word and design.read_from != "dump" and not (is_in_doubt or reads_two_products):
         gone = [switched_off, *([] if design.blog_posts or design.edits_meanwhile else [deleted])]
         assert not set(after) & {one for key in gone for one in shop.ids(key)}, "A leftover was not deleted."
 
