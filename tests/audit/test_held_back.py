@@ -197,3 +197,56 @@ def test_the_plan_names_the_database_the_index_and_the_time(shop):
         words = " ".join(text.split())
         assert "audit of index.ndjson at" in words and "shop.sqlite" in words
         assert f"{result.finding.repair.audited_at:%Y %H:%M} (UTC)" in words
+
+
+def edited(day):
+    return f"2026-01-{day:02}T10:00:00.000Z"
+
+
+def test_an_edit_in_a_copy_of_the_database_does_not_make_that_copy_look_new(shop, sql):
+    sql("UPDATE products SET name = 'Test', updated_at = '2026-01-09 10:00:00' WHERE id = 2")
+    assert plan(shop({900: document(900, updated_at=edited(5))}, only_writer=True)).left == {"900": "newer_than_rows"}
+
+
+def test_one_document_that_is_ahead_of_its_row_holds_back_every_delete(shop, sql):
+    sql("DELETE FROM products WHERE id = 7")
+    assert plan(shop(only_writer=True)).deleted == ("7",)
+    repair = plan(shop({3: document(3, name="New", updated_at=edited(5))}, only_writer=True))
+    assert repair.left == {"3": "newer_than_rows", "7": "older_database"}
+
+
+def test_without_times_the_next_keys_count_as_newer(shop, sql, tmp_path):
+    sql("DELETE FROM products WHERE id = 7 OR id > 297")
+    settings = shop(filters='mutate { remove_field => ["updated_at"] }', only_writer=True)
+    undated = {key: {name: one[name] for name in ("id", "name", "variants")} for key, one in SOUND.items()}
+    write(tmp_path / "index.ndjson", "\n".join(hit("products", key, source) for key, source in undated.items()))
+    assert (plan(settings).deleted, plan(settings).held_back) == (("7",), ["298", "299", "300"])
+
+
+def test_a_product_whose_id_has_changed_is_not_shown_twice(shop, sql, tmp_path):
+    sql("UPDATE products SET name = 'lamp-' || id; UPDATE products SET name = 'brass' WHERE id = 8")
+    named = "\n".join(hit("products", f"lamp-{key}", document(key, name=f"lamp-{key}")) for key in SOUND)
+    for only_writer, copied, deleted in ((False, (), ()), (True, ("brass",), ("lamp-8",))):
+        settings = shop(output='index => products document_id => "%{name}"', only_writer=only_writer)
+        write(tmp_path / "index.ndjson", named)
+        assert (plan(settings).copied_again, plan(settings).deleted) == (copied, deleted)
+
+
+@pytest.mark.parametrize(
+    ("usual", "held", "now", "catalog", "is_held"),
+    [
+        ("NULL", 4, "NULL", {}, True),  # another program fills the column in search
+        (5, 19.9, "NULL", {}, True),
+        (5, 19.9, 0, {}, True),
+        (5, 20, 0, {"important": ["valor"]}, True),
+        (5, 20, "NULL", {"ignore": ["valor"]}, True),
+        (5, 20, 0, {}, False),
+        (5, 19.9, 21.5, {}, False),
+    ],
+)
+def test_a_value_under_any_name_is_not_emptied(shop, sql, tmp_path, usual, held, now, catalog, is_held):
+    sql(f"ALTER TABLE products ADD valor DEFAULT {usual}; UPDATE products SET valor = {now} WHERE id = 3")
+    documents = {key: document(key, valor=None if usual == "NULL" else usual) for key in SOUND}
+    documents[3] = document(3, name="Old", valor=held)
+    repair = plan(shop(documents, statement=SELECT.replace("name", "name, valor"), **catalog))
+    assert repair.left == ({"3": "would_lose"} if is_held else {})

@@ -123,3 +123,13 @@ def test_an_alias_over_two_copies_gives_one_sentence_and_no_plan(shop, index):
     request("DELETE", f"{index}-v*")
     assert [(one.key, one.state) for one in result.finding.products] == [("1003", "stale")]
     assert f"{name}-v1, {name}-v2" in " ".join(repr(result).split()).replace("- ", "-") and result.reindex == []
+
+
+def test_no_copy_is_offered_for_a_document_that_a_rollover_left_behind(shop, index):
+    alias = index.rpartition("/")[2]
+    fill(f"{index}-000001", (SOUND | {1003: product(1003, name="Old")}).items())
+    request("PUT", f"{index}-000001/_alias/{alias}", {"is_write_index": True})
+    assert api.audit(shop(index)).finding.repair.reindex == ("1003",)
+    request("POST", f"{index}/_rollover", {})
+    assert api.audit(shop(index)).finding.repair.left == {"1003": "would_duplicate"}
+    request("DELETE", f"{index}-000001,{alias}-000002")

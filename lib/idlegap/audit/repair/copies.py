@@ -1,5 +1,6 @@
 """Finds the products that copying again would harm."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from idlegap.io.tables.table import EXACT_JSON
 from idlegap.logstash.pipeline import INDEX_OUTPUTS, plugins
 
 _ROW = ["source_number", "product"]
+_GENERATED_ID = re.compile(r"[\w-]{20}")  # what the server gives a document that is sent with no id
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,10 @@ class _Copies:
         """Return whether a pipeline may put the new copy beside the old one, and not in its place."""
         poller = self.audited.expected.sources[write["source_number"]].poller
         outputs = list(plugins(poller.pipeline.outputs, *INDEX_OUTPUTS)) if poller else []
+        if held["index"] in self.audited.mapping.rolled_over:
+            return True
         if not outputs:
-            return False
+            return bool(self.classifier.settings.source_key and _GENERATED_ID.fullmatch(held["id"] or ""))
         sets_ids, sets_routing = (any(output.get(name) for output in outputs) for name in ("document_id", "routing"))
         has_another_id = not sets_ids or (write["id"] and held["id"] and write["id"] != held["id"])
         has_another_index = "*" in str(write["index"]) or (self.has_more_indexes and write["index"] != held["index"])

@@ -15,6 +15,7 @@ from idlegap.core.case import Catalog
 from idlegap.io.tables.table import EXACT_JSON
 
 MOST_DELETES, MOST_SHARE_DELETED = 10, 0.05  # more than both looks like the wrong database
+MOST_SKIPPED_KEYS = 10  # a table skips a number whenever an insert is rolled back
 NEWEST_ROWS = 1000  # enough to get past a few rows that are dated in the future
 
 
@@ -31,26 +32,43 @@ def why_not_deleted(orphan: Product, settings: Catalog) -> WhyLeft | None:
 
 
 def _newest_edit(audited: Audited, classifier: Classifier) -> datetime | None:
-    """Return the latest edit time of any expected product, other than one in the future."""
-    frames = (piece().drop_nulls("edited") for piece in audited.expected.pieces)
+    """Return the latest edit that both the database and the index have, other than one in the future.
+
+    An edit that the index lacks may have been made in a copy of the database.
+    """
+    is_correct = ~pl.col(KEY).is_in([product.key for product in audited.finding.products])
+    frames = (piece().filter(is_correct).drop_nulls("edited") for piece in audited.partitions.all_expected)
     texts = pl.concat([frame["edited"].unique().top_k(NEWEST_ROWS) for frame in frames]).top_k(NEWEST_ROWS)
     times = (parse_time(text, classifier.zone) for text in texts)
     return max((time for time in times if time and time <= classifier.now), default=None)
 
 
-def _is_newer_than_the_rows(orphan: Product, document: Any, newest: datetime | None, classifier: Classifier) -> bool:
-    """Return whether a document shows an edit that the database has not seen, as an older copy of it would not."""
-    copied = classifier.copied_edit_time(document)
-    if copied and orphan.edited_at:
-        return (copied - orphan.edited_at).total_seconds() >= 1
+def _next_keys(orphans: list[Product], audited: Audited) -> set[str]:
+    """Return the orphans whose keys carry on where the table's numbers end, as those of newer products would."""
+    numbers = {one.key: int(one.row_key) for one in orphans if one.row_key and one.row_key.isdecimal()}
+    keys = (piece()["product"].cast(pl.Int64, strict=False).top_k(1) for piece in audited.partitions.all_expected)
+    highest = max(pl.concat(keys).drop_nulls(), default=0)
+    beyond = {key: number for key, number in numbers.items() if number > highest}
+    return set(beyond) if beyond and min(beyond.values()) <= highest + MOST_SKIPPED_KEYS else set()
+
+
+def _edit_time(orphan: Product, document: Any, classifier: Classifier) -> datetime | None:
+    """Return the earliest time at which the edit that a document shows can have been made."""
     lag = timedelta(seconds=classifier.settings.lag_seconds)
-    edited = copied or (orphan.written_at and orphan.written_at - lag)
-    latest_row = max(filter(None, (newest, orphan.edited_at)), default=None)
-    return bool(edited and latest_row and (edited - latest_row).total_seconds() >= 1)
+    return classifier.copied_edit_time(document) or (orphan.written_at and orphan.written_at - lag)
 
 
-def held_deletes(orphans: list[Product], audited: Audited, classifier: Classifier) -> dict[str, WhyHeld]:
-    """Return those of the orphans that are held back although they may be deleted, each with the reason."""
+def _is_later(one: datetime | None, other: datetime | None) -> bool:
+    return bool(one and other and (one - other).total_seconds() >= 1)
+
+
+def held_deletes(
+    orphans: list[Product], audited: Audited, classifier: Classifier, database_is_behind: bool
+) -> dict[str, WhyHeld]:
+    """Return those of the orphans that are held back although they may be deleted, each with the reason.
+
+    `database_is_behind` says that some other document holds a later edit than its own row.
+    """
     if not orphans:
         return {}
     keys = [orphan.key for orphan in orphans]
@@ -59,13 +77,25 @@ def held_deletes(orphans: list[Product], audited: Audited, classifier: Classifie
         return dict.fromkeys(keys, "too_many_deletes")
     if audited.mapping.excludes or audited.mapping.includes:
         return dict.fromkeys(keys, "cannot_undo")
-    newest = _newest_edit(audited, classifier)
-    sources = dict(audited.partitions.documents_with(keys)[KEY, "source"].rows())
-    return {
-        orphan.key: "newer_than_rows"
-        for orphan in orphans
-        if _is_newer_than_the_rows(orphan, EXACT_JSON.decode(sources[orphan.key]), newest, classifier)
-    }
+    sources = audited.partitions.documents_with(keys)[KEY, "source"].rows()
+    documents = {key: EXACT_JSON.decode(source) for key, source in sources}
+    newest, next_keys = _newest_edit(audited, classifier), _next_keys(orphans, audited)
+    held: dict[str, WhyHeld] = {}
+    for orphan in orphans:
+        copied = classifier.copied_edit_time(documents[orphan.key])
+        edited = _edit_time(orphan, documents[orphan.key], classifier)
+        if copied and orphan.edited_at:
+            is_newer = _is_later(copied, orphan.edited_at)
+            database_is_behind |= is_newer
+        elif edited and newest:
+            is_newer = _is_later(edited, max(newest, orphan.edited_at or newest))
+        else:
+            is_newer = orphan.key in next_keys and orphan.reason == "deleted"
+        if is_newer:
+            held[orphan.key] = "newer_than_rows"
+    if database_is_behind:
+        return {key: held.get(key, "older_database") for key in keys}
+    return held
 
 
 def keys_with_sequence_numbers(keys: list[str], partitions: Partitions) -> set[str]:

@@ -60,6 +60,10 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
             "a new copy may not replace the document, but join it under another id, index or routing; `idlegap "
             "review` may show why"
         ),
+        "has_a_leftover": _(
+            "their products are in search under another id or index, so a copy would show each twice. Delete those "
+            "documents first"
+        ),
         "duplicated": _("they have several documents, and a person must choose which stays"),
         "two_indexes": _("two indexes hold the products, so audit the one that is being written"),
         "filtered_out": _(
@@ -67,7 +71,7 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
             'them: --gone-when "active = 0", or gone_when = "active = 0" under [catalog]'
         ),
         "other_writers": _(
-            "they have no row, but another program may have written them. If nothing else writes this index, give "
+            "your source does not write them, but another program may. If nothing else writes this index, give "
             "--only-writer, or only_writer = true under [catalog]"
         ),
         "foreign": _("their documents do not look like this catalogue's, and may belong to something else"),
@@ -85,6 +89,9 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
             names=_named(lost_fields),
         ),
         "newer_than_rows": _("their documents are newer than the database's rows. Check that it is no older copy"),
+        "older_database": _(
+            "other documents hold later edits than their rows do. Check that the database is no older copy"
+        ),
         "too_many_deletes": _(
             "deleting them would remove over a twentieth of the index. Check that this is the right database, "
             "and is complete"
@@ -139,7 +146,8 @@ def repair_sentences(audit: Audit) -> list[str]:
     copied, deleted = audit.count_products(repair.copied_again), len(repair.deleted)
     if total := len(audit.damaged_products):
         covered = total - audit.count_products(repair.left)
-        if covered or not repair.reindex:  # "covers 0" would contradict the list in reindex.txt
+        # "Covers 0" would contradict the list in reindex.txt, and a script that refuses to run covers nothing.
+        if (covered or not repair.reindex) and not repair.triggers:
             sentences.append(_("The plan covers {n} of the {all} damaged products.", n=covered, all=total))
     if repair.is_by_own_code and repair.reindex:
         sentences.append(_("Have your own code index the products in reindex.txt again. There are {n}.", n=copied))
@@ -172,8 +180,8 @@ def repair_sentences(audit: Audit) -> list[str]:
     if audit.mapping_differences:
         sentences.append(
             _(
-                "One field differs in almost every product. Unless the pipeline converts that field on purpose, "
-                "reload the whole index."
+                "The plan leaves out the field that differs in almost every product. Find out whether the pipeline "
+                "converts it or another program writes it, since a full reload would overwrite it."
             )
         )
     if audit.rounded_fields:

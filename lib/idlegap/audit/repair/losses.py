@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -29,7 +30,13 @@ class _Contents:
     named: set[str] = field(default_factory=set)  # also the fields that are null or empty
     filled: Counter[str] = field(default_factory=Counter)  # how many values each field has
     lists: set[str] = field(default_factory=set)
+    fractions: set[str] = field(default_factory=set)  # the fields with a number such as 19.90
+    zeros: Counter[str] = field(default_factory=Counter)
     unknown: set[str] = field(default_factory=set)  # the fields whose value cannot be worked out
+
+    def has(self, label: str) -> bool:
+        """Return whether a field, or one inside it, has a value."""
+        return any(count and (name == label or label in _parents(name)) for name, count in self.filled.items())
 
     def items_without(self, label: str) -> int:
         """Return how many of the objects that could hold a field lack it, such as variants with no price."""
@@ -54,6 +61,8 @@ class Losses:
         self.expected, self.mapping, self.default_hash = expected, mapping, settings.default_hash
         self.ever_writes = cache(self._ever_writes)
         key_and_time = (settings.rename.get(name, name).lower() for name in (settings.key, settings.updated_at))
+        self.ignored = {settings.rename.get(name, name).lower() for name in settings.ignore}
+        self.important = {settings.rename.get(name, name).lower() for name in settings.important} - {"stock"}
         self.harmless = {*LOGSTASH_FIELDS, *key_and_time}
         filters = [
             one for source in expected.sources if source.poller for one in plugins(source.poller.pipeline.filters)
@@ -79,6 +88,10 @@ class Losses:
             return
         is_nothing = self._is_nothing(value, label)
         contents.filled[label] += not is_nothing
+        for number in leaves_of(value) if isinstance(value, str | int | Decimal) else ():
+            contents.zeros[label] += number == 0 and number is not False and not is_nothing
+            if isinstance(number, Decimal) and number % 1:
+                contents.fractions.add(label)
         for name, inner in value.items() if isinstance(value, dict) else ():
             self._add(contents, None if is_nothing else inner, inner_label(label, name))
 
@@ -88,13 +101,13 @@ class Losses:
         return contents
 
     def _ever_writes(self, number: int, label: str) -> bool:
-        """Return whether one source gives any product this field. If not, it is taken for another writer's."""
+        """Return whether one source ever gives this field a value. If not, it is taken for another writer's."""
         name = label.rpartition(".")[2]
         if name in self.expected.added_fields or not self.expected.parsed_into.isdisjoint(_parents(label)):
             return True
-        mentions_it = pl.col("document").cast(pl.String).str.contains_any([f'{name}"'], ascii_case_insensitive=True)
+        mentions_it = pl.col("document").cast(pl.String).str.contains(rf'(?i){pl.escape_regex(name)}\\?" ?: ?[^n ]')
         sample = sample_of(self.expected.pieces, SAMPLED_DOCUMENTS, pl.col("source_number").eq(number) & mentions_it)
-        return any(label in self._contents(EXACT_JSON.decode(text)).named for text in sample["document"])
+        return any(self._contents(EXACT_JSON.decode(text)).has(label) for text in sample["document"])
 
     def of(self, write: dict[str, Any], document: Any) -> list[str]:
         """Return the fields that the document has now, and would lack after the write."""
@@ -110,7 +123,11 @@ class Losses:
                 return True
             if is_a_price(label):  # a variant may go, but may not stay without its price
                 return new.filled[label] < old.filled[label] and new.items_without(label) > old.items_without(label)
-            return label not in new.named and not self.ever_writes(number, label)
+            # A price may have any name. The user may name it, and otherwise its decimals give it away.
+            may_be_a_price = label in old.fractions or not self.important.isdisjoint((label, label.rpartition(".")[2]))
+            if may_be_a_price and label in new.named and new.filled[label] <= new.zeros[label]:
+                return old.filled[label] > old.zeros[label]
+            return not new.has(label) and (label in self.ignored or not self.ever_writes(number, label))
 
         lost = {label for label, count in old.filled.items() if count and label not in self.harmless and is_lost(label)}
         if not write["is_partial"]:  # what the mapping leaves out of _source cannot be seen, but may be there

@@ -32,14 +32,21 @@ def _unsafe(audited: Audited, classifier: Classifier) -> Repair:
     left: dict[str, WhyLeft] = dict.fromkeys(audit.keys("duplicated"), "duplicated")
     orphans = [product for product in audit.damaged if product.state == "orphaned"]
     left |= {orphan.key: why for orphan in orphans if (why := why_not_deleted(orphan, classifier.settings))}
-    left |= held_deletes([orphan for orphan in orphans if orphan.key not in left], audited, classifier)
     to_copy = [product for product in audit.damaged if product.state in _FIXED_BY_A_COPY]
     risks = risks_of_copying(to_copy, audited, classifier) if to_copy and audited.expected.sources else {}
+    is_behind = any(risk.why == "newer_than_rows" for its_risks in risks.values() for risk in its_risks)
+    left |= held_deletes([orphan for orphan in orphans if orphan.key not in left], audited, classifier, is_behind)
     left |= {key: _worst(its_risks) for key, its_risks in risks.items() if its_risks}
     losses = {
         key: sorted({name for risk in its_risks for name in risk.lost_fields}) for key, its_risks in risks.items()
     }
     return Repair(left=left, losses={key: tuple(names) for key, names in losses.items() if names})
+
+
+def _beside_leftovers(audit: Audit, deleted: set[str]) -> dict[str, WhyLeft]:
+    """Return the missing documents whose product would then be in search twice, as after its slug has changed."""
+    staying = {one.row_key for one in audit.damaged if one.state == "orphaned" and one.key not in deleted} - {None}
+    return {one.key: "has_a_leftover" for one in audit.damaged if one.state == "missing" and one.row_key in staying}
 
 
 def _is_by_own_code(audited: Audited, case: Case) -> bool | None:
@@ -94,6 +101,7 @@ def with_repair(
     orphans = [key for key in audit.keys("orphaned") if key not in repair.left]
     deleted = keys_with_sequence_numbers(orphans, audited.partitions)
     repair = replace(repair, left=repair.left | {key: "no_sequence_number" for key in orphans if key not in deleted})
+    repair = replace(repair, left=repair.left | _beside_leftovers(audit, deleted))
     copies = [
         product for product in audit.damaged if product.state in _FIXED_BY_A_COPY and product.key not in repair.left
     ]

@@ -120,8 +120,8 @@ def unchecked_text(item: Unchecked) -> str:
             )
         case "unchecked_fields":
             return _(
-                "Not checked, since code that idlegap does not follow makes them: {names}. To accept that, use "
-                "--ignore.",
+                "Not checked, since another program, or code that idlegap does not follow, makes them: {names}. To "
+                "accept that, use --ignore.",
                 names=name,
             )
         case "other_fields":

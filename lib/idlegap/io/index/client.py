@@ -180,14 +180,16 @@ class SearchIndex:
 
     def mapping(self) -> IndexMapping:
         """Return as much of the mapping as this account may see."""
-        fields, sources = {}, []
+        fields, indexes, sources = {}, [], []
         with suppress(IdlegapError):  # an account that can only read is refused the second request
-            fields = self._get(f"{self.fields_path}&fields=*")["fields"]
+            capabilities = self._get(f"{self.fields_path}&fields=*")
+            fields, indexes = capabilities["fields"], capabilities["indices"]
             sources = [index["mappings"]["_source"] for index in self._get(self.mapping_path).values()]
         return IndexMapping(
             excludes=tuple(pattern for source in sources for pattern in source.get("excludes", ())),
             includes=tuple(pattern for source in sources for pattern in source.get("includes", ())),
             integers=tuple(name for name, types in fields.items() if _INTEGER_TYPES & set(types) and name[0] != "_"),
+            rolled_over=_rolled_over(indexes),
         )
 
     def with_id(self, key: str) -> list[Hit]:
@@ -255,6 +257,13 @@ class SearchIndex:
                 return [batch for batches in slices for batch in batches]
             finally:
                 stop.set()
+
+
+def _rolled_over(indexes: list[str]) -> tuple[str, ...]:
+    """Return the indexes that have a successor. A rollover gives it the next number, as in `shop-000002`."""
+    numbered = sorted(name for name in indexes if re.search(r"-[0-9]{6}$", name))
+    latest = {re.sub(r"[0-9.-]+$", "", name): name for name in numbered}
+    return tuple(name for name in numbered if name not in latest.values())
 
 
 def _authorization(user: str | None, password: str) -> dict[str, str]:

@@ -66,6 +66,7 @@ class IndexMapping:
     excludes: tuple[str, ...] = ()  # patterns of the fields that are left out of `_source`
     includes: tuple[str, ...] = ()  # if there are any, all other fields are left out
     integers: tuple[str, ...] = ()  # the fields that are searched as whole numbers
+    rolled_over: tuple[str, ...] = ()  # the indexes that a rollover has replaced, and that get no new writes
 
     def hides(self, path: str) -> bool:
         """Return whether a field, named in lower case, is left out of `_source`."""
