@@ -94,6 +94,7 @@ def spoil_the_database(shop, sound_keys):
         shop.edit(edited, f"name = '{before[edited][1]}'", at=str(before[edited][-1]))
         if shop.chance.random() < 0.5:  # someone tries something out in that copy
             shop.edit(sound_keys.pop(), "name = 'Test'")
+            shop.watermark = shop.later()
     if design.lost_variants:
         for key in sound_keys[: shop.chance.choice([1, 5, 20])]:
             loss = shop.chance.choice(["DELETE FROM variants", f"UPDATE variants SET {design.price} = NULL"])

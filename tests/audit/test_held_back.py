@@ -76,7 +76,7 @@ def plan(settings, **options):
         ("", {"name": "Old", "variants": [one | {"stock": 0} for one in SOUND[3]["variants"]]}, ("variants.stock",)),
         ("", FAILED | {"rating": 4}, ("rating",)),
         ("DELETE FROM variants WHERE sku = '3-1'", {}, None),
-        ("UPDATE products SET name = NULL WHERE id = 3", {}, None),
+        ("UPDATE products SET name = NULL, updated_at = '2026-01-02 10:00:00' WHERE id = 3", {}, None),
         ("", FAILED | {"@version": "1", "@timestamp": "2026-01-01T10:00:07Z"}, None),
         ("", {"variants": [{"sku": "%{sku}", "price": "%{price}"}], "rating": None}, None),
     ],
@@ -137,8 +137,8 @@ def test_deletes_are_held_back_if_over_ten_and_over_a_twentieth(shop, sql, count
 def test_a_row_in_the_future_does_not_hide_an_older_database(shop, sql):
     sql("UPDATE products SET updated_at = '2999-01-01 00:00:00' WHERE id = 1")
     later = {"updated_at": "2026-03-01T10:00:00.000Z"}
-    repair = plan(shop({2: document(2, **later), 900: document(900, **later), 901: document(901)}, only_writer=True))
-    assert (repair.left["2"], repair.left["900"], repair.deleted) == ("newer_than_rows", "newer_than_rows", ("901",))
+    repair = plan(shop({900: document(900, **later), 901: document(901)}, only_writer=True))
+    assert (repair.left["900"], repair.deleted) == ("newer_than_rows", ("901",))
 
 
 def test_a_dump_without_sequence_numbers_gives_a_list(shop, tmp_path):
@@ -240,6 +240,7 @@ def test_a_product_whose_id_has_changed_is_not_shown_twice(shop, sql, tmp_path):
         (5, 19.9, 0, {}, True),
         (5, 20, 0, {"important": ["valor"]}, True),
         (5, 20, "NULL", {"ignore": ["valor"]}, True),
+        (5, 20, "NULL", {}, True),
         (5, 20, 0, {}, False),
         (5, 19.9, 21.5, {}, False),
     ],
@@ -250,3 +251,62 @@ def test_a_value_under_any_name_is_not_emptied(shop, sql, tmp_path, usual, held,
     documents[3] = document(3, name="Old", valor=held)
     repair = plan(shop(documents, statement=SELECT.replace("name", "name, valor"), **catalog))
     assert repair.left == ({"3": "would_lose"} if is_held else {})
+
+
+@pytest.mark.parametrize(
+    ("change", "catalog", "left"),
+    [
+        ("", {}, {"lamp-8": "other_writers", "brass": "has_a_leftover"}),
+        (
+            "UPDATE variants SET price = NULL WHERE product_id = 8",
+            {"only_writer": True},
+            {"brass": "would_lose", "lamp-8": "not_replaced"},
+        ),
+        (
+            "CREATE TRIGGER t AFTER UPDATE ON products BEGIN SELECT 1; END",
+            {"only_writer": True},
+            {"lamp-8": "not_replaced"},
+        ),
+    ],
+)
+@pytest.mark.parametrize("key", ["id", "name"])
+def test_a_product_with_a_new_id_is_moved_whole_or_not_at_all(shop, sql, tmp_path, change, catalog, left, key):
+    sql(f"UPDATE products SET name = 'lamp-' || id; UPDATE products SET name = 'brass' WHERE id = 8; {change}")
+    settings = shop(output='index => products document_id => "%{name}"', key=key, **catalog)
+    write(
+        tmp_path / "index.ndjson",
+        "\n".join(hit("products", f"lamp-{key}", document(key, name=f"lamp-{key}")) for key in SOUND),
+    )
+    assert (plan(settings).left, plan(settings).deleted) == (left, ())
+
+
+def test_one_variant_keeps_a_price_of_any_name(shop, sql, tmp_path):
+    sql("ALTER TABLE variants RENAME price TO valor; UPDATE variants SET valor = NULL WHERE sku = '3-1'")
+    sql("UPDATE products SET updated_at = '2026-01-02 10:00:00' WHERE id = 3")
+    settings = shop()
+    for file in (tmp_path / "index.ndjson", *tmp_path.glob("*.conf")):
+        file.write_text(file.read_text().replace("price", "valor"))
+    assert plan(settings).losses == {"3": ("variants.valor",)}
+
+
+@pytest.mark.parametrize(("day", "left"), [(1, {"3": "would_lose"}), (2, {})])
+def test_a_text_is_emptied_only_if_its_row_was_edited_since(shop, sql, day, left):
+    sql(f"UPDATE products SET name = NULL, updated_at = '2026-01-0{day} 10:00:00' WHERE id = 3")
+    assert plan(shop()).left == left
+
+
+def test_a_copy_that_would_reach_an_unread_index_is_held_back(shop):
+    both = f'{OUTPUT} }} elasticsearch {{ index => feed document_id => "%{{id}}"'
+    assert plan(shop({3: document(3, name="Old")}, output=both)).left == {"3": "other_indexes"}
+
+
+def test_a_document_without_a_time_cannot_show_that_it_was_switched_on_again(shop, sql, tmp_path):
+    sql("UPDATE products SET approved_at = 'no' WHERE id = 7")
+    settings = shop(
+        statement=f"{SELECT} AND approved_at IS NULL",
+        filters='mutate { remove_field => ["updated_at"] }',
+        gone_when="approved_at = 'no'",
+    )
+    undated = {key: {name: one[name] for name in ("id", "name", "variants")} for key, one in SOUND.items()}
+    write(tmp_path / "index.ndjson", "\n".join(hit("products", key, source) for key, source in undated.items()))
+    assert (plan(settings).left, plan(settings, accept_losses=1).deleted) == ({"7": "undated"}, ("7",))

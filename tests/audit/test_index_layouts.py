@@ -133,3 +133,11 @@ def test_no_copy_is_offered_for_a_document_that_a_rollover_left_behind(shop, ind
     request("POST", f"{index}/_rollover", {})
     assert api.audit(shop(index)).finding.repair.left == {"1003": "would_duplicate"}
     request("DELETE", f"{index}-000001,{alias}-000002")
+
+
+def test_a_document_that_an_alias_hides_is_not_overwritten(shop, index):
+    alias = index.rpartition("/")[2]
+    fill(f"{index}-v1", SOUND.items())
+    request("PUT", f"{index}-v1/_alias/{alias}", {"filter": {"bool": {"must_not": {"ids": {"values": ["1003"]}}}}})
+    assert api.audit(shop(index)).finding.repair.left == {"1003": "filtered_alias"}
+    request("DELETE", f"{index}-v1")

@@ -192,7 +192,7 @@ def test_the_plan_moves_the_column_that_the_poller_watches(audit, mariadb, datab
 def test_a_delete_follows_its_documents_routing(tmp_path, search, index, mariadb, database):
     mariadb.run("CREATE TABLE items (id INT PRIMARY KEY) SELECT seq id, seq price FROM seq_1_to_9", database=database)
     fill(index, [], shards=5)
-    for key in range(1, 14):
+    for key in (*range(1, 10), *range(50, 54)):
         request("PUT", f"{index}/_doc/{key}?routing=br&refresh=true", {"id": key, "price": key})
     catalog = {"products": write(tmp_path / "p.sql", "SELECT * FROM items"), "only_writer": True}
     live = case(database={"url": mariadb.url(database)}, catalog=catalog, index={"source": index})

@@ -23,11 +23,14 @@ NoPlan = Literal[
     "margin", "error",
 ]  # fmt: skip
 # Why the plan holds a document back. The user may accept each of these risks.
-WhyHeld = Literal["would_lose", "newer_than_rows", "older_database", "too_many_deletes", "cannot_undo"]
+WhyHeld = Literal[
+    "would_lose", "newer_than_rows", "older_database", "too_many_deletes", "cannot_undo", "undated", "other_indexes",
+    "filtered_alias",
+]  # fmt: skip
 # Why the repair plan leaves a damaged document out.
 WhyLeft = Literal[
     WhyHeld, "no_plan", "not_polled", "not_read", "would_duplicate", "duplicated", "two_indexes", "filtered_out",
-    "has_a_leftover", "foreign", "not_confirmed", "other_writers", "no_sequence_number",
+    "has_a_leftover", "not_replaced", "foreign", "not_confirmed", "other_writers", "no_sequence_number",
 ]  # fmt: skip
 
 

@@ -53,39 +53,56 @@ class _Copies:
         has_another_index = "*" in str(write["index"]) or (self.has_more_indexes and write["index"] != held["index"])
         return bool(has_another_id or has_another_index or (held["routing"] and not sets_routing))
 
-    def _is_newer_than_its_row(self, write: dict[str, Any], document: Any) -> bool:
-        """Return whether the document holds a later edit time than its row does, as after a restore."""
+    def _seconds_ahead(self, write: dict[str, Any], document: Any) -> float | None:
+        """Return how much later the edit time in a document is than its row's, or None if that is not known."""
         if self.classifier.settings.updated_at.lower() in self.audited.finding.mapping_differences:
-            return False
+            return None
         held, written = map(self.classifier.copied_edit_time, (document, EXACT_JSON.decode(write["document"])))
-        return bool(held and written and (held - written).total_seconds() >= 1)
+        return (held - written).total_seconds() if held and written else None
 
     def risks(self, write: dict[str, Any], held: dict[str, Any]) -> Iterator[Risk]:
         document = EXACT_JSON.decode(held["source"])
-        if self._adds_a_document(write, held):
+        ahead = self._seconds_ahead(write, document)
+        if held[KEY] == write[KEY] and self._adds_a_document(write, held):
             yield Risk("would_duplicate")
-        if lost_fields := self.losses.of(write, document):
+        # A new document has nothing for an update to merge with.
+        write = write | {"is_partial": write["is_partial"] and held[KEY] == write[KEY]}
+        if lost_fields := self.losses.of(write, document, is_up_to_date=ahead is not None and ahead > -1):
             yield Risk("would_lose", tuple(lost_fields))
-        if self._is_newer_than_its_row(write, document):
+        if ahead and ahead >= 1:  # as after a restore
             yield Risk("newer_than_rows")
 
 
-def risks_of_copying(products: list[Product], audited: Audited, classifier: Classifier) -> dict[str, list[Risk]]:
+def _unseen(product: Product, audited: Audited) -> Iterator[Risk]:
+    """Yield a risk if a copy would also write documents that the audit did not see."""
+    if any(item.what == "other_indexes" for item in audited.finding.remarks):
+        yield Risk("other_indexes")
+    if product.state == "missing" and audited.mapping.is_filtered:
+        yield Risk("filtered_alias")
+
+
+def risks_of_copying(
+    products: list[Product], moves: dict[str, set[str]], audited: Audited, classifier: Classifier
+) -> dict[str, list[Risk]]:
     """Return the risks of copying each of these documents again, by key. A safe one has an empty list.
 
     A product's documents are copied together. So a risk to one of them, even to a correct one, counts for all.
+    `moves` has the old documents that a missing one would take the place of.
     """
     partitions, copies = audited.partitions, _Copies(audited, classifier)
     own = partitions.writes_with(KEY, [product.key for product in products]).drop_nulls("document")
     all_of_their_rows = partitions.writes_with("product", own["product"].drop_nulls()).join(own, on=_ROW, how="semi")
     writes = pl.concat([all_of_their_rows, own.filter(pl.col("product").is_null())])
-    held_documents = partitions.documents_with(writes[KEY]).rows_by_key(KEY, named=True)
+    held_documents = partitions.documents_with(set(writes[KEY]).union(*moves.values())).rows_by_key(
+        KEY, named=True, include_key=True
+    )
     by_row: dict[tuple[int, str], list[Risk]] = defaultdict(list)
     for source_writes in writes.partition_by("source_number"):  # each alone, since no input waits for another
         for write in partitions.final(source_writes).drop_nulls("document").iter_rows(named=True):
-            for held in held_documents.get(write[KEY], ()):
+            replaced = (write[KEY], *moves.get(write[KEY], ()))
+            for held in (document for key in replaced for document in held_documents.get(key, ())):
                 by_row[write["source_number"], write["product"] or write[KEY]] += copies.risks(write, held)
     by_key: dict[str, list[Risk]] = defaultdict(list)
     for key, number, row_key in own.select(KEY, *_ROW).unique(maintain_order=True).rows():
         by_key[key] += by_row[number, row_key or key]
-    return {product.key: by_key.get(product.key, [Risk("not_read")]) for product in products}
+    return {one.key: [*by_key.get(one.key, [Risk("not_read")]), *_unseen(one, audited)] for one in products}

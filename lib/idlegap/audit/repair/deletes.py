@@ -93,6 +93,9 @@ def held_deletes(
             is_newer = orphan.key in next_keys and orphan.reason == "deleted"
         if is_newer:
             held[orphan.key] = "newer_than_rows"
+        elif not edited and orphan.reason == "deactivated":
+            # If the product is switched on again, its document may stay the same, sequence number and all.
+            held[orphan.key] = "undated"
     if database_is_behind:
         return {key: held.get(key, "older_database") for key in keys}
     return held

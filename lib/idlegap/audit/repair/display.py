@@ -64,6 +64,21 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
             "their products are in search under another id or index, so a copy would show each twice. Delete those "
             "documents first"
         ),
+        "not_replaced": _(
+            "they are the old documents of products that have a new id or index, and must stay until the new ones "
+            "are written"
+        ),
+        "undated": _(
+            "they hold no time, so a delete could not tell if their products were switched on again. Check that they "
+            "are still off, and send the deletes at once"
+        ),
+        "other_indexes": _(
+            "a new copy would also be written to indexes that were not read. Audit them all together, as in "
+            "--index https://HOST/shop_en,shop_de"
+        ),
+        "filtered_alias": _(
+            "the alias has a filter, which may hide documents that a new copy would replace. Audit the index itself"
+        ),
         "duplicated": _("they have several documents, and a person must choose which stays"),
         "two_indexes": _("two indexes hold the products, so audit the one that is being written"),
         "filtered_out": _(

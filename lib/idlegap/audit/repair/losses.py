@@ -30,7 +30,8 @@ class _Contents:
     named: set[str] = field(default_factory=set)  # also the fields that are null or empty
     filled: Counter[str] = field(default_factory=Counter)  # how many values each field has
     lists: set[str] = field(default_factory=set)
-    fractions: set[str] = field(default_factory=set)  # the fields with a number such as 19.90
+    numbers: set[str] = field(default_factory=set)  # the fields with a number other than 0
+    fractions: set[str] = field(default_factory=set)  # those with a number such as 19.90
     zeros: Counter[str] = field(default_factory=Counter)
     unknown: set[str] = field(default_factory=set)  # the fields whose value cannot be worked out
 
@@ -90,6 +91,8 @@ class Losses:
         contents.filled[label] += not is_nothing
         for number in leaves_of(value) if isinstance(value, str | int | Decimal) else ():
             contents.zeros[label] += number == 0 and number is not False and not is_nothing
+            if isinstance(number, int | Decimal) and not isinstance(number, bool) and number:
+                contents.numbers.add(label)
             if isinstance(number, Decimal) and number % 1:
                 contents.fractions.add(label)
         for name, inner in value.items() if isinstance(value, dict) else ():
@@ -100,17 +103,24 @@ class Losses:
         self._add(contents, document, "")
         return contents
 
+    def is_added(self, label: str) -> bool:
+        """Return whether the pipeline's own filters add this field, as they may to mark a failure."""
+        return label.rpartition(".")[2] in self.expected.added_fields
+
     def _ever_writes(self, number: int, label: str) -> bool:
         """Return whether one source ever gives this field a value. If not, it is taken for another writer's."""
         name = label.rpartition(".")[2]
-        if name in self.expected.added_fields or not self.expected.parsed_into.isdisjoint(_parents(label)):
+        if self.is_added(label) or not self.expected.parsed_into.isdisjoint(_parents(label)):
             return True
         mentions_it = pl.col("document").cast(pl.String).str.contains(rf'(?i){pl.escape_regex(name)}\\?" ?: ?[^n ]')
         sample = sample_of(self.expected.pieces, SAMPLED_DOCUMENTS, pl.col("source_number").eq(number) & mentions_it)
         return any(self._contents(EXACT_JSON.decode(text)).has(label) for text in sample["document"])
 
-    def of(self, write: dict[str, Any], document: Any) -> list[str]:
-        """Return the fields that the document has now, and would lack after the write."""
+    def of(self, write: dict[str, Any], document: Any, is_up_to_date: bool) -> list[str]:
+        """Return the fields that the document has now, and would lack after the write.
+
+        `is_up_to_date` says that the row has not been edited since the document was copied.
+        """
         written, number = EXACT_JSON.decode(write["document"]), write["source_number"]
         old, new = self._contents(document), self._contents(written)
 
@@ -121,12 +131,18 @@ class Losses:
                 return False
             if (is_a_price(label) or label in old.lists) and not new.filled[label]:
                 return True
-            if is_a_price(label):  # a variant may go, but may not stay without its price
-                return new.filled[label] < old.filled[label] and new.items_without(label) > old.items_without(label)
-            # A price may have any name. The user may name it, and otherwise its decimals give it away.
-            may_be_a_price = label in old.fractions or not self.important.isdisjoint((label, label.rpartition(".")[2]))
-            if may_be_a_price and label in new.named and new.filled[label] <= new.zeros[label]:
-                return old.filled[label] > old.zeros[label]
+            # A price may have any name, so no number may become NULL. One with decimals may not become 0 either.
+            is_important = not self.important.isdisjoint((label, label.rpartition(".")[2]))
+            if (is_important or label in old.fractions) and new.zeros[label] > old.zeros[label]:
+                return True
+            # A variant may go, but may not stay without its price.
+            is_emptied = new.filled[label] < old.filled[label] and new.items_without(label) > old.items_without(label)
+            if is_emptied and (
+                is_a_price(label) or is_important or (label in old.numbers and not self.is_added(label))
+            ):
+                return True
+            if is_up_to_date and label in new.named and "." not in label and not new.filled[label]:
+                return True  # the row did not give it that value
             return not new.has(label) and (label in self.ignored or not self.ever_writes(number, label))
 
         lost = {label for label, count in old.filled.items() if count and label not in self.harmless and is_lost(label)}

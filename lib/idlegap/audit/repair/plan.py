@@ -11,6 +11,7 @@ from idlegap.audit.classifier import Classifier
 from idlegap.audit.product_tables import ProductTables
 from idlegap.audit.repair.copies import Risk, risks_of_copying
 from idlegap.audit.repair.deletes import held_deletes, keys_with_sequence_numbers, why_not_deleted
+from idlegap.audit.repair.moves import old_documents
 from idlegap.audit.repair.updates import Consent, NoUpdateError, Update, rows_to_move, update_for
 from idlegap.audit.result import Audit, Product, Repair, WhyHeld, WhyLeft
 from idlegap.core.case import Case
@@ -24,7 +25,7 @@ def _worst(risks: list[Risk]) -> WhyLeft:
     return min((risk.why for risk in risks), key=lambda why: why in get_args(WhyHeld))
 
 
-def _unsafe(audited: Audited, classifier: Classifier) -> Repair:
+def _unsafe(audited: Audited, moves: dict[str, set[str]], classifier: Classifier) -> Repair:
     """Return a plan that has only the documents which cannot safely be copied or deleted."""
     audit = audited.finding
     if any(item.what == "two_indexes" for item in audit.remarks):
@@ -33,7 +34,7 @@ def _unsafe(audited: Audited, classifier: Classifier) -> Repair:
     orphans = [product for product in audit.damaged if product.state == "orphaned"]
     left |= {orphan.key: why for orphan in orphans if (why := why_not_deleted(orphan, classifier.settings))}
     to_copy = [product for product in audit.damaged if product.state in _FIXED_BY_A_COPY]
-    risks = risks_of_copying(to_copy, audited, classifier) if to_copy and audited.expected.sources else {}
+    risks = risks_of_copying(to_copy, moves, audited, classifier) if to_copy and audited.expected.sources else {}
     is_behind = any(risk.why == "newer_than_rows" for its_risks in risks.values() for risk in its_risks)
     left |= held_deletes([orphan for orphan in orphans if orphan.key not in left], audited, classifier, is_behind)
     left |= {key: _worst(its_risks) for key, its_risks in risks.items() if its_risks}
@@ -43,10 +44,15 @@ def _unsafe(audited: Audited, classifier: Classifier) -> Repair:
     return Repair(left=left, losses={key: tuple(names) for key, names in losses.items() if names})
 
 
-def _beside_leftovers(audit: Audit, deleted: set[str]) -> dict[str, WhyLeft]:
-    """Return the missing documents whose product would then be in search twice, as after its slug has changed."""
-    staying = {one.row_key for one in audit.damaged if one.state == "orphaned" and one.key not in deleted} - {None}
-    return {one.key: "has_a_leftover" for one in audit.damaged if one.state == "missing" and one.row_key in staying}
+def _with_moves_whole(repair: Repair, moves: dict[str, set[str]]) -> Repair:
+    """Leave out the copy of a moved product unless its old document goes, and the delete unless the copy is made."""
+    left = dict(repair.left)
+    for new, old in moves.items():
+        if new in left or repair.triggers:
+            left |= {key: "not_replaced" for key in old if key not in left}
+        elif not old.isdisjoint(left):
+            left[new] = "has_a_leftover"
+    return replace(repair, left=left)
 
 
 def _is_by_own_code(audited: Audited, case: Case) -> bool | None:
@@ -93,7 +99,8 @@ def with_repair(
     audit, queries, updates = audited.finding, tables.queries, list[Update]()
     if not audit.damaged:
         return audit, updates
-    repair = _unsafe(audited, classifier)
+    moves = old_documents(audited)
+    repair = _unsafe(audited, moves, classifier)
     if consent.accept_losses == len(held_back := set(repair.held_back)):
         repair = replace(repair, left={key: why for key, why in repair.left.items() if key not in held_back})
     elif held_back:
@@ -101,17 +108,18 @@ def with_repair(
     orphans = [key for key in audit.keys("orphaned") if key not in repair.left]
     deleted = keys_with_sequence_numbers(orphans, audited.partitions)
     repair = replace(repair, left=repair.left | {key: "no_sequence_number" for key in orphans if key not in deleted})
-    repair = replace(repair, left=repair.left | _beside_leftovers(audit, deleted))
+    repair = _with_moves_whole(repair, moves)
     copies = [
         product for product in audit.damaged if product.state in _FIXED_BY_A_COPY and product.key not in repair.left
     ]
     is_by_own_code = _is_by_own_code(audited, queries.case)
     if copies and not is_by_own_code:
         repair, updates = _with_updates(repair, copies, audited, tables, consent)
+        repair = _with_moves_whole(repair, moves)
     repair = replace(
         repair,
         copied_again=tuple(product.key for product in copies if product.key not in repair.left),
-        deleted=tuple(key for key in orphans if key in deleted),
+        deleted=tuple(key for key in orphans if key not in repair.left),
         reindex=tuple(dict.fromkeys(product.row_key or product.key for product in copies)),
         is_by_own_code=is_by_own_code,
         database=queries.database_name,

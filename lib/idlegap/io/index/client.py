@@ -113,6 +113,7 @@ class SearchIndex:
         self.search_path = f"/{quote(self.index, safe='*,:')}/_search?{_OPTIONS}&expand_wildcards={wildcards}"
         self.fields_path = f"/{quote(self.index, safe='*,:')}/_field_caps?expand_wildcards={wildcards}"
         self.mapping_path = f"/{quote(self.index, safe='*,:')}/_mapping?filter_path=*.mappings._source"
+        self.filters_path = f"/{quote(self.index, safe='*,:')}/_alias?filter_path=*.aliases.*.filter"
         self.timeout_seconds = settings.timeout_seconds
         self.headers = {"accept": "application/json", "content-type": "application/json"}
         user = unquote(parts.get("user", "")) or settings.user
@@ -180,16 +181,20 @@ class SearchIndex:
 
     def mapping(self) -> IndexMapping:
         """Return as much of the mapping as this account may see."""
-        fields, indexes, sources = {}, [], []
+        fields, indexes, sources, filters = {}, [], [], {}
         with suppress(IdlegapError):  # an account that can only read is refused the second request
             capabilities = self._get(f"{self.fields_path}&fields=*")
             fields, indexes = capabilities["fields"], capabilities["indices"]
             sources = [index["mappings"]["_source"] for index in self._get(self.mapping_path).values()]
+            filters = self._get(self.filters_path)
         return IndexMapping(
             excludes=tuple(pattern for source in sources for pattern in source.get("excludes", ())),
             includes=tuple(pattern for source in sources for pattern in source.get("includes", ())),
             integers=tuple(name for name, types in fields.items() if _INTEGER_TYPES & set(types) and name[0] != "_"),
             rolled_over=_rolled_over(indexes),
+            is_filtered=any(
+                not index["aliases"].keys().isdisjoint(self.index.split(",")) for index in filters.values()
+            ),
         )
 
     def with_id(self, key: str) -> list[Hit]:

@@ -67,6 +67,7 @@ class IndexMapping:
     includes: tuple[str, ...] = ()  # if there are any, all other fields are left out
     integers: tuple[str, ...] = ()  # the fields that are searched as whole numbers
     rolled_over: tuple[str, ...] = ()  # the indexes that a rollover has replaced, and that get no new writes
+    is_filtered: bool = False  # it was read through an alias that shows only some documents
 
     def hides(self, path: str) -> bool:
         """Return whether a field, named in lower case, is left out of `_source`."""

@@ -1,0 +1,56 @@
+"""Finds the products that are in search under an old id or in an old index, as after a slug has changed.
+
+The audit lists such a product twice: its new document is missing, and its old one is an orphan.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import polars as pl
+
+from idlegap.audit.audited import Audited
+from idlegap.audit.expected.documents import KEY
+from idlegap.io.tables.pieces import sample_of
+from idlegap.io.tables.table import EXACT_JSON
+
+SAMPLED_DOCUMENTS = 2000
+Mark = tuple[str, str]  # a field and its value
+
+
+def _marks(document: str) -> Iterator[Mark]:
+    for name, value in EXACT_JSON.decode(document).items():
+        if isinstance(value, str | int) and " " not in str(value):  # a code, and not a name
+            yield name.lower(), str(value)
+
+
+def _identifying_fields(audited: Audited) -> set[str]:
+    """Return the fields in which no two products have the same value, such as `id` or `sku`."""
+    sample = sample_of(audited.partitions.all_expected, SAMPLED_DOCUMENTS, pl.col("document").is_not_null())
+    owners: dict[Mark, set[tuple[int, str]]] = defaultdict(set)
+    for number, product, document in sample.select("source_number", pl.coalesce("product", KEY), "document").rows():
+        for mark in _marks(document):
+            owners[mark].add((number, product))
+    shared = {name for (name, _), products in owners.items() if len(products) > len(dict(products))}
+    return {name for name, _ in owners} - shared
+
+
+def old_documents(audited: Audited) -> dict[str, set[str]]:
+    """Return, for each missing document that has any, the orphans that may be the same product."""
+    audit, partitions = audited.finding, audited.partitions
+    orphans, missing = audit.keys("orphaned"), audit.keys("missing")
+    if not (orphans and missing):
+        return {}
+    fields = _identifying_fields(audited)
+    row_keys = {product.key: product.row_key for product in audit.damaged}
+
+    def identities(key: str, document: str) -> list[Mark]:
+        return [(KEY, row_keys[key] or key), *(mark for mark in _marks(document) if mark[0] in fields)]
+
+    orphans_with: dict[Mark, set[str]] = defaultdict(set)
+    for key, document in partitions.documents_with(orphans)[KEY, "source"].rows():
+        for mark in identities(key, document):
+            orphans_with[mark].add(key)
+    found: dict[str, set[str]] = defaultdict(set)
+    for key, document in partitions.writes_with(KEY, missing).drop_nulls("document")[KEY, "document"].rows():
+        found[key].update(*(orphans_with[mark] for mark in identities(key, document)))
+    return {key: old for key, old in found.items() if old}
