@@ -138,7 +138,7 @@ def test_a_row_in_the_future_does_not_hide_an_older_database(shop, sql):
     sql("UPDATE products SET updated_at = '2999-01-01 00:00:00' WHERE id = 1")
     later = {"updated_at": "2026-03-01T10:00:00.000Z"}
     repair = plan(shop({900: document(900, **later), 901: document(901)}, only_writer=True))
-    assert (repair.left["900"], repair.deleted) == ("newer_than_rows", ("901",))
+    assert (repair.left["900"], repair.left["901"]) == ("newer_than_rows", "older_database")
 
 
 def test_a_dump_without_sequence_numbers_gives_a_list(shop, tmp_path):
@@ -220,7 +220,7 @@ def test_without_times_the_next_keys_count_as_newer(shop, sql, tmp_path):
     settings = shop(filters='mutate { remove_field => ["updated_at"] }', only_writer=True)
     undated = {key: {name: one[name] for name in ("id", "name", "variants")} for key, one in SOUND.items()}
     write(tmp_path / "index.ndjson", "\n".join(hit("products", key, source) for key, source in undated.items()))
-    assert (plan(settings).deleted, plan(settings).held_back) == (("7",), ["298", "299", "300"])
+    assert (plan(settings).deleted, plan(settings).held_back) == ((), ["7", "298", "299", "300"])
 
 
 def test_a_product_whose_id_has_changed_is_not_shown_twice(shop, sql, tmp_path):
@@ -242,12 +242,14 @@ def test_a_product_whose_id_has_changed_is_not_shown_twice(shop, sql, tmp_path):
         (5, 20, "NULL", {"ignore": ["valor"]}, True),
         (5, 20, "NULL", {}, True),
         (5, 20, 0, {}, False),
+        (0, 20, 0, {}, True),  # another program counts the sales
+        ("'5,00'", "14,95", "'0,00'", {}, True),
         (5, 19.9, 21.5, {}, False),
     ],
 )
 def test_a_value_under_any_name_is_not_emptied(shop, sql, tmp_path, usual, held, now, catalog, is_held):
     sql(f"ALTER TABLE products ADD valor DEFAULT {usual}; UPDATE products SET valor = {now} WHERE id = 3")
-    documents = {key: document(key, valor=None if usual == "NULL" else usual) for key in SOUND}
+    documents = {key: document(key, valor={"NULL": None, "'5,00'": "5,00"}.get(usual, usual)) for key in SOUND}
     documents[3] = document(3, name="Old", valor=held)
     repair = plan(shop(documents, statement=SELECT.replace("name", "name, valor"), **catalog))
     assert repair.left == ({"3": "would_lose"} if is_held else {})
@@ -310,3 +312,29 @@ def test_a_document_without_a_time_cannot_show_that_it_was_switched_on_again(sho
     undated = {key: {name: one[name] for name in ("id", "name", "variants")} for key, one in SOUND.items()}
     write(tmp_path / "index.ndjson", "\n".join(hit("products", key, source) for key, source in undated.items()))
     assert (plan(settings).left, plan(settings, accept_losses=1).deleted) == ({"7": "undated"}, ("7",))
+
+
+def test_a_sibling_is_not_copied_while_a_renamed_document_stays(shop, sql, tmp_path):
+    sql("UPDATE variants SET sku = 'new' WHERE sku = '8-1'; UPDATE products SET name = 'Brass' WHERE id = 8")
+    by_variant = "SELECT id, name, updated_at, sku FROM products JOIN variants ON product_id = id"
+    settings = shop(
+        statement=f"{by_variant} WHERE updated_at > :sql_last_value",
+        filters='mutate { remove_field => ["variants"] }',
+        output='index => products document_id => "%{sku}"',
+    )
+    held = {
+        f"{key}-{size}": {"id": key, "name": "Lamp", "updated_at": edited(1), "sku": f"{key}-{size}"}
+        for key in SOUND
+        for size in (1, 2)
+    }
+    write(tmp_path / "index.ndjson", "\n".join(hit("products", key, source) for key, source in held.items()))
+    assert (plan(settings).left["8-2"], plan(settings).reindex) == ("has_a_leftover", ())
+
+
+def test_a_product_that_was_imported_again_is_paired_by_its_code(shop, sql, tmp_path):
+    sql("""
+        UPDATE products SET name = IIF(id < 3, 'none', 'SKU-' || id); UPDATE products SET id = 500 WHERE id = 8;
+        UPDATE variants SET product_id = 500 WHERE product_id = 8
+    """)
+    coded = {key: document(key, name="none" if key < 3 else f"SKU-{key}") for key in SOUND}
+    assert plan(shop(coded)).left == {"8": "other_writers", "500": "has_a_leftover"}

@@ -548,6 +548,28 @@ def test_a_document_that_two_inputs_make_is_repaired_through_both(audit, sql):
     assert [line.split()[1] for line in plan.splitlines() if line.startswith("UPDATE")] == ["`products`", "`stock`"]
 
 
+def test_a_field_that_two_inputs_write_is_not_left_to_the_last_poll(audit, sql):
+    sql(
+        f"CREATE TABLE offers (PRIMARY KEY (id)) SELECT id, 'Sale' AS name, TIMESTAMP {LATER} AS updated_at FROM products"
+    )
+    inputs = poller(SELECT) + poller("SELECT id, name FROM offers WHERE updated_at > :sql_last_value", "")
+    documents = {key: source | {"name": "Sale"} for key, source in PLAIN_DOCUMENTS.items() if key != 4}
+    result = audit(documents, inputs, "", output='document_id => "%{id}" action => "update" doc_as_upsert => true')
+    assert result.finding.repair.left["4"] == "two_sources"
+
+
+@pytest.mark.parametrize(("order", "no_plan"), [("p.updated_at", "unordered_aggregate"), ("p.updated_at, p.id", None)])
+def test_no_update_makes_an_aggregate_mix_its_products(audit, order, no_plan):
+    statement = (
+        "SELECT p.id, p.name, p.updated_at, v.sku FROM products p JOIN variants v ON v.product_id = p.id "
+        f"WHERE p.updated_at > :sql_last_value ORDER BY {order}"
+    )
+    code = "map['id'] = event.get('id'); map['name'] = event.get('name'); event.cancel()"
+    aggregate = f'aggregate {{ task_id => "%{{id}}" code => "{code}" push_previous_map_as_event => true }}'
+    documents = {key: {"id": key, "name": f"Lamp {key}"} for key in SOUND if key != 4}
+    assert audit(documents, poller(statement), aggregate).finding.repair.no_plan == no_plan
+
+
 def test_a_followed_pipeline_lends_its_addresses_to_every_command(live, tmp_path):
     shop = case(pipeline={"paths": str(live), "follow": True})
     statement = write(tmp_path / "a.sql", "SELECT id FROM products")

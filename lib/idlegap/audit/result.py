@@ -20,12 +20,12 @@ MissingInput = Literal["no_catalogue", "no_variants", "no_edit_times", "no_read_
 # Why no UPDATE can be written to make the poller copy products again.
 NoPlan = Literal[
     "no_database", "no_table", "not_an_edit_time", "unknown_type", "unknown_zone", "ahead", "only_creates", "limit",
-    "margin", "error",
+    "margin", "unordered_aggregate", "error",
 ]  # fmt: skip
 # Why the plan holds a document back. The user may accept each of these risks.
 WhyHeld = Literal[
     "would_lose", "newer_than_rows", "older_database", "too_many_deletes", "cannot_undo", "undated", "other_indexes",
-    "filtered_alias",
+    "filtered_alias", "two_sources",
 ]  # fmt: skip
 # Why the repair plan leaves a damaged document out.
 WhyLeft = Literal[
@@ -60,7 +60,7 @@ class Product:
     @property
     def identity(self) -> tuple[str, str]:
         """What the documents of one product have in common."""
-        return self.table, self.product or self.key
+        return self.table, self.product or self.row_key or self.key
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,10 @@
 
 from typing import Any
 
-from sqlglot import exp
-
-from idlegap.io.tables.table import steps_of
-from idlegap.logstash.pipeline import UNKNOWN, plugins
-from idlegap.logstash.replay.events import REFERENCE, NotKnownError
+from idlegap.logstash.pipeline import UNKNOWN
+from idlegap.logstash.replay.events import NotKnownError
 from idlegap.logstash.replay.replay import Replay, Write, events_of
 from idlegap.logstash.sync.facts import StatementFacts
-from idlegap.logstash.sync.lineage import selected_as
 from idlegap.logstash.sync.sync import Lookup, Poller, Sync
 
 
@@ -37,17 +33,3 @@ def writes_of(sync: Sync, poller: Poller, facts: StatementFacts) -> list[Write]:
     events = events_of(poller.plugin, [dict.fromkeys(names or (), UNKNOWN)], 0)
     events[0].may_have_more = names is None
     return list(Replay(poller.pipeline, sync.lookups, _unknown_lookup_result).writes(events, is_last=True))
-
-
-def task_columns(poller: Poller) -> list[exp.Expr]:
-    """Return the columns in the `task_id` of an aggregate filter that ends each task when the next one begins."""
-    if poller.query is None:
-        return []
-    for aggregate in plugins(poller.pipeline.filters, "aggregate"):
-        if not aggregate.is_on("push_previous_map_as_event"):
-            continue
-        names = (steps_of(name)[-1] for name in REFERENCE.findall(str(aggregate.get("task_id"))))
-        columns = [column for name in names if (column := selected_as(poller.query, name))]
-        if columns:
-            return columns
-    return []

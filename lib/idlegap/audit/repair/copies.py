@@ -81,6 +81,15 @@ def _unseen(product: Product, audited: Audited) -> Iterator[Risk]:
         yield Risk("filtered_alias")
 
 
+def _disagree(writes: pl.DataFrame, harmless: set[str]) -> bool:
+    """Return whether several inputs would write one field of a document, with different values."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for document in writes.unique("source_number", keep="last")["document"]:
+        for name, value in EXACT_JSON.decode(document).items():
+            values[name.lower()].add(str(value))
+    return any(len(values[name]) > 1 for name in values.keys() - harmless)
+
+
 def risks_of_copying(
     products: list[Product], moves: dict[str, set[str]], audited: Audited, classifier: Classifier
 ) -> dict[str, list[Risk]]:
@@ -103,6 +112,8 @@ def risks_of_copying(
             for held in (document for key in replaced for document in held_documents.get(key, ())):
                 by_row[write["source_number"], write["product"] or write[KEY]] += copies.risks(write, held)
     by_key: dict[str, list[Risk]] = defaultdict(list)
+    for shared in own.filter(pl.col("is_partial").any().over(KEY), pl.len().over(KEY) > 1).partition_by(KEY):
+        by_key[shared[KEY][0]] += [Risk("two_sources")] if _disagree(shared, copies.losses.harmless) else []
     for key, number, row_key in own.select(KEY, *_ROW).unique(maintain_order=True).rows():
         by_key[key] += by_row[number, row_key or key]
     return {one.key: [*by_key.get(one.key, [Risk("not_read")]), *_unseen(one, audited)] for one in products}

@@ -86,13 +86,12 @@ def held_deletes(
         edited = _edit_time(orphan, documents[orphan.key], classifier)
         if copied and orphan.edited_at:
             is_newer = _is_later(copied, orphan.edited_at)
-            database_is_behind |= is_newer
         elif edited and newest:
             is_newer = _is_later(edited, max(newest, orphan.edited_at or newest))
         else:
             is_newer = orphan.key in next_keys and orphan.reason == "deleted"
         if is_newer:
-            held[orphan.key] = "newer_than_rows"
+            held[orphan.key], database_is_behind = "newer_than_rows", True
         elif not edited and orphan.reason == "deactivated":
             # If the product is switched on again, its document may stay the same, sequence number and all.
             held[orphan.key] = "undated"

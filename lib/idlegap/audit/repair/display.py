@@ -41,11 +41,16 @@ def _no_plan_text(repair: Repair) -> str:
             )
         case "margin":
             return _("the pipeline skips edits made just before a poll; `idlegap review` gives the fix")
+        case "unordered_aggregate":
+            return _(
+                "the pipeline would mix the rows of products with one edit time, and lose variants; `idlegap review` "
+                "gives the fix"
+            )
         case "error":
             return _("the table could not be read ({problem})", problem=repair.problem)
     return _(
         "no edit time was found whose change would make the pipeline copy a product again. If the pipeline watches "
-        "one in a table, and not in a view, name it with --table, --key and --updated-at"
+        "one in a table, name it with --table, --key and --updated-at. A view cannot be used"
     )
 
 
@@ -71,6 +76,9 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
         "undated": _(
             "they hold no time, so a delete could not tell if their products were switched on again. Check that they "
             "are still off, and send the deletes at once"
+        ),
+        "two_sources": _(
+            "two inputs write one of their fields, and the input that happens to poll last would decide it"
         ),
         "other_indexes": _(
             "a new copy would also be written to indexes that were not read. Audit them all together, as in "
@@ -104,9 +112,7 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
             names=_named(lost_fields),
         ),
         "newer_than_rows": _("their documents are newer than the database's rows. Check that it is no older copy"),
-        "older_database": _(
-            "other documents hold later edits than their rows do. Check that the database is no older copy"
-        ),
+        "older_database": _("other documents are newer than the database's rows. Check that it is no older copy"),
         "too_many_deletes": _(
             "deleting them would remove over a twentieth of the index. Check that this is the right database, "
             "and is complete"
@@ -211,6 +217,7 @@ def clock_text(clock: EditClock) -> list[str]:
             "idlegap has not run this. Each UPDATE moves a product's edit time to now, so that the pipeline "
             "copies the product again. Fix the cause first, or the first of these products may fail again."
         ),
+        _("Any other pipeline that reads this table will copy these products again too."),
         _("An UPDATE gives up if a row is locked. The script is safe to run again."),
     ]
     if clock.kind in ("zone", "server_zone"):

@@ -1,5 +1,6 @@
 """Works out what a document would lose if it were copied again. Yesterday's price is better than no price."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from idlegap.io.tables.table import EXACT_JSON, IndexMapping
 from idlegap.logstash.pipeline import UNKNOWN, plugins
 
 SAMPLED_DOCUMENTS = 100  # of those that mention a field's name, to see whether they have it in the same place
+_AMOUNT = re.compile(r"\D{0,4}?([0-9][0-9.,]{0,15})[.,]([0-9]{2})\D{0,4}")  # such as 14,95 €
 _TAG_SETTINGS = ("add_tag", "tag_on_failure", "tag_on_default_use")
 
 
@@ -36,8 +38,8 @@ class _Contents:
     unknown: set[str] = field(default_factory=set)  # the fields whose value cannot be worked out
 
     def has(self, label: str) -> bool:
-        """Return whether a field, or one inside it, has a value."""
-        return any(count and (name == label or label in _parents(name)) for name, count in self.filled.items())
+        """Return whether a field, or one inside it, has a value other than 0."""
+        return any(name == label or label in _parents(name) for name in self.filled - self.zeros)
 
     def items_without(self, label: str) -> int:
         """Return how many of the objects that could hold a field lack it, such as variants with no price."""
@@ -89,6 +91,8 @@ class Losses:
             return
         is_nothing = self._is_nothing(value, label)
         contents.filled[label] += not is_nothing
+        if isinstance(value, str) and (amount := _AMOUNT.fullmatch(value)):
+            value = Decimal(f"{re.sub('[.,]', '', amount[1])}.{amount[2]}")
         for number in leaves_of(value) if isinstance(value, str | int | Decimal) else ():
             contents.zeros[label] += number == 0 and number is not False and not is_nothing
             if isinstance(number, int | Decimal) and not isinstance(number, bool) and number:
@@ -112,7 +116,9 @@ class Losses:
         name = label.rpartition(".")[2]
         if self.is_added(label) or not self.expected.parsed_into.isdisjoint(_parents(label)):
             return True
-        mentions_it = pl.col("document").cast(pl.String).str.contains(rf'(?i){pl.escape_regex(name)}\\?" ?: ?[^n ]')
+        mentions_it = (
+            pl.col("document").cast(pl.String).str.contains(rf'(?i){pl.escape_regex(name)}\\?" ?: ?(?:[^n0 ]|0\.)')
+        )
         sample = sample_of(self.expected.pieces, SAMPLED_DOCUMENTS, pl.col("source_number").eq(number) & mentions_it)
         return any(self._contents(EXACT_JSON.decode(text)).has(label) for text in sample["document"])
 
@@ -143,7 +149,8 @@ class Losses:
                 return True
             if is_up_to_date and label in new.named and "." not in label and not new.filled[label]:
                 return True  # the row did not give it that value
-            return not new.has(label) and (label in self.ignored or not self.ever_writes(number, label))
+            is_gone = not new.has(label) and (old.has(label) or not new.filled[label])
+            return is_gone and (label in self.ignored or not self.ever_writes(number, label))
 
         lost = {label for label, count in old.filled.items() if count and label not in self.harmless and is_lost(label)}
         if not write["is_partial"]:  # what the mapping leaves out of _source cannot be seen, but may be there

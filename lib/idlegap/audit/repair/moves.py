@@ -3,7 +3,7 @@
 The audit lists such a product twice: its new document is missing, and its old one is an orphan.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import polars as pl
@@ -14,24 +14,26 @@ from idlegap.io.tables.pieces import sample_of
 from idlegap.io.tables.table import EXACT_JSON
 
 SAMPLED_DOCUMENTS = 2000
+MOST_SHARED = 0.1  # of a field's values, that several products may have
 Mark = tuple[str, str]  # a field and its value
 
 
 def _marks(document: str) -> Iterator[Mark]:
     for name, value in EXACT_JSON.decode(document).items():
-        if isinstance(value, str | int) and " " not in str(value):  # a code, and not a name
+        if isinstance(value, str | int) and value and " " not in str(value):  # a code, and not a name
             yield name.lower(), str(value)
 
 
 def _identifying_fields(audited: Audited) -> set[str]:
-    """Return the fields in which no two products have the same value, such as `id` or `sku`."""
+    """Return the fields in which nearly every product has a value of its own, such as `id` or `sku`."""
     sample = sample_of(audited.partitions.all_expected, SAMPLED_DOCUMENTS, pl.col("document").is_not_null())
     owners: dict[Mark, set[tuple[int, str]]] = defaultdict(set)
     for number, product, document in sample.select("source_number", pl.coalesce("product", KEY), "document").rows():
         for mark in _marks(document):
             owners[mark].add((number, product))
-    shared = {name for (name, _), products in owners.items() if len(products) > len(dict(products))}
-    return {name for name, _ in owners} - shared
+    values = Counter(name for name, _ in owners)
+    shared = Counter(name for (name, _), products in owners.items() if len(products) > len(dict(products)))
+    return {name for name in values if shared[name] <= MOST_SHARED * values[name]}
 
 
 def old_documents(audited: Audited) -> dict[str, set[str]]:

@@ -44,14 +44,15 @@ def _unsafe(audited: Audited, moves: dict[str, set[str]], classifier: Classifier
     return Repair(left=left, losses={key: tuple(names) for key, names in losses.items() if names})
 
 
-def _with_moves_whole(repair: Repair, moves: dict[str, set[str]]) -> Repair:
+def _with_moves_whole(repair: Repair, moves: dict[str, set[str]], audit: Audit) -> Repair:
     """Leave out the copy of a moved product unless its old document goes, and the delete unless the copy is made."""
-    left = dict(repair.left)
+    left, copies = dict(repair.left), [one for one in audit.damaged if one.state in _FIXED_BY_A_COPY]
+    # A product's documents are copied together.
+    stuck = {one.identity for one in copies if one.key not in left and not moves.get(one.key, set()).isdisjoint(left)}
+    left |= {one.key: "has_a_leftover" for one in copies if one.identity in stuck and one.key not in left}
     for new, old in moves.items():
         if new in left or repair.triggers:
             left |= {key: "not_replaced" for key in old if key not in left}
-        elif not old.isdisjoint(left):
-            left[new] = "has_a_leftover"
     return replace(repair, left=left)
 
 
@@ -108,14 +109,14 @@ def with_repair(
     orphans = [key for key in audit.keys("orphaned") if key not in repair.left]
     deleted = keys_with_sequence_numbers(orphans, audited.partitions)
     repair = replace(repair, left=repair.left | {key: "no_sequence_number" for key in orphans if key not in deleted})
-    repair = _with_moves_whole(repair, moves)
+    repair = _with_moves_whole(repair, moves, audit)
     copies = [
         product for product in audit.damaged if product.state in _FIXED_BY_A_COPY and product.key not in repair.left
     ]
     is_by_own_code = _is_by_own_code(audited, queries.case)
     if copies and not is_by_own_code:
         repair, updates = _with_updates(repair, copies, audited, tables, consent)
-        repair = _with_moves_whole(repair, moves)
+        repair = _with_moves_whole(repair, moves, audit)
     repair = replace(
         repair,
         copied_again=tuple(product.key for product in copies if product.key not in repair.left),

@@ -5,13 +5,14 @@ from functools import cached_property
 
 from sqlglot import exp
 
+from idlegap.logstash.sync.aggregates import task_columns
 from idlegap.logstash.sync.lineage import joined_in, selected_as, sources_of, tables_behind
 from idlegap.logstash.sync.polling import Polling, is_same_value
 from idlegap.logstash.sync.sync import Poller
 from idlegap.review.fixes import Fix, ReviewInput, change_setting, needs_answer
 from idlegap.review.patch.margin_sql import a_minute_ago, holds_numbers
 from idlegap.review.patch.statement_editor import StatementEditor, without_unix_time
-from idlegap.review.rows import field_names, task_columns
+from idlegap.review.rows import field_names
 
 ADDED_COLUMN = "watermark_value"
 

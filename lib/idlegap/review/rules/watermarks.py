@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from idlegap.core.display.language import N_
-from idlegap.logstash.sync.lineage import tables_behind
+from idlegap.logstash.sync.aggregates import keeps_tasks_together, task_columns
 from idlegap.logstash.sync.outputs import key_columns
-from idlegap.logstash.sync.polling import is_same_value, ordered_by
 from idlegap.logstash.sync.sync import Poller
 from idlegap.review.fixes import Fault, Fix, Problem, ReviewInput, cannot_check, change_setting, needs_answer
 from idlegap.review.patch.statement_editor import StatementEditor
 from idlegap.review.patch.watermark_fixes import WatermarkFixer
-from idlegap.review.rows import task_columns
 from idlegap.review.rules.rule import rule
 
 _TRACKING = '# tracking_column => "<the edit time, in lower case>"'
@@ -59,24 +57,6 @@ def _unparsed_pollers(review_input: ReviewInput) -> Iterator[Problem]:
     for poller in review_input.sync.pollers:
         if poller.obstacle:
             yield cannot_check(poller.plugin, poller.obstacle, "statement")
-
-
-def _keeps_tasks_together(poller: Poller) -> bool:
-    """Return whether the rows of one aggregate task arrive together.
-
-    They do if the statement sorts by the task's own columns before anything that varies within a task.
-    """
-    tasks = task_columns(poller)
-    if not (tasks and poller.query):
-        return True
-    task_tables, unsorted_tasks = set().union(*map(tables_behind, tasks)), list(tasks)
-    for value in ordered_by(poller.query):
-        unsorted_tasks = [task for task in unsorted_tasks if not is_same_value(task, value)]
-        if not unsorted_tasks:
-            return True
-        if not tables_behind(value) <= task_tables:
-            break
-    return False
 
 
 @rule(
@@ -234,7 +214,7 @@ def id_only_watermark(review_input: ReviewInput) -> Iterator[Problem]:
 def unordered_aggregate(review_input: ReviewInput) -> Iterator[Problem]:
     """Find aggregate filters whose rows may arrive interleaved."""
     for poller in review_input.sync.pollers:
-        if _keeps_tasks_together(poller):
+        if keeps_tasks_together(poller):
             continue
         if poller.polling and poller.polling.tracks_column:
             fix = WatermarkFixer(review_input, poller, poller.polling).fix_order(poller.polling.tracked)
