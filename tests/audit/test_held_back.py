@@ -338,3 +338,42 @@ def test_a_product_that_was_imported_again_is_paired_by_its_code(shop, sql, tmp_
     """)
     coded = {key: document(key, name="none" if key < 3 else f"SKU-{key}") for key in SOUND}
     assert plan(shop(coded)).left == {"8": "other_writers", "500": "has_a_leftover"}
+
+
+@pytest.mark.parametrize("price", ["NULL", "0"])
+def test_a_variant_keeps_its_price_though_a_new_one_has_one(shop, sql, price):
+    sql(f"UPDATE variants SET price = {price} WHERE sku = '3-1'; INSERT INTO variants VALUES (3, '3-3', 9)")
+    assert plan(shop()).losses == {"3": ("variants.price",)}
+
+
+@pytest.mark.parametrize(
+    ("id_of", "is_held"),
+    [
+        (lambda key: f"lamp-{key}", True),  # made from the name, which has changed
+        (lambda key: f"{key * 7919:020x}", True),
+        (lambda key: f"product_{key}", False),
+    ],
+)
+def test_a_copy_is_held_back_unless_its_id_is_seen_to_stay(shop, sql, tmp_path, id_of, is_held):
+    sql("UPDATE products SET name = 'Brass' WHERE id = 3")
+    made_by_code = "ruby { code => \"event.set('[@metadata][id]', Ids.make(event))\" }"
+    settings = shop(filters=made_by_code, output='index => products document_id => "%{[@metadata][id]}"')
+    write(tmp_path / "index.ndjson", "\n".join(hit("products", id_of(key), one) for key, one in SOUND.items()))
+    assert plan(settings).left == ({"3": "unknown_id"} if is_held else {})
+
+
+def test_a_retired_row_does_not_delete_the_product_that_has_its_code_now(shop, sql, tmp_path):
+    sql("""
+        UPDATE products SET name = 'SKU-' || IIF(id = 9, 7, id);
+        UPDATE products SET approved_at = 'no', updated_at = '2026-01-02 10:00:00' WHERE id = 7
+    """)
+    action = 'mutate { add_field => { "[@metadata][do]" => "index" } }'
+    action += ' if [approved_at] { mutate { replace => { "[@metadata][do]" => "delete" } } }'
+    settings = shop(
+        statement=SELECT.replace("name", "name, approved_at"),
+        filters=action,
+        output='index => products document_id => "%{name}" action => "%{[@metadata][do]}"',
+    )
+    live = {key: document(key, name=f"SKU-{7 if key == 9 else key}", approved_at=None) for key in SOUND if key != 7}
+    write(tmp_path / "index.ndjson", "\n".join(hit("products", one["name"], one) for one in live.values()))
+    assert plan(settings).left == {"SKU-7": "several_rows"}

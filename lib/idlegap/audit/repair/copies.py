@@ -18,7 +18,8 @@ from idlegap.io.tables.table import EXACT_JSON
 from idlegap.logstash.pipeline import INDEX_OUTPUTS, plugins
 
 _ROW = ["source_number", "product"]
-_GENERATED_ID = re.compile(r"[\w-]{20}")  # what the server gives a document that is sent with no id
+MOST_DIGITS_BY_CHANCE = 3
+FEWEST_IN_A_JOURNAL = 0.1  # of its rows, that share their document
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,20 @@ class Risk:
 
     why: WhyLeft
     lost_fields: tuple[str, ...] = ()
+
+
+def _keeps_its_id(held: dict[str, Any], document: dict[str, Any], write: dict[str, Any]) -> bool:
+    """Return whether a document's id is made of its key, or of another value that a new copy has too."""
+    now = {name.lower(): str(value) for name, value in EXACT_JSON.decode(write["document"]).items()}
+    in_the_id = {
+        name.lower(): str(value)
+        for name, value in (document | {KEY: held[KEY]}).items()
+        if value and re.search(rf"(?i)(?<![a-z0-9])[a-z]{{0,8}}{re.escape(str(value))}(?![a-z0-9])", held["id"])
+    }
+    changed = (value for name, value in in_the_id.items() if now.get(name, value) != value)
+    # A short number, such as a stock of 7, may be in the id by chance.
+    has_changed = any(len(value) > MOST_DIGITS_BY_CHANCE or not value.isdecimal() for value in changed)
+    return not has_changed and (KEY.lower() in in_the_id or held["id"] in in_the_id.values())
 
 
 class _Copies:
@@ -47,7 +62,7 @@ class _Copies:
         if held["index"] in self.audited.mapping.rolled_over:
             return True
         if not outputs:
-            return bool(self.classifier.settings.source_key and _GENERATED_ID.fullmatch(held["id"] or ""))
+            return False
         sets_ids, sets_routing = (any(output.get(name) for output in outputs) for name in ("document_id", "routing"))
         has_another_id = not sets_ids or (write["id"] and held["id"] and write["id"] != held["id"])
         has_another_index = "*" in str(write["index"]) or (self.has_more_indexes and write["index"] != held["index"])
@@ -65,6 +80,8 @@ class _Copies:
         ahead = self._seconds_ahead(write, document)
         if held[KEY] == write[KEY] and self._adds_a_document(write, held):
             yield Risk("would_duplicate")
+        elif held[KEY] == write[KEY] and held["id"] not in (None, write["id"]):
+            yield from () if _keeps_its_id(held, document, write) else [Risk("unknown_id")]
         # A new document has nothing for an update to merge with.
         write = write | {"is_partial": write["is_partial"] and held[KEY] == write[KEY]}
         if lost_fields := self.losses.of(write, document, is_up_to_date=ahead is not None and ahead > -1):
@@ -88,6 +105,21 @@ def _disagree(writes: pl.DataFrame, harmless: set[str]) -> bool:
         for name, value in EXACT_JSON.decode(document).items():
             values[name.lower()].add(str(value))
     return any(len(values[name]) > 1 for name in values.keys() - harmless)
+
+
+def keys_of_several_rows(keys: list[str], audited: Audited) -> list[str]:
+    """Return those of the documents that several rows of one source write, as after a SKU was used again."""
+    is_shared = (pl.col("product").n_unique() > 1) & pl.col("document").is_not_null().any()
+    writes = audited.partitions.writes_with(KEY, keys).filter(~pl.col("is_partial"))
+    shared = writes.filter(is_shared.over(KEY, "source_number"))
+    if shared.is_empty():
+        return []
+    # In a journal of changes, many documents rightly have several rows.
+    rows = columns_of(audited.partitions.all_expected, "source_number", KEY, "product").unique()
+    repeats = dict(rows.group_by("source_number").agg(pl.col(KEY).is_duplicated().mean()).rows())
+    sources = audited.expected.sources
+    numbers = [number for number in repeats if sources[number].may_share_ids or repeats[number] < FEWEST_IN_A_JOURNAL]
+    return shared.filter(pl.col("source_number").is_in(numbers))[KEY].unique().to_list()
 
 
 def risks_of_copying(

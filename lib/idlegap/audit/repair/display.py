@@ -80,6 +80,11 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
         "two_sources": _(
             "two inputs write one of their fields, and the input that happens to poll last would decide it"
         ),
+        "unknown_id": _(
+            "a new copy may get another id, and so join the document instead of replacing it. Check that the ids are "
+            "made from something that has not changed"
+        ),
+        "several_rows": _("several rows write each of them, and a person must choose which row is right"),
         "other_indexes": _(
             "a new copy would also be written to indexes that were not read. Audit them all together, as in "
             "--index https://HOST/shop_en,shop_de"

@@ -57,6 +57,22 @@ def _is_replaced_by_an_update(label: str, old: _Contents, new: _Contents) -> boo
     return label in new.named or any(is_replaced_whole)
 
 
+def _items_by(name: str, items: list[Any]) -> dict[str, Any]:
+    """Return the objects of a list by their value of one field, or nothing unless each has a value of its own."""
+    by_value = {str(item[name]): item for item in items if isinstance(item, dict) and item.get(name) is not None}
+    return by_value if len(by_value) == len(items) else {}
+
+
+def _same_items(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """Yield the two versions of each variant, paired by a field such as `sku`. Each is a document of its own."""
+    for label in old.keys() & new.keys():
+        before, after = (parsed_if_json(one) if isinstance(one, str) else one for one in (old[label], new[label]))
+        if isinstance(before, list) and isinstance(after, list) and before and isinstance(before[0], dict):
+            for name in before[0]:
+                olds, news = _items_by(name, before), _items_by(name, after)
+                yield from (({label: [olds[same]]}, {label: [news[same]]}) for same in olds.keys() & news.keys())
+
+
 class Losses:
     """Finds the prices, the lists and the other writers' fields that a write would remove from a document."""
 
@@ -122,13 +138,8 @@ class Losses:
         sample = sample_of(self.expected.pieces, SAMPLED_DOCUMENTS, pl.col("source_number").eq(number) & mentions_it)
         return any(self._contents(EXACT_JSON.decode(text)).has(label) for text in sample["document"])
 
-    def of(self, write: dict[str, Any], document: Any, is_up_to_date: bool) -> list[str]:
-        """Return the fields that the document has now, and would lack after the write.
-
-        `is_up_to_date` says that the row has not been edited since the document was copied.
-        """
-        written, number = EXACT_JSON.decode(write["document"]), write["source_number"]
-        old, new = self._contents(document), self._contents(written)
+    def _lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> set[str]:
+        old, new, number = self._contents(document), self._contents(written), write["source_number"]
 
         def is_lost(label: str) -> bool:
             if not new.unknown.isdisjoint((label, *_parents(label))):  # code makes it, perhaps from an empty lookup
@@ -152,7 +163,17 @@ class Losses:
             is_gone = not new.has(label) and (old.has(label) or not new.filled[label])
             return is_gone and (label in self.ignored or not self.ever_writes(number, label))
 
-        lost = {label for label, count in old.filled.items() if count and label not in self.harmless and is_lost(label)}
+        return {label for label, count in old.filled.items() if count and label not in self.harmless and is_lost(label)}
+
+    def of(self, write: dict[str, Any], document: Any, is_up_to_date: bool) -> list[str]:
+        """Return the fields that the document or one of its variants has now, and would lack after the write.
+
+        `is_up_to_date` says that the row has not been edited since the document was copied.
+        """
+        written, number = EXACT_JSON.decode(write["document"]), write["source_number"]
+        lost = self._lost(write, document, written, is_up_to_date)
+        for old, new in _same_items(document, written):
+            lost |= self._lost(write, old, new, False) if old != new else set()
         if not write["is_partial"]:  # what the mapping leaves out of _source cannot be seen, but may be there
             lost |= {name for name in self.mapping.excludes if not self.ever_writes(number, name.lower().strip(".*"))}
         return sorted(label for label in lost if lost.isdisjoint(_parents(label)))

@@ -9,7 +9,7 @@ from typing import get_args
 from idlegap.audit.audited import Audited
 from idlegap.audit.classifier import Classifier
 from idlegap.audit.product_tables import ProductTables
-from idlegap.audit.repair.copies import Risk, risks_of_copying
+from idlegap.audit.repair.copies import Risk, keys_of_several_rows, risks_of_copying
 from idlegap.audit.repair.deletes import held_deletes, keys_with_sequence_numbers, why_not_deleted
 from idlegap.audit.repair.moves import old_documents
 from idlegap.audit.repair.updates import Consent, NoUpdateError, Update, rows_to_move, update_for
@@ -38,6 +38,9 @@ def _unsafe(audited: Audited, moves: dict[str, set[str]], classifier: Classifier
     is_behind = any(risk.why == "newer_than_rows" for its_risks in risks.values() for risk in its_risks)
     left |= held_deletes([orphan for orphan in orphans if orphan.key not in left], audited, classifier, is_behind)
     left |= {key: _worst(its_risks) for key, its_risks in risks.items() if its_risks}
+    if audited.expected.sources:
+        others = [product.key for product in audit.damaged if product.key not in left]
+        left |= dict.fromkeys(keys_of_several_rows(others, audited), "several_rows")
     losses = {
         key: sorted({name for risk in its_risks for name in risk.lost_fields}) for key, its_risks in risks.items()
     }
