@@ -377,3 +377,21 @@ def test_a_retired_row_does_not_delete_the_product_that_has_its_code_now(shop, s
     live = {key: document(key, name=f"SKU-{7 if key == 9 else key}", approved_at=None) for key in SOUND if key != 7}
     write(tmp_path / "index.ndjson", "\n".join(hit("products", one["name"], one) for one in live.values()))
     assert plan(settings).left == {"SKU-7": "several_rows"}
+
+
+def test_a_price_does_not_become_a_placeholder_inside_a_text(shop, sql):
+    sql("ALTER TABLE products ADD price DEFAULT 5; UPDATE products SET price = NULL WHERE id = 3")
+    settings = shop(
+        {key: document(key, price="5 EUR") for key in SOUND},
+        statement=SELECT.replace("name", "name, price"),
+        filters='mutate { replace => { "price" => "%{price} EUR" } }',
+    )
+    assert plan(settings).losses == {"3": ("price",)}
+
+
+def test_a_slug_that_passes_to_another_product_shows_neither_twice(shop, sql, tmp_path):
+    sql("UPDATE products SET name = CASE id WHEN 5 THEN 'old' WHEN 6 THEN 'lamp-5' ELSE 'lamp-' || id END")
+    settings = shop(output='index => products document_id => "%{name}"')
+    slugs = (hit("products", f"lamp-{key}", document(key, name=f"lamp-{key}")) for key in SOUND)
+    write(tmp_path / "index.ndjson", "\n".join(slugs))
+    assert plan(settings).left == {"lamp-5": "taken_over", "lamp-6": "other_writers", "old": "has_a_leftover"}

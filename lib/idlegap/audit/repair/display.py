@@ -84,6 +84,7 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
             "a new copy may get another id, and so join the document instead of replacing it. Check that the ids are "
             "made from something that has not changed"
         ),
+        "taken_over": _("they hold other products now, which a new copy would remove from search"),
         "several_rows": _("several rows write each of them, and a person must choose which row is right"),
         "other_indexes": _(
             "a new copy would also be written to indexes that were not read. Audit them all together, as in "

@@ -22,6 +22,7 @@ from idlegap.logstash.pipeline import UNKNOWN, plugins
 
 SAMPLED_DOCUMENTS = 100  # of those that mention a field's name, to see whether they have it in the same place
 _AMOUNT = re.compile(r"\D{0,4}?([0-9][0-9.,]{0,15})[.,]([0-9]{2})\D{0,4}")  # such as 14,95 €
+_UNFILLED = re.compile(r"%\{[^{}]+\}")  # as in "%{price} EUR"
 _TAG_SETTINGS = ("add_tag", "tag_on_failure", "tag_on_default_use")
 
 
@@ -93,7 +94,8 @@ class Losses:
         """Return whether a value is no loss: a placeholder, a price of 0, or a tag that Logstash added."""
         is_own_tag = label == "tags" and isinstance(value, str) and (value.startswith("_") or value in self.own_tags)
         is_zero = is_a_price(label) and all(leaf == 0 and leaf is not False for leaf in leaves_of(value))
-        return is_own_tag or is_zero or is_placeholder(value, self.default_hash)
+        has_a_gap = isinstance(value, str) and _UNFILLED.search(value) is not None
+        return is_own_tag or is_zero or has_a_gap or is_placeholder(value, self.default_hash)
 
     def _add(self, contents: _Contents, value: Any, label: str) -> None:
         value = parsed_if_json(value) if isinstance(value, str) else value

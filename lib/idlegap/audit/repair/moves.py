@@ -36,10 +36,25 @@ def _identifying_fields(audited: Audited) -> set[str]:
     return {name for name in values if shared[name] <= MOST_SHARED * values[name]}
 
 
+def taken_over(audited: Audited) -> list[str]:
+    """Return the documents that hold another product than they should, as when a new product gets an old one's slug."""
+    key_fields = {"id", *(source.key_column for source in audited.expected.sources)}
+
+    def owners(documents: pl.DataFrame) -> dict[Mark, str]:
+        return {
+            (key, name): value for key, text in documents.rows() for name, value in _marks(text) if name in key_fields
+        }
+
+    keys = [*audited.finding.keys("stale"), *audited.finding.keys("broken")]
+    held = owners(audited.partitions.documents_with(keys)[KEY, "source"])
+    written = owners(audited.partitions.writes_with(KEY, keys).drop_nulls("document")[KEY, "document"])
+    return [key for (key, name), owner in held.items() if written.get((key, name), owner) != owner]
+
+
 def old_documents(audited: Audited) -> dict[str, set[str]]:
-    """Return, for each missing document that has any, the orphans that may be the same product."""
+    """Return, for each missing document that has any, the other documents that may be the same product."""
     audit, partitions = audited.finding, audited.partitions
-    orphans, missing = audit.keys("orphaned"), audit.keys("missing")
+    orphans, missing = [*audit.keys("orphaned"), *taken_over(audited)], audit.keys("missing")
     if not (orphans and missing):
         return {}
     fields = _identifying_fields(audited)

@@ -11,7 +11,7 @@ from idlegap.audit.classifier import Classifier
 from idlegap.audit.product_tables import ProductTables
 from idlegap.audit.repair.copies import Risk, keys_of_several_rows, risks_of_copying
 from idlegap.audit.repair.deletes import held_deletes, keys_with_sequence_numbers, why_not_deleted
-from idlegap.audit.repair.moves import old_documents
+from idlegap.audit.repair.moves import old_documents, taken_over
 from idlegap.audit.repair.updates import Consent, NoUpdateError, Update, rows_to_move, update_for
 from idlegap.audit.result import Audit, Product, Repair, WhyHeld, WhyLeft
 from idlegap.core.case import Case
@@ -39,6 +39,7 @@ def _unsafe(audited: Audited, moves: dict[str, set[str]], classifier: Classifier
     left |= held_deletes([orphan for orphan in orphans if orphan.key not in left], audited, classifier, is_behind)
     left |= {key: _worst(its_risks) for key, its_risks in risks.items() if its_risks}
     if audited.expected.sources:
+        left |= {key: "taken_over" for key in taken_over(audited) if key not in left}
         others = [product.key for product in audit.damaged if product.key not in left]
         left |= dict.fromkeys(keys_of_several_rows(others, audited), "several_rows")
     losses = {
