@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from idlegap import api
+from idlegap.core.errors import IdlegapError
 from tests.support.running import answer, case, write
 from tests.support.search import hit
 from tests.support.shop import BY_COLUMN, lookup, pipeline, poller
@@ -72,7 +73,7 @@ def plan(settings, **options):
         ("UPDATE variants SET price = NULL WHERE sku = '3-1'", {}, ("variants.price",)),
         ("UPDATE variants SET price = 0 WHERE product_id = 3", {}, ("variants.price",)),
         ("", {"name": "Old", "rating": 4, "embedding": [0.5]}, ("embedding", "rating")),
-        ("", {"name": "Old", "tags": ["bestseller"]}, ("tags",)),
+        ("", {"name": "Old", "tags": ["_featured"]}, ("tags",)),
         ("", {"name": "Old", "variants": [one | {"stock": 0} for one in SOUND[3]["variants"]]}, ("variants.stock",)),
         ("", FAILED | {"rating": 4}, ("rating",)),
         ("DELETE FROM variants WHERE sku = '3-1'", {}, None),
@@ -350,6 +351,7 @@ def test_a_variant_keeps_its_price_though_a_new_one_has_one(shop, sql, price):
     ("id_of", "is_held"),
     [
         (lambda key: f"lamp-{key}", True),  # made from the name, which has changed
+        (lambda key: f"{key}_lamp", True),
         (lambda key: f"{key * 7919:020x}", True),
         (lambda key: f"product_{key}", False),
     ],
@@ -395,3 +397,16 @@ def test_a_slug_that_passes_to_another_product_shows_neither_twice(shop, sql, tm
     slugs = (hit("products", f"lamp-{key}", document(key, name=f"lamp-{key}")) for key in SOUND)
     write(tmp_path / "index.ndjson", "\n".join(slugs))
     assert plan(settings).left == {"lamp-5": "taken_over", "lamp-6": "other_writers", "old": "has_a_leftover"}
+
+
+def test_a_table_that_only_shares_the_documents_numbers_is_refused(shop, sql):
+    sql("""
+        UPDATE products SET name = 'Lamp ' || id; UPDATE products SET approved_at = 'no' WHERE id = 8;
+        CREATE TABLE offers AS SELECT id, id + 2 AS product_id FROM products WHERE id < 200
+    """)
+    offers = "SELECT o.id, name, updated_at FROM offers o JOIN products p ON p.id = product_id"
+    settings = shop(
+        statement=f"{offers} WHERE updated_at > :sql_last_value", table="products", gone_when="approved_at = 'no'"
+    )
+    with pytest.raises(IdlegapError, match="are of other products"):
+        plan(settings)

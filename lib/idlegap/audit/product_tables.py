@@ -1,5 +1,7 @@
 """The table behind each source of products, and the rows in it that the user says should not be in search."""
 
+import re
+from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,8 +12,10 @@ from idlegap.core.errors import IdlegapError
 from idlegap.io.database.queries import Queries
 from idlegap.io.database.statement import Statement
 from idlegap.io.tables.pieces import Storage, sample_of
-from idlegap.logstash.queries.base_table import BaseTable, find_base_table
+from idlegap.io.tables.table import EXACT_JSON
+from idlegap.logstash.queries.base_table import BaseTable, find_base_table, values_by_key
 
+_WORDS = re.compile(r"[^\W\d]{2}")  # a time or a number has none
 KEYS_SAMPLED = 200  # catalogue keys, which must all be in the table
 
 
@@ -22,14 +26,33 @@ class ProductTables:
         self.expected, self.queries = expected, queries
         self.problem = ""  # why the tables could not be read
 
+    def _has_their_rows(self, table: BaseTable, sample: pl.DataFrame) -> bool:
+        """Return whether rows and documents agree in some text, such as the name, and not just in ids."""
+        documents = {key: EXACT_JSON.decode(text) for key, text in sample["product", "document"].rows()}
+        first = next(iter(documents.values()))
+        texts = (name for name, value in first.items() if isinstance(value, str) and _WORDS.search(value))
+        columns = {name: column for name in texts if (column := self.queries.session.column_of(table.table, name))}
+        rows = values_by_key(self.queries, table, list(columns.values()), list(documents))
+        agreeing = Counter(
+            name
+            for key, row in rows.items()
+            for name, value in zip(columns, row, strict=True)
+            if str(value).casefold().strip() == str(documents.get(key, {}).get(name)).casefold().strip()
+        )
+        return not columns or 2 * max(agreeing.values(), default=0) > len(documents)
+
     def _find(self, number: int) -> BaseTable | None:
         source = self.expected.sources[number]
         own = pl.col("source_number").eq(number) & pl.col("document").is_not_null() & pl.col("product").is_not_null()
-        keys = sample_of(self.expected.pieces, KEYS_SAMPLED, own)["product"].to_list()
+        sample = sample_of(self.expected.pieces, KEYS_SAMPLED, own)
+        keys = sample["product"].to_list()
         if not (self.queries.case.database.url and source.key_column and keys):
             return None
         try:
-            return find_base_table(self.queries, source.poller, source.key_column, keys)
+            table = find_base_table(self.queries, source.poller, source.key_column, keys)
+            if table and self.queries.case.catalog.table and not self._has_their_rows(table, sample):
+                raise IdlegapError(f"The rows of {table.table} have the documents' keys, but are of other products.")
+            return table
         except IdlegapError as error:  # the damage is still reported, without a plan
             self.problem = str(error)
             return None
@@ -58,7 +81,10 @@ class ProductTables:
             except IdlegapError as error:  # of products and categories, only one may have the column
                 errors.append(str(error))
         if not keys:
-            no_table = "gone_when needs the products' table, with a unique key for each product. Give --db and --table."
+            no_table = (
+                "gone_when needs the database (--db), and a table that has one row for each product, under the "
+                "documents' key (--table)."
+            )
             raise IdlegapError(next(iter(errors), self.problem or no_table))
         return keys
 

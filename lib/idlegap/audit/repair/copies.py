@@ -18,7 +18,6 @@ from idlegap.io.tables.table import EXACT_JSON
 from idlegap.logstash.pipeline import INDEX_OUTPUTS, plugins
 
 _ROW = ["source_number", "product"]
-MOST_DIGITS_BY_CHANCE = 3
 FEWEST_IN_A_JOURNAL = 0.1  # of its rows, that share their document
 
 
@@ -30,18 +29,20 @@ class Risk:
     lost_fields: tuple[str, ...] = ()
 
 
+def _slug(value: Any) -> str:
+    return re.sub(r"[\W_]+", "-", str(value).lower()).strip("-")
+
+
 def _keeps_its_id(held: dict[str, Any], document: dict[str, Any], write: dict[str, Any]) -> bool:
     """Return whether a document's id is made of its key, or of another value that a new copy has too."""
-    now = {name.lower(): str(value) for name, value in EXACT_JSON.decode(write["document"]).items()}
-    in_the_id = {
-        name.lower(): str(value)
-        for name, value in (document | {KEY: held[KEY]}).items()
-        if value and re.search(rf"(?i)(?<![a-z0-9])[a-z]{{0,8}}{re.escape(str(value))}(?![a-z0-9])", held["id"])
-    }
-    changed = (value for name, value in in_the_id.items() if now.get(name, value) != value)
-    # A short number, such as a stock of 7, may be in the id by chance.
-    has_changed = any(len(value) > MOST_DIGITS_BY_CHANCE or not value.isdecimal() for value in changed)
-    return not has_changed and (KEY.lower() in in_the_id or held["id"] in in_the_id.values())
+    now = {name.lower(): _slug(value) for name, value in EXACT_JSON.decode(write["document"]).items()}
+    its_id, key = _slug(held["id"]), _slug(held[KEY])
+    values = {name.lower(): _slug(value) for name, value in document.items() if value}
+    # A value that equals the key, such as a stock of 7 in product 7, is in the id by chance.
+    in_the_id = {name: value for name, value in values.items() if value != key and f"-{value}-" in f"-{its_id}-"}
+    has_changed = any(now.get(name, value) != value for name, value in in_the_id.items())
+    has_the_key = re.search(rf"(?:^|-)[a-z]{{0,8}}{re.escape(key)}(?:-|$)", its_id)
+    return not has_changed and bool(has_the_key or its_id in values.values())
 
 
 class _Copies:

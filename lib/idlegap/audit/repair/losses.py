@@ -23,6 +23,7 @@ from idlegap.logstash.pipeline import UNKNOWN, plugins
 SAMPLED_DOCUMENTS = 100  # of those that mention a field's name, to see whether they have it in the same place
 _AMOUNT = re.compile(r"\D{0,4}?([0-9][0-9.,]{0,15})[.,]([0-9]{2})\D{0,4}")  # such as 14,95 €
 _UNFILLED = re.compile(r"%\{[^{}]+\}")  # as in "%{price} EUR"
+_LOGSTASH_TAG = re.compile(r"_\w*(?:failure|error|exception|timeout|used)\w*")
 _TAG_SETTINGS = ("add_tag", "tag_on_failure", "tag_on_default_use")
 
 
@@ -92,7 +93,11 @@ class Losses:
 
     def _is_nothing(self, value: Any, label: str) -> bool:
         """Return whether a value is no loss: a placeholder, a price of 0, or a tag that Logstash added."""
-        is_own_tag = label == "tags" and isinstance(value, str) and (value.startswith("_") or value in self.own_tags)
+        is_own_tag = (
+            label == "tags"
+            and isinstance(value, str)
+            and (bool(_LOGSTASH_TAG.fullmatch(value)) or value in self.own_tags)
+        )
         is_zero = is_a_price(label) and all(leaf == 0 and leaf is not False for leaf in leaves_of(value))
         has_a_gap = isinstance(value, str) and _UNFILLED.search(value) is not None
         return is_own_tag or is_zero or has_a_gap or is_placeholder(value, self.default_hash)
