@@ -72,6 +72,8 @@ def plan(settings, **options):
         ("DELETE FROM variants WHERE product_id = 3", {}, ("variants",)),
         ("UPDATE variants SET price = NULL WHERE sku = '3-1'", {}, ("variants.price",)),
         ("UPDATE variants SET price = 0 WHERE product_id = 3", {}, ("variants.price",)),
+        ("UPDATE variants SET price = -1 WHERE sku = '3-1'", {}, ("variants.price",)),
+        ("UPDATE variants SET price = 'on request' WHERE sku = '3-1'", {}, ("variants.price",)),
         ("", {"name": "Old", "rating": 4, "embedding": [0.5]}, ("embedding", "rating")),
         ("", {"name": "Old", "tags": ["_featured"]}, ("tags",)),
         ("", {"name": "Old", "variants": [one | {"stock": 0} for one in SOUND[3]["variants"]]}, ("variants.stock",)),
@@ -410,3 +412,20 @@ def test_a_table_that_only_shares_the_documents_numbers_is_refused(shop, sql):
     )
     with pytest.raises(IdlegapError, match="are of other products"):
         plan(settings)
+
+
+def test_a_row_whose_key_the_pipeline_tidies_is_still_found(shop, sql, tmp_path):
+    sql("""
+        UPDATE products SET name = IIF(id = 7, ' sk7 ', 'SK' || id); CREATE UNIQUE INDEX by_name ON products (name);
+        UPDATE products SET approved_at = 'no' WHERE id = 7
+    """)
+    settings = shop(
+        statement=f"{SELECT} AND approved_at IS NULL",
+        filters='mutate { strip => ["name"] uppercase => ["name"] }',
+        output='index => products document_id => "%{name}"',
+        only_writer=True,
+        key="name",
+    )
+    by_code = (hit("products", f"SK{key}", document(key, name=f"SK{key}")) for key in SOUND)
+    write(tmp_path / "index.ndjson", "\n".join(by_code))
+    assert plan(settings).left == {"SK7": "filtered_out"}

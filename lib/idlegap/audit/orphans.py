@@ -87,8 +87,8 @@ def _may_withhold(pipeline: Pipeline) -> bool:
 
 
 def _spelling(key: str) -> str:
-    """Return what is left of a key under a collation, which ignores case and trailing spaces."""
-    return key.lower().rstrip()
+    """Return what is left of a key if a collation or a filter ignores its case, its spaces and its punctuation."""
+    return "".join(filter(str.isalnum, key.lower()))
 
 
 class _Orphans:
@@ -137,7 +137,11 @@ class _Orphans:
     def _rows_in_table(self, number: int, row_keys: dict[str, str]) -> dict[str, _Row]:
         """Return, by document, those of these rows that the table of one source still has."""
         table, expected, classifier = self.tables.by_source[number], self.audited.expected, self.classifier
-        in_table = still_in_table(self.tables.queries, table, list(set(row_keys.values()))) if table else {}
+        keys = set(row_keys.values())
+        if table and not table.key_is_number:
+            wanted = set(map(_spelling, keys))
+            keys |= {key for key in self.tables.keys_where(table, "1 = 1").drop_nulls() if _spelling(key) in wanted}
+        in_table = still_in_table(self.tables.queries, table, list(keys)) if table else {}
         table_keys = {_spelling(key): key for key in in_table}
         gone = set(self.tables.gone_keys.get(number, ()))
         writes = self.audited.partitions.writes_with("product", row_keys.values()).drop_nulls("document")
@@ -145,7 +149,11 @@ class _Orphans:
         still_indexed = set(writes.filter(pl.col("source_number") == number)["product"]) if expected.is_complete else ()
         poller, rows = expected.sources[number].poller, {}
         for key, row_key in row_keys.items():
-            if table_key := table_keys.get(_spelling(row_key)) or table_keys.get(row_key.lstrip("0")):
+            if (
+                table_key := (row_key in in_table and row_key)
+                or table_keys.get(_spelling(row_key))
+                or table_keys.get(row_key.lstrip("0"))
+            ):
                 edited, document = parse_time(in_table[table_key], classifier.zone), self.documents[key]
                 copied = classifier.copied_edit_time(document) or classifier.written_at(document)
                 is_newer = bool(edited and copied and (edited - copied).total_seconds() >= 1)

@@ -62,7 +62,7 @@ class ProductTables:
         """The table of each source, or None where it cannot be confirmed."""
         return [self._find(number) for number in range(len(self.expected.sources))]
 
-    def _keys_where(self, table: BaseTable, condition: str) -> pl.Series:
+    def keys_where(self, table: BaseTable, condition: str) -> pl.Series:
         session = self.queries.session
         text = f"SELECT {session.quoted(table.key)} FROM {session.quoted_table(table.table)} WHERE ({condition}\n)"
         sql = Statement.parse(text, "gone_when", session.dialect).bound(session.clock)
@@ -77,7 +77,7 @@ class ProductTables:
         for number, table in enumerate(self.by_source):
             try:
                 if table:
-                    keys[number] = self._keys_where(table, condition)
+                    keys[number] = self.keys_where(table, condition)
             except IdlegapError as error:  # of products and categories, only one may have the column
                 errors.append(str(error))
         if not keys:

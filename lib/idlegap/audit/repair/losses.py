@@ -118,7 +118,11 @@ class Losses:
             value = Decimal(f"{re.sub('[.,]', '', amount[1])}.{amount[2]}")
         for number in leaves_of(value) if isinstance(value, str | int | Decimal) else ():
             contents.zeros[label] += number == 0 and number is not False and not is_nothing
-            if isinstance(number, int | Decimal) and not isinstance(number, bool) and number:
+            if (
+                isinstance(number, int | Decimal)
+                and not isinstance(number, bool)
+                and (number > 0 or (number and not is_a_price(label)))
+            ):
                 contents.numbers.add(label)
             if isinstance(number, Decimal) and number % 1:
                 contents.fractions.add(label)
@@ -154,6 +158,8 @@ class Losses:
             if write["is_partial"] and not _is_replaced_by_an_update(label, old, new):
                 return False
             if (is_a_price(label) or label in old.lists) and not new.filled[label]:
+                return True
+            if is_a_price(label) and label in old.numbers and label not in new.numbers:  # such as "on request", or -1
                 return True
             # A price may have any name, so no number may become NULL. One with decimals may not become 0 either.
             is_important = not self.important.isdisjoint((label, label.rpartition(".")[2]))

@@ -54,11 +54,11 @@ def taken_over(audited: Audited) -> list[str]:
 def old_documents(audited: Audited) -> dict[str, set[str]]:
     """Return, for each missing document that has any, the other documents that may be the same product."""
     audit, partitions = audited.finding, audited.partitions
-    orphans, missing = [*audit.keys("orphaned"), *taken_over(audited)], audit.keys("missing")
+    orphans, missing = [*audit.keys("orphaned"), *audit.keys("pending"), *taken_over(audited)], audit.keys("missing")
     if not (orphans and missing):
         return {}
     fields = _identifying_fields(audited)
-    row_keys = {product.key: product.row_key for product in audit.damaged}
+    row_keys = {product.key: product.row_key for product in audit.products}
 
     def identities(key: str, document: str) -> list[Mark]:
         return [(KEY, row_keys[key] or key), *(mark for mark in _marks(document) if mark[0] in fields)]

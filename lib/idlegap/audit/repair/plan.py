@@ -52,7 +52,8 @@ def _with_moves_whole(repair: Repair, moves: dict[str, set[str]], audit: Audit) 
     """Leave out the copy of a moved product unless its old document goes, and the delete unless the copy is made."""
     left, copies = dict(repair.left), [one for one in audit.damaged if one.state in _FIXED_BY_A_COPY]
     # A product's documents are copied together.
-    stuck = {one.identity for one in copies if one.key not in left and not moves.get(one.key, set()).isdisjoint(left)}
+    staying = {*left, *(one.key for one in audit.products if one.state == "pending" and not one.edited_at)}
+    stuck = {one.identity for one in copies if one.key not in left and not staying.isdisjoint(moves.get(one.key, ()))}
     left |= {one.key: "has_a_leftover" for one in copies if one.identity in stuck and one.key not in left}
     for new, old in moves.items():
         if new in left or repair.triggers:
