@@ -54,7 +54,9 @@ def add_other_writers(shop):
     if design.second_table:  # its documents are just like ours
         for document_id, document, _ in shop.copies(shop.statement())[: shop.chance.choice([2, 8, 26])]:
             key = document[design.key]
-            shop.write(document_id.replace(str(key), str(key + 5000)), document | {design.key: key + 5000})
+            variants = [variant | {"sku": f"B{variant['sku']}"} for variant in document["variants"]]
+            own = {design.key: key + 5000, "name": f"Bundle {key}", "variants": variants}
+            shop.write(document_id.replace(str(key), str(key + 5000)), document | own)
     if design.blog_posts:
         for number in range(8):
             shop.write(f"{design.id_prefix}{7000 + number}", {"title": "Returns", "body": "Text"})

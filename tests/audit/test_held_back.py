@@ -429,3 +429,9 @@ def test_a_row_whose_key_the_pipeline_tidies_is_still_found(shop, sql, tmp_path)
     by_code = (hit("products", f"SK{key}", document(key, name=f"SK{key}")) for key in SOUND)
     write(tmp_path / "index.ndjson", "\n".join(by_code))
     assert plan(settings).left == {"SK7": "filtered_out"}
+
+
+def test_a_product_that_was_imported_again_is_paired_by_its_variants(shop, sql):
+    sql("UPDATE products SET id = 500 WHERE id = 8")
+    sql("UPDATE variants SET product_id = 500, price = NULL WHERE product_id = 8")
+    assert plan(shop(only_writer=True)).left == {"8": "not_replaced", "500": "would_lose"}

@@ -19,9 +19,13 @@ Mark = tuple[str, str]  # a field and its value
 
 
 def _marks(document: str) -> Iterator[Mark]:
+    """Yield the document's codes and names, and those of its variants."""
     for name, value in EXACT_JSON.decode(document).items():
-        if isinstance(value, str | int) and value and " " not in str(value):  # a code, and not a name
-            yield name.lower(), str(value)
+        items = [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+        inner = ((f"{name}.{field}", text) for item in items for field, text in item.items() if isinstance(text, str))
+        for label, mark in ((name, value), *inner):
+            if isinstance(mark, str | int) and mark:
+                yield label.lower(), str(mark)
 
 
 def _identifying_fields(audited: Audited) -> set[str]:
