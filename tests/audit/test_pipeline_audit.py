@@ -580,3 +580,14 @@ def test_a_followed_pipeline_lends_its_addresses_to_every_command(live, tmp_path
         api.drill(drill, lambda plan: False)
     with pytest.raises(IdlegapError, match="a database and an index"):  # staging's index, but whose database?
         api.drill(drill.changed(drill={"index": "http://127.0.0.1:1/staging"}), lambda plan: False)
+
+
+def test_no_update_copies_a_part_of_a_group_of_rows(audit):
+    statement = "SELECT id, brand_id, updated_at FROM products WHERE updated_at > :sql_last_value ORDER BY brand_id"
+    code = "map['brand_id'] = event.get('brand_id'); map['ids'] ||= []; map['ids'] << event.get('id'); event.cancel()"
+    aggregate = f'aggregate {{ task_id => "%{{brand_id}}" code => "{code}" push_previous_map_as_event => true }}'
+    documents = {key: {"brand_id": key, "ids": [1]} for key in (0, 1)}
+    repair = audit(
+        documents, poller(statement), aggregate, output='index => products document_id => "%{brand_id}"'
+    ).finding.repair
+    assert (repair.no_plan, repair.copied_again) == ("grouped_rows", ())

@@ -20,7 +20,7 @@ MissingInput = Literal["no_catalogue", "no_variants", "no_edit_times", "no_read_
 # Why no UPDATE can be written to make the poller copy products again.
 NoPlan = Literal[
     "no_database", "no_table", "not_an_edit_time", "unknown_type", "unknown_zone", "ahead", "only_creates", "limit",
-    "margin", "unordered_aggregate", "error",
+    "margin", "unordered_aggregate", "grouped_rows", "error",
 ]  # fmt: skip
 # Why the plan holds a document back. The user may accept each of these risks.
 WhyHeld = Literal[

@@ -46,6 +46,8 @@ def _no_plan_text(repair: Repair) -> str:
                 "the pipeline would mix the rows of products with one edit time, and lose variants; `idlegap review` "
                 "gives the fix"
             )
+        case "grouped_rows":
+            return _("each document is made of several rows of the table, which must all get a new edit time at once")
         case "error":
             return _("the table could not be read ({problem})", problem=repair.problem)
     return _(

@@ -23,7 +23,8 @@ from idlegap.logstash.following import sync_from_pipeline
 from idlegap.logstash.pipeline import INDEX_OUTPUTS, plugins
 from idlegap.logstash.queries.base_table import BaseTable, edit_column
 from idlegap.logstash.queries.moved_rows import compares_only_the_edit_time, rows_read_again
-from idlegap.logstash.sync.aggregates import keeps_tasks_together
+from idlegap.logstash.sync.aggregates import keeps_tasks_together, task_columns
+from idlegap.logstash.sync.lineage import UNKNOWN_TABLE, plain_source
 from idlegap.logstash.sync.outputs import refuses_edits
 from idlegap.logstash.sync.sync import Poller
 
@@ -103,7 +104,7 @@ def _pollers_of(number: int, table: BaseTable, tables: ProductTables) -> list[Po
     return [own] if own else []
 
 
-def _refuse_if_unfit(poller: Poller) -> None:
+def _refuse_if_unfit(poller: Poller, table: BaseTable) -> None:
     outputs = list(plugins(poller.pipeline.outputs, *INDEX_OUTPUTS))
     if outputs and all(map(refuses_edits, outputs)):
         raise NoUpdateError("only_creates")
@@ -111,6 +112,10 @@ def _refuse_if_unfit(poller: Poller) -> None:
         raise NoUpdateError("margin")
     if not keeps_tasks_together(poller):  # the UPDATE would give many products one edit time
         raise NoUpdateError("unordered_aggregate")
+    sources = filter(None, map(plain_source, task_columns(poller)))
+    grouped_by = [column.lower() for owner, column in sources if owner in (table.table, UNKNOWN_TABLE)]
+    if grouped_by and table.key.lower() not in grouped_by:
+        raise NoUpdateError("grouped_rows")
 
 
 def _batches(table: BaseTable, row_keys: Collection[str], clock: EditClock, session: Session) -> list[str]:
@@ -130,7 +135,7 @@ def _update(number: int, row_keys: set[str], audited: Audited, tables: ProductTa
         raise NoUpdateError("error", tables.problem) if tables.problem else NoUpdateError("no_table")
     pollers = _pollers_of(number, table, tables)
     for poller in pollers:
-        _refuse_if_unfit(poller)
+        _refuse_if_unfit(poller, table)
     column = edit_column(queries, table)
     if not _may_be_overwritten(table.updated_at, column, consent):
         raise NoUpdateError("not_an_edit_time", table.updated_at)
