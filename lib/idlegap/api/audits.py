@@ -39,7 +39,7 @@ class AuditResult(Result[Audit]):
     """Which products are wrong in the search index, and why. `api.audit` returns this."""
 
     def __init__(self, audited: Audited, case: Case, updates: list[Update]) -> None:
-        super().__init__("audit", audited.finding, case, display.SECTIONS)
+        super().__init__("audit", audited.finding, case, display.SECTIONS, display.brief)
         self._audited, self._partitions, self._updates = audited, audited.partitions, updates
 
     @property

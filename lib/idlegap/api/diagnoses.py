@@ -1,5 +1,6 @@
 """When does it fail, after how long idle, and why?"""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +27,7 @@ from idlegap.io.tables.from_dataframe import table_of_frame
 from idlegap.io.tables.to_csv import csv_of
 from idlegap.io.tables.to_dataframe import frame_of, with_epoch_times
 from idlegap.logs.events import Incident, Rejection, Stall
-from idlegap.logs.observations import Kind
+from idlegap.logs.observations import COUNTS, Kind
 from idlegap.logs.parsing.reader import read_records
 from idlegap.logs.parsing.walk import has_logs
 from idlegap.logs.sources import Sources, has_logs_or_attempts, read_sources
@@ -59,7 +60,7 @@ class DiagnosisResult(Result[Diagnosis]):
         if found.status == "clear" and self._in_period is not sources:
             with_earlier_logs = causes.diagnose(sources.traffic(case, self._period), case, (), self._period).finding
             found = with_earlier_failures(found, with_earlier_logs)
-        super().__init__("diagnose", with_case_timers(found, case), case, display.SECTIONS)
+        super().__init__("diagnose", with_case_timers(found, case), case, display.SECTIONS, display.brief)
 
     @cached_property
     def context(self) -> Diagnosis:
@@ -120,34 +121,38 @@ class DiagnosisResult(Result[Diagnosis]):
 
     @property
     def attempts(self) -> "pd.DataFrame":
-        """One row for each use of a connection: its `time`, whether it `failed`, and the `idle_seconds` before it.
+        """One row for each request or other attempt: its `time`, whether it `failed`, and the `idle_seconds` before it.
 
-        `counts` is false for an attempt that says nothing about the cause, such as the first after a restart.
-        `stands_for` is 1, unless a log cluster counted the requests and the row stands for several.
+        A request also has its `route`, `status`, `seconds`, `bytes`, `address` and `agent`, and a table keeps its own
+        columns. `counts` is false for a row that says nothing about the cause, such as a health check, or the first
+        attempt after a restart. `stands_for` is 1, unless a log cluster counted several requests for the row.
         """
         return with_epoch_times(attempts_frame(self._diagnosed.services), self.case.timezone, "time")
 
     @property
     def observations(self) -> "pd.DataFrame":
         """One row for each log record that is not routine, with the `kind` that idlegap gave it."""
-        rare = self._in_period.parsed.table.filter(pl.col("run").is_null(), pl.col("kind") != Kind.SAMPLE)
+        rare = self._in_period.parsed.table.filter(pl.col("run").is_null(), ~pl.col("kind").is_in(COUNTS))
         return with_epoch_times(
             rare.select("time", "kind", "signature", "client", "pipeline", "key", "file", "line", "text"),
             self.case.timezone,
             "time",
         )
 
-    def _with_whole_lines(self, records: pl.DataFrame) -> pl.DataFrame:
-        """Read the lines of requests from their files again, since only each request's status was kept."""
-        requests = records.filter(pl.col("text").str.starts_with("HTTP "))
-        if requests.is_empty() or "-" in self.case.logs.paths:
-            return records
-        try:
-            lines = read_records(self.case, dict(requests.group_by("file").agg("line").iter_rows()))
-        except IdlegapError:  # a log index, or a file that has since been removed
-            return records
-        whole = lines.select("file", pl.col("line").cast(records["line"].dtype), "text")
-        return records.with_columns(pl.col("file").cast(pl.String)).update(whole, on=["file", "line"])
+    def _lines_of_requests(self, failure: Failure) -> pl.DataFrame:
+        """Read from their files the lines of a failure and of its request, since only a request's fields were kept."""
+        lines = {failure.file: [failure.line]}
+        for assessed in self._diagnosed.services:
+            attempts = assessed.service.groupings[0]
+            for row, own in zip(attempts.failure_rows, attempts.failures, strict=True):
+                if attempts.places and (own.file, own.line) == (failure.file, failure.line):
+                    lines.setdefault(attempts.places.files[attempts.places.file[row]], []).append(
+                        int(attempts.places.line[row])
+                    )
+        if "-" not in self.case.logs.paths:
+            with suppress(IdlegapError):  # a log index, a table, or a file that has since been removed
+                return read_records(self.case, lines).select("time", "file", "line", "text")
+        return pl.DataFrame()
 
     def log_lines(self, number: int) -> View:
         """Display the log records behind one row of `failures`, including the database server's."""
@@ -163,11 +168,14 @@ class DiagnosisResult(Result[Diagnosis]):
         )
         asleep = time.is_between(moment - (failure.idle_seconds or SECONDS_BACK_IF_UNKNOWN) - 1, moment)
         near = table.filter(
-            pl.col("kind") != Kind.SAMPLE,
+            ~pl.col("kind").is_in(COUNTS),
             pl.col("run").is_null(),  # a run of polls or lookups has a time, and no text of its own
             ((time - moment).abs() <= 1) | (asleep & (closed | (pl.col("kind") == Kind.SERVER_RESTART))),
         )
-        rows = self._with_whole_lines(near.sort("time", "line")).select("file", "line", "text").iter_rows()
+        records = pl.concat(
+            [near.select("time", "file", "line", "text"), self._lines_of_requests(failure)], how="diagonal"
+        )
+        rows = records.unique(["file", "line"], keep="first").sort("time", "line")["file", "line", "text"].rows()
         blocks: list[Block] = [block for file, line, text in rows for block in (f"{file}:{line}", Code(text))]
         return View(self.case, lambda: blocks or [f"{failure.file}:{failure.line}", Code(failure.error)])
 

@@ -31,8 +31,14 @@ class Result(Generic[Finding]):
     """
 
     def __init__(
-        self, name: str, finding: Finding, case: Case, sections: Mapping[str, Callable[[Finding], list[Block]]]
+        self,
+        name: str,
+        finding: Finding,
+        case: Case,
+        sections: Mapping[str, Callable[[Finding], list[Block]]],
+        brief: Callable[[Finding], list[Block]] | None = None,
     ) -> None:
+        self._brief = brief
         self.name, self.finding, self.case, self.sections = name, finding, case, sections
 
     def show(self, *names: str) -> View:
@@ -55,6 +61,14 @@ class Result(Generic[Finding]):
 
     def __str__(self) -> str:
         return repr(self.show(*(name for name in self.sections if name != "inputs")))
+
+    def brief(self) -> str:
+        """Return the text that the command prints without `--verbose`."""
+        if (brief := self._brief) is None:
+            return str(self)
+        return repr(
+            View(self.case, lambda: [*brief(self.finding), _("For the tables and the details, add --verbose.")])
+        )
 
     def _repr_html_(self) -> str:
         return self.show("summary")._repr_html_()

@@ -41,7 +41,7 @@ class ReviewResult(Result[Review]):
     """
 
     def __init__(self, finding: Review, case: Case, patch: str) -> None:
-        super().__init__("review", finding, case, review_display.SECTIONS)
+        super().__init__("review", finding, case, review_display.SECTIONS, review_display.brief)
         self.patch = patch  # empty where nothing can be mended
 
     def _as_json(self) -> dict[str, Any]:

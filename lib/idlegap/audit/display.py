@@ -15,9 +15,9 @@ from idlegap.core.display import charts
 from idlegap.core.display.as_json import as_json
 from idlegap.core.display.blocks import Block, Chart, Verdict, grid, inputs_grid
 from idlegap.core.display.language import _, ngettext, shown
-from idlegap.core.display.unchecked import unchecked_blocks
+from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks
 
-MOST_PRODUCTS = 30  # damage.csv has them all
+MOST_PRODUCTS, MOST_KINDS = 30, 8  # damage.csv has them all
 NEARLY_ALL, FEWEST_FOR_A_PATTERN = 0.8, 5  # leaves room for missing documents; fewer products show no pattern
 
 
@@ -114,12 +114,8 @@ def _fields_wrong_everywhere(audit: Audit) -> list[str]:
     ]
 
 
-def summary(audit: Audit) -> list[Block]:
-    rows = (
-        (state_name(state), audit.count_products(keys), state_meaning(state))
-        for state in STATES
-        if (keys := audit.keys(state))
-    )
+def _about_fields(audit: Audit) -> list[Block]:
+    """Return what is wrong with whole fields, as opposed to single products."""
     mapping = [
         _(
             "The field {field} differs in {n} products, always in the same way, such as by its name, unit or "
@@ -149,16 +145,38 @@ def summary(audit: Audit) -> list[Block]:
         )
         for field, n in audit.truncated_fields.items()
     ]
+    as_text = (other_reading(OtherReading("--numbers", field)) for field in audit.numbers_held_as_text)
+    return [*_fields_wrong_everywhere(audit), *mapping, *rounded, *truncated, *as_text]
+
+
+def summary(audit: Audit) -> list[Block]:
+    rows = (
+        (state_name(state), audit.count_products(keys), state_meaning(state))
+        for state in STATES
+        if (keys := audit.keys(state))
+    )
     return [
         Verdict(_headline(audit), audit.status),
         *grid((_("State"), _("Products"), _("Meaning")), rows),
         *origin_text(audit),
-        *_fields_wrong_everywhere(audit),
-        *mapping,
-        *rounded,
-        *truncated,
-        *(other_reading(OtherReading("--numbers", field)) for field in audit.numbers_held_as_text),
+        *_about_fields(audit),
         *unchecked_blocks(audit.unchecked),
+    ]
+
+
+def brief(audit: Audit) -> list[Block]:
+    """Return the damage by kind, what was not checked, and what the plan does. It fits on one screen."""
+    keys: dict[tuple[State, str | None], list[str]] = defaultdict(list)
+    for item in audit.products:
+        keys[item.state, reason_text(item)].append(item.key)
+    rows = ((state_meaning(state), audit.count_products(own), own[0], reason) for (state, reason), own in keys.items())
+    return [
+        Verdict(" ".join([_headline(audit), *origin_text(audit)]), audit.status),
+        *grid((_("What is wrong"), _("Products"), _("Example"), _("Why")), rows, most=MOST_KINDS),
+        *_about_fields(audit),
+        *brief_unchecked(audit.unchecked),
+        " ".join(repair_sentences(audit)) if audit.damaged else "",
+        _("Next step: {step}", step=step) if (step := _how_to_repair(audit)) else "",
     ]
 
 
@@ -236,15 +254,16 @@ def limits(audit: Audit) -> list[Block]:
     return [" ".join(sentences)]
 
 
-def next_step(audit: Audit) -> list[Block]:
-    if not audit.damaged:
-        return []
+def _how_to_repair(audit: Audit) -> str:
     steps = _(
         "Save a snapshot, since a repair erases the evidence. Then read and run the repair plan (--out writes it), and "
         "audit again with --wait."
     )
-    has_plan = audit.repair.copied_again or audit.repair.deleted
-    return [*repair_sentences(audit), steps if has_plan else ""]
+    return steps if audit.repair.copied_again or audit.repair.deleted else ""
+
+
+def next_step(audit: Audit) -> list[Block]:
+    return [*repair_sentences(audit), _how_to_repair(audit)] if audit.damaged else []
 
 
 SECTIONS: dict[str, Callable[[Audit], list[Block]]] = {

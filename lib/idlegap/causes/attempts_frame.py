@@ -1,14 +1,23 @@
-"""The attempts that the verdicts were drawn from, as one table."""
+"""Every request and every other attempt, as one table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from idlegap.causes.error_kinds import AssessedService
-from idlegap.logs.attempts import FailedAttempt
+from idlegap.core.secrets import redacted
+from idlegap.logs.attempts import FailedAttempt, Service
+from idlegap.logs.routes import PROBES
 
+_OF_A_REQUEST: dict[str, Any] = {
+    **dict.fromkeys(("method", "route"), pl.String),
+    "status": pl.Int64,
+    "seconds": pl.Float64,
+    "bytes": pl.Int64,
+    **dict.fromkeys(("address", "agent"), pl.String),
+}
 SCHEMA: dict[str, Any] = {
     "time": pl.Float64,
     "failed": pl.Boolean,
@@ -17,6 +26,7 @@ SCHEMA: dict[str, Any] = {
     "stands_for": pl.Int64,
     "connection": pl.String,
     "client": pl.String,
+    **_OF_A_REQUEST,
     "error": pl.String,
     "key": pl.String,
     "stated_idle_seconds": pl.Float64,
@@ -33,13 +43,48 @@ def _details(failure: FailedAttempt) -> tuple[object, ...]:
     return failure.text, failure.key, failure.stated_idle, failure.file, failure.line
 
 
-def _of_service(assessed: AssessedService) -> pl.DataFrame:
-    """Return one service's attempts, in the grouping of its commonest failure.
+def _typed(column: pl.Series) -> pl.Series:
+    """Return a table's own column as numbers, if that changes none of its values."""
+    for kind in (pl.Int64, pl.Float64):
+        numbers = column.cast(kind, strict=False)
+        if numbers.count() == column.count() and not column.str.contains("^0[0-9]").any():
+            return numbers
+    return column.to_frame().select(redacted(pl.first())).to_series()
+
+
+def _with_all_requests(frame: pl.DataFrame, service: Service, has_probes: bool) -> pl.DataFrame:
+    """Add what was logged of each request, and the requests that are no uses of the connection."""
+    if (details := service.groupings[0].details) is None:
+        return frame
+    table, rows = details.table, details.row
+    own = [_typed(column) for column in table["own"].struct.unnest()] if "own" in table.columns else []
+    seconds = pl.col("seconds").cast(pl.Float64).round(6)
+    table = table.with_columns(seconds, pl.col("stands_for").fill_null(1), failed=False, counts=False)
+    logged = table.select(pl.col(name).cast(kind) for name, kind in SCHEMA.items() if name in table.columns)
+    logged = logged.hstack([column for column in own if column.name not in SCHEMA])
+    uses = frame.with_columns(logged[rows].drop(set(SCHEMA) - set(_OF_A_REQUEST), strict=False))
+    others = logged.filter(~np.isin(np.arange(len(logged)), rows)).drop("error", strict=False)
+    if service.is_of_probes:
+        return uses
+    if has_probes:  # they are a service of their own
+        others = others.filter(pl.col("route").ne_missing(PROBES))
+    return pl.concat([uses, others.with_columns(connection=pl.lit(service.name))], how="diagonal")
+
+
+def _of_service(assessed: AssessedService, has_probes: bool) -> pl.DataFrame:
+    """Return one service's attempts, with the idle gaps of its commonest failure's grouping.
 
     An attempt that met an error of another kind has its `error`, and is not marked as failed.
     """
     grouping = assessed.assessments[0].grouping
-    attempts, places = grouping.attempts, grouping.attempts.places
+    attempts, is_a_use = grouping.attempts, np.ones(len(grouping.gaps), dtype=bool)
+    whole = assessed.service.groupings[0]
+    if attempts.details and whole.details:
+        is_a_use = np.isin(whole.details.row, attempts.details.row)
+        attempts = whole
+    places = attempts.places
+    gaps, counts = np.full(len(attempts.time), np.nan), np.zeros(len(attempts.time), dtype=bool)
+    gaps[is_a_use], counts[is_a_use] = grouping.gaps, grouping.counts
     counted = {
         failure: bool(assessment.grouping.counts[row])
         for assessment in assessed.assessments
@@ -48,8 +93,8 @@ def _of_service(assessed: AssessedService) -> pl.DataFrame:
     columns = {
         "time": attempts.time,
         "failed": False,
-        "idle_seconds": pl.Series(grouping.gaps, nan_to_null=True),
-        "counts": grouping.counts,
+        "idle_seconds": pl.Series(gaps, nan_to_null=True),
+        "counts": counts,
         "stands_for": 1 if attempts.stands_for is None else attempts.stands_for,
         "connection": assessed.service.name,
         "client": _names(attempts.clients, attempts.client),
@@ -65,13 +110,17 @@ def _of_service(assessed: AssessedService) -> pl.DataFrame:
     ]
     names = ("time", "failed", "counts", "error", "key", "stated_idle_seconds", "file", "line")
     details = pl.DataFrame(rows, schema={"row": pl.UInt32} | {name: SCHEMA[name] for name in names}, orient="row")
-    frame = frame.with_row_index("row").update(details.drop("time").drop_nulls("row"), on="row")
-    added = details.filter(pl.col("row").is_null()).with_columns(
-        connection=pl.lit(assessed.service.name), stands_for=pl.lit(1, pl.Int64)
+    frame = frame.with_row_index("row").update(details.drop("time").drop_nulls("row"), on="row").drop("row")
+    added = (
+        details.filter(pl.col("row").is_null())
+        .drop("row")
+        .with_columns(connection=pl.lit(assessed.service.name), stands_for=pl.lit(1, pl.Int64))
     )
-    return pl.concat([frame, added], how="diagonal").drop("row")
+    return pl.concat([_with_all_requests(frame, assessed.service, has_probes), added], how="diagonal")
 
 
-def attempts_frame(services: Iterable[AssessedService]) -> pl.DataFrame:
+def attempts_frame(services: Sequence[AssessedService]) -> pl.DataFrame:
     """Return every service's attempts as one table."""
-    return pl.concat([pl.DataFrame(schema=SCHEMA), *map(_of_service, services)])
+    names = {assessed.service.name for assessed in services}
+    frames = (_of_service(assessed, f"{assessed.service.name} / {PROBES}" in names) for assessed in services)
+    return pl.concat([pl.DataFrame(schema=SCHEMA), *frames], how="diagonal_relaxed")

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from idlegap.causes.groupings import Grouping
+from idlegap.causes.hypotheses import Hypothesis
 from idlegap.causes.models import idle_timeout, random_workers
 from idlegap.causes.models.fitted import FittedModel
-from idlegap.causes.models.hypotheses import Hypothesis
 from idlegap.causes.models.limits import POOL_MARGIN
 from idlegap.causes.models.trials import Trials, discount_for_runs
 from idlegap.causes.server_log import ServerEvidence
 from idlegap.core.timers import WAIT_TIMEOUT, KnownTimer
 from idlegap.core.times import HOUR, resolution_of
+from idlegap.logs.answers import CALLER_GAVE_UP, GATEWAY_TIMEOUT, NO_STATUS
 
 Interval = tuple[float, float]
 ABOUT_AS_LIKELY = 3  # log units
@@ -46,7 +47,11 @@ def _undated_wait(grouping: Grouping) -> float:
     waits = details.seconds[grouping.failure_rows]
     if not np.isnan(waits).all():
         return float(np.nanmedian(waits))
-    hung = [failure.error.role != "failure" or failure.text.endswith("504") for failure in grouping.failures]
+    status = details.status[grouping.failure_rows]
+    hung = np.isin(status, (GATEWAY_TIMEOUT, NO_STATUS, *CALLER_GAVE_UP))
+    hung |= [
+        failure.error.subject == "connection" and not failure.error.dead_connection for failure in grouping.failures
+    ]
     return USUAL_PATIENCE_SECONDS if np.mean(hung) > 1 / 2 else 0
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from idlegap.causes import incidents as by_hand
 from idlegap.causes import tallies
 from idlegap.causes.error_kinds import AssessedService, assess_service, error_kinds
-from idlegap.causes.hosts import hosts_with_missing_data, with_hosts_compared
-from idlegap.causes.models.hypotheses import CAUSES
+from idlegap.causes.hosts import hosts_with_missing_data
+from idlegap.causes.known_causes import CAUSES
 from idlegap.causes.result import TIMERS, AffectedProduct, CauseVerdict, Diagnosis, Failure
 from idlegap.causes.unchecked import unchecked_items
 from idlegap.causes.verdict import Assessment
@@ -52,7 +52,8 @@ def _rank(verdict: CauseVerdict) -> tuple[int, ...]:
 def _counted_in(period: Period | None, assessment: Assessment) -> Assessment:
     start = period.start.timestamp() if period else -np.inf
     count = sum(failure.time >= start for failure in assessment.grouping.failures)
-    return replace(assessment, verdict=replace(assessment.verdict, failures_in_period=count))
+    repeats = sum(failure.cached_repeats for failure in assessment.grouping.failures if failure.time >= start)
+    return replace(assessment, verdict=replace(assessment.verdict, failures_in_period=count, cached_repeats=repeats))
 
 
 def _not_known_to_be_well(assessment: Assessment) -> Assessment:
@@ -67,7 +68,7 @@ def _of_undated(errors: Sequence[FailedAttempt]) -> tuple[CauseVerdict, ...]:
     """Return the verdict on errors that have no dates. It says what died, and leaves the cause open."""
     if not errors:
         return ()
-    first = next((error for error in errors if error.error.dead_connection), errors[0])
+    first = max(errors, key=lambda error: (bool(error.error.dead_connection), bool(error.error.subject)))
     error = first.error
     return (
         CauseVerdict(
@@ -89,9 +90,8 @@ def _failed_otherwise(services: Iterable[AssessedService]) -> list[FailedAttempt
     for assessed in services:
         if assessed.service.kind == "application" and not assessed.service.is_of_probes:
             placed = assessed.service.groupings[0].failures
-            judged = {assessment.verdict.error for assessment in assessed.assessments}
-            of_other_roles = (failure for failure in placed if failure.error.role in ("no_connection", "other"))
-            found += [failure for failure in of_other_roles if failure.error.template not in judged]
+            left = {id(error) for error in assessed.other_errors if error.error.role != "unknown"}
+            found += [failure for failure in placed if id(failure) in left]
     return found
 
 
@@ -126,7 +126,6 @@ def diagnose(seen: Traffic, case: Case, incidents: Sequence[Incident], period: P
     zone, timers = case.zone, (*(KnownTimer(timer.name, timer.seconds, True) for timer in case.timers), *KNOWN_TIMERS)
     services = tuple(assess_service(service, seen.server, timers, zone) for service in seen.services)
     assessments = [_counted_in(period, assessment) for assessed in services for assessment in assessed.assessments]
-    assessments = with_hosts_compared(assessments)
     if seen.failed_validations:
         assessments = list(map(_not_known_to_be_well, assessments))
     assessments.sort(key=lambda assessment: _rank(assessment.verdict))
@@ -158,6 +157,7 @@ def diagnose(seen: Traffic, case: Case, incidents: Sequence[Incident], period: P
         failures=tuple(failures),
         connections=tuple(assessment.verdict for assessment in assessments) or _of_undated(seen.undated_errors),
         errors=error_kinds(services, (*seen.undated_errors, *seen.errors_without_service)),
+        undated_requests=seen.undated_requests,
         logs_without_attempts=seen.logs_without_attempts,
         points=tallies.points(assessments[0].grouping) if assessments else None,
         server_idle_closes=len(seen.server.idle_closes),
@@ -193,7 +193,7 @@ def diagnose(seen: Traffic, case: Case, incidents: Sequence[Incident], period: P
         early_in_the_day=by_hand.early_in_the_day(linked, case.incidents.working_hours),
         after_weekends=by_hand.after_weekends(linked),
         inputs=seen.inputs,
-        unchecked=seen.unchecked,
+        unchecked=(*seen.unchecked, *(item for assessed in services for item in assessed.doubtful)),
         period=period,
     )
     silent = hosts_with_missing_data(seen.services, period, zone)

@@ -1,41 +1,15 @@
-"""Lowers a verdict's probability where the data do not bear it out.
+"""Finds a rival that predicts the same failures as the best explanation, so that the logs cannot decide."""
 
-Comparing models only finds the best of them. The best may still fit badly, or a rival may predict the same failures.
-"""
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from idlegap.causes.groupings import Grouping
-from idlegap.causes.models.cycles import ROUND_SHARES
-from idlegap.causes.models.hypotheses import FEWEST_FOR_A_SECOND_CAUSE, Hypothesis
+from idlegap.causes.hypotheses import FEWEST_FOR_A_SECOND_CAUSE, Hypothesis
 from idlegap.causes.result import TIMERS, Cause
 from idlegap.core.times import Times
 
-HIGHEST_IN_DOUBT = 0.85  # "likely", and well short of the 95% that is called strong evidence
 ALL_BUT_THE_SAME = 0.05  # of the attempts that two explanations say must fail, on which they may differ
-
-
-def capped(probabilities: dict[Cause, float], cause: Cause, rivals: Iterable[Cause]) -> dict[Cause, float]:
-    """Lower a cause's probability to `HIGHEST_IN_DOUBT`, and raise the rivals' in proportion."""
-    weights = {rival: probabilities[rival] + 1e-6 for rival in rivals if rival != cause}  # some are rounded to 0
-    excess = probabilities[cause] - HIGHEST_IN_DOUBT
-    if excess <= 0 or not weights:
-        return probabilities
-    changes = {rival: excess * weight / sum(weights.values()) for rival, weight in weights.items()} | {cause: -excess}
-    changed = {name: round(share + changes.get(name, 0), 6) for name, share in probabilities.items()}
-    return dict(sorted(changed.items(), key=lambda entry: -entry[1]))
-
-
-def is_easily_mimicked(hypothesis: Hypothesis) -> bool:
-    """Return whether an age limit can pass for this hypothesis.
-
-    An age limit repeats with a period of its own, which is seldom a round one. If retries hide some of its failures, it
-    looks like cuts at random times.
-    """
-    setting = hypothesis.components[0].model.setting
-    return setting.form == "random_cuts" or (setting.form == "cut" and setting.period_seconds not in ROUND_SHARES)
 
 
 def _predicted_failures(hypothesis: Hypothesis, grouping: Grouping) -> Times | None:

@@ -7,12 +7,12 @@ from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from idlegap.causes.groupings import Grouping, groupings_of
-from idlegap.causes.hang_verdict import judge_hangs
-from idlegap.causes.hangs import HANG
+from idlegap.causes.oddities import judge_oddities
 from idlegap.causes.result import Cause, CauseVerdict, ErrorKind
+from idlegap.causes.suspect import with_suspect
 from idlegap.causes.verdict import FEWEST_FAILURES, Assessment, assess, keeps_to_a_timer
-from idlegap.causes.waits import follows_pauses, of_failed_connects, with_late_closes_as_hangs
 from idlegap.core.period import Period
+from idlegap.core.status import Unchecked
 from idlegap.core.timers import KnownTimer
 from idlegap.logs.attempts import DATABASE, Error, FailedAttempt, ServerEvents, Service
 
@@ -30,6 +30,7 @@ class AssessedService:
     assessments: tuple[Assessment, ...]  # on its failures, the commonest first; or one that says that it has none
     other_errors: tuple[FailedAttempt, ...]
     by_error: dict[Error, CauseVerdict]
+    doubtful: tuple[Unchecked, ...]
 
 
 def _commonest(values: Iterable[Value | None]) -> Value | None:
@@ -71,8 +72,8 @@ def _base(service: Service, kinds: Kinds, grouping: Grouping, zone: ZoneInfo) ->
         only_clients=location.clients,
         only_routes=location.routes,
         failures_elsewhere=location.failures_elsewhere,
-        is_of_hangs=error == HANG,
-        has_an_error_text=bool(error.template),
+        symptom=error.symptom if kinds else None,
+        has_an_error_text=bool(error.template) and error.symptom != "status",
         client=_commonest(failure.library for failure in grouping.failures),
         ending=_commonest(failure.ending for failure in grouping.failures),
         has_durations=attempts.has_durations,
@@ -114,35 +115,37 @@ def assess_service(
     service: Service, server: ServerEvents, timers: Sequence[KnownTimer], zone: ZoneInfo
 ) -> AssessedService:
     """Find the cause of each kind of error in one service."""
-    service, of_hangs = judge_hangs(service, lambda marked: _assess(marked, frozenset([HANG]), server, timers, zone))
+
+    def assessed(marked: Service, *kinds: Error) -> Assessment:
+        return _assess(marked, frozenset(kinds), server, timers, zone)
+
+    oddities = judge_oddities(service, assessed, zone)
+    service = oddities.service
     placed = service.groupings[0].failures
     counts = Counter(failure.error for failure in placed)
-    assessments = {
-        kinds: with_late_closes_as_hangs(_assess(service, kinds, server, timers, zone))
-        for kinds in _kinds_of_failure(counts)
-    }
-    if of_hangs:
-        assessments[frozenset([HANG])] = of_hangs
-    by_error = {error: assessment.verdict for kinds, assessment in assessments.items() for error in kinds}
-    others = [error for error, count in counts.most_common() if error not in by_error and count >= FEWEST_FAILURES]
-    for error in others[:MOST_JUDGED]:
-        assessment = _assess(service, frozenset([error]), server, timers, zone)
-        by_error[error] = assessment.verdict
+    assessments = {kinds: assessed(service, *kinds) for kinds in _kinds_of_failure(counts)}
+    for error, assessment in oddities.assessments.items():  # their repeats were counted after they were assessed
+        failures = tuple(failure for failure in placed if failure.error == error)
+        assessments[frozenset([error])] = replace(assessment, grouping=replace(assessment.grouping, failures=failures))
+    judged = {error for kinds in assessments for error in kinds}
+    others = [error for error, count in counts.most_common() if error not in judged and count >= FEWEST_FAILURES]
+    of_others = {frozenset([error]): assessed(service, error) for error in others[:MOST_JUDGED]}
+    for kinds, assessment in of_others.items():
         # A line that comes a fixed time after an attempt looks like a race, and may be no attempt at all.
-        if error.role == "unknown" and keeps_to_a_timer(assessment.verdict) and not assessment.verdict.is_a_race:
-            assessments[frozenset([error])] = assessment
-        elif error.role == "no_connection" and follows_pauses(assessment.verdict):
-            assessments[frozenset([error])] = of_failed_connects(assessment)
+        if keeps_to_a_timer(assessment.verdict) and not assessment.verdict.is_a_race:
+            assessments[kinds] = assessment
+    assessments = {kinds: with_suspect(assessment) for kinds, assessment in assessments.items()}
+    by_error = {error: assessment.verdict for kinds, assessment in (of_others | assessments).items() for error in kinds}
     failing = {error for kinds in assessments for error in kinds}
     other_errors = (*(failure for failure in placed if failure.error not in failing), *service.unmatched_errors)
     if assessments:
         commonest = sorted(assessments.values(), key=lambda assessment: -assessment.verdict.failures)
-        return AssessedService(service, tuple(commonest), other_errors, by_error)
-    calm = _assess(service, frozenset(), server, timers, zone)
+        return AssessedService(service, tuple(commonest), other_errors, by_error, oddities.doubtful)
+    calm = assessed(service)
     unexplained = [error for error in other_errors if service.kind == "lookup" or error.error.role == "unknown"]
     if calm.verdict.successes and not unexplained:
         calm = replace(calm, verdict=replace(calm.verdict, cause="none"))
-    return AssessedService(service, (calm,), other_errors, by_error)
+    return AssessedService(service, (calm,), other_errors, by_error, oddities.doubtful)
 
 
 def _listed(errors: Iterable[FailedAttempt], assessed: AssessedService | None) -> Iterable[ErrorKind]:
@@ -165,12 +168,13 @@ def _listed(errors: Iterable[FailedAttempt], assessed: AssessedService | None) -
             connection=assessed.service.name if assessed else "",
             is_failure=error not in others,
             dead_connection=error.dead_connection,
-            subject=error.subject,
+            subject=verdict.subject if verdict.name else error.subject,
             backend=error.backend,
             cause=verdict.cause,
             probabilities=verdict.probabilities,
             cutoff_seconds=verdict.cutoff_seconds,
-            is_a_hang=error == HANG,
+            is_a_hang=verdict.is_of_hangs,
+            symptom=verdict.symptom or error.symptom,
             ending=_commonest(failure.ending for failure in failures),
             client=_commonest(failure.library for failure in failures),
             stated_idle_seconds=min(filter(None, (failure.stated_idle for failure in failures)), default=None),

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from idlegap.causes.groupings import Grouping
-from idlegap.causes.models.hypotheses import Hypothesis
+from idlegap.causes.hypotheses import Hypothesis
 from idlegap.causes.models.trials import RUN_ENDS_AFTER_USES, Trials
 from idlegap.causes.result import CheckedBin
 from idlegap.core.times import DAY, HOUR, Flags, Positions, weekdays_of

@@ -6,14 +6,24 @@ from typing import Literal
 
 from idlegap.core.inputs import Input
 from idlegap.core.period import Period
-from idlegap.core.status import Status, Unchecked, status_of
-from idlegap.core.timers import CutKind, KnownTimer
-from idlegap.logs.attempts import DATABASE, Ending, ServiceKind, Subject, SuccessSource
+from idlegap.core.status import Status, Trouble, TroubleKind, Unchecked, status_of
+from idlegap.core.timers import CutKind, KnownTimer, Subject
+from idlegap.logs.answers import FIRST_SERVER_ERROR
+from idlegap.logs.attempts import DATABASE, Ending, ServiceKind, SuccessSource, Symptom
 from idlegap.logs.events import Incident, LogRead, LogWithoutAttempts, Rejection, Stall, Untracked
 
 Cause = Literal["idle_timeout", "fixed_time", "connection_age", "time_window", "unrelated", "undetermined", "none"]
 TIMERS: tuple[Cause, ...] = ("idle_timeout", "fixed_time", "connection_age", "time_window")
-Form = Literal["idle", "race", "cut", "age", "window", "chance", "random_cuts", "outages", "load", "turns", "clients"]
+Form = Literal[
+    "idle", "race", "cut", "age", "window", "chance", "random_cuts", "outages", "load", "turns", "clients", "flexible"
+]
+# What a caller got: an error, a wait, an answer that was far too short, or an answer of which nothing more is known.
+Outcome = Literal["error", "wait", "incomplete", "answer"]
+ClockEvent = Literal[
+    "starts_at_utc_midnight", "ends_at_utc_midnight", "starts_at_midnight", "ends_at_midnight", "daylight_saving"
+]
+Certainty = Literal["confirmed", "strong", "likely", "unknown"]
+SURE = 0.95
 Dimension = Literal["gap", "hour", "weekday", "host", "route"]
 ClosedBy = Literal["idle_timeout", "restart"]
 
@@ -194,6 +204,27 @@ class CauseVerdict:
     client: str | None = None  # the pool or driver that the errors come from
     ending: Ending | None = None
     is_sampled: bool = False  # only some of the successes are known
+    symptom: Symptom | None = "error"  # None if nothing failed
+    http_status: int | None = None  # the commonest among the failed requests
+    outcome: Outcome = "error"
+    cached_repeats: int = 0  # further bad answers or events that followed the failures
+    clock_event: ClockEvent | None = None
+
+    @property
+    def certainty(self) -> Certainty:
+        """How sure the cause is. A probability only compares our models, so it is not enough if the best fits badly."""
+        if self.cause in ("undetermined", "none"):
+            return "unknown"
+        if self.database_cuts_first and not self.also_possible:
+            return "confirmed"
+        probability = sum(self.probabilities.get(cause, 0) for cause in (self.cause, self.second_cause) if cause)
+        return "strong" if probability >= SURE and not (self.unexplained or self.same_predictions) else "likely"
+
+    @property
+    def has_its_own_fix(self) -> bool:
+        """Whether the suspect is no connection, and a timer, the clock or the error's own words show it."""
+        is_shown = self.cause in TIMERS or self.clock_event or self.has_an_error_text
+        return bool(self.subject not in ("connection", None) and is_shown)
 
     @property
     def is_a_race(self) -> bool:
@@ -203,7 +234,7 @@ class CauseVerdict:
     @property
     def kind_of_cut(self) -> CutKind | None:
         """How the connections were cut, as far as the errors and the hangs show."""
-        if self.is_of_hangs:
+        if self.is_of_hangs and self.subject == "connection":
             return "silence"
         return "close" if self.ending == "idle_limit" or self.database_cuts_first else self.ending
 
@@ -234,7 +265,8 @@ class CauseVerdict:
     def may_be_the_database(self) -> bool:
         """Whether the failures could be those of a database connection, and not of a cache, a token or Redis."""
         is_an_http_race = self.is_a_race and self.backend != DATABASE
-        return self.backend in (DATABASE, "") and self.subject in ("connection", None) and not is_an_http_race
+        may_be_a_connection = self.subject == "connection" or (self.subject is None and self.symptom != "status")
+        return self.backend in (DATABASE, "") and may_be_a_connection and not is_an_http_race
 
 
 @dataclass(frozen=True)
@@ -258,6 +290,7 @@ class ErrorKind:
     ending: Ending | None = None
     client: str | None = None  # the pool or driver that the error comes from
     stated_idle_seconds: float | None = None  # the shortest that the driver states
+    symptom: Symptom = "error"
 
 
 @dataclass(frozen=True)
@@ -309,6 +342,7 @@ class Diagnosis:
     failed_validations_by_day: dict[date, int] = field(default_factory=dict)
     logs_without_attempts: tuple[LogWithoutAttempts, ...] = ()
     abandoned: int = 0  # requests whose callers left, and that are neither failures nor successes
+    undated_requests: dict[int, int] = field(default_factory=dict)  # how many in logs without times have each status
     period: Period | None = None  # that was asked about; earlier logs still count towards the cause
 
     def _is_in_period(self, time: datetime) -> bool:
@@ -319,26 +353,6 @@ class Diagnosis:
         return tuple(failure for failure in self.failures if self._is_in_period(failure.time))
 
     @property
-    def failed_lookups_in_period(self) -> tuple[AffectedProduct, ...]:
-        return tuple(hit for hit in self.failed_lookups if self._is_in_period(hit.time))
-
-    @property
-    def other_failures_in_period(self) -> int:
-        """How many requests and health checks failed in the period without being among `failures`."""
-        by_day = (*self.other_failures_by_day.items(), *self.failed_probes_by_day.items())
-        in_period = sum(count for day, count in by_day if self.period is None or self.period.contains_day(day))
-        return in_period - sum(own.failures_in_period for own in self.connections if own.is_of_probes)
-
-    @property
-    def failed_validations_in_period(self) -> int:
-        by_day = self.failed_validations_by_day.items()
-        return sum(count for day, count in by_day if self.period is None or self.period.contains_day(day))
-
-    @property
-    def rejected_in_period(self) -> tuple[Rejection, ...]:
-        return tuple(rejection for rejection in self.rejected if self._is_in_period(rejection.time))
-
-    @property
     def stalls_in_period(self) -> tuple[Stall, ...]:
         """The stalls that reach into the period. No log is read past the period's end."""
         return tuple(
@@ -346,17 +360,43 @@ class Diagnosis:
         )
 
     @property
-    def status(self) -> Status:
-        """The status. Failures that are shown to have stopped count only in the period in which they came.
+    def troubles(self) -> list[Trouble]:
+        """Everything that is wrong in all the logs. The status comes from this list, and so do the week's figures."""
+        by_day: dict[TroubleKind, dict[date, int]] = {
+            "other_failures": self.other_failures_by_day,
+            "failed_probes": self.failed_probes_by_day,
+            "failed_validations": self.failed_validations_by_day,
+        }
+        probes = {verdict.name for verdict in self.connections if verdict.is_of_probes}
+        undated = sum(count for status, count in self.undated_requests.items() if status >= FIRST_SERVER_ERROR)
+        return [
+            *(Trouble("failures", failure.time) for failure in self.failures if failure.connection not in probes),
+            *([Trouble("failures", None, undated)] if undated else ()),
+            *(Trouble("hits", hit.time) for hit in self.failed_lookups),
+            *(Trouble("stalls", stall.start, until=stall.span.end) for stall in self.stalls),
+            *(Trouble("rejected", rejection.time) for rejection in self.rejected),
+            *(Trouble("is_untracked", one.first, until=one.last) for one in self.untracked),
+            *(Trouble(kind, day, count) for kind, counts in by_day.items() for day, count in counts.items()),
+        ]
 
-        Without a period, only a timer's failures can be over. Trouble with no known cause may come back at any time.
-        """
-        failing = (verdict for verdict in self.connections if verdict.failures)
-        go_on = any(not (verdict.stopped_after and (self.period or verdict.cause in TIMERS)) for verdict in failing)
-        other_trouble = self.failed_lookups_in_period or self.stalls_in_period or self.rejected_in_period
-        has_failed = go_on or (self.period and self.failures_in_period)
-        is_wrong = has_failed or other_trouble or self.other_failures_in_period or self.is_untracked
-        return status_of(bool(is_wrong or self.failed_validations_in_period), self.unchecked)
+    def count(self, kind: TroubleKind) -> int:
+        """Return how much trouble of one kind came in the period."""
+        return sum(one.count for one in self.troubles if one.kind == kind and one.is_in(self.period))
+
+    def _is_over(self, kind: TroubleKind) -> bool:
+        """Return whether trouble of this kind is shown to have ended. With no known cause, it may come back."""
+        if kind == "failures" and self.failures:
+            failing = (verdict for verdict in self.connections if verdict.failures)
+            return all(verdict.stopped_after and (self.period or verdict.cause in TIMERS) for verdict in failing)
+        return not self.is_untracked if kind == "is_untracked" else self.period is not None
+
+    @property
+    def status(self) -> Status:
+        """The status. Trouble counts in the period in which it came, and for as long as it is not over."""
+        troubles = self.troubles
+        in_period = self.period is not None and any(trouble.is_in(self.period) for trouble in troubles)
+        goes_on = not all(map(self._is_over, {trouble.kind for trouble in troubles}))
+        return status_of(in_period or goes_on or any(stall.end is None for stall in self.stalls), self.unchecked)
 
     @property
     def has_a_copier(self) -> bool:
@@ -374,7 +414,11 @@ class Diagnosis:
     @property
     def lead(self) -> CauseVerdict:
         """The verdict that the diagnosis leads with."""
-        return self.connections[0] if self.connections else CauseVerdict(dead_connection=None, subject=None, backend="")
+        return (
+            self.connections[0]
+            if self.connections
+            else CauseVerdict(dead_connection=None, subject=None, backend="", symptom=None)
+        )
 
     @property
     def hits(self) -> list[AffectedProduct]:

@@ -5,7 +5,7 @@ from math import exp, lgamma
 
 import numpy as np
 
-from idlegap.causes.models.hypotheses import Component
+from idlegap.causes.hypotheses import Component
 from idlegap.causes.models.trials import Trials
 from idlegap.causes.result import SinceLastFailure
 from idlegap.core.times import HOUR, SATURDAY, Flags, weekdays_of

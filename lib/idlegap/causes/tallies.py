@@ -48,7 +48,7 @@ def days(attempts: Attempts, risky_times: Times, zone: ZoneInfo) -> tuple[Day, .
     midnights = [datetime.combine(date, time(), zone).timestamp() for date in dates]
     so_far = np.searchsorted(times, midnights)
     if attempts.stands_for is not None:
-        so_far = np.append(0, np.cumsum(attempts.stands_for))[so_far]
+        so_far = np.append(0, np.cumsum(attempts.stands_for, dtype=np.int64))[so_far]
     counts = np.diff(so_far).tolist(), np.diff(np.searchsorted(risky_times, midnights)).tolist()
     return tuple(Day(date, used, risky) for date, used, risky in zip(dates, *counts, strict=False) if used)
 

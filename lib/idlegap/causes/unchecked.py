@@ -36,7 +36,7 @@ def least_covered_seconds(found: Diagnosis, period: Period) -> float:
 def unchecked_items(found: Diagnosis, period: Period | None) -> Iterator[Unchecked]:
     """Yield everything that the diagnosis could not check."""
     if not found.connections:
-        yield Unchecked("no_client_log")
+        yield from () if found.undated_requests else [Unchecked("no_client_log")]
         return
     watched = [verdict for verdict in found.connections if verdict.successes]
     if not watched:

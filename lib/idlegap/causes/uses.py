@@ -23,7 +23,7 @@ def reached_the_application(attempts: Attempts) -> Flags:
     details = attempts.details
     if details is None:
         return np.ones(len(attempts.time), dtype=bool)
-    reached = (details.answer == Answer.SERVED) | (details.answer == Answer.AFTER_FAILED_VALIDATION)
+    reached = details.answer == Answer.SERVED
     if (redirected := details.answer == Answer.MAYBE_SERVED).any():
         reached[attempts.failure_rows] = False
         served, others = (

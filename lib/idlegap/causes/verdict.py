@@ -9,7 +9,8 @@ import numpy as np
 
 from idlegap.causes import cutoff, doubts, model_check, stopping, tallies
 from idlegap.causes.groupings import Grouping
-from idlegap.causes.models.hypotheses import CAUSES, Component, Hypothesis, fit_hypotheses, tempered_posterior
+from idlegap.causes.hypotheses import Component, Hypothesis, fit_hypotheses, tempered_posterior
+from idlegap.causes.known_causes import CAUSES
 from idlegap.causes.models.trials import RUN_ENDS_AFTER_USES, Trials
 from idlegap.causes.result import TIMERS, Cause, CauseVerdict, Fit
 from idlegap.causes.server_log import ServerEvidence, evidence_of
@@ -24,6 +25,7 @@ LIKELIER_THAN_NOT = 0.5
 # A timer is named only if some timer is this likely, which keeps false alarms on shuffled outcomes under 2%.
 SOME_TIMER, NO_TIMER = 0.75, 0.5
 KEEPS_TO_A_TIMER = 0.95
+RIVALS_SHARE = 0.3
 BACKGROUND_SHARE = 0.25  # of the runs of failures; what a timer leaves over is worth naming only above this
 Shares = list[tuple[Hypothesis, float]]
 
@@ -185,7 +187,7 @@ def _with_proof_of_stopping(verdict: CauseVerdict, shares: Shares, grouping: Gro
 def _with_doubts(
     verdict: CauseVerdict, shares: Shares, groupings: Sequence[Grouping], server: ServerEvidence
 ) -> CauseVerdict:
-    """Check the best hypothesis against the data and against its rivals, and lower its probability if need be."""
+    """Check the best hypothesis against the data and against its rivals."""
     best = shares[0][0]
     checked = model_check.check(best, groupings[best.grouping])
     verdict = replace(verdict, model_check=checked.bins, unexplained=checked.unexplained)
@@ -194,13 +196,16 @@ def _with_doubts(
         return verdict
     if rival := doubts.same_predictions([hypothesis for hypothesis, _ in shares], groupings):
         fits = tuple(_fit(rival, component, groupings) for component in rival.components)
-        probabilities = doubts.capped(verdict.probabilities, verdict.cause, (fit.cause for fit in fits))
-        verdict = replace(verdict, same_predictions=fits, probabilities=probabilities)
-    if doubts.is_easily_mimicked(best):
-        probabilities = doubts.capped(verdict.probabilities, verdict.cause, ("connection_age", "fixed_time"))
-        verdict = replace(verdict, probabilities=probabilities)
-    if verdict.unexplained:
-        verdict = replace(verdict, probabilities=doubts.capped(verdict.probabilities, verdict.cause, CAUSES))
+        # Only the priors separate the two, so the rival's other cause gets a good part of the lead.
+        other = next(fit.cause for fit in fits if not best.holds(fit.cause))
+        moved = RIVALS_SHARE * max(verdict.probabilities[best.cause] - verdict.probabilities[other], 0)
+        shared = verdict.probabilities | {
+            best.cause: round(verdict.probabilities[best.cause] - moved, 6),
+            other: round(verdict.probabilities[other] + moved, 6),
+        }
+        return replace(
+            verdict, same_predictions=fits, probabilities=dict(sorted(shared.items(), key=lambda pair: -pair[1]))
+        )
     return verdict
 
 
@@ -225,9 +230,6 @@ def assess(
     probabilities, without_server, at_work = by_cause(shares), by_cause(unaided), _at_work(shares, usable)
     cause = leading_cause(probabilities, len(grouping.trials.failures), server.settles_it)
     base = _with_doubts(replace(base, cause=cause, probabilities=probabilities), shares, usable, server)
-    probabilities = base.probabilities
-    if not server.log_bayes_factor:
-        without_server = probabilities
     plausible = {other for other in at_work if max(at_work[other], probabilities[other]) >= STILL_POSSIBLE}
     plausible |= {fit.cause for fit in base.same_predictions}
     if server.idle_closes:
@@ -253,7 +255,7 @@ def assess(
                 probability=share,
                 probability_without_server=without_server[name],
             )
-            for name, share in probabilities.items()
+            for name, share in base.probabilities.items()
         ),
     )
     if cause == "idle_timeout":

@@ -20,6 +20,7 @@ from idlegap.cli.options import (
     Lang,
     Out,
     User,
+    Verbose,
     Zone,
     case_of,
     finish,
@@ -38,7 +39,10 @@ _VALUES, _POLLING = "How to compare values", "Queries with :sql_last_value"
 def diagnose(
     logs: Annotated[
         list[str] | None,
-        Argument(metavar="[LOG]...", help="Files, globs, folders, a log index's URL, or - for standard input."),
+        Argument(
+            metavar="[LOG]...",
+            help="Logs, tables or exports: files, globs, folders, an index's URL, or - for standard input.",
+        ),
     ] = None,
     attempts: Annotated[
         str | None, option("A table with the time and the outcome of each request.", "TABLE", group=_EVIDENCE)
@@ -78,6 +82,10 @@ def diagnose(
     case: CaseFile = None,
     lang: Lang = None,
     out: Out = None,
+    fail_on_findings: Annotated[
+        bool, Option("--fail-on-findings", help="Exit 1 unless the result is all clear.")
+    ] = False,
+    verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
     """Find the cause of the failures in your logs.
@@ -104,7 +112,8 @@ def diagnose(
         database={"url": from_here(db, case), "timezone": db_tz},
         index={"ca_file": from_here(ca_file, case)},
     )
-    finish(api.diagnose(settings), as_json, out)
+    result = api.diagnose(settings)
+    finish(result, as_json, out, fail_on_findings and result.finding.status != "clear", verbose)
 
 
 def snapshot(
@@ -226,6 +235,7 @@ def audit(
     cloud_id: CloudId = None,
     case: CaseFile = None,
     lang: Lang = None,
+    verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
     """Find the products that are wrong in a search index.
@@ -285,7 +295,7 @@ def audit(
         },
     )
     result = api.audit(settings, wait=wait, accept_losses=accept_losses, with_triggers=with_triggers)
-    finish(result, as_json, out, result.finding.found_something or bool(result.finding.keys("undecided")))
+    finish(result, as_json, out, result.finding.found_something or bool(result.finding.keys("undecided")), verbose)
 
 
 def compare(
@@ -387,6 +397,7 @@ def review(
     case: CaseFile = None,
     lang: Lang = None,
     out: Annotated[Path | None, option("Write fix.patch to this folder.", "DIR")] = None,
+    verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
     """Check settings files for this kind of bug.
@@ -404,4 +415,4 @@ def review(
             database={"url": from_here(db, case), "timezone": db_tz},
         )
     )
-    finish(result, as_json, out, result.finding.found_something)
+    finish(result, as_json, out, result.finding.found_something, verbose)

@@ -19,6 +19,7 @@ def option(help_text: str, metavar: str, *names: str, group: str | None = None) 
 
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Print the tables and the details too.")]
 CaseFile = Annotated[
     Path | None,
     option(
@@ -73,10 +74,15 @@ def from_here(name: Any, file: Path | None) -> Any:
     return str(Path(name).absolute()) if name and file and name != "-" and ":" not in name else name
 
 
-def finish(result: "Result[Any]", as_json: bool, out: Path | None = None, found: bool = False) -> None:
+def finish(
+    result: "Result[Any]", as_json: bool, out: Path | None = None, found: bool = False, verbose: bool = True
+) -> None:
     if out:
         result.save(out)
-    print(result.to_json() if as_json else result)
+    if as_json:
+        print(result.to_json())
+    else:
+        print(result if verbose else result.brief())
     raise typer.Exit(int(found))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from idlegap.causes.display.sentences import cutoff_words
+from idlegap.causes.display.words import cutoff_words
 from idlegap.connections import timer_axes
 from idlegap.connections.result import ConnectionStatus, Cut
 from idlegap.core.display.blocks import Block, Chart, Note, grid

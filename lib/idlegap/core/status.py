@@ -5,7 +5,10 @@ A result is `clear` only if nothing is wrong and no unchecked item could hide da
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date, datetime
 from typing import Literal, Protocol, get_args, runtime_checkable
+
+from idlegap.core.period import Period
 
 Status = Literal["clear", "findings", "not_proved"]
 
@@ -18,6 +21,13 @@ BlindSpot = Literal[
     "no_successes",
     "unexplained_errors",
     "undated_errors",
+    "undated_requests",
+    "may_keep_to_a_timer",
+    "untimed_lines",
+    "other_layout",
+    "cut_short",
+    "partial_export",
+    "otlp_logs",
     "no_outcome",
     "failed_connects",
     "holes",  # gaps in the logs
@@ -75,6 +85,9 @@ BlindSpot = Literal[
 # These are reported too, but cannot hide damage. They only make a result less precise or more cautious.
 Remark = Literal[
     "not_a_log",
+    "routine_lines",
+    "pooled",
+    "same_requests",
     "not_settings",
     "timers_unread",
     "last_edits_only",
@@ -106,6 +119,30 @@ class Unchecked:
     @property
     def could_hide_damage(self) -> bool:
         return self.what in get_args(BlindSpot)
+
+
+# What can be wrong in a log. The weekly report has a figure of the same name for each.
+TroubleKind = Literal[
+    "failures", "hits", "stalls", "rejected", "is_untracked", "other_failures", "failed_validations", "failed_probes"
+]
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """Something that is wrong."""
+
+    kind: TroubleKind
+    time: datetime | date | None  # None if the log has no dates
+    count: int = 1
+    until: datetime | None = None  # the end of trouble that lasts
+
+    def is_in(self, period: Period | None) -> bool:
+        """Return whether any of it falls in the period. With no period, everything does."""
+        if period is None or self.time is None:
+            return period is None
+        if isinstance(self.time, datetime):
+            return self.time < period.end and (self.until or self.time) >= period.start
+        return period.contains_day(self.time)
 
 
 def status_of(found_something: bool, unchecked: Iterable[Unchecked]) -> Status:

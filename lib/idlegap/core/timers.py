@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple, get_args
 
 from idlegap.core.units import Units
 
+# What it is that expires. `subjects.py` has a record for each.
+Subject = Literal["connection", "token", "cache", "clock", "server"]
 # How an idle connection is cut: an orderly close, a reset at its next use, or a silent drop.
 CutKind = Literal["close", "reset", "silence"]
 CUT_KINDS: tuple[CutKind, ...] = get_args(CutKind)

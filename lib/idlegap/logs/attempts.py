@@ -1,50 +1,62 @@
 """The input to every verdict: when each service made an attempt, and which attempts failed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
 from idlegap.core.status import Unchecked
-from idlegap.core.times import NO_SPANS, NO_TIMES, Flags, Positions, Times
-from idlegap.logs.answers import Answer
+from idlegap.core.timers import Subject
+from idlegap.core.times import NO_SPANS, NO_TIMES, Flags, Positions, Times, resolution_of
+from idlegap.logs.answers import FIRST_REFUSAL, Answer
 
 # How successful attempts are known. "watermark": a poll moved the watermark. "reload": every poll reads all rows.
 # "lines": they were logged. "edits": from the times of edits. The rest are polls, requests or table rows themselves.
 SuccessSource = Literal["watermark", "reload", "lines", "edits", "polls", "requests", "table"]
 ServiceKind = Literal["lookup", "poller", "application"]
-Subject = Literal["connection", "token", "cache", "clock", "server"]  # what an error says has expired or is wrong
+# What is unusual about a group of attempts.
+Symptom = Literal["error", "status", "warning", "slow", "unanswered", "size"]
 Ending = Literal["idle_limit", "reset", "close", "silence"]  # how a dead connection ended, by its error
+SAME_MOMENT_SECONDS = 1  # a line that is logged this soon after a request has ended may still be its own
+SAME_REQUEST_SECONDS = 2.0  # an access log has whole seconds, and is written just after the error
+LONGEST_VALIDATION_SECONDS = 31  # HikariCP gives up after 30 s by default
+FEWEST_REPEATS = 3  # of a line; fewer are no pattern
+MOSTLY = 0.5  # of such lines, that must meet a request; background work logs too
 DATABASE, HTTP = "database", "http"  # generic backends; the others have product names, such as Redis
-# How a verdict treats an error:
+# Each of these counts as a failure if it keeps to a timer. Otherwise:
 # - "failure": a failed attempt, whose cause is to be found.
 # - "no_connection": a refused connect or a slow query.
 # - "other": an error with another known cause, such as a deadlock.
 # - "unknown": an unexplained error, which may not belong to any attempt.
-# - "hang": a request that got no answer, or a far slower one than usual.
-Role = Literal["failure", "no_connection", "other", "unknown", "hang"]
+# - "oddity": no error at all, such as a 401, a warning or a slow answer.
+Role = Literal["failure", "no_connection", "other", "unknown", "oddity"]
 
 
 @dataclass(frozen=True)
 class Error:
-    """A kind of error.
+    """A kind of error, or of any other symptom.
 
     All dead connections to one backend are one kind, however they are worded.
     """
 
     role: Role
     template: str = ""  # the message without its values; empty for a dead connection, or if no error was logged
-    subject: Subject | None = None  # what the error says has expired
+    subject: Subject | None = None  # what its text points to
     backend: str = ""  # what the connection was to; a fixed name, never text from the log
+    symptom: Symptom = "error"
 
     @property
     def dead_connection(self) -> bool | None:
         """Whether the error is a dead connection, or None if that is not known. An unfamiliar text says nothing."""
         if self.subject == "connection":
-            return True
+            return None if self.template else True
         return False if self.subject or self.role in ("no_connection", "other") else None
+
+
+FAILED_VALIDATION = Error("oddity", "Failed to validate connection", "connection", symptom="warning")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +76,7 @@ class FailedAttempt:
     is_database_error: bool = False
     ending: Ending | None = None
     library: str | None = None  # the pool or driver that the error comes from
+    is_short: bool = False  # its request was answered, but with far less than usual
 
 
 @dataclass(frozen=True)
@@ -76,21 +89,43 @@ class Places:
 
 
 @dataclass(frozen=True)
-class RequestDetails:
-    """The route, the answer and the duration of each attempt, where the attempts are requests or rows of a table."""
+class Repeated:
+    """A warning or an error that a service logs again and again, and that names no request."""
 
+    example: FailedAttempt
+    time: Times
+    places: Places
+
+    @classmethod
+    def of(cls, alike: Sequence[FailedAttempt]) -> "Repeated":
+        files, file = np.unique([one.file for one in alike], return_inverse=True)
+        places = Places(tuple(files.tolist()), file, np.array([one.line for one in alike]))
+        return cls(alike[0], np.array([one.time for one in alike]), places)
+
+
+@dataclass(frozen=True)
+class RequestDetails:
+    """What was logged of each attempt, where the attempts are requests or rows of a table."""
+
+    table: pl.DataFrame  # the service's requests, with the columns of `REQUEST`; also those that are no attempts
+    row: np.ndarray  # each attempt's, in `table`
     routes: tuple[str, ...]
     route: np.ndarray  # indexes into `routes`
     answer: np.ndarray  # values of `Answer`
+    status: np.ndarray  # -1 where there is none
     seconds: np.ndarray  # NaN where the duration is not known
     are_dated_at_start: bool
     stands_for: np.ndarray | None = None  # how many requests each is, where a cluster counted them
 
+    def column(self, name: str, rows: Positions | slice = slice(None)) -> pl.Series:
+        """Return another column of the table, for these attempts."""
+        return self.table[name].gather(self.row[rows])
+
     def where(self, keep: Flags) -> "RequestDetails":
-        stands_for = None if self.stands_for is None else self.stands_for[keep]
-        return replace(
-            self, route=self.route[keep], answer=self.answer[keep], seconds=self.seconds[keep], stands_for=stands_for
-        )
+        arrays: dict[str, Any] = {
+            name: value[keep] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **arrays)
 
 
 @dataclass(frozen=True)
@@ -118,8 +153,12 @@ class Attempts:
 
     @property
     def successes(self) -> int:
-        total = len(self.time) if self.stands_for is None else int(self.stands_for.sum())
-        return total - len(self.failures) - self.unanswered
+        """How many attempts were served or redirected. A refusal or a missing answer is no success."""
+        succeeded = ~self.failed
+        if details := self.details:
+            is_redirect = (details.status >= 300) & (details.status < FIRST_REFUSAL)
+            succeeded &= (details.answer == Answer.SERVED) | is_redirect
+        return int(np.count_nonzero(succeeded) if self.stands_for is None else self.stands_for[succeeded].sum())
 
     @property
     def stands_for(self) -> np.ndarray | None:
@@ -142,6 +181,21 @@ class Attempts:
     @property
     def has_durations(self) -> bool:
         return self.details is not None and not np.isnan(self.details.seconds).all()
+
+    def during(self, times: Times, longest_wait: float) -> Positions:
+        """Return the row of the attempt that was under way at each time, or -1 if none was.
+
+        An attempt may be dated from its end, up to `longest_wait` seconds later.
+        """
+        if not len(self.time):
+            return np.full(len(times), -1)
+        after = np.minimum(np.searchsorted(self.time, times), len(self.time) - 1)
+        before = np.searchsorted(self.time, self.time[np.maximum(after - 1, 0)])  # the first of its moment
+        lasted = np.nan_to_num(self.details.seconds[before]) if self.details else 0
+        since = np.abs(times - np.clip(times, self.time[before], self.time[before] + lasted + resolution_of(self.time)))
+        until = np.abs(self.time[after] - times)
+        is_before = (since < until) & (since <= SAME_MOMENT_SECONDS)
+        return np.where(is_before, before, np.where(until <= longest_wait, after, -1))
 
     def with_failures(self, by_row: Mapping[int, FailedAttempt]) -> "Attempts":
         """Return the attempts with these rows marked as failed too."""
@@ -199,6 +253,7 @@ class Service:
     edits_doubt: Unchecked | None = None  # why the edit times cannot be fully trusted, if they cannot
     is_sampled: bool = False  # only some of the successes are there, so gaps look longer than they were
     is_of_probes: bool = False  # the attempts are health checks and static files, not users' requests
+    warnings: tuple[Repeated, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,10 @@
 
 import polars as pl
 
+from idlegap.core.times import HOUR
+
 SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+SLOWEST_USUAL_SECONDS = 1
 
 
 def seconds_in(text: pl.Expr) -> pl.Expr:
@@ -11,3 +14,11 @@ def seconds_in(text: pl.Expr) -> pl.Expr:
     minutes, amount = (parts.struct[place].cast(pl.Float64, strict=False) for place in (0, 1))
     unit = parts.struct[2].replace_strict(SECONDS_PER_UNIT, default=None, return_dtype=pl.Float64)
     return 60 * minutes.fill_null(0) + amount * unit
+
+
+def likely_unit(durations: pl.Series) -> float:
+    """Return the seconds in the unit of bare numbers: the largest unit in which they are plausible durations."""
+    known = durations.filter(durations > 0)
+    usual, longest = (known.quantile(share) or 0 for share in (0.5, 0.999))
+    units = SECONDS_PER_UNIT.values()
+    return next((unit for unit in units if usual * unit < SLOWEST_USUAL_SECONDS and longest * unit < HOUR), min(units))

@@ -11,6 +11,7 @@ import polars as pl
 from idlegap.core.inputs import Input
 from idlegap.core.status import Unchecked
 from idlegap.core.times import Times
+from idlegap.logs.request_rows import REQUEST, request_columns
 
 
 class Kind(StrEnum):
@@ -18,7 +19,6 @@ class Kind(StrEnum):
 
     DEAD = "dead"  # an operation met a dead connection
     FAILED = "failed"  # matches the user's failure pattern, and is not worded like a dead connection
-    FAILED_REQUEST = "failed_request"
     TAGGED = "tagged"  # a Logstash event carries the lookup's failure tag
     CLOSE_NOTICE = "close_notice"  # the client saw its connection close while unused
     RECOVERED = "recovered"  # a pool or a retry dealt with a dead connection, so nothing failed
@@ -35,16 +35,18 @@ class Kind(StrEnum):
     SERVER_ERROR = "server_error"
     IGNORED = "ignored"
     HALF_REQUEST = "half_request"  # a request's start or its outcome, until the other line is found
-    SAMPLE = "sample"  # the commonest routine line of a log in which no attempt was recognised
+    SAMPLE = "sample"  # one of the commonest routine lines
+    PASSED_OVER = "passed_over"  # a count of lines that gave no other observation; `signature` has the reason
     # These kinds are very common, so one row holds many records, with their times in `times`. Such a row is a run.
     POLLS = "polls"
     LOOKUPS = "lookups"
-    REQUESTS = "requests"
+    REQUESTS = "requests"  # `times` has only the first and the last, and `requests` has them all
+    WARNINGS = "warnings"  # with one wording
     SPAN = "span"  # the first and last time of a batch of records, to show what the log covers
 
 
-RUNS = (Kind.POLLS, Kind.LOOKUPS, Kind.REQUESTS, Kind.SPAN)
-PROBES = "health checks and files"  # the signature of such requests; that of any other request is its route
+RUNS = (Kind.POLLS, Kind.LOOKUPS, Kind.REQUESTS, Kind.WARNINGS, Kind.SPAN)
+COUNTS = (Kind.SAMPLE, Kind.PASSED_OVER)  # each row is about many lines, and is no event
 WORKER_START = "worker start"  # the signature of one worker's start, which does not restart the others
 FAILED_VALIDATION = "failed validation"  # the signature of a pool that tried a dead connection before a use
 RESET_IN_UNKNOWN_CODE = "reset in unknown code"  # the signature of a reset whose stack trace names no known backend
@@ -60,14 +62,13 @@ SCHEMA: dict[str, Any] = {
     "pipeline": pl.String,
     "plugin": pl.String,  # "input" for an error in an input; otherwise what identifies the lookup or the polling input
     "input_id": pl.String,  # for an error in an input, the plugin's id; its polls have the same id in `plugin`
-    "signature": pl.String,  # the name of the pattern that matched, or a request's route
+    "signature": pl.String,  # the name of the pattern that matched, the format of requests, or a warning's wording
     "key": pl.String,  # the product's key
     "parameter": pl.String,
     "connection_id": pl.Int64,
-    "thread": pl.String,  # for a request, the worker that served it
-    "status": pl.Int16,  # a request's HTTP status
-    "lasted": pl.Float64,  # a request's duration, if it was logged; `time` is then its start
-    "stands_for": pl.Int64,  # how many requests each time of a run stands for, or how many lines are like a sample
+    "thread": pl.String,
+    "lasted": pl.Float64,  # from a sample to the last line like it
+    "stands_for": pl.Int64,  # how many lines are like a sample, or were passed over
     "error": pl.String,  # the line that names the error
     "backend": pl.String,
     "subject": pl.String,
@@ -79,6 +80,7 @@ SCHEMA: dict[str, Any] = {
     "times": pl.List(pl.Float64),
     "watermarks": pl.List(pl.Float64),
     "lines": pl.List(pl.UInt32),
+    "requests": pl.List(pl.Struct(REQUEST)),
 }
 
 
@@ -91,6 +93,21 @@ def observations(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 NO_OBSERVATIONS = pl.DataFrame(schema=SCHEMA)
+
+
+def request_observations(requests: pl.DataFrame) -> pl.DataFrame:
+    """Pack requests into one observation for each `source` and `format`."""
+    runs = (
+        own.select(
+            pl.col("source").first(),
+            kind=pl.lit(Kind.REQUESTS),
+            signature=pl.col("format").first(),
+            times=pl.concat_list(pl.col("time").min(), pl.col("time").max()),
+            requests=pl.struct(request_columns(own)).implode(),
+        )
+        for own in (requests.partition_by("source", "format") if len(requests) else ())
+    )
+    return pl.concat([NO_OBSERVATIONS, *map(observations, runs)])
 
 
 @dataclass(frozen=True)
@@ -115,6 +132,7 @@ class LogFile:
     fingerprint: LogFingerprint
     observations: pl.DataFrame
     service: str | None = None  # set if the case names the log's service
+    folder: str = ""  # logs of one format in one folder are one service
 
 
 def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
@@ -137,7 +155,7 @@ def _runs_in(table: pl.DataFrame) -> Iterator[tuple[Times, Times]]:
 
 @dataclass(frozen=True)
 class ParsedLogs:
-    """The observations from all log files, with the columns `file`, `client` and `service` added.
+    """The observations from all log files, with the columns `file`, `client`, `service` and `folder` added.
 
     A run is a row that stands for many polls, lookups or requests. Its lists are moved to `runs`, so that filtering the
     table never copies them. Each entry there holds times, with watermarks or line numbers. The row keeps the entry's
@@ -146,11 +164,13 @@ class ParsedLogs:
 
     table: pl.DataFrame
     runs: tuple[tuple[Times, Times], ...]
+    requests: dict[int, pl.DataFrame]  # by run
     inputs: tuple[Input, ...]
     fingerprints: dict[str, LogFingerprint]  # by file name
     empty_files: tuple[str, ...]
     unchecked: tuple[Unchecked, ...]
     undated: pl.DataFrame = field(default_factory=pl.DataFrame)  # the errors in files that have no dates, with `file`
+    undated_requests: dict[int, int] = field(default_factory=dict)  # how many in such files have each status
     spans: tuple[pl.DataFrame, ...] = ()  # the attempts in each file of traces
 
     @classmethod
@@ -163,6 +183,7 @@ class ParsedLogs:
     ) -> "ParsedLogs":
         """Combine the observations of several files into one table."""
         runs: list[tuple[Times, Times]] = []
+        requests: dict[int, pl.DataFrame] = {}
         tables = []
         for file in files or [LogFile("", "", LogFingerprint("", 0), NO_OBSERVATIONS)]:
             table = file.observations
@@ -178,12 +199,17 @@ class ParsedLogs:
                     run=run_index + len(runs),
                     file=pl.lit(file.name),
                     service=pl.lit(file.service, pl.String),
+                    folder=pl.concat_str(pl.lit(file.folder), "source", separator=" ", ignore_nulls=True),
                     client=pl.concat_str(pl.lit(file.client), "source", separator=" ", ignore_nulls=True),
                 )
             )
             runs += file_runs
+            packed = zip(tables[-1]["run"], _items(table["requests"]), strict=True)
+            requests |= {run: rows.struct.unnest() for run, rows in packed if rows is not None}
         fingerprints = {file.name: file.fingerprint for file in files}
-        return cls(pl.concat(tables), tuple(runs), tuple(inputs), fingerprints, tuple(empty_files), tuple(unchecked))
+        return cls(
+            pl.concat(tables), tuple(runs), requests, tuple(inputs), fingerprints, tuple(empty_files), tuple(unchecked)
+        )
 
     def series(self, rows: pl.DataFrame) -> tuple[Times, Times]:
         """Return the times, and the watermarks or line numbers, of these runs, concatenated."""
@@ -194,10 +220,21 @@ class ParsedLogs:
         """Return the number of records in each of these runs."""
         return [len(self.runs[run][0]) for run in rows["run"]]
 
+    def requests_in(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Return the requests in the runs among these rows, with the `file` of each, and its client as `host`."""
+        runs = rows.filter(pl.col("kind") == Kind.REQUESTS)["run", "file", "client"].rows()
+        names = {"file": pl.Categorical, "host": pl.Categorical}
+        frames = (
+            self.requests[run].with_columns(file=pl.lit(file, pl.Categorical), host=pl.lit(client, pl.Categorical))
+            for run, file, client in runs
+        )
+        return pl.concat([pl.DataFrame(schema=REQUEST | names), *frames], rechunk=False)
+
     def since(self, start: float) -> "ParsedLogs":
         """Return only what was logged at or after `start`."""
         runs = tuple(
             (times[times >= start], values[times >= start] if len(values) else values) for times, values in self.runs
         )
         table = self.table.filter(pl.col("last") >= start).with_columns(pl.col("time").clip(start))
-        return replace(self, table=table, runs=runs)
+        requests = {run: rows.filter(pl.col("time") >= start) for run, rows in self.requests.items()}
+        return replace(self, table=table, runs=runs, requests=requests)

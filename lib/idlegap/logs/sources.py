@@ -17,15 +17,15 @@ from idlegap.io.tables.reader import read_table
 from idlegap.io.tables.table import Table
 from idlegap.logs.attempts import Edits
 from idlegap.logs.events import Incident
-from idlegap.logs.observations import Kind, LogFile, ParsedLogs
-from idlegap.logs.parsing.exports import holds_log_lines, logs_in_export
+from idlegap.logs.observations import ParsedLogs
 from idlegap.logs.parsing.reader import OPENING_BYTES, read_logs
 from idlegap.logs.parsing.traces import attempts_from_spans, holds_traces
 from idlegap.logs.parsing.walk import has_logs
 from idlegap.logs.services.activity import has_blind_polls
 from idlegap.logs.services.from_logs import traffic_in_logs
-from idlegap.logs.services.from_table import read_attempts, with_table
+from idlegap.logs.services.from_table import with_table
 from idlegap.logs.side_tables import read_edits, read_incidents
+from idlegap.logs.tables import Tables
 from idlegap.logs.traffic import Traffic
 
 
@@ -92,24 +92,6 @@ def _is_of_traces(source: str, case: Case) -> bool:
         return holds_traces(decompressed(file).read(OPENING_BYTES))
 
 
-def _attempts_or_logs(table: Table, case: Case) -> tuple[list[pl.DataFrame], list[LogFile]]:
-    """Read a table either as attempts, or as the log lines that a log service exported.
-
-    An export's rows are not all attempts, and its `status` is often only a log level. So its lines come first.
-    """
-    zone, logs = _attempts_zone(case), []
-    if holds_log_lines(table) and not case.attempts.failed:
-        logs = list(logs_in_export(table, case, zone))
-        if any(log.observations["kind"].is_in([Kind.REQUESTS, Kind.POLLS, Kind.LOOKUPS]).any() for log in logs):
-            return [], logs
-    try:
-        return [read_attempts(table, case, zone)], []
-    except IdlegapError:
-        if logs:
-            return [], logs
-        raise
-
-
 def read_sources(case: Case, partly: bool, attempts: Table | None = None, pasted: str | None = None) -> Sources:
     """Read every source that the case names.
 
@@ -118,21 +100,19 @@ def read_sources(case: Case, partly: bool, attempts: Table | None = None, pasted
     edit times are read from its database.
     """
     problems: list[str] | None = [] if partly else None
-    rows: list[pl.DataFrame] = []
-    exported: list[LogFile] = []
-    origins = []
+    tables = Tables(case)
     if (source := case.attempts.source) and _is_of_traces(source, case):
         case = case.changed(logs={"paths": [*case.logs.paths, source]})
     elif source or attempts:
         with collect_errors(problems):
             table = attempts if attempts and not source else _table(source or "", case, flatten=True)
-            rows, exported = _attempts_or_logs(table, case)
-            origins.append(table.origin)
+            tables.add(table, _attempts_zone(case))
     period = pinned_period(case)
     # The audit takes place after the period ends, so a log index is read to the end of the next period.
-    parsed = read_logs(case, period and replace(period, end=period.before(-1).end), partly, pasted, exported)
-    rows += [attempts_from_spans(parsed.spans)] if parsed.spans else []
-    edits, incidents, inputs = Edits(), [], [*parsed.inputs, *origins]
+    until_the_next = period and replace(period, end=period.before(-1).end)
+    parsed = read_logs(case, until_the_next, partly, pasted, tables.logs, tables.add_if_a_table)
+    rows = [*tables.by_service(), *([attempts_from_spans(parsed.spans)] if parsed.spans else [])]
+    edits, incidents, inputs = Edits(), [], [*parsed.inputs, *tables.inputs]
     with collect_errors(problems):
         if case.logs.edits:
             table = _table(case.logs.edits, case)
@@ -143,7 +123,11 @@ def read_sources(case: Case, partly: bool, attempts: Table | None = None, pasted
             table = read_table(case.path(case.incidents.path), case.decimal_mark)
             incidents = read_incidents(table, case)
             inputs.append(table.origin)
-    unchecked = (*parsed.unchecked, *(Unchecked("unreadable", problem) for problem in problems or ()))
+    unchecked = (
+        *parsed.unchecked,
+        *tables.unchecked,
+        *(Unchecked("unreadable", problem) for problem in problems or ()),
+    )
     if not case.logs.edits and (case.database.url or case.pipeline.follow) and has_blind_polls(parsed):
         from idlegap.logstash.queries.last_edits import read_last_edits  # loads the SQL parser and the driver
 

@@ -20,6 +20,7 @@ class Traffic:
     failed_validations: tuple[FailedAttempt, ...] = ()  # those of `recovered` that may have made a request wait
     unrecognised: int = 0  # error records that match no specific signature
     undated_errors: tuple[FailedAttempt, ...] = ()  # from texts that have no dates, so their `time` means nothing
+    undated_requests: dict[int, int] = field(default_factory=dict)  # how many of those texts' requests have each status
     logs_without_attempts: tuple[LogWithoutAttempts, ...] = ()
     stalls: tuple[Stall, ...] = ()
     rejected: tuple[Rejection, ...] = ()

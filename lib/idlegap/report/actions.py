@@ -12,9 +12,10 @@ class Action(StrEnum):
     FIX_THE_ERROR = N_("Fix the error that the analysis names.")
     PREVENT_THE_ERROR = N_("Make sure that the error named in the analysis cannot come back.")
     KEEP_THE_FIX = N_("If a fix stopped the failures, keep it in place.")
-    RENEW_THE_TOKEN = N_("Make the service renew its access token before it expires.")
-    REFRESH_THE_CACHE = N_("Make the service reload its cached data when that expires.")
-    SET_THE_CLOCKS = N_("Correct the servers' clocks.")
+    RENEW_THE_TOKEN = N_("Make the service renew its token or password before it expires.")
+    REFRESH_THE_CACHE = N_("Make the service refresh its cached data in time, and never keep an empty result.")
+    SET_THE_CLOCKS = N_("Correct how the service works out the date and the time.")
+    KEEP_THE_SERVER_AWAKE = N_("Keep the server from going to sleep, or make its callers wait until it is up.")
     CONFIRM_THE_SETTINGS = N_("Confirm that today's settings, which should prevent the failures, are in production.")
     GUARD_THESE_CONNECTIONS = N_(
         "Change the connection settings for {names}, so that a closed connection is never reused."

@@ -129,7 +129,7 @@ def _gaps(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
 
 
 def _status(week: Week) -> Status:
-    if any(concern.is_fault for concern in week.concerns):
+    if any(concern.is_fault for concern in week.concerns) or (week.entry.logs and week.entry.logs.troubles):
         return "findings"
     ongoing = week.unfixed if week.is_of_a_service else [kind for kind in week.relevant_kinds if not kind.stopped_after]
     lacks_proof = ongoing and week.proof.gap

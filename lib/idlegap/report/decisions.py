@@ -28,6 +28,7 @@ _ACTION_FOR_EXPIRED = {
     "token": Action.RENEW_THE_TOKEN,
     "cache": Action.REFRESH_THE_CACHE,
     "clock": Action.SET_THE_CLOCKS,
+    "server": Action.KEEP_THE_SERVER_AWAKE,
 }
 # Concerns whose remedy never depends on the period. None stands for the team that runs the service or the copier.
 _CONSTANT_REMEDIES: dict[str, tuple[Action, Owner | None]] = {
@@ -93,7 +94,7 @@ def remedy_for_failures(kind: CauseVerdict, week: Week) -> Remedy:
     has_no_later_hits = is_a_service or all(hit.time <= (kind.stopped_after or hit.time) for hit in hits)
     if kind.needs_a_fix and kind.stopped_after and has_no_later_hits:
         return Remedy(Action.KEEP_THE_FIX, team)
-    if kind.cause in TIMERS and kind.subject in _ACTION_FOR_EXPIRED:
+    if (kind.cause in TIMERS or kind.clock_event) and kind.subject in _ACTION_FOR_EXPIRED:
         return Remedy(_ACTION_FOR_EXPIRED[kind.subject], team)
     if kind.is_a_race:
         return Remedy(Action.OUTLAST_THE_CALLER, team)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
+from typing import get_args
 
 from idlegap.causes.display.sentences import failed_validations_text, other_failures_text
 from idlegap.causes.result import AffectedProduct, CauseVerdict, Diagnosis
 from idlegap.core.case import Catalog
 from idlegap.core.display.language import _, ngettext
 from idlegap.core.period import MAX_LOG_GAP_SECONDS, Period
+from idlegap.core.status import TroubleKind
 from idlegap.logs.observations import LogFingerprint
 from idlegap.report import merging
 from idlegap.report.actions import Action, Owner
@@ -61,7 +63,7 @@ class LogFigures:
         default=False,
     )
     rejected: int = figure(
-        lambda logs: sum(rejection.time in logs.period for rejection in logs.diagnosis.rejected),
+        lambda logs: logs.count("rejected"),
         alert=Alert(
             "headline",
             lambda n: ngettext("Search refused {n} product update.", "Search refused {n} product updates.", n),
@@ -70,7 +72,7 @@ class LogFigures:
         default=0,
     )
     is_untracked: bool = figure(
-        lambda logs: any(logs.overlaps(Period(warning.first, warning.last)) for warning in logs.diagnosis.untracked),
+        lambda logs: logs.count("is_untracked") > 0,
         alert=Alert(
             "headline",
             lambda n: _("The program that updates search keeps copying the same products again."),
@@ -81,17 +83,17 @@ class LogFigures:
     )
     # Requests that failed on an error that names another cause.
     other_failures: int = figure(
-        lambda logs: logs.total(logs.diagnosis.other_failures_by_day),
+        lambda logs: logs.count("other_failures"),
         alert=Alert("fault", other_failures_text, Action.FIX_THE_ERROR, Owner.SERVICE_TEAM),
         default=0,
     )
     failed_validations: int = figure(
-        lambda logs: logs.total(logs.diagnosis.failed_validations_by_day),
+        lambda logs: logs.count("failed_validations"),
         alert=Alert("fault", failed_validations_text, Action.LOG_THE_DURATIONS, Owner.SERVICE_TEAM),
         default=0,
     )
     failed_probes: int = figure(
-        lambda logs: logs.total(logs.diagnosis.failed_probes_by_day),
+        lambda logs: logs.count("failed_probes"),
         alert=Alert(
             "fault",
             lambda n: ngettext("{n} automatic health check failed.", "{n} automatic health checks failed.", n),
@@ -140,6 +142,11 @@ class LogFigures:
         ),
         default=0,
     )
+
+    @property
+    def troubles(self) -> set[TroubleKind]:
+        """The kinds of trouble that the period had, by these figures or by saved ones."""
+        return {kind for kind in get_args(TroubleKind) if getattr(self, kind)}
 
     @property
     def failed_requests(self) -> int:

@@ -8,6 +8,7 @@ from idlegap.causes.result import AffectedProduct, CauseVerdict, Day, Diagnosis,
 from idlegap.causes.unchecked import active_in, least_covered_seconds
 from idlegap.core.case import Catalog
 from idlegap.core.period import Period
+from idlegap.core.status import Trouble, TroubleKind
 from idlegap.logs.events import Incident, Stall
 from idlegap.report.public_text import is_product_key, public_hits
 
@@ -23,6 +24,14 @@ class PeriodLogs:
     def total(self, by_day: dict[date, int]) -> int:
         """Add up the counts of the period's days."""
         return sum(count for day, count in by_day.items() if self.period.contains_day(day))
+
+    def count(self, kind: TroubleKind) -> int:
+        """Return how much of one kind of the diagnosis's troubles came in the period."""
+        return sum(one.count for one in self.troubles if one.kind == kind)
+
+    @cached_property
+    def troubles(self) -> list[Trouble]:
+        return [trouble for trouble in self.diagnosis.troubles if trouble.is_in(self.period)]
 
     def overlaps(self, span: Period) -> bool:
         return span.start < self.period.end and span.end >= self.period.start

@@ -186,8 +186,7 @@ class Week:
         logs = self.entry.logs
         if not (logs and logs.is_evidence):
             return False
-        trouble = logs.failed_requests or logs.hits or logs.stalls or logs.rejected
-        return not (trouble or logs.unexplained_errors or logs.unexplained_fixes)
+        return not (logs.troubles or logs.unexplained_errors or logs.unexplained_fixes)
 
     @property
     def nothing_failed(self) -> bool:

@@ -10,10 +10,12 @@ from idlegap.core.clients.table import CLIENTS_BY_NAME
 from idlegap.core.display.as_json import as_json
 from idlegap.core.display.blocks import Block, Chart, Code, Verdict, grid, inputs_grid
 from idlegap.core.display.language import _, duration, ngettext
-from idlegap.core.display.unchecked import unchecked_blocks
+from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks
 from idlegap.review.patch.display import advice_text, patch_blocks, question_text
 from idlegap.review.result import Finding, Obstacle, Place, Review, Severity
 from idlegap.review.rules.catalogue import RULES
+
+MOST_IN_BRIEF = 8  # findings
 
 
 def message(rule: str, cutoff_seconds: float | None) -> str:
@@ -44,8 +46,7 @@ def obstacle_text(obstacle: Obstacle) -> str:
     }[obstacle]
 
 
-def summary(review: Review) -> list[Block]:
-    """Return the verdict, the unchecked items, and the cut-off that was used."""
+def _headline(review: Review) -> str:
     headlines = {
         "findings": ngettext(
             "{n} setting needs to change.",
@@ -55,6 +56,12 @@ def summary(review: Review) -> list[Block]:
         "not_proved": _("No fault was found in the settings, but not everything could be checked."),
         "clear": _("The settings pass every rule."),
     }
+    return headlines[review.status]
+
+
+def _cutoff_text(review: Review) -> str:
+    if len(review.connections) > 1:
+        return connections_display.summary_line(review.connections)
     sources = {
         "given": _("as given"),
         "measured": _("the lowest that the measurements allow"),
@@ -68,18 +75,18 @@ def summary(review: Review) -> list[Block]:
         "default": _("a default; a network limit may be shorter"),
         "none": "",
     }
-    cutoff_text = _(
+    text = _(
         "The cut-off is taken as {time} ({source}).",
         time=duration(review.cutoff_seconds),
         source=sources[review.cutoff_from],
     )
-    if len(review.connections) > 1:
-        cutoff_text = connections_display.summary_line(review.connections)
-    return [
-        Verdict(headlines[review.status], review.status),
-        *unchecked_blocks([item for item in review.unchecked if item.what != "not_settings"]),
-        cutoff_text if review.cutoff_seconds or len(review.connections) > 1 else "",
-    ]
+    return text if review.cutoff_seconds else ""
+
+
+def summary(review: Review) -> list[Block]:
+    """Return the verdict, the unchecked items, and the cut-off that was used."""
+    unchecked = [item for item in review.unchecked if item.what != "not_settings"]
+    return [Verdict(_headline(review), review.status), *unchecked_blocks(unchecked), _cutoff_text(review)]
 
 
 def timers_chart(review: Review) -> Chart | None:
@@ -98,10 +105,14 @@ def severity_name(severity: Severity) -> str:
     return {"loses_data": _("Loses data"), "fails": _("Causes failures"), "may_hang": _("Minor")}[severity]
 
 
+def _where(place: Place) -> str:
+    return f"{place.file}:{place.line}"
+
+
 def _places_with_one_fix(finding: Finding, places: list[Place]) -> list[Block]:
     """Return the message and the fix for places that share a cut-off and a fix."""
     first = places[0]
-    where = ", ".join(dict.fromkeys(f"{place.file}:{place.line}" for place in places))
+    where = ", ".join(dict.fromkeys(map(_where, places)))
     details = "; ".join(dict.fromkeys(place.detail for place in places if place.detail))
     text = f"{severity_name(finding.severity)}: {message(finding.rule, first.cutoff_seconds)}"
     fix = first.fix or RULES[finding.rule].fix_outline
@@ -126,6 +137,27 @@ def findings(review: Review) -> list[Block]:
     return [*finding_blocks, *patch_blocks(review.patch), *advice]
 
 
+def _caveat() -> str:
+    return _("These are the settings in the files, which may not be the ones that run. Only a drill proves a fix.")
+
+
+def brief(review: Review) -> list[Block]:
+    """Return the worst finding with its fix, and a line for each of the others. It fits on one screen."""
+    worst, others = review.findings[:1], review.findings[1:]
+    rows = (
+        (severity_name(finding.severity), finding.rule, ", ".join(dict.fromkeys(map(_where, finding.places))))
+        for finding in others
+    )
+    patch = _("--out writes fix.patch, for `git apply`.") if review.patch else ""
+    return [
+        Verdict(f"{_headline(review)} {_cutoff_text(review)}".strip(), review.status),
+        *brief_unchecked(review.unchecked),
+        *(block for finding in worst for block in _finding(finding)),
+        *grid((_("Also found"), _("Rule"), _("Where")), rows, most=MOST_IN_BRIEF),
+        f"{patch} {_caveat()}".strip(),
+    ]
+
+
 def limits(review: Review) -> list[Block]:
     """Return the table of rules that could not be checked, the skipped files, and a caveat on what a review proves."""
     rows = (
@@ -135,7 +167,7 @@ def limits(review: Review) -> list[Block]:
     return [
         *grid((_("Not checked"), _("Where"), _("Why")), rows, most=100),
         *unchecked_blocks([item for item in review.unchecked if item.what == "not_settings"]),
-        _("These are the settings in the files, which may not be the ones that run. Only a drill proves a fix."),
+        _caveat(),
     ]
 
 

@@ -2,10 +2,11 @@
 
 import shlex
 
-from idlegap.causes.display.sentences import connection_words, sentence_case
+from idlegap.causes.display.words import connection_words, sentence_case
 from idlegap.causes.result import Diagnosis, ErrorKind
 from idlegap.core.display.blocks import Block, Code, grid
 from idlegap.core.display.language import _, duration
+from idlegap.core.subjects import SUSPECTS
 from idlegap.core.timers import usual_cutters
 
 MOST_CUTTERS = 15
@@ -13,14 +14,31 @@ MOST_SUGGESTIONS = 3
 
 
 def error_to_explain(found: Diagnosis) -> ErrorKind | None:
-    """Return the commonest dead connection, if no successes are known to compare it with."""
+    """Return the error that says the most, if no successes are known to compare it with."""
     if found.lead.successes or found.lead.cause != "undetermined":
         return None
-    return next((kind for kind in found.errors if kind.dead_connection), None)
+    telling = [kind for kind in found.errors if kind.subject or (kind.template and not found.has_a_copier)]
+    return max(telling, key=lambda kind: (bool(kind.dead_connection), bool(kind.subject)), default=None)
+
+
+def _what_another_error_says(error: ErrorKind) -> list[str]:
+    if error.subject:
+        return [_(SUSPECTS[error.subject].finding)]
+    if error.dead_connection is False:
+        return [_("This error has a cause of its own, such as a refused connect, a slow query or wrong SQL.")]
+    return [
+        _("This error is not one that idlegap knows."),
+        _(
+            "If it strikes after a pause, suspect a connection, a token or a cache. If it strikes at one hour of the "
+            "day, suspect a job or a date."
+        ),
+    ]
 
 
 def what_the_error_says(error: ErrorKind) -> list[str]:
-    """Return the sentences that say which connection died, how, after how long, and in which client."""
+    """Return the sentences that say what the error points to. For a dead connection, they say how it ended."""
+    if not error.dead_connection:
+        return _what_another_error_says(error)
     endings = {
         "idle_limit": _("The server says that it closed the connection for being idle."),
         "reset": _("It was reset, by the server or by a NAT or a load balancer that had forgotten it."),
@@ -45,7 +63,10 @@ def what_the_error_says(error: ErrorKind) -> list[str]:
 
 
 def usual_suspects(error: ErrorKind) -> list[Block]:
-    """Return a table of what commonly cuts such a connection, and after how long by default."""
+    """Return a table of what commonly causes such an error, and after how long by default."""
+    if not error.dead_connection:
+        usual = SUSPECTS[error.subject].usual_timers if error.subject else ()
+        return grid((_("Default limit"), _("Where")), ((duration(timer.seconds), timer.name) for timer in usual))
     timers = usual_cutters(error.backend, error.stated_idle_seconds)[:MOST_CUTTERS]
     rows = ((duration(timer.seconds), timer.name) for timer in timers)
     return grid((_("Default idle limit"), _("What often cuts such a connection")), rows)

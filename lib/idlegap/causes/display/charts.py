@@ -5,7 +5,8 @@ from datetime import datetime
 
 from idlegap.causes.display import axes
 from idlegap.causes.display.caveats import bin_label, what_is_unexplained
-from idlegap.causes.display.sentences import busiest_hours, cause_name, chance_words, sentence_case
+from idlegap.causes.display.sentences import busiest_hours, cause_name
+from idlegap.causes.display.words import chance_words, sentence_case
 from idlegap.causes.result import Diagnosis
 from idlegap.core.display.blocks import Chart
 from idlegap.core.display.language import _, duration, percent, weekdays

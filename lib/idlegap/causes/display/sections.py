@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import compress
+from textwrap import shorten
 from typing import Any
 
 from idlegap.causes.display.advice import error_to_explain, pattern_suggestions, usual_suspects
@@ -18,28 +20,22 @@ from idlegap.causes.display.charts import (
 from idlegap.causes.display.fixes import fixes
 from idlegap.causes.display.headline import headline, untracked_text
 from idlegap.causes.display.incidents import clustering, noticed
-from idlegap.causes.display.sentences import (
-    age_words,
-    cause_name,
-    certainty,
-    chance_words,
-    connection_words,
-    has_it_stopped,
-    how_sure,
-    idle_limit_words,
-    sentence_case,
-    time_words,
-)
+from idlegap.causes.display.sentences import cause_name, certainty, has_it_stopped, how_sure
+from idlegap.causes.display.words import chance_words, connection_words, sentence_case
+from idlegap.causes.known_causes import CAUSES
 from idlegap.causes.next_step import next_experiment
 from idlegap.causes.result import CauseVerdict, Diagnosis, ErrorKind, Failure, Fit
 from idlegap.core.display.as_json import as_json, to_builtins
-from idlegap.core.display.blocks import Block, Verdict, grid, inputs_grid
+from idlegap.core.display.blocks import Block, Code, Verdict, grid, inputs_grid
 from idlegap.core.display.language import _, duration, listed
-from idlegap.core.display.unchecked import unchecked_blocks
+from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks
+from idlegap.core.status import Unchecked
 from idlegap.core.timers import KnownTimer
 from idlegap.logs.events import Rejection
 
 MOST_SHOWN = 10  # rows of a table; the DataFrames and the CSV files have them all
+MOST_OTHERS = 3
+EXAMPLE_CHARACTERS = 76
 
 
 def _rejections(found: Diagnosis) -> list[Block]:
@@ -57,7 +53,8 @@ def _rejections(found: Diagnosis) -> list[Block]:
 def _error_name(kind: ErrorKind) -> str:
     if kind.dead_connection:
         return _("Dead: {connection}", connection=connection_words(kind.backend))
-    return kind.template or (_("A hang") if kind.is_a_hang else _("No error logged"))
+    names = {"slow": _("A slow answer"), "unanswered": _("No answer"), "size": _("A short answer")}
+    return kind.template or names.get(kind.symptom, _("No error logged"))
 
 
 def _verdict_on(kind: ErrorKind) -> str:
@@ -94,22 +91,54 @@ def _suspects_text(suspects: tuple[KnownTimer, ...]) -> str:
     return f"{sentences} {also}" if defaults else sentences
 
 
+def _unchecked(found: Diagnosis) -> list[Unchecked]:
+    """Return what to say under the verdict. The limits have the routine lines, and an error alone needs none of it."""
+    is_an_error_alone = found.errors and not (found.logs_cover or found.undated_requests)
+    return [] if is_an_error_alone else [item for item in found.unchecked if item.what != "routine_lines"]
+
+
+def _certainty(found: Diagnosis) -> str:
+    return " ".join([*how_sure(found.lead), *([] if found.status == "clear" else has_it_stopped(found.lead))])
+
+
+def brief(found: Diagnosis) -> list[Block]:
+    """Return what happened, why, how sure that is, the fix and the next step. It fits on one screen."""
+    lead = found.lead
+    example = next(
+        (kind.example for kind in found.errors if kind.template == lead.error and lead.has_an_error_text), ""
+    )
+    others = (
+        (_row(verdict)[0], verdict.failures, cause_name(verdict.cause))
+        for verdict in found.connections[1:]
+        if verdict.failures
+    )
+    return [
+        Verdict(headline(found), found.status),
+        *([Code(shorten(example, EXAMPLE_CHARACTERS, placeholder=" …"))] if example and found.logs_cover else ()),
+        *brief_unchecked(_unchecked(found)),
+        " ".join([_certainty(found), *([_suspects_text(lead.suspects)] if lead.suspects else ())]).strip(),
+        *grid((_("Other failures"), _("Count"), _("Cause")), others, most=MOST_OTHERS),
+        *pattern_suggestions(found)[:4],
+        *fixes(found),
+        _("Next step: {step}", step=next_experiment(found)),
+    ]
+
+
 def summary(found: Diagnosis) -> list[Block]:
     lead = found.lead
-    stopped = [] if found.status == "clear" else has_it_stopped(lead)
     stalls = ((stall.pipeline, stall.start, stall.end, stall.polls, stall.reason) for stall in found.stalls)
     blocks: list[Block] = [
         Verdict(headline(found), found.status),
-        *unchecked_blocks(found.unchecked if found.logs_cover or not found.errors else ()),
+        *unchecked_blocks(_unchecked(found)),
         *grid((_("Pipeline"), _("Failing from"), _("Until"), _("Polls"), _("Why")), stalls),
         *_rejections(found),
         *(untracked_text(warning) for warning in found.untracked if not warning.goes_on),
-        " ".join([*how_sure(lead), *stopped]),
+        _certainty(found),
     ]
     if error := error_to_explain(found):
         blocks += [*usual_suspects(error), next_experiment(found), *fixes(found)]
     blocks += pattern_suggestions(found)
-    if lead.cutoff_seconds and lead.dead_connection is not False:
+    if lead.suspects or (lead.cutoff_seconds and lead.dead_connection is not False):
         blocks.append(_suspects_text(lead.suspects))
     if found.abandoned:
         blocks.append(
@@ -119,7 +148,7 @@ def summary(found: Diagnosis) -> list[Block]:
                 n=found.abandoned,
             )
         )
-    if repeats := sum(failure.cached_repeats for failure in found.failures):
+    if found.has_a_copier and (repeats := sum(failure.cached_repeats for failure in found.failures)):
         blocks.append(_("Further events that got the same failure from the lookup's cache: {n}.", n=repeats))
     if found.server_idle_closes or found.recovered or found.other_errors:
         blocks.append(
@@ -154,22 +183,16 @@ def idle_gaps(found: Diagnosis) -> list[Block]:
 
 
 def _setting(fit: Fit, lead: CauseVerdict) -> str:
-    if fit.log_likelihood is None:
-        return _("none fits")
-    if fit.cause == "idle_timeout":
-        return idle_limit_words(lead) or duration(fit.seconds)
-    if fit.cause == "unrelated":
-        names = {"outages": _("outages"), "load": _("load"), "random_cuts": _("events at random times")}
-        names["turns"] = names["clients"] = _("one server of several")
-        return names.get(fit.form or "", _("chance"))
-    return age_words(fit) if fit.cause == "connection_age" else time_words(fit)
+    return _("none fits") if fit.log_likelihood is None else CAUSES[fit.cause].setting(lead, fit)
 
 
 def causes(found: Diagnosis) -> list[Block]:
     lead, chart = found.lead, causes_chart(found)
     if not chart:
         return _errors(found)
-    server_spoke = any(fit.probability != fit.probability_without_server for fit in lead.fits)
+    server_spoke = lead.confirmed_by_server and any(
+        fit.probability != fit.probability_without_server for fit in lead.fits
+    )
     headers = [
         _("Cause"),
         _("Probability"),
@@ -209,7 +232,7 @@ def _place_of(failure: Failure, found: Diagnosis) -> str:
 
 def failures(found: Diagnosis) -> list[Block]:
     closers = {None: None, "idle_timeout": _("the server's idle timeout"), "restart": _("a restart of the server")}
-    rows = (
+    rows = [
         (
             str(number),
             failure.time,
@@ -219,9 +242,11 @@ def failures(found: Diagnosis) -> list[Block]:
             _place_of(failure, found),
         )
         for number, failure in list(enumerate(found.failures))[-MOST_SHOWN:]
-    )
+    ]
     headers = (_("Row"), _("Latest failures"), _("Since the last attempt"), _("Key"), _("Closed by"), _("Log line"))
-    return [*grid(headers, rows, len(found.failures)), *why_some_gaps_are_short(found.lead)]
+    filled = [any(row[column] is not None for row in rows) for column in range(len(headers))]
+    table = grid(list(compress(headers, filled)), (list(compress(row, filled)) for row in rows), len(found.failures))
+    return [*table, *why_some_gaps_are_short(found.lead)]
 
 
 def fixed_by_hand(found: Diagnosis) -> list[Block]:
@@ -289,6 +314,8 @@ def limits(found: Diagnosis) -> list[Block]:
         )
     if found.unrecognised_errors:
         sentences.append(_("Error records that match no known signature: {n}.", n=found.unrecognised_errors))
+    if routine := round(sum(item.amount for item in found.unchecked if item.what == "routine_lines")):
+        sentences.append(_("Routine lines, which are no attempt, no error and no warning: {n}.", n=routine))
     if found.empty_files:
         sentences.append(_("Empty files: {names}.", names=", ".join(found.empty_files[:MOST_SHOWN])))
     return [" ".join(sentences)]
@@ -315,6 +342,9 @@ SECTIONS: dict[str, Callable[[Diagnosis], list[Block]]] = {
 
 _VERDICT = (
     "cause",
+    "symptom",
+    "subject",
+    "certainty",
     "only_clients",
     "only_routes",
     "probabilities",
@@ -328,6 +358,8 @@ _VERDICT = (
 
 def diagnosis_json(found: Diagnosis) -> dict[str, Any]:
     """Return the diagnosis as JSON, with the leading verdict repeated at the top level."""
-    fields, lead = as_json(found), to_builtins(found.lead)
+    fields, lead = as_json(found), to_builtins(found.lead) | {"certainty": found.lead.certainty}
+    for entry, verdict in zip(fields["connections"], found.connections, strict=True):
+        entry["certainty"] = verdict.certainty
     del fields["points"]  # they are for the chart
     return {name: lead[name] for name in _VERDICT} | fields | {"unreadable": found.unreadable}

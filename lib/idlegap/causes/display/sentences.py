@@ -3,120 +3,25 @@
 from datetime import datetime
 
 from idlegap.causes.display.caveats import what_is_unexplained
+from idlegap.causes.display.words import age_words, connection_words, idle_limit_words, sentence_case, time_words
+from idlegap.causes.known_causes import CAUSES
 from idlegap.causes.result import TIMERS, Cause, CauseVerdict, Fit
-from idlegap.core.display.language import _, duration, listed, ngettext, odds, percent, weekdays
-from idlegap.core.times import DAY, HOUR, WEEK
-from idlegap.logs.attempts import DATABASE, HTTP
+from idlegap.core.display.language import _, listed, ngettext, odds
+from idlegap.core.subjects import SUSPECTS
+from idlegap.logs.answers import GATEWAY_TIMEOUT
+from idlegap.logs.usual import PLAIN_WAIT_SECONDS
 
-SURE, ALL_BUT_CERTAIN = 0.95, 0.99
+MUCH_LEFT = 0.25  # failures that a cause leaves unexplained, for each that it explains
 
 
 def cause_name(cause: Cause) -> str:
-    return {
-        "idle_timeout": _("an idle timeout"),
-        "fixed_time": _("a cut at a fixed time"),
-        "connection_age": _("a limit on connection age"),
-        "time_window": _("a bad time of day"),
-        "unrelated": _("no timer"),
-        "undetermined": _("not known"),
-        "none": _("no failures"),
-    }[cause]
-
-
-def sentence_case(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    if cause in CAUSES:
+        return _(CAUSES[cause].name)
+    return _("no failures") if cause == "none" else _("not known")
 
 
 def fit_of(verdict: CauseVerdict, cause: Cause) -> Fit | None:
     return next((fit for fit in verdict.fits if fit.cause == cause), None)
-
-
-def cutoff_words(cutoff: tuple[float, float]) -> str:
-    low, high = cutoff
-    if high - low <= max(min(5, high / 3), high / 100) or duration(low) == duration(high):
-        return _("about {time}", time=duration(round((low + high) / 2)))
-    return _("between {low} and {high}", low=duration(low), high=duration(high))
-
-
-def idle_limit_words(verdict: CauseVerdict) -> str:
-    """Return the idle timeout's length in words, or "" if nothing is known of it."""
-    if verdict.cutoff_seconds:
-        low, high = verdict.cutoff_seconds
-        return cutoff_words((low, high)) if low else _("at most {time}", time=duration(high))
-    if verdict.cutoff_at_least_seconds:
-        return _("at least {time} (the logs give no upper bound)", time=duration(verdict.cutoff_at_least_seconds))
-    return ""
-
-
-def chance_words(probability: float) -> str:
-    if probability > ALL_BUT_CERTAIN:
-        return _("over {share}", share=percent(ALL_BUT_CERTAIN))
-    if probability < 1 - ALL_BUT_CERTAIN:
-        return _("under {share}", share=percent(1 - ALL_BUT_CERTAIN))
-    return percent(probability)
-
-
-def time_words(fit: Fit) -> str:
-    """Return when a regular cut or a window comes, such as `between 02:00 and 02:30`."""
-    period, start = fit.period_seconds or (WEEK if fit.weekly else DAY), fit.seconds or 0
-
-    def clock(seconds: float) -> str:
-        day = f"{weekdays('wide')[int(seconds // DAY) % 7]} " if period == WEEK else ""
-        return f"{day}{int(seconds // HOUR) % 24:02}:{int(seconds // 60) % 60:02}"
-
-    def to_the_second(seconds: float) -> str:
-        return clock(seconds) + f":{int(seconds) % 60:02}" * (period <= HOUR)
-
-    if period in (DAY, WEEK):
-        return _("between {low} and {high}", low=clock(start), high=clock(start + fit.window_seconds))
-    if DAY % period:
-        return _("every {period}", period=duration(period) if period < 2 * DAY else _("{n} h", n=round(period / HOUR)))
-    low, high = to_the_second(start), to_the_second(start + fit.window_seconds)
-    return _("every {period}, for example between {low} and {high}", period=duration(period), low=low, high=high)
-
-
-def age_words(fit: Fit) -> str:
-    return cutoff_words(fit.interval_seconds) if fit.interval_seconds else _("at most {age}", age=duration(fit.seconds))
-
-
-def connection_words(backend: str) -> str:
-    if backend == DATABASE:
-        return _("the connection to the database")
-    if backend == HTTP:
-        return _("the connection to an HTTP service")
-    return _("the connection to {name}", name=backend) if backend else _("the connection")
-
-
-def _what_ends_the_connection(verdict: CauseVerdict, fit: Fit | None) -> str:
-    words = {
-        "connection": connection_words(verdict.backend),
-        "use": _("the next edit") if verdict.kind == "lookup" else _("the next request"),
-    }
-    if verdict.cause == "idle_timeout" and (cutoff := idle_limit_words(verdict)):
-        return _(
-            "{connection} is closed when it goes unused, and {use} then fails. The limit is {cutoff}.",
-            cutoff=cutoff,
-            **words,
-        )
-    if verdict.cause == "idle_timeout" or not fit:
-        return _("{connection} is closed when it goes unused, and {use} then fails.", **words)
-    if verdict.cause == "fixed_time":
-        return _("Something regularly ends {connection} {when}, and {use} then fails.", when=time_words(fit), **words)
-    if verdict.cause == "time_window":
-        return _("{connection} keeps breaking {when}, however recent its last use.", when=time_words(fit), **words)
-    return _("{connection} is ended at an age of {age}, however busy it is.", age=age_words(fit), **words)
-
-
-def _when_it_fails(verdict: CauseVerdict, fit: Fit | None) -> str:
-    if verdict.cause == "idle_timeout" or not fit:
-        return _(
-            "Attempts fail after an idle gap of {cutoff}.", cutoff=idle_limit_words(verdict) or _("unknown length")
-        )
-    if verdict.cause == "fixed_time":
-        return _("Something happens {when}, and the first attempts after it fail.", when=time_words(fit))
-    if verdict.cause == "time_window":
-        return _("Attempts fail {when}, however recent the last one.", when=time_words(fit))
-    return _("Something runs out at an age of {age}, however busy the service is.", age=age_words(fit))
 
 
 def _race(verdict: CauseVerdict) -> str:
@@ -127,55 +32,67 @@ def _race(verdict: CauseVerdict) -> str:
     )
 
 
-def _when_it_hangs(verdict: CauseVerdict, fit: Fit | None) -> str:
-    if verdict.cause == "idle_timeout" or not fit:
-        when = _(
-            "Requests hang after an idle gap of {cutoff}.", cutoff=idle_limit_words(verdict) or _("unknown length")
-        )
-        usual_cause = _(
-            "The usual cause is a firewall or a NAT that drops idle connections without telling either end. An "
-            "application that goes to sleep when it is idle looks the same."
-        )
-        return f"{when} {usual_cause}"
-    if verdict.cause == "connection_age":
-        return _(
-            "Requests hang when something reaches an age of {age}, however busy the service is.", age=age_words(fit)
-        )
-    return _("Requests hang {when}.", when=time_words(fit))
+def has_hung(verdict: CauseVerdict) -> bool:
+    """Return whether something shows that the requests had a long wait."""
+    return (verdict.hang_seconds or 0) >= PLAIN_WAIT_SECONDS
 
 
-def what_expired(verdict: CauseVerdict) -> str:
-    if verdict.subject == "token":
-        return _("The errors are those of an expired token or session.")
-    if verdict.subject == "cache":
-        return _("The errors point to a cache.")
-    if verdict.subject == "clock":
-        return _("The errors point to a clock that is wrong.")
-    if verdict.subject == "server":
-        return _("The errors say that a new connection was refused. The server may be pausing when it is idle.")
-    if verdict.has_an_error_text or verdict.dead_connection is False:
-        return _("The errors' text is unfamiliar, so what expired is not known: a connection, a cache or a token.")
-    return _("No error was logged, so what expired is not known: a connection, a cache or a token.")
+def what_happens(verdict: CauseVerdict) -> str:
+    """Return a clause for the symptom, such as `Requests get the status 401`."""
+    if has_hung(verdict):
+        return _("Requests hang")
+    return {
+        "status": _("Requests get the status {status}", status=str(verdict.http_status)),
+        "warning": _("Requests raise a warning"),
+        "slow": _("Requests are slow"),
+        "unanswered": _("Requests get no answer"),
+        "size": _("Requests get a far shorter answer than usual"),
+    }.get(verdict.symptom or "", _("Attempts fail"))
 
 
-def _no_timer(fit: Fit | None) -> str:
-    form = fit.form if fit else None
-    if form == "outages":
-        return _("No timer explains the failures. They come in outages, at no regular time.")
-    if form == "load":
-        return _("No timer explains the failures. They come under load, when many attempts arrive together.")
-    if form == "turns":
-        return _("No timer explains the failures. They come in turn, as when one server of several is broken.")
-    if form == "clients":
-        return _("No timer explains the failures. Some workers or hosts fail more than the rest.")
-    if form == "random_cuts":
-        return _("No timer explains the failures. They follow events at random times, such as restarts.")
-    if form == "chance":
-        return _(
-            "No timer explains the failures. They come by chance, whatever the idle gap, the hour or the "
-            "connection's age."
+def what_expired(verdict: CauseVerdict) -> list[str]:
+    """Return the sentences that name the suspect, and say what points to a clock."""
+    events = {
+        "starts_at_utc_midnight": _("That window starts at midnight in UTC, when the date changes there."),
+        "ends_at_utc_midnight": _("That window ends at midnight in UTC, when the date changes there."),
+        "starts_at_midnight": _("The failures start at midnight, when the date changes."),
+        "ends_at_midnight": _("That window ends at midnight, when the date changes."),
+        "daylight_saving": _("The failures began at a change of daylight saving."),
+    }
+    sentences = [events[verdict.clock_event]] if verdict.clock_event else []
+    if verdict.subject and not (verdict.dead_connection or verdict.database_cuts_first):
+        return [*sentences, _(SUSPECTS[verdict.subject].finding)]
+    if verdict.subject or verdict.cause not in TIMERS or verdict.cause == "time_window":
+        return sentences
+    if verdict.is_of_hangs or verdict.http_status == GATEWAY_TIMEOUT:
+        unknown = _(
+            "Nothing shows what went cold: a cache that must be filled again, a server with a cold start, or a "
+            "connection that the network dropped."
         )
-    return _("No timer explains the failures: not the idle gap, the hour or the connection's age.")
+    else:
+        unknown = _("Nothing shows what expired: a connection, a token or a cache.")
+    return [*sentences, unknown]
+
+
+def _instead_of_a_timer(fit: Fit | None) -> list[str]:
+    sentences = {
+        "outages": _("They come in outages, at no regular time."),
+        "load": _("They come under load, when many attempts arrive together."),
+        "turns": _("They come after a fixed number of uses, as when one server of several is broken."),
+        "clients": _("Some workers or hosts fail more than the rest."),
+        "random_cuts": _("They follow events at random times, such as restarts."),
+        "chance": _("They come by chance, whatever the idle gap, the hour or the connection's age."),
+        "flexible": _("They do follow a pattern, but it is none that idlegap knows."),
+    }
+    return [sentences[fit.form]] if fit and fit.form in sentences else []
+
+
+def _statement(verdict: CauseVerdict, fit: Fit | None) -> str:
+    known, use = CAUSES[verdict.cause], _("the next edit") if verdict.kind == "lookup" else _("the next request")
+    setting = known.setting(verdict, fit) if fit else idle_limit_words(verdict) or _("unknown length")
+    sentence = known.of_a_connection if verdict.dead_connection else known.of_a_symptom
+    words = {"connection": connection_words(verdict.backend), "use": use, "what": what_happens(verdict)}
+    return sentence_case(_(sentence, setting=setting, **words))
 
 
 def why(verdict: CauseVerdict) -> str:
@@ -183,20 +100,12 @@ def why(verdict: CauseVerdict) -> str:
     fit = fit_of(verdict, verdict.cause)
     if verdict.is_a_race:
         return _race(verdict)
-    if verdict.cause in TIMERS and verdict.is_of_hangs:
-        return _when_it_hangs(verdict, fit)
-    if verdict.cause in TIMERS and verdict.dead_connection:
-        return sentence_case(_what_ends_the_connection(verdict, fit))
-    if verdict.cause == "time_window" and verdict.subject is None:
-        return _when_it_fails(verdict, fit)
-    if verdict.cause in TIMERS:
-        return f"{_when_it_fails(verdict, fit)} {what_expired(verdict)}"
-    if verdict.cause == "unrelated":
-        return _no_timer(fit)
+    if verdict.cause in CAUSES:
+        return " ".join([_statement(verdict, fit), *_instead_of_a_timer(fit), *what_expired(verdict)])
     if verdict.cause == "none":
         return ngettext(
-            "{n} request was seen to succeed, and none met a dead connection.",
-            "{n} requests were seen to succeed, and none met a dead connection.",
+            "{n} request was seen to succeed, and nothing unusual keeps to a timer.",
+            "{n} requests were seen to succeed, and nothing unusual keeps to a timer.",
             verdict.successes,
         )
     if verdict.is_sampled:
@@ -230,10 +139,10 @@ def _second_cause(verdict: CauseVerdict, cause: Cause) -> str:
 
 
 def how_sure(verdict: CauseVerdict) -> list[str]:
-    """Return the sentences on how probable the cause is, and on its rivals."""
-    sentences = []
-    if verdict.cause == "undetermined":
+    """Return the sentences on how sure the cause is, and on its rivals."""
+    if verdict.certainty == "unknown":
         return []
+    sentences = [_("How sure: {word}.", word=certainty(verdict).lower())]
     if verdict.database_cuts_first:
         sentences.append(
             _(
@@ -242,14 +151,16 @@ def how_sure(verdict: CauseVerdict) -> list[str]:
                 all=verdict.failures,
             )
         )
+    fit = fit_of(verdict, verdict.cause)
+    if (
+        fit
+        and verdict.cause == "time_window"
+        and not verdict.second_cause
+        and fit.unexplained > MUCH_LEFT * fit.explained
+    ):
+        sentences.append(_("It explains only {n} of the failures.", n=fit.explained))
     if verdict.second_cause:
         sentences.append(_second_cause(verdict, verdict.second_cause))
-    shares = verdict.probabilities
-    probability = shares.get(verdict.cause, 0)
-    if verdict.second_cause and not (verdict.unexplained or verdict.same_predictions):
-        probability += shares.get(verdict.second_cause, 0)
-    if shares:
-        sentences.append(_("The probability of this explanation is {share}.", share=chance_words(probability)))
     rivals = [cause for cause in verdict.also_possible if cause in TIMERS and cause != verdict.second_cause]
     names = listed(map(cause_name, rivals), "or") if rivals else ""
     if verdict.same_predictions:
@@ -259,7 +170,7 @@ def how_sure(verdict: CauseVerdict) -> list[str]:
                 causes=listed(map(_with_its_setting, verdict.same_predictions)),
             )
         )
-    elif rivals and probability > ALL_BUT_CERTAIN:
+    elif rivals and verdict.second_cause:
         sentences.append(_("Beside it, there may also be {causes}.", causes=names))
     elif rivals:
         sentences.append(_("The evidence cannot rule out {causes}.", causes=names))
@@ -295,12 +206,7 @@ def has_it_stopped(verdict: CauseVerdict) -> list[str]:
                 n=since.risky_gaps,
             )
         ]
-    return [
-        _(
-            "Nothing shows that the failures have stopped. Their trigger, such as a long idle gap, has not occurred "
-            "since the last failure."
-        )
-    ]
+    return [_("Nothing shows that the failures have stopped.")]
 
 
 def busiest_hours(times: list[datetime]) -> tuple[str, int]:
@@ -313,8 +219,7 @@ def busiest_hours(times: list[datetime]) -> tuple[str, int]:
 
 def certainty(verdict: CauseVerdict) -> str:
     """Return one or two words for how sure the verdict is."""
-    if verdict.cause in ("undetermined", "none"):
-        return _("Not known") if verdict.cause == "undetermined" else _("Nothing to explain")
-    if verdict.database_cuts_first and not verdict.also_possible:
-        return _("Confirmed")
-    return _("Strong evidence") if verdict.probabilities.get(verdict.cause, 0) >= SURE else _("Likely")
+    if verdict.cause == "none":
+        return _("Nothing to explain")
+    words = {"confirmed": _("Confirmed"), "strong": _("Strong evidence"), "likely": _("Likely")}
+    return words.get(verdict.certainty, _("Not known"))

@@ -25,7 +25,7 @@ Passing = Callable[[Times], Times]
 Counting = Callable[[Trials, Passing], Times]
 FAR_BEHIND = 20  # log units
 ONE_CONNECTION_SHARE = 0.5
-PLENTY = 20  # failures; with fewer, a pool cannot be ruled out
+PLENTY = 10  # failures; with fewer, a pool cannot be ruled out
 FEW_USES, MANY_USES = 3, 6  # places in DEPTHS: 4 uses, and 16
 
 
@@ -114,8 +114,10 @@ def _as_one_connection(trials: Trials, grid: TimerGrid, counting: Counting, to_b
     """Fit the model of a single connection. Returns None unless it fits exactly or is hopeless."""
     classes = _classes(trials, grid, counting)
     found = scan(classes, grid.log_prior + np.log(ONE_CONNECTION_SHARE), to_beat)
-    misfits = classes.failed[1, found.best] + classes.succeeded[0, found.best]
-    if (not misfits and len(trials.failures) >= PLENTY) or is_hopeless(found.log_marginal_likelihood, to_beat):
+    misfits = classes.failed[1] + classes.succeeded[0]
+    if not misfits[found.best] and len(trials.failures) >= PLENTY:
+        return _fitted_model(grid, counting, found, np.flatnonzero(misfits == 0))
+    if is_hopeless(found.log_marginal_likelihood, to_beat):
         return _fitted_model(grid, counting, found, likelihood_interval(found.log_likelihood))
     return None
 

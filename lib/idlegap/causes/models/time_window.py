@@ -11,8 +11,8 @@ from idlegap.causes.models.trials import Trials
 from idlegap.causes.result import Parameters
 from idlegap.core.times import DAY, MINUTE, Flags, Times
 
-# As shares of the cycle: in a day, from 10 minutes to 12 hours. Anything briefer is a fixed time.
-WIDTHS = np.array([10, 15, 20, 30, 45, 60, 75, 90, 120, 150, 180, 240, 360, 480, 720]) * MINUTE / DAY
+# As shares of the cycle: in a day, from 10 minutes to 16 hours. Anything briefer is a fixed time.
+WIDTHS = np.array([10, 15, 20, 30, 45, 60, 75, 90, 120, 150, 180, 210, *range(240, 961, 60)]) * MINUTE / DAY
 MOST_STARTS = 288  # a day in five minutes
 ROUGHLY = 3  # a first look takes every third width and start
 
@@ -50,7 +50,11 @@ def fit_windows(trials: Trials, cycle: Cycle, widths: Sequence[int], stride: int
     def inside(part: Trials) -> Flags:
         return (cycle.steps_until(part) - opens) % cycle.steps < lasts
 
-    setting = Parameters("window", opens * cycle.step, cycle.period, lasts * cycle.step)
+    # A part of the window in which nothing was tried fits as well as any, so it is left out of the description.
+    hit = (cycle.steps_until(trials.failures) - opens) % cycle.steps
+    first, last = int(hit.min(where=hit < lasts, initial=lasts - 1)), int(hit.max(where=hit < lasts, initial=0))
+    seconds, length = (opens + first) % cycle.steps * cycle.step, max(last + 1 - first, 1) * cycle.step
+    setting = Parameters("window", seconds, cycle.period, length)
     return FittedModel(found.log_marginal_likelihood, setting, at_risk=inside, exposed=inside)
 
 

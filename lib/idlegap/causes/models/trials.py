@@ -16,6 +16,7 @@ from idlegap.logs.attempts import Attempts
 DEPTHS = np.array([1, 2, 3, 4, 5, 8, 16, 32, 128])
 ONE_MOMENT_SECONDS = 1.0  # a start, or the edge of missing data, is known only this well
 
+NEVER_FAILED = 1 << 30  # stands for the uses since the last failure, where there was none
 RUN_ENDS_AFTER_USES, LEAST_WEIGHT = 3, 0.5
 
 
@@ -135,7 +136,7 @@ def _of_client(attempts: Attempts, time: Times, failed: Flags, picked: Positions
         "since_use": since_use,
         "since_failure": _since(time[failures], failures_before, now, fresh_since),
         "since_reopening": _since(reopenings, failures_before, now, fresh_since),
-        "uses_since_failure": np.where(has_failed, picked - last_failure - 1, DEPTHS[-1]),
+        "uses_since_failure": np.where(has_failed, picked - last_failure - 1, NEVER_FAILED),
         "may_be_new": follows_failure | (follows_start & ~(np.isfinite(restart) & attempts.opens_at_start)),
         "age_unknown": ~has_failed & (fresh_since != restart),
     }

@@ -1,6 +1,6 @@
 """Puts the results of probes into words."""
 
-from idlegap.causes.display.sentences import cutoff_words
+from idlegap.causes.display.words import cutoff_words
 from idlegap.connections.probe.result import Probe, Probes
 from idlegap.core.display.blocks import Block, Verdict, grid
 from idlegap.core.display.language import _, duration

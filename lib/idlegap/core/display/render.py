@@ -3,9 +3,11 @@
 import base64
 import io
 import re
+import shutil
 import textwrap
 from collections.abc import Iterable
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,7 +33,8 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 TEMPLATES = Path(__file__).parent / "templates"
-WIDTH = 110
+NARROWEST_WRAPPED = 17  # characters of a column, which keeps a date and its time together
+WIDEST = 110  # longer lines are hard to read
 CHART_STYLE = {
     "font.size": 9.5,
     "axes.spines.top": False,
@@ -60,10 +63,32 @@ def _claims_text(claims: Iterable[Claim]) -> str:
     return " ".join(claim.text for claim in claims if claim.text)
 
 
+def _grid_text(table: Grid, width: int) -> str:
+    """Lay a table out in columns. The widest wrap, as far as is needed to fit."""
+    rows = [[_cell_text(cell) for cell in row] for row in (table.headers, *table.rows)]
+    columns = list(zip(*rows, strict=True))
+    widths = [min(max(map(len, column)), width) for column in columns]
+    least = [max([NARROWEST_WRAPPED, *map(len, " ".join(column).split())]) for column in columns]
+    while sum(widths) + 2 * len(widths) > width and (loose := [at for at, own in enumerate(widths) if own > least[at]]):
+        widths[max(loose, key=widths.__getitem__)] -= 1
+    lines = []
+    for row in rows:
+        cells = (_filled(cell, own or 1).splitlines() for cell, own in zip(row, widths, strict=True))
+        lines += [
+            "  " + "  ".join(map(str.ljust, parts, widths)).rstrip() for parts in zip_longest(*cells, fillvalue="")
+        ]
+    return "\n".join(filter(None, (*lines, table.left_out)))
+
+
+def _filled(text: str, width: int, later: str = "") -> str:
+    return textwrap.fill(text, width, subsequent_indent=later, break_on_hyphens=False, break_long_words=False)
+
+
 def _block_text(block: Block, environment: str) -> str:
+    width = min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST)
     match block:
         case str() | Note():
-            return textwrap.fill(block if isinstance(block, str) else block.text, WIDTH, break_on_hyphens=False)
+            return _filled(block if isinstance(block, str) else block.text, width)
         case Verdict():
             return _block_text(f"[{environment}] {block.text}" if environment else block.text, environment)
         case Title():
@@ -74,14 +99,11 @@ def _block_text(block: Block, environment: str) -> str:
             return _block_text(_claims_text(block.claims), environment)
         case Decisions():
             lines = (f"- {one.owner}: {one.action} {_claims_text(one.reasons)}" for one in block.decisions)
-            return "\n".join(textwrap.fill(line, WIDTH, subsequent_indent="  ") for line in lines)
+            return "\n".join(_filled(line, width, later="  ") for line in lines)
         case Code():
             return textwrap.indent(block.text, "    ")
         case Grid():
-            rows = [[_cell_text(cell) for cell in row] for row in (block.headers, *block.rows)]
-            widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
-            table = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-            return "\n".join(filter(None, (*table, block.left_out)))
+            return _grid_text(block, width)
         case Chart() | Link():
             return ""
 

@@ -7,6 +7,7 @@ from idlegap.core.display.language import _, duration, ngettext
 from idlegap.core.status import Unchecked
 
 MAX_SHOWN_PER_KIND = 5  # a support bundle may hold hundreds of files that are not logs
+MOST_IN_BRIEF = 3
 
 
 def unchecked_text(item: Unchecked) -> str:
@@ -31,6 +32,51 @@ def unchecked_text(item: Unchecked) -> str:
                 name=name,
                 n=count,
             )
+        case "undated_requests":
+            return _(
+                "{name} has {n} requests with no times, so their cause cannot be found. Log them with their times, as "
+                "`docker logs --timestamps` and journald do.",
+                name=name,
+                n=count,
+            )
+        case "may_keep_to_a_timer":
+            return _(
+                "{n} unusual requests may keep to a timer. More days of logs would tell. An example: {name}.",
+                name=name,
+                n=count,
+            )
+        case "untimed_lines":
+            return _(
+                "Lines of {name} whose time was not recognised, and that were not read: {n}. Add their layout to "
+                "case.toml.",
+                name=name,
+                n=count,
+            )
+        case "other_layout":
+            return _(
+                "For {time}, {name} has unfamiliar lines and no request. Its requests may be in another layout there.",
+                name=name,
+                time=time,
+            )
+        case "cut_short":
+            return _("{name} ends in the middle of a record, so it may have been cut short.", name=name)
+        case "partial_export":
+            return _("{name} says that it is only a part of the results. Export every page.", name=name)
+        case "otlp_logs":
+            return _(
+                "Batches of logs in {name}, which were not read, since only its traces are: {n}.", name=name, n=count
+            )
+        case "routine_lines":
+            return _("Lines of {name} that are no request, no error and no warning: {n}.", name=name, n=count)
+        case "pooled":
+            return _(
+                "{n} logs were pooled as the hosts of one service, {name}. If they are not, give each its `service` in "
+                "case.toml.",
+                name=name,
+                n=count,
+            )
+        case "same_requests":
+            return _("The requests in {name} were not counted, since another log has the same ones.", name=name)
         case "no_outcome":
             return _("Rows of {name} that do not say whether the attempt failed: {n}.", name=name, n=count)
         case "failed_connects":
@@ -308,3 +354,13 @@ def unchecked_blocks(unchecked: Sequence[Unchecked]) -> list[Block]:
         text = " ".join(sentences)
         blocks.append(text if items[0].could_hide_damage else Note(text))
     return blocks
+
+
+def brief_unchecked(unchecked: Sequence[Unchecked]) -> list[Block]:
+    """Return one paragraph with the first few items that could hide damage, or that a verdict rests on."""
+    telling = [item for item in unchecked if item.could_hide_damage or item.what in ("pooled", "log_moved")]
+    firsts = list({item.what: item for item in reversed(telling)}.values())[::-1][:MOST_IN_BRIEF]
+    sentences = [unchecked_text(item) for item in firsts]
+    if len(telling) > len(firsts):
+        sentences.append(_("More that was not checked: {n}.", n=len(telling) - len(firsts)))
+    return [" ".join(sentences)] if sentences else []

@@ -47,6 +47,7 @@ class Hit(msgspec.Struct, omit_defaults=True):
     routing: str | None = msgspec.field(name="_routing", default=None)
     seq_no: int | None = msgspec.field(name="_seq_no", default=None)
     primary_term: int | None = msgspec.field(name="_primary_term", default=None)
+    fields: dict[str, list[Any]] = {}  # those that the search asked for by name
 
 
 class _Total(msgspec.Struct):
@@ -197,13 +198,17 @@ class SearchIndex:
             ),
         )
 
-    def with_id(self, key: str) -> list[Hit]:
-        """Return the documents that have this id.
+    def hits(self, search: dict[str, Any]) -> list[Hit]:
+        """Return the first page of a search.
 
         This opens no scroll, since a read-only account cannot close one, and a cluster allows only 500.
         """
-        body = {"query": {"ids": {"values": [key]}}, "track_total_hits": True}
+        body = {**search, "track_total_hits": True}
         return _with_retries(lambda: self._page(self.search_path, body), Event()).hits.hits
+
+    def with_id(self, key: str) -> list[Hit]:
+        """Return the documents that have this id."""
+        return self.hits({"query": {"ids": {"values": [key]}}})
 
     def pages(self, search: dict[str, Any]) -> Generator[tuple[list[Hit], int], None, None]:
         """Yield each page of a search with the total number of hits. Raise an error if any hit is missing."""

@@ -36,3 +36,11 @@ def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 def flat_records(documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return the records in these documents. A nested field gets a dotted name, such as `http.status_code`."""
     return [dict(_flattened(record)) for document in documents for record in _records_in(document)]
+
+
+def is_partial(last_document: dict[str, Any]) -> bool:
+    """Return whether an export says that it lacks records: Datadog's has a further page, or its search timed out."""
+    match last_document:
+        case {"data": list(), "meta": {"page": {"after": str()}} | {"status": "timeout"}}:
+            return True
+    return False

@@ -27,7 +27,7 @@ from idlegap.io.tables.grid import (
     headings,
     with_first_row_as_data,
 )
-from idlegap.io.tables.nested import flat_records
+from idlegap.io.tables.nested import flat_records, is_partial
 from idlegap.io.tables.numerals import find_numerals
 from idlegap.io.tables.sheet_errors import error_cells
 from idlegap.io.tables.table import ColumnType, Table, column_name
@@ -48,7 +48,11 @@ def read_table(
     if suffix == ".parquet":
         return Table(str(path), *_parquet(path), origin)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return Table(str(path), *_json_lines(path, flatten), origin)
+        documents = _json_documents(path)
+        rows = flat_records(documents) if flatten else documents
+        keys = list(dict.fromkeys(name for row in rows for name in row))
+        columns = from_values(unique_names(keys), ([row.get(name) for name in keys] for row in rows))
+        return Table(str(path), *columns, origin, is_partial=is_partial(documents[-1]))
     is_sheet = suffix in (".xlsx", ".xlsm", ".xls", ".ods")
     grid, cell_types = _spreadsheet(path, options) if is_sheet else (read_delimited(path, options), {})
     grid = with_first_row_as_data(grid) if options.is_result else grid
@@ -130,7 +134,7 @@ def _parquet(path: Path) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
     return from_values(unique_names(frame.columns), frame.iter_rows())
 
 
-def _json_lines(path: Path, flatten: bool) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
+def _json_documents(path: Path) -> list[dict[str, Any]]:
     text = read_text(path)
     if text.lstrip().startswith("["):
         rows = parse_json(text, str(path))
@@ -141,9 +145,7 @@ def _json_lines(path: Path, flatten: bool) -> tuple[pl.DataFrame, dict[str, Colu
         rows = [parse_json(line, f"{path}, line {number}") for number, line in lines if line.strip()]
     if not rows or not all(isinstance(row, dict) for row in rows):
         raise IdlegapError(f"{path}: the file is empty, or is not one JSON object to a line.")
-    rows = flat_records(rows) if flatten else rows
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    return from_values(unique_names(names), ([row.get(name) for name in names] for row in rows))
+    return list(rows)
 
 
 def _holds_a_table(rows: Sequence[Sequence[Any]]) -> bool:

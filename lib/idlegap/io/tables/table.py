@@ -40,6 +40,7 @@ class Table:
     origin: Input
     numerals: dict[str, Numerals] = field(default_factory=dict)  # columns of type "any" that read as numbers
     passed_over: int = 0  # how many rows were skipped as titles, headings or padding
+    is_partial: bool = False  # an export that says that it lacks records
 
     def with_plain_numbers(self) -> Self:
         """Return a copy with numbers rewritten as `1277.90`, in each column whose notation is certain."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -22,6 +22,9 @@ _STARTS_LIKE_A_DATE = (
     r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
 )
 _DAY_AND_CLOCK = r"^([^:]{6,}?),? (?:@ )?([0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?)$"
+# CST, IST and BST each name several zones.
+_ABBREVIATIONS = {" PST": "-0800", " PDT": "-0700", " MST": "-0700", " MDT": "-0600", " EST": "-0500", " EDT": "-0400"}
+_ABBREVIATIONS |= {" CET": "+0100", " CEST": "+0200", " BRT": "-0300", " JST": "+0900", " GMT": "+0000"}
 _CLOCK_ONLY = r"^\s*(?:[0-9]{1,2}:[0-9:.,]+(?i: ?[ap]m)?)?\s*$"
 _NUMERIC_DAY = r"^[^:]*[0-9][-/.][0-9]+[-/.][0-9]+"
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?$"
@@ -99,9 +102,19 @@ def _seconds_in_bulk(texts: pl.Series, zone: ZoneInfo) -> pl.Series:
     return seconds
 
 
+def _with_offsets(texts: pl.Series, zone: ZoneInfo) -> pl.Series:
+    """Replace a final abbreviation, such as PST, with its offset, if it is the zone's own or is unambiguous."""
+    if not texts.head(1).str.contains(" [A-Z]{3,4}$").any():
+        return texts
+    seasons = (datetime(2026, month, 1, tzinfo=zone) for month in (1, 7))
+    offsets = _ABBREVIATIONS | {f" {moment:%Z}": f"{moment:%z}" for moment in seasons}
+    name = texts.str.extract(" [A-Z]{3,4}$", 0)
+    return (texts.str.replace(" [A-Z]{3,4}$", "") + name.replace(offsets)).fill_null(texts)
+
+
 def seconds_of(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: str) -> pl.Series:
     """Parse each text to seconds since 1970. A time without an offset is in `zone`, and empty text gives null."""
-    texts = texts.str.strip_chars()
+    texts = _with_offsets(texts.str.strip_chars(), zone)
     seconds = _seconds_in_bulk(texts, zone)
     if not seconds.has_nulls():
         return seconds

@@ -12,9 +12,9 @@ from idlegap.logs.parsing.error_text import (
     ENDINGS,
     ERROR_CHARACTERS,
     LIBRARIES,
-    SUBJECTS,
     error_line,
     first_that_matches,
+    subject_of,
 )
 from idlegap.logs.parsing.routine import pipeline_of, plugin_id_of, unescaped
 from idlegap.logs.parsing.signatures import Signature, signatures
@@ -68,7 +68,9 @@ def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column:
     table = _by_signature(records.with_columns(unescaped(text)), signatures).filter(kind != Kind.IGNORED)
     is_unknown = kind.is_in([Kind.VAGUE, Kind.UNRECOGNISED])
     # A request is already counted, so a word such as "failed" in its path must not make it an unknown error.
-    table = table.filter(~(pl.col("is_request") & is_unknown) | text.str.contains(r"\n\S|[a-z](?:Error|Exception)\b"))
+    table = table.filter(
+        ~(pl.col("is_request") & is_unknown) | text.str.contains(r"\n[^\s-]|[a-z](?:Error|Exception)\b")
+    )
     table = table.with_columns(
         kind=pl.when(pl.col("is_failure") & is_unknown).then(pl.lit(Kind.FAILED)).otherwise(kind)
     )
@@ -97,16 +99,17 @@ def _with_error_lines(table: pl.DataFrame) -> pl.DataFrame:
     text, error, backend = pl.col("text"), pl.col("error"), pl.col("backend")
     table = table.with_columns(error=redacted(error_line(text)).str.head(ERROR_CHARACTERS) + "")
     is_dead = pl.col("kind") == Kind.DEAD
+    is_of_a_connection = pl.col("kind").is_in([Kind.DEAD, Kind.LOOK_ALIKE, Kind.RECOVERED])
     if table.select((is_dead & backend.is_null()).any()).item():
         inferred = (first_that_matches(BACKENDS, words) for words in (error, text))
         table = table.with_columns(backend=pl.coalesce(backend, *inferred))
-    if table.select(is_dead.any()).item():
-        texts = table.filter(is_dead).select(text.unique(maintain_order=True).head(MOST_EXAMINED))
+    if table.select(is_of_a_connection.any()).item():
+        texts = table.filter(is_of_a_connection).select(text.unique(maintain_order=True).head(MOST_EXAMINED))
         details = texts.with_columns(
             ending=first_that_matches(ENDINGS, text), library=first_that_matches(LIBRARIES, text)
         )
         table = table.join(details, on="text", how="left", maintain_order="left")
-    return table.with_columns(subject=first_that_matches(SUBJECTS, error))
+    return table.with_columns(subject=subject_of(error))
 
 
 def _quoted_after(name: str) -> str:

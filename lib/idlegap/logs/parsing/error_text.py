@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 
 from idlegap.core.clients.table import CLIENTS
-from idlegap.logs.attempts import DATABASE, HTTP, Ending, Subject
+from idlegap.core.subjects import SUSPECTS
+from idlegap.logs.attempts import DATABASE, HTTP, Ending
 
 ERROR_CHARACTERS = 300
 
@@ -16,6 +17,7 @@ BACKENDS = {
     "MongoDB": r"(?i:mongo)|:27017\b",
     DATABASE: (
         r"java\.sql\.|JDBC|SQL[A-Za-z]*Exception|Sequel::|com\.mysql|org\.mariadb|org\.postgresql|oracle\.(?:jdbc|net)"
+        r"|\.jtds\."
         r"|sqlalchemy|pymysql|MySQLdb|psycopg|asyncpg|django\.db|Npgsql|SqlClient|MySql|Mysql2|Trilogy|PG::|PDO|\bpq: "
         r"|pgx|node_modules/(?:mysql|mariadb|pg|knex|tedious|typeorm|sequelize)|QueryFailedError|Sequelize|KnexTimeout"
         r'|fatal"?: ?true'
@@ -26,6 +28,7 @@ BACKENDS = {
     "RabbitMQ": r"(?i:amqp|rabbitmq)|pika\.|:5672\b",
     "Memcached": r"(?i:memcache)|:11211\b",
     "LDAP": r"(?i:ldap)",
+    "SMTP": r"(?i:smtp)|javax?\.mail|jakarta\.mail",
     "gRPC": r"(?i:grpc)|rpc error: code =",
     HTTP: (
         r"urllib3|requests\.exceptions|httpx|httpcore|aiohttp\.client|http\.client|org\.apache\.(?:hc|http)\.|okhttp"
@@ -35,17 +38,6 @@ BACKENDS = {
     ),
 }
 ANY_BACKEND = "|".join(BACKENDS.values())
-
-# What has expired or is wrong, for errors other than dead connections.
-SUBJECTS: dict[Subject, str] = {
-    "clock": r"(?i)clock.?skew|TimeTooSkewed|not yet (?:valid|current)|used before issued|ImmatureSignature",
-    "token": (
-        r"(?i)(?:http|status|code)\W{1,3}401\b|unauthori[sz]ed|invalid_(?:grant|token)|ExpiredSignature"
-        r"|expired.?(?:token|jwt|cred|session)"
-        r"|(?:token|jwt|credentials?|session|ticket|lease).{0,40}expired"
-    ),
-    "cache": r"(?i)cache",
-}
 
 # How a dead connection ended. The first match wins. Drivers blame wait_timeout on a guess, so that word does not count.
 ENDINGS: dict[Ending, str] = {
@@ -68,6 +60,11 @@ _AFTER_LEVEL = r"(?i:\b(?:error|fatal|severe|critical|warn|warning)\b)[ :|\]-]*(
 def first_that_matches(patterns: Mapping[Any, str], text: pl.Expr) -> pl.Expr:
     """Return the name of the first pattern that matches the text, or null."""
     return pl.coalesce(pl.when(text.str.contains(pattern)).then(pl.lit(name)) for name, pattern in patterns.items())
+
+
+def subject_of(error: pl.Expr) -> pl.Expr:
+    """Return the suspect that an error or a warning points to, or null."""
+    return first_that_matches({name: suspect.in_errors for name, suspect in SUSPECTS.items()}, error)
 
 
 def error_line(text: pl.Expr) -> pl.Expr:

@@ -17,41 +17,57 @@ from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.stream import observe_timed_lines
 
 # Each is a list of headings, the likeliest first. A heading may also end a longer name, as in `labels.pod`.
-_LINE = ("_raw", "line", "content", "message")
+_LINE = ("_raw", "line", "content", "message", "textpayload")
 _TIME = ("tsns", "_time", "timestamp", "@timestamp", "date", "time")
-_HOST = ("pod", "pod_name", "host", "hostname", "instance")
+_HOST = ("pod", "pod_name", "host", "hostname", "instance", "instanceid")
 _SERVICE = ("service", "service_name", "app", "job")
 # Datadog's standard attributes of a request. It may keep these and drop the line. Its durations are nanoseconds.
-_STATUS, _PATH, _NANOSECONDS = ("http.status_code",), ("http.url_details.path", "http.url"), ("duration",)
+# Google's Cloud Logging does the same, and gives its durations with their unit.
+_STATUS = ("http.status_code", "httprequest.status")
+_PATH = ("http.url_details.path", "http.url", "httprequest.requesturl")
+_NANOSECONDS, _LATENCY = ("duration",), ("httprequest.latency",)
+_SIZE = ("network.bytes_written", "httprequest.responsesize")
+_ADDRESS, _AGENT = ("network.client.ip", "httprequest.remoteip"), ("http.useragent", "httprequest.useragent")
 _ERROR = ("error.stack", "error.message")
 
 
-def _heading(table: Table, wanted: tuple[str, ...]) -> str | None:
+def _headings(table: Table, wanted: tuple[str, ...]) -> list[str]:
     names = {name.lstrip("@"): name for name in sorted(table.types, key=len)}
-    return next(
-        (name for word in wanted for bare, name in names.items() if bare == word or bare.endswith(f".{word}")), None
-    )
+    return [name for word in wanted for bare, name in names.items() if bare == word or bare.endswith(f".{word}")]
 
 
 def _column(table: Table, wanted: tuple[str, ...]) -> pl.Expr:
     """Return the column with one of these headings, or nulls. Datadog's CSV puts each text in quotes of its own."""
-    name = _heading(table, wanted)
-    return pl.col(name).str.replace(r'(?s)^"(.*)"$', "${1}").replace("", None) if name else pl.lit(None, pl.String)
+    names = _headings(table, wanted)
+    return pl.col(names[0]).str.replace(r'(?s)^"(.*)"$', "${1}").replace("", None) if names else pl.lit(None, pl.String)
+
+
+def _line_headings(table: Table) -> tuple[str, ...]:
+    """Return the columns that hold whole log lines. An error's own message is none, and nor is a line's number."""
+    names = _headings(table, _LINE)
+    return tuple(
+        name.lstrip("@") for name in names if "error" not in name and table.frame[name].str.contains(" ").any()
+    )
 
 
 def holds_log_lines(table: Table) -> bool:
-    """Return whether a table has a column of whole log lines. An error's own message is not one."""
-    name = _heading(table, _LINE)
-    return name is not None and "error" not in name and table.frame[name].str.contains(" ").any()
+    return bool(_line_headings(table) or _headings(table, _LATENCY))
 
 
 def _line(table: Table) -> pl.Expr:
     """Return each row's log line. A request that was split into fields is written as a line again."""
-    message, path = _column(table, _LINE), _column(table, _PATH).str.replace("^[a-z]+://[^/]*", "").fill_null("/")
+    message, path = (
+        _column(table, _line_headings(table)),
+        _column(table, _PATH).str.replace("^[a-z]+://[^/]*", "").fill_null("/"),
+    )
     milliseconds = (_column(table, _NANOSECONDS).cast(pl.Float64, strict=False) / 1e6).round(3)
     request = pl.concat_str(
         pl.format('method=GET path="{}" status={}', path, _column(table, _STATUS)),
         pl.format(" duration_ms={}", milliseconds).fill_null(""),
+        pl.format(" latency={}", _column(table, _LATENCY)).fill_null(""),
+        pl.format(" bytes={}", _column(table, _SIZE)).fill_null(""),
+        pl.format(" ip={}", _column(table, _ADDRESS)).fill_null(""),
+        pl.format(' user_agent="{}"', _column(table, _AGENT)).fill_null(""),
     )
     line = pl.when(message.str.contains(" HTTP/[0-9]")).then(message).otherwise(request.fill_null(message))
     return pl.concat_str(line, _column(table, _ERROR), separator="\n", ignore_nulls=True)
@@ -59,8 +75,9 @@ def _line(table: Table) -> pl.Expr:
 
 def logs_in_export(table: Table, case: Case, zone: ZoneInfo) -> Iterator[LogFile]:
     """Yield a parsed log for each host and service in the table."""
-    time_heading = table.column(case.attempts.time, "--time-column") if case.attempts.time else _heading(table, _TIME)
-    stamps, _ = timestamp_texts(table, (time_heading,) if time_heading else (), "--time-column")
+    named = case.attempts.time
+    headings = [table.column(named, "--time-column")] if named else _headings(table, _TIME)[:1]
+    stamps, _ = timestamp_texts(table, tuple(headings), "--time-column")
     rows = table.frame.select(
         seconds=seconds_of(stamps, zone, case.date_order, table.name),
         message=_line(table),
@@ -77,4 +94,4 @@ def logs_in_export(table: Table, case: Case, zone: ZoneInfo) -> Iterator[LogFile
             lines, Clock(zone.key, date_order=case.date_order, layouts=case.logs.layouts), case
         )
         fingerprint = LogFingerprint(xxhash.xxh3_64_hexdigest(f"{label} {lines['time'][0]}".encode()), len(lines))
-        yield LogFile(label, label, fingerprint, observed)
+        yield LogFile(label, label, fingerprint, observed, folder=f"{table.origin.name}/{service}")

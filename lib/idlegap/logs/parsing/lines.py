@@ -9,9 +9,8 @@ import polars as pl
 
 from idlegap.core.errors import IdlegapError
 from idlegap.core.times import ZONE_STEP_SECONDS
-from idlegap.logs.observations import NO_OBSERVATIONS
 from idlegap.logs.parsing.layouts import Clock, DateOrderNeededError, find_times
-from idlegap.logs.parsing.requests import take_plain_successes
+from idlegap.logs.parsing.requests import take_common_requests
 from idlegap.logs.parsing.wrappers import unwrap
 
 CHUNK_BYTES = 15 << 20  # small chunks are slower; with larger ones, a 1 GB log needs over 600 MB of memory
@@ -32,10 +31,7 @@ _CONTINUES = (
 _STARTS_UNTIMED = r"^(?:\{$|Internal Server Error: |ERROR: +Exception in ASGI|\[[\w.:-]+\] (?:INFO|WARN|ERROR) )"
 
 
-NO_TIMESTAMP = (
-    "no timestamp was recognised. If this is a log, add its layout to case.toml, or leave it out. A pasted error gets "
-    "advice only if it is a known error of a connection; for any other, give dated logs."
-)
+NO_TIMESTAMP = "no timestamp was recognised. If this is a log, add its layout to case.toml, or leave it out."
 
 
 class NotALogError(IdlegapError):
@@ -71,13 +67,13 @@ class Split:
 
     lines: pl.DataFrame  # with `line`, `text`, `source`, `stamp`, `is_utc` and `starts`
     count: int  # lines in the chunk, including those taken out as `requests`
-    requests: pl.DataFrame  # observations of the successful requests that took the fast path
+    requests: pl.DataFrame  # those that took the fast path
 
 
 def split(chunk: bytes, clock: Clock, in_bulk: bool = False) -> Split:
     """Split a chunk into lines, remove their wrappers, find their timestamps, and mark where records start.
 
-    With `in_bulk`, successful requests in a common access log take a fast path straight to observations.
+    With `in_bulk`, the requests in a common access log take a fast path.
     """
     if re.match(rb'\{\s*"(?:events|results)":', chunk):  # a CloudWatch reply: each event needs a line and plain keys
         chunk = re.sub(rb'"field": ?("@\w{1,20}"),\s{0,40}"value":', rb"\1:", chunk)
@@ -104,7 +100,7 @@ def split(chunk: bytes, clock: Clock, in_bulk: bool = False) -> Split:
     lines = unwrap(column.with_row_index("line", offset=1))
     if "source" not in lines.columns:
         lines = lines.with_columns(source=pl.lit(None, pl.String))
-    requests, lines = take_plain_successes(lines) if in_bulk else (NO_OBSERVATIONS, lines)
+    requests, lines = take_common_requests(lines) if in_bulk else (pl.DataFrame(), lines)
     lines = lines.hstack(find_times(lines["text"], clock))
     lines = lines.with_columns(starts=_starts(lines))
     if "time" in lines.columns:

@@ -14,14 +14,14 @@ from idlegap.core.period import Period
 from idlegap.io.index.client import Hit, SearchIndex
 from idlegap.io.json_text import parse_json
 from idlegap.io.tables.table import field_of
-from idlegap.logs.observations import LogFile, LogFingerprint
+from idlegap.logs.answers import Answer, answer_of
+from idlegap.logs.observations import LogFile, LogFingerprint, request_observations
 from idlegap.logs.parsing import filebeat
 from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.rotation import client_name
 from idlegap.logs.parsing.stream import observe_timed_lines
 from idlegap.logs.request_index.queries import Query, all_of, none_of, request_fields
 from idlegap.logs.request_index.reader import requests_by_service
-from idlegap.logs.request_rows import request_observations
 
 _ROUTINE = ("INFO", "DEBUG", "TRACE")
 # A line at a routine level is fetched only if it has one of these phrases. All other lines are always fetched.
@@ -48,9 +48,8 @@ def _within(case: Case, period: Period | None) -> Query:
 def _requests_as_log(label: str, requests: pl.DataFrame, clock: Clock, case: Case) -> LogFile:
     """Return one service's requests as a parsed log. Their errors are parsed as lines of it."""
     requests = requests.sort("time", maintain_order=True).with_row_index("line", offset=1)
-    requests = requests.with_columns(source=pl.lit(None, pl.String), failed=pl.col("status") >= 500, is_dead=False)
-    tables = [request_observations(requests, "stands_for")]
-    errors = requests.filter("failed").drop_nulls("error").sort("logged")
+    tables = [request_observations(requests.with_columns(source=pl.lit(None, pl.String), format=pl.lit(label)))]
+    errors = requests.filter(answer_of(pl.col("status")) == Answer.FAILED).drop_nulls("error").sort("logged")
     if len(errors):
         time = pl.from_epoch((pl.col("logged") * 1e3).round().cast(pl.Int64), "ms").dt.strftime("%FT%T%.3fZ")
         tables.append(observe_timed_lines(errors.select(time=time, message="ERROR " + pl.col("error")), clock, case))
@@ -69,7 +68,7 @@ def _search(case: Case, query: Query) -> dict[str, Any]:
         wanted.append({"exists": {"field": filebeat.LOGGER}})  # Filebeat took level and logger out of the message
         filters.append({"bool": {"should": [*wanted, {"bool": {"must_not": routine}}], "minimum_should_match": 1}})
     source = [*(getattr(fields, name) for name in _COLUMNS), *filebeat.FIELDS]
-    return {"query": {"bool": {"filter": filters}}, "_source": source}
+    return {"query": {"bool": {"filter": filters}}, "_source": source, "fields": [fields.message, fields.host]}
 
 
 def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) -> tuple[list[LogFile], Input]:
@@ -79,7 +78,11 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
     def convert(hits: list[Hit]) -> pl.DataFrame:
         documents = [parse_json(bytes(hit.source), index.name) for hit in hits]
         values = {
-            name: [field_of(document, path) for document in documents]
+            # An alias, as in Elastic's mapping for OpenTelemetry, is only among a hit's `fields`.
+            name: [
+                field_of(one, path) or next(iter(hit.fields.get(path, ())), None)
+                for hit, one in zip(hits, documents, strict=True)
+            ]
             for name, path in zip(_COLUMNS, paths, strict=True)
         }
         parts = zip(documents, values["time"], values["message"], strict=True)
@@ -118,5 +121,5 @@ def read_log_index(url: str, clock: Clock, case: Case, period: Period | None) ->
             raise IdlegapError(f"{label}: {error}") from None
         # The first line depends on the query, so the fingerprint hashes the log's name instead.
         fingerprint = LogFingerprint(xxhash.xxh3_64_hexdigest(label.encode()), len(file_lines))
-        log_files.append(LogFile(label, client_name(label), fingerprint, table, clock.service))
+        log_files.append(LogFile(label, client_name(label), fingerprint, table, clock.service, f"{index.index}/{file}"))
     return log_files, Input(index.index, digest.hexdigest())

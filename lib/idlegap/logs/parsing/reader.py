@@ -7,6 +7,7 @@ from os import SEEK_END
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+import numpy as np
 import polars as pl
 import xxhash
 
@@ -24,10 +25,11 @@ from idlegap.logs.parsing.cache import LogCache
 from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, Split, chunks
 from idlegap.logs.parsing.log_index import read_log_index
+from idlegap.logs.parsing.passed_over import with_cut_line
 from idlegap.logs.parsing.rotation import client_name
 from idlegap.logs.parsing.stream import all_records, observe, observe_together, timed_lines
 from idlegap.logs.parsing.traces import attempts_in_traces, holds_traces
-from idlegap.logs.parsing.walk import Walk, sources_of
+from idlegap.logs.parsing.walk import VisitTable, Walk, sources_of
 
 OPENING_BYTES = 4096  # two Logstash processes that start together share a first line, but not their first thirty
 
@@ -39,14 +41,17 @@ class _Pass:
         self.label, self.file, self.size, self.known_hash = label, file, size, known_hash
         self.digest = xxhash.xxh3_128()
         self.opening, self.unpacked_bytes = b"", 0
+        self.cut_line: int | None = None  # the number of the last line, if the file ends in the middle of it
 
     def chunks(self) -> Iterator[bytes]:
-        stream = decompressed(self.file)
+        stream, lines = decompressed(self.file), 0
         with progress(self.label, self.size, "B") as bar:
             for chunk in chunks(stream, self.size if stream is self.file else None):
                 bar.update(min(self.size, self.file.tell()) - bar.n)
                 self.opening = self.opening or chunk[:OPENING_BYTES]
                 self.unpacked_bytes += len(chunk)
+                lines += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+                self.cut_line = None if chunk.rstrip(b" \t").endswith(b"\n") else lines + 1
                 if not self.known_hash:
                     self.digest.update(chunk)
                 yield chunk
@@ -79,6 +84,7 @@ class _Reader:
         self.files: dict[str, list[LogFile]] = {}
         self.small: list[_SmallFile] = []
         self.spans: list[pl.DataFrame] = []
+        self.unchecked: list[Unchecked] = []
 
     def _is_new(self, label: str, digest: str) -> bool:
         """Record the file as an input, and return whether its content is seen for the first time."""
@@ -87,16 +93,20 @@ class _Reader:
         return is_new
 
     def _add(self, label: str, digest: str, clock: Clock, table: pl.DataFrame, log_fingerprint: LogFingerprint) -> None:
-        self.files[digest] = [LogFile(label, client_name(label), log_fingerprint, table, clock.service)]
+        folder = str(PurePosixPath(label).parent)
+        self.files[digest] = [LogFile(label, client_name(label), log_fingerprint, table, clock.service, folder)]
 
     def _add_parsed(self, read: _Pass, clock: Clock, table: pl.DataFrame) -> None:
+        table = with_cut_line(table, read.cut_line) if read.cut_line else table
         self._add(read.label, read.content_hash, clock, table, read.fingerprint)
         self.cache.put(read.content_hash, read.size, clock, table, read.fingerprint)
 
     def read_file(self, label: str, file: IO[bytes], clock: Clock) -> None:
         if holds_traces(decompressed(file).read(OPENING_BYTES)):
             if self._is_new(label, fingerprint(file)[0]):
-                self.spans.append(attempts_in_traces(decompressed(file), label))
+                spans, unchecked = attempts_in_traces(decompressed(file), label)
+                self.spans.append(spans)
+                self.unchecked += unchecked
             return
         digest, size = "", file.seek(0, SEEK_END)
         # An uncompressed file that cannot be in the cache is hashed while it is parsed, which saves a pass.
@@ -151,15 +161,23 @@ def read_logs(
     partly: bool = False,
     pasted: str | None = None,
     exported: Sequence[LogFile] = (),
+    visit_table: VisitTable | None = None,
 ) -> ParsedLogs:
     """Read and parse every log file and log index that the case names.
 
     `period` limits only what is fetched from a log index. With `partly`, an unreadable source is listed as unchecked
     instead of raising an error. `pasted` is read as one more log, and `exported` are logs that were parsed already.
+    `visit_table` is offered each file first.
     """
     problems: list[str] | None = [] if partly else None
     sources, reader = sources_of(case, problems), _Reader(case)
-    before, walk = _inodes(sources), Walk(case, reader.read_file, problems)
+    tables = []
+
+    def read_table(label: str, file: IO[bytes], clock: Clock) -> bool:
+        tables.append(bool(visit_table and visit_table(label, file, clock)))
+        return tables[-1]
+
+    before, walk = _inodes(sources), Walk(case, reader.read_file, problems, read_table)
     for source, clock in sources.items():
         if isinstance(source, Path):
             walk.through(source, clock)
@@ -172,14 +190,18 @@ def read_logs(
     reader.cache.forget_unused()
     if _inodes(sources_of(case, [])) != before:
         raise IdlegapError("A log was rotated while the logs were being read. Run again.")
-    if not (reader.files or exported or reader.spans or walk.undated):
+    has_logs = reader.files or exported or reader.spans or any(tables) or walk.undated_requests
+    if not (has_logs or walk.take_a_skipped_error()):
         with collect_errors(problems):
             walk.raise_if_any_skipped()
     files = [file for digest in reader.inputs for file in reader.files.get(digest, ())]
-    unchecked = [*(Unchecked("unreadable", problem) for problem in problems or ()), *walk.skipped]
+    unchecked = [*(Unchecked("unreadable", problem) for problem in problems or ()), *walk.skipped, *reader.unchecked]
     parsed = ParsedLogs.of([*files, *exported], list(reader.inputs.values()), walk.empty, unchecked)
     return replace(
-        parsed, undated=pl.concat(walk.undated) if walk.undated else pl.DataFrame(), spans=tuple(reader.spans)
+        parsed,
+        undated=pl.concat(walk.undated) if walk.undated else pl.DataFrame(),
+        undated_requests=dict(walk.undated_requests),
+        spans=tuple(reader.spans),
     )
 
 

@@ -5,7 +5,8 @@ A format's patterns name these groups:
 - `path` and `status`, which every request has. A status of 0, -1 or a dash means that no answer was sent.
 - `worker`, the process or the server that took the request.
 - The duration, under the name of its unit: `seconds`, `millis`, `micros` or `nanos`. A text that has its own unit,
-  such as `1.2ms`, is a `duration`. A number whose unit is not certain is left unread.
+  such as `1.2ms`, is a `duration`. A number whose unit is not certain is `bare`.
+- `bytes`, the size of the answer.
 - `start`, an ISO time at which the request began, if the line's own time is the end.
 - `task`, in place of `path`, for the name of a background job.
 - `id`, in a format that logs a request's start and its outcome on separate lines. The start has the `path`, and the
@@ -35,7 +36,9 @@ _STATUS = r"(?P<status>[1-5][0-9]{2}\b|0{1,3}\b|-1\b|-\B|null\b)"
 _PATH = r'(?:[a-z]+://[^/ "]*)?(?P<path>/[^ "\x27\\]*)'
 _REQUEST = rf'\\?"{METHOD} {_PATH}[^"]* HTTP/[0-9.]+\\?"'
 _ADDRESS = r"(?P<worker>[0-9.]+:[0-9]+)"
-_AWS_REQUEST = rf"(?:{_ADDRESS}|-) -?[0-9.]+ (?P<seconds>-?[0-9.]+) -?[0-9.]+ {_STATUS} \S+ \S+ \S+ {_REQUEST}"
+_AWS_REQUEST = (
+    rf"(?:{_ADDRESS}|-) -?[0-9.]+ (?P<seconds>-?[0-9.]+) -?[0-9.]+ {_STATUS} \S+ \S+ (?P<bytes>\S+) {_REQUEST}"
+)
 _WITH_ITS_UNIT = r"(?P<duration>(?:[0-9]+m)?[0-9.]+ ?(?:ns|[µu]s|ms|s))\b"
 
 
@@ -51,7 +54,26 @@ _NAMED_DURATIONS = (
     _field("duration_us|request_time_us", r"(?P<micros>[0-9]+)"),
 )
 # nginx and gunicorn are often told to append the seconds, with three or six decimals.
-COMMON_DURATIONS = (*_NAMED_DURATIONS, r'" (?:[0-9]+ ){0,2}(?P<seconds>[0-9]{1,5}\.[0-9]{3,6})(?: |$)')
+# Apache's and Tomcat's %D is a whole number.
+COMMON_DURATIONS = (
+    *_NAMED_DURATIONS,
+    r'" (?:[0-9]+ ){0,2}(?P<seconds>[0-9]{1,5}\.[0-9]{3,6})(?: |$)',
+    r'HTTP/[0-9.]+" [0-9]{3} [0-9-]+ (?:"[^"]*" "[^"]*" )?(?P<bare>[0-9]+)$',
+)
+_SIZE_NAME = r"(?:body_|response_|res_)?(?:bytes|size)(?:_sent|_out)?|responseSize|DownstreamContentSize"
+# These are looked for in a line of any format.
+ANY_FORMATS_FIELDS = (
+    rf"\b(?P<method>{METHOD})\b",
+    r'HTTP/[0-9.]+\\?" [0-9]{3} (?P<bytes>[0-9]+)(?: "[^"]*" "(?P<agent>[^"]*)")?',
+    r'"res": ?\{.*"content-length": ?"?(?P<bytes>[0-9]+)',
+    _field(_SIZE_NAME, "(?P<bytes>[0-9]+)"),
+    r" [1-5][0-9]{2} (?:[0-9.]+ ms - (?P<bytes>[0-9]+)$)",  # morgan's `dev`
+    r" [1-5][0-9]{2} (?P<bytes>[0-9]+) - [0-9.]+ ms$",  # morgan's `tiny`
+    r'(?i:user[_-]?agent)"? ?[:=] ?\[?"(?P<agent>[^"]*)"',
+    r'(?:HTTP/[0-9.]+"|" [0-9]{3} - "[^"]*") "(?P<agent>[^"]*)"',
+    r'(?:^|[ "=(\[]|::ffff:)(?P<address>[0-9]{1,3}(?:\.[0-9]{1,3}){3}'
+    r"|[0-9a-f]{0,4}::[0-9a-f:]+|(?:[0-9a-f]{1,4}:){7}\w+)",
+)
 _STATUS_NAME = r"(?:(?:http|response|res)[\w.]*[._])?(?:status|status_?[cC]ode|response_code|DownstreamStatus)"
 _PATH_FIELD = _field(r"(?:[\w.]*[._])?(?:request|uri|path|url|route|RequestPath|requestUrl)", rf"(?:[A-Z]+ )?{_PATH}")
 _FIELDS = (
@@ -87,7 +109,7 @@ FORMATS = (
     RequestFormat("AWS Classic Load Balancer", _AWS_REQUEST, dated_at_start=True),
     RequestFormat(
         "Envoy and Istio",
-        rf'Z\] {_REQUEST} {_STATUS} \S+ (?:\S+ \S+ "[^"]*" )?[0-9]+ [0-9]+ (?P<millis>[0-9]+) ',
+        rf'Z\] {_REQUEST} {_STATUS} \S+ (?:\S+ \S+ "[^"]*" )?[0-9]+ (?P<bytes>[0-9]+) (?P<millis>[0-9]+) ',
         (f'"{_ADDRESS}"',),
         dated_at_start=True,
         dead_connection=r'" 50[23] (?:\w+,)*UC\b',
@@ -96,7 +118,7 @@ FORMATS = (
     COMMON,
     RequestFormat(
         "HAProxy",
-        rf' (?P<worker>\S+/\S+) (?:-?[0-9]+/){{4}}\+?(?P<millis>[0-9]+) {_STATUS} [^"]*{_REQUEST}',
+        rf' (?P<worker>\S+/\S+) (?:-?[0-9]+/){{4}}\+?(?P<millis>[0-9]+) {_STATUS} \+?(?P<bytes>[0-9]+)[^"]*{_REQUEST}',
         dated_at_start=True,
         dead_connection=r" 502 [0-9]+ \S+ \S+ SH",
     ),
@@ -108,8 +130,8 @@ FORMATS = (
     ),
     RequestFormat(
         "uWSGI",
-        rf"\[pid: (?P<worker>[0-9]+)\|.*\] {METHOD} {_PATH} => generated [0-9]+ bytes in (?P<millis>[0-9]+) msecs .*"
-        rf"\(HTTP/[0-9.]+ {_STATUS}",
+        rf"\[pid: (?P<worker>[0-9]+)\|.*\] {METHOD} {_PATH} => generated (?P<bytes>[0-9]+) bytes "
+        rf"in (?P<millis>[0-9]+) msecs .*\(HTTP/[0-9.]+ {_STATUS}",
         dated_at_start=True,
     ),
     RequestFormat("Rails, a start", rf'\bStarted {METHOD} "{_PATH}[^"]*" for ', _RAILS, is_half=True),
@@ -139,6 +161,7 @@ FORMATS = (
     RequestFormat("Celery, a retry", rf"{_CELERY} retry: ", _CELERY_WORKER, status=TO_BE_RETRIED),
     # These give a bare number as the duration, each in a unit of its own.
     RequestFormat("Echo", r'"latency":(?P<nanos>[0-9]+),"latency_human"', _FIELDS),
+    RequestFormat("Echo 5", r'(?:"msg":"|msg=)REQUEST(?:_ERROR)?\b.*latency"?[:=](?P<nanos>[0-9]+)[,}]', _FIELDS),
     RequestFormat("Traefik as JSON", r'"DownstreamStatus":.*"Duration":(?P<nanos>[0-9]+)', _FIELDS),
     RequestFormat(
         "Envoy as JSON",

@@ -1,4 +1,4 @@
-"""Parses the lines of access logs. Each request is an attempt, and one with a 5xx status has failed."""
+"""Parses the lines of access logs into requests."""
 
 import re
 from collections.abc import Sequence
@@ -8,10 +8,11 @@ import polars as pl
 from idlegap.core.case import Logs
 from idlegap.logs.answers import NO_STATUS, Answer, answer_of
 from idlegap.logs.durations import seconds_in
-from idlegap.logs.observations import NO_OBSERVATIONS, PROBES
+from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
 from idlegap.logs.parsing.pairs import half_observations, join_pairs
 from idlegap.logs.parsing.request_formats import (
     ANY_FORMAT,
+    ANY_FORMATS_FIELDS,
     COMMON,
     COMMON_DURATIONS,
     FORMATS,
@@ -19,65 +20,78 @@ from idlegap.logs.parsing.request_formats import (
     UNTIMED_OUTCOME,
     RequestFormat,
 )
-from idlegap.logs.request_rows import as_runs, request_observations
-from idlegap.logs.routes import is_probe, route_of
+from idlegap.logs.request_rows import request_columns
+from idlegap.logs.routes import PROBES, route_columns
 
 _OUTGOING = r'https?://\S+ "[A-Z]+ /'  # urllib3 logs the calls that a program makes in the same form
 _SECONDS_PER_UNIT = {"seconds": 1, "millis": 1e-3, "micros": 1e-6, "nanos": 1e-9}
-_GROUPS = ("path", "task", "id", "status", "worker", "start", "duration", *_SECONDS_PER_UNIT)
+_GROUPS = (
+    *("method", "path", "task", "id", "status", "worker", "start", "bytes", "address", "agent"),
+    *("duration", "bare", *_SECONDS_PER_UNIT),
+)
+_MAY_HOLD_AN_ERROR = r"\n|Error|Exception|[ \"]err(?:or)?[\"=]"
 FEWEST_FOR_BULK = 1000  # lines; a smaller chunk does not need the fast path
 BULK_SHARE = 0.5  # of sampled lines that must be in the common log format for the fast path
 SAMPLED_LINES = 16
+FEWEST_STARTS = 0.4  # of a format's lines; a start for each request makes half
 
 
 def _groups_in(text: pl.Series, patterns: Sequence[str]) -> pl.DataFrame:
     """Return a column for each of `_GROUPS`, with what the first pattern that has that group captured."""
     found = {name: pl.repeat(None, len(text), dtype=pl.String, eager=True) for name in _GROUPS}
     for pattern in patterns:
-        if "(?P<" in pattern and text.str.contains(pattern).any():
+        is_needed = any(found[name].has_nulls() for name in re.findall(r"\(\?P<(\w+)>", pattern))
+        if is_needed and text.str.contains(pattern).any():
             for group in text.str.extract_groups(pattern).struct.unnest():
                 found[group.name] = found[group.name].fill_null(group)
     return pl.DataFrame(found)
 
 
-def _lasted() -> pl.Expr:
-    """Return a request's duration in seconds, from whichever group holds it. AWS gives -1 where it has none."""
+def _durations() -> dict[str, pl.Expr]:
+    """Return a request's `seconds`, from whichever group holds them. AWS gives -1 where it has none."""
     numbers = (pl.col(name).cast(pl.Float64, strict=False) * unit for name, unit in _SECONDS_PER_UNIT.items())
-    seconds = pl.coalesce(*numbers, seconds_in(pl.col("duration")))
-    return pl.when(seconds >= 0).then(seconds)
+    seconds, bare = pl.coalesce(*numbers, seconds_in(pl.col("duration"))), pl.col("bare").cast(pl.Float64)
+    return {
+        "seconds": pl.when(seconds >= 0).then(seconds).otherwise(bare),
+        "lacks_unit": seconds.is_null() & bare.is_not_null(),
+    }
 
 
-def _start_before(end: pl.Expr, lasted: pl.Expr) -> pl.Expr:
+def _start_before(end: pl.Expr) -> pl.Expr:
     """Return when a request began. Whole seconds stay whole, so that requests in one second keep their order."""
-    return end - pl.when(end % 1 == 0).then(lasted.round()).otherwise(lasted).fill_null(0)
+    seconds = pl.when(~pl.col("lacks_unit")).then("seconds")
+    return end - pl.when(end % 1 == 0).then(seconds.round()).otherwise(seconds).fill_null(0)
 
 
 def _in_format(lines: pl.DataFrame, form: RequestFormat) -> pl.DataFrame:
     """Return the requests, or the halves of requests, among lines that match a format."""
-    time, lasted, text = pl.col("time"), pl.col("lasted"), pl.col("status")
+    time, text, head = pl.col("time"), pl.col("status"), pl.col("head")
     start = pl.col("start").str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us", strict=False).cast(pl.Int64) / 1e6
     status = pl.when(text.is_not_null()).then(text.cast(pl.Int16, strict=False).fill_null(NO_STATUS).clip(NO_STATUS))
-    requests = lines.hstack(_groups_in(lines["head"], (form.pattern, *form.fields))).with_columns(
-        lasted=pl.coalesce(pl.when(time > start).then(time - start), _lasted()),
+    groups = _groups_in(lines["head"], (form.pattern, *form.fields, *ANY_FORMATS_FIELDS))
+    requests = lines.hstack(groups).with_columns(**_durations(), **route_columns(pl.col("path"), head))
+    is_a_chosen_probe = pl.col("is_chosen") & (pl.col("route") == PROBES)
+    requests = requests.with_columns(
+        format=pl.lit(form.name.partition(", a")[0]),  # the halves of a request are one format
+        seconds=pl.coalesce(pl.when(time > start).then(time - start), "seconds"),
         status=pl.coalesce(status, pl.lit(form.status, pl.Int16)),
-        route=pl.when(is_probe(pl.col("path"), pl.col("head")) & pl.col("path").is_not_null() & ~pl.col("is_chosen"))
-        .then(pl.lit(PROBES))
-        .otherwise(pl.coalesce("task", route_of(pl.col("path")))),
-        is_dead=pl.col("head").str.contains(form.dead_connection) if form.dead_connection else pl.lit(False),
+        route=pl.when(is_a_chosen_probe).then(pl.lit("/")).otherwise(pl.coalesce("task", "route")),
+        is_dead=head.str.contains(form.dead_connection) if form.dead_connection else pl.lit(False),
         pair_id=pl.concat_str("worker", "id", separator=" ", ignore_nulls=True)
         if form.is_half
         else pl.lit(None, pl.String),
     )
     if form.is_half:
         return requests.filter(pl.col("route").is_not_null() | pl.col("status").is_not_null())
-    if "(?P<status>" not in form.pattern:  # with no status and no duration, a record only says that a request began
-        requests = requests.filter((pl.col("status") != NO_STATUS) | lasted.is_not_null())
-    time = pl.coalesce(start, time if form.dated_at_start else _start_before(time, lasted))
+    if "(?P<status>" not in form.pattern:  # some programs also log each request's start, with no status or duration
+        is_bare = (pl.col("status") == NO_STATUS) & pl.col("seconds").is_null()
+        requests = requests.filter(~is_bare | (is_bare.mean() < FEWEST_STARTS))
+    time = pl.coalesce(start, time if form.dated_at_start else _start_before(time))
     return requests.drop_nulls(["route", "status"]).with_columns(time=time)
 
 
-def _requests_in(lines: pl.DataFrame) -> pl.DataFrame:
-    """Return the lines that are requests, with the route, status, duration and worker of each."""
+def requests_in(lines: pl.DataFrame) -> pl.DataFrame:
+    """Return the lines that are requests, with what each says. `lines` have a `head`, a `time` and `is_chosen`."""
     rest = lines.filter(~pl.col("head").str.contains(_OUTGOING))
     matched = []
     for form in FORMATS:
@@ -107,14 +121,13 @@ def _matches_any(patterns: Sequence[str | None]) -> pl.Expr:
 
 def _with_the_users_patterns(requests: pl.DataFrame, logs: Logs) -> pl.DataFrame:
     """Keep the requests that the user's `success` pattern chooses, and mark those that `failure` does as failed."""
-    status = pl.col("status")
-    requests = requests.with_columns(failed=(status >= 500) | pl.col("is_marked_failed"))
+    is_marked = pl.col("is_marked_failed")
     if not logs.success:
-        return requests
-    # The user says that these requests use the connection, whatever they were answered.
-    keeps_its_status = pl.col("failed") | (answer_of(status) == Answer.UNANSWERED)
-    return requests.filter(pl.col("is_chosen") | keeps_its_status).with_columns(
-        status=pl.when(keeps_its_status).then(status)
+        return requests.with_columns(says_failed=pl.when(is_marked).then(True))
+    # The user says that these requests use the connection, even if they were redirected or refused.
+    went_wrong = is_marked | answer_of(pl.col("status")).is_in([Answer.FAILED.value, Answer.UNANSWERED.value])
+    return requests.filter(pl.col("is_chosen") | went_wrong).with_columns(
+        says_failed=pl.when(is_marked).then(True).when(~went_wrong).then(False)
     )
 
 
@@ -124,7 +137,7 @@ def take_requests(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl.D
     Among those records, `is_request` marks the ones that are requests too.
     """
     lines = _lines_to_try(records)
-    found = _requests_in(
+    found = requests_in(
         lines.with_columns(is_chosen=_matches_any([logs.success]), is_marked_failed=_matches_any([logs.failure]))
     )
     if found.is_empty():
@@ -137,9 +150,7 @@ def take_requests(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl.D
     joined, left_over = join_pairs(kept.filter(is_half), either=("is_chosen", "is_marked_failed"))
     requests = _with_the_users_patterns(pl.concat([kept.filter(~is_half), joined]), logs)
     user_patterns = [signature.pattern for signature in logs.signatures]
-    may_hold_error = pl.col("text").str.contains(r"\n|Error|Exception|[ \"]err(?:or)?[\"=]") | _matches_any(
-        user_patterns
-    )
+    may_hold_error = _matches_any([_MAY_HOLD_AN_ERROR, *user_patterns])
     records = records.with_columns(
         is_request=pl.struct("source", "line").is_in(found.select(pl.struct("source", "line")).to_series().implode())
     )
@@ -165,8 +176,8 @@ def _is_common(line: str) -> bool:
     return form is COMMON and re.search(rf'[0-9]{{4}}\] "{METHOD} /', line) is not None
 
 
-def take_plain_successes(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return observations of most requests in a common-format access log that did not fail, and the other lines.
+def take_common_requests(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return most of the requests in a common-format access log, and the other lines.
 
     This is a fast path: it splits each line at its quotes instead of trying every format.
     """
@@ -174,27 +185,25 @@ def take_plain_successes(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFram
     sample = lines["text"].gather_every(step).str.head(2000)
     is_worth_it = len(lines) >= FEWEST_FOR_BULK and sum(map(_is_common, sample)) >= BULK_SHARE * len(sample)
     if not is_worth_it:
-        return NO_OBSERVATIONS, lines
-    before, request, after = lines["text"].str.splitn('"', 3).struct.unnest()
+        return pl.DataFrame(), lines
+    before, request, answer, _, _, agent, tail = lines["text"].str.splitn('"', 7).struct.unnest()
+    durations = [pattern for pattern in COMMON_DURATIONS if sample.str.contains(pattern).any()]
     parts = lines.select("line", "source").with_columns(
+        *_groups_in(lines["text"], durations).select(**_durations()),
         time=_seconds_of(before.str.tail(len("[02/Nov/2026:08:51:25 -0300] "))),
         request=request,
-        after=after,
-        status=after.str.slice(1, 3).cast(pl.Int16, strict=False),
-        lasted=pl.lit(None, pl.Float64),
+        status=answer.str.slice(1, 3).cast(pl.Int16, strict=False),
+        bytes=answer.str.slice(5).str.splitn(" ", 2).struct[0],
+        address=before.str.splitn(" ", 2).struct[0],
+        agent=agent,
+        has_an_error=tail.str.contains(_MAY_HOLD_AN_ERROR).fill_null(False),
     )
-    if durations := [pattern for pattern in COMMON_DURATIONS if sample.str.contains(pattern).any()]:
-        parts = parts.with_columns(lasted=_groups_in(lines["text"], durations).select(_lasted()).to_series())
-    is_plain = pl.col("time").is_not_null() & (pl.col("status") < 500) & pl.col("request").str.contains(f"^{METHOD} /")
-    plain = parts.select(is_plain.fill_null(False)).to_series()
+    is_plain = pl.all_horizontal(pl.col("time", "status").is_not_null(), pl.col("request").str.contains(f"^{METHOD} /"))
+    plain = parts.select((is_plain & ~pl.col("has_an_error")).fill_null(False)).to_series()
     # A traceback gets its time from the lines around it, so a request next to any other line is left in place.
     in_bulk = plain & plain.shift(1, fill_value=False) & plain.shift(-1, fill_value=False)
-    requests = parts.select(
-        *("source", "line", "status", "lasted"),
-        time=pl.col("time") - pl.col("lasted").round().fill_null(0),
-        route=pl.when(is_probe(pl.col("request"), pl.col("after")))
-        .then(pl.lit(PROBES))
-        .otherwise(route_of(pl.col("request"))),
-        worker=pl.lit(None, pl.String),
-    )
-    return as_runs(requests.filter(in_bulk)), lines.filter(~in_bulk)
+    method, path = (pl.col("request").str.splitn(" ", 3).struct[place] for place in (0, 1))
+    requests = parts.filter(in_bulk).with_columns(method=method, path=path, time=_start_before(pl.col("time")))
+    requests = requests.with_columns(**route_columns(pl.col("path"), pl.col("agent")))
+    kept = requests.select("source", *request_columns(requests), format=pl.lit(COMMON.name, pl.Categorical))
+    return kept, lines.filter(~in_bulk)

@@ -1,4 +1,4 @@
-"""Keeps a sample of a log's commonest routine line, so that the result can suggest a pattern for successes."""
+"""Keeps samples of a log's commonest routine lines. They suggest a pattern for successes, or show a new layout."""
 
 import re
 from collections import Counter
@@ -10,6 +10,7 @@ from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations
 
 MOST_SAMPLED = 2000  # records of a batch
 FEWEST_ALIKE = 5  # a rarer line is no record of the program's routine work
+MOST_KINDS = 20
 SAMPLE_CHARACTERS = 200
 MOST_WORDS = 4  # in a suggested pattern
 _VARYING = r"\S*[0-9/@]\S*"  # numbers, times, paths and addresses
@@ -18,16 +19,25 @@ _SAYS_NOTHING = {"info", "debug", "trace", "notice", "warn", "warning", "level",
 
 
 def commonest_lines(records: pl.DataFrame) -> pl.DataFrame:
-    """Return an observation of the commonest kind of line in each source. `records` are those that are no errors."""
+    """Return a sample of each source's commonest kinds of line. `records` are those that are no errors."""
     sample = records.drop_nulls("time").gather_every(len(records) // MOST_SAMPLED + 1)
     if len(sample) < FEWEST_ALIKE:
         return NO_OBSERVATIONS
     sample = sample.with_columns(pl.col("text").str.head(SAMPLE_CHARACTERS).str.splitn("\n", 2).struct[0])
     shape = pl.col("text").str.replace_all('[",]', " ").str.replace_all(_VARYING, "0").alias("shape")
-    alike = sample.group_by("source", shape, maintain_order=True).agg(pl.col("time", "line", "text").first(), pl.len())
+    alike = sample.group_by("source", shape, maintain_order=True).agg(
+        pl.col("line", "text").first(),
+        pl.len(),
+        time=pl.col("time").min(),
+        lasted=pl.col("time").max() - pl.col("time").min(),
+    )
     commonest = alike.filter(pl.col("len") >= FEWEST_ALIKE).sort("len", descending=True, maintain_order=True)
-    commonest = commonest.unique("source", keep="first", maintain_order=True)
-    return observations(commonest.with_columns(redacted(pl.col("text")), kind=pl.lit(Kind.SAMPLE), stands_for="len"))
+    commonest = commonest.group_by("source", maintain_order=True).head(MOST_KINDS)
+    return observations(
+        commonest.with_columns(
+            redacted(pl.col("text")), kind=pl.lit(Kind.SAMPLE), stands_for="len", wording=pl.col("shape").hash()
+        )
+    )
 
 
 def success_pattern(line: str) -> str:

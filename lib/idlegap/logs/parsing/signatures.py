@@ -37,12 +37,14 @@ _NOT_OUR_CALL = (
     r"|AsyncRequestNotUsable|ServletOutputStream|jetty\.io\.EofException|client (?:has )?disconnected|uwsgi_response"
     r"|\[preauth\]|closing transport|superfluous|prematurely closed connection, so)"
 )
-_SERVER_LINE = r"\[(?:Note|Warning|System|ERROR)\]"
+# MariaDB and MySQL put a thread's number, or the time, before the level.
+_SERVER_LINE = r"\[(?:Note|Warning|System)\]|(?:^| )[0-9:]+ \[ERROR\] "
 # PostgreSQL as plain text, CSV or JSON, and PgBouncer. A client that quotes the server has an error's name before it.
 POSTGRES_LINE = _any(
-    r"\A(?:[0-9-]{10} [0-9:.]{8,12} (?:UTC|MSK|[A-Z]{2,4}T|[+-][0-9]{2,4})|\[[0-9-]+\])"
-    r"(?:[ :-]*(?:\[[^\]\n]*\]|[\w.@(),=:\[\]/-]*[0-9@=][\w.@(),=:\[\]/-]*"
-    r"|[a-z_]+))*?[ :-]*(?:LOG|FATAL|PANIC|ERROR|WARNING|DETAIL|HINT|STATEMENT|CONTEXT):  ",
+    r"\A[^\n]*\b(?:LOG|DETAIL|HINT|STATEMENT|CONTEXT):  ",
+    r"\A(?:[0-9-]{10}[ T][0-9:.]{8,15} ?(?:UTC|MSK|[A-Z]{2,4}T|Z|[+-][0-9:]{2,5})|\[[\w-]+\]|(?:pid|user|db)=\S*)"
+    r'(?:[ :,-]*(?:\[[^\]\n]*\]|\w+ = (?:"[^"]*"|\w+)|\w+="[^"]*"|[\w.@(),=:\[\]/-]*[0-9@=][\w.@(),=:\[\]/-]*'
+    r"|[a-z_]+))*?[ :-]*(?:FATAL|PANIC|ERROR|WARNING):  ",
     r"\A[^\n]*,(?:LOG|FATAL|PANIC|ERROR),[0-9A-Z]{5},",
     r'\A\{.*"error_severity" ?:',
     r"\A[^\n]{0,60}\b(?:LOG|WARNING|ERROR) [CS]-0x[0-9a-f]+: ",
@@ -61,7 +63,7 @@ _UNEXPECTED_END = _any(
 )
 _CUT = f"{_RESET}|(?:{_UNEXPECTED_END})"
 # The first line of a record says that the client will try again. That is no failure yet.
-_WILL_RETRY = r"\A[^\n]*(?i:\bretrying\b|\bwill (?:retry|reconnect)|\breconnecting\b|\bretry(?::| in )|trying again)"
+WILL_RETRY = r"\A[^\n]*(?i:\bretrying\b|\bwill (?:retry|reconnect)|\breconnecting\b|\bretry(?::| in )|trying again)"
 _GAVE_UP = r"\A[^\n]*(?i:\bnot retrying|giving up|exhausted|max(?:imum)?.retries|after retrying)"
 # A field that gives the outcome of a request, with a value that means failure.
 FAILED_OUTCOME = _any(
@@ -123,7 +125,8 @@ SIGNATURES = (
     Signature("output retried", Kind.RECOVERED, _any(_RESET, "failed to respond"),
               needs=r"\A[^\n]*outputs\.(?:elastic|open)search[^\n]*(?:Marking url as dead|to be unreachable)"),
     Signature("output retried", Kind.RECOVERED, r"(?i)failed to publish events.*(?:reset|broken pipe|EOF)"),  # Beats
-    Signature("broker reconnected", Kind.RECOVERED, "Connection to broker lost. Trying to re-establish"),
+    Signature("broker reconnected", Kind.RECOVERED, _any(
+        "Connection to broker lost. Trying to re-establish", "Restarting Consumer@", "Connection is going to recover")),
     Signature("failed connect", Kind.LOOK_ALIKE, _any(
         "has not received any packets", "Could not connect to", "Can't connect to",
         r"Unable to connect to (?:any|data)", "Could not create connection to database", "Socket fail to connect",
@@ -156,8 +159,9 @@ SIGNATURES = (
         "IdleInTransactionSessionTimeout")),
     Signature("retried", Kind.RECOVERED, _any(
         _CUT, "[Ss]erver has gone away", "Lost connection to", "link failure", "RemoteDisconnected",
-        "NoHttpResponse", "failed to respond", "server closed the connection", "socket hang up"),
-              needs=_WILL_RETRY, unless=_any(_GAVE_UP, "jdbc_?streaming")),
+        "NoHttpResponse", "failed to respond", "server closed the connection", "socket hang up",
+        "(?i:connection (?:to \\S+ )?(?:was )?(?:lost|closed)|lost (?:the )?connection|StreamLost)"),
+              needs=WILL_RETRY, unless=_any(_GAVE_UP, "jdbc_?streaming")),
     Signature("closed while unused", Kind.CLOSE_NOTICE, _NODE_CLOSE,
               needs=r"(?s)at (?:TCP|Socket|TLSWrap|TLSSocket|Protocol|Packet)\b.*fatal: true",
               unless=r"\.(?:query|execute)\b|\bsql: "),
@@ -195,7 +199,9 @@ SIGNATURES = (
     Signature("Oracle", Kind.DEAD, _any(
         "ORA-(?:02396|03113|03114|03135|01012|00028|17002|17008|17009|17410)", "No more data to read from socket",
         "SQLException: Closed (?:Connection|Statement)", "DPY-4011", "DPI-1080")),
-    Signature("SQL Server", Kind.DEAD, "SQLServerException: The connection is (?:closed|broken)"),
+    Signature("SQL Server", Kind.DEAD, _any(
+        "SQLServerException: The connection is (?:closed|broken)", "DB server closed connection",
+        "Invalid state, the Connection object is closed")),
     # Classes and codes are the same in every language and every release.
     Signature("class or code", Kind.DEAD, _any(
         "SQLRecoverableException", r"(?i:SQL ?STATE)\W{1,4}(?:08S01|0800[367]|57P0[125])\b",
@@ -209,7 +215,9 @@ SIGNATURES = (
         "other side closed", "unexpected end of stream on http", "socket was unexpectedly closed",
         "header parser received no bytes", "response ended prematurely", "server closed idle connection",
         r'(?:Get|Post|Put) \\?"https?://[^"]*": EOF', "upstream prematurely closed", "StreamLostError",
-        "reset reason: connection termination", "AH01102",
+        "reset reason: connection termination", "AH01102", "SMTPServerDisconnected", r"\b421[ -]4\.4\.2\b",
+        "(?i:LDAP connection has been closed)|LDAPSessionTerminatedByServer|LDAPSocket(?:Send|Receive)Error",
+        r"(?:ServiceUnavailable|Communication)Exception[^\n]*(?i:(?:socket|connection) closed)",
         "(?i:missed.?heartbeat|heartbeats? (?:missed|timeout))",
         r"(?s)(?:UNAVAILABLE|Unavailable).{0,200}(?:[Ss]ocket closed|transport is closing|[Cc]onnection dropped"
         r"|[Kk]eepalive (?:failed|watchdog|ping)|Network closed for unknown|io exception.*ClosedChannel)"),
@@ -224,15 +232,16 @@ SIGNATURES = (
         "Mysql2::Error", "ActiveRecord::(?:Statement|Connection)", r"\bER_[A-Z_]+", r"Error \d{4}(?: \(\w+\))?: ",
         "DataAccess[A-Za-z]*Exception"), unless="kombu|redis"),
     Signature("unrecognised", Kind.UNRECOGNISED,
-              r'\A[^\n]*(?:\b(?:ERROR|FATAL|SEVERE|CRITICAL)\b|"level" ?: ?"error")'),
+              r'\A[^\n]*(?:\b(?:ERROR|FATAL|SEVERE|CRITICAL)\b|"level" ?: ?(?:"error"|[56]0\b))'),
     Signature("traceback", Kind.UNRECOGNISED, r"(?m)^Traceback \(most recent call last\)"),
     Signature("trouble in a pipeline", Kind.UNRECOGNISED, _any(
         r"\A[^\n]*(?:resurrect connection|Marking url as dead|Retrying individual bulk actions)",
         r'\A[^\n]*WARN[^\n]*logstash\.(?:filters|codecs|outputs)\.[^\n]*(?::exception=>|"exception":)')),
     Signature("failed outcome", Kind.UNRECOGNISED, rf"\A[^\n]*(?:{FAILED_OUTCOME})", unless=_LOGSTASH_ROUTINE),
     Signature("says that it failed", Kind.UNRECOGNISED, _any(
-        r"\A[^\n]*(?i:\b(?:failed|failure)\b|\[(?:error|crit|alert|emerg)\]|\blevel=(?:error|fatal))",
-        r'\A[^\n]*HTTP/[0-9.]+\\?" 5[0-9]{2}\b'),
+        r"\A[^\n]*(?i:\b(?:failed|failure)\b|\[(?:error|crit|alert|emerg)\]|\blevel=\W?(?:error|fatal))",
+        r'\A[^\n]*HTTP/[0-9.]+\\?" 5[0-9]{2}\b',
+        r"\A[^\n]*\b(?:GET|POST|PUT|PATCH|DELETE)\W{1,3}/[^\n]*[ |;,=\t]50[0234](?:$|[|;,\t]| [^mb])"),
               unless=_any(_SERVER_LINE, _NONE_FAILED, _LOGSTASH_ROUTINE)),
 )  # fmt: skip
 

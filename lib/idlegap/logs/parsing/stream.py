@@ -10,16 +10,18 @@ from typing import TypeVar
 import polars as pl
 
 from idlegap.core.case import Case
-from idlegap.logs.observations import NO_OBSERVATIONS, SCHEMA, Kind, observations
+from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations, request_observations
 from idlegap.logs.parsing.classify import candidate_records, classify
 from idlegap.logs.parsing.layouts import Clock, DateOrderNeededError
 from idlegap.logs.parsing.lines import NO_TIMESTAMP, NotALogError, Split, split, with_date_order
 from idlegap.logs.parsing.pairs import with_halves_joined
+from idlegap.logs.parsing.passed_over import routine_lines, untimed_lines
 from idlegap.logs.parsing.records import join_lines, whole_records
 from idlegap.logs.parsing.requests import take_requests
 from idlegap.logs.parsing.routine import poll_observations, take_lookups, take_polls
 from idlegap.logs.parsing.samples import commonest_lines
 from idlegap.logs.parsing.signatures import POSTGRES_LINE, signatures
+from idlegap.logs.parsing.warnings import take_warnings
 
 WORKERS, AHEAD = 3, 1  # three steps, each one chunk ahead of the next
 # Compiling the patterns costs more than classifying a few records, so records are batched over many chunks.
@@ -94,12 +96,13 @@ def _observe(batch: list[pl.DataFrame], case: Case) -> pl.DataFrame:
         )
     )
     candidates = candidate_records(rest, all_signatures, case.logs.failure)
-    attempts = pl.concat([poll_observations(polls), requests, lookups])
-    routine = rest.join(attempts.select("source").unique(), on="source", how="anti", nulls_equal=True)
-    routine = routine.join(candidates, on=("source", "line"), how="anti", nulls_equal=True, maintain_order="left")
     rare = classify(candidates, all_signatures, case.catalog.key)
+    routine = rest.join(candidates, on=("source", "line"), how="anti", nulls_equal=True, maintain_order="left")
+    warnings, routine = take_warnings(routine.filter(~pl.col("is_request")))
+    no_errors = others.join(candidates, on=("source", "line"), how="anti", nulls_equal=True)
+    attempts = (poll_observations(polls), requests, lookups, observations(spans.with_columns(kind=pl.lit(Kind.SPAN))))
     return pl.concat(
-        [attempts, observations(spans.with_columns(kind=pl.lit(Kind.SPAN))), rare, commonest_lines(routine)]
+        [*attempts, rare, warnings, commonest_lines(routine), routine_lines(routine), untimed_lines(no_errors)]
     )
 
 
@@ -126,7 +129,7 @@ def _keeping_requests(chunks: Iterable[Split], kept: list[pl.DataFrame]) -> Iter
     lines_before = 0
     for chunk in chunks:
         if len(chunk.requests):
-            kept.append(chunk.requests.with_columns((pl.col("lines") + lines_before).cast(SCHEMA["lines"])))
+            kept.append(request_observations(chunk.requests.with_columns(pl.col("line") + lines_before)))
         lines_before += chunk.count
         yield chunk
 
@@ -166,7 +169,10 @@ def observe_together(files: Sequence[Split], case: Case) -> list[pl.DataFrame]:
     table = table.with_columns(number=number.cast(pl.Int64), source=original_source.replace("", None))
     tables = table.partition_by("number", as_dict=True, include_key=False)
     per_file = (tables.get((number,), NO_OBSERVATIONS) for number in range(len(files)))
-    return [_finished(pl.concat([table, file.requests])) for table, file in zip(per_file, files, strict=True)]
+    return [
+        _finished(pl.concat([table, request_observations(file.requests)]))
+        for table, file in zip(per_file, files, strict=True)
+    ]
 
 
 def all_records(chunks: Iterable[bytes], clock: Clock) -> Iterator[pl.DataFrame]:

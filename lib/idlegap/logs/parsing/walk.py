@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -19,7 +20,7 @@ from idlegap.logs.parsing.bundles import MAX_DEPTH, members_of, seekable_copy
 from idlegap.logs.parsing.layouts import Clock, DateOrderNeededError
 from idlegap.logs.parsing.lines import NotALogError, chunks, with_date_order
 from idlegap.logs.parsing.signatures import SIGNATURES
-from idlegap.logs.parsing.untimed import MOST_BYTES, errors_without_times
+from idlegap.logs.parsing.untimed import MOST_BYTES, errors_without_times, is_a_saved_error, statuses_without_times
 
 STDIN = Path("-")
 PASTED = "the text"
@@ -32,11 +33,11 @@ _NEVER_A_LOG = re.compile(
 # These may hold pasted log lines, which idlegap cannot read.
 _DOCUMENT = re.compile(r"(?i)\.(?:xlsx?|ods|docx?|odt|pptx?|pdf)$")
 _TROUBLE = r"(?i:error|exception|fail|fatal|warn|timed? ?out)|\b5[0-9]{2}\b|\x00"
-_UNDATED_REQUESTS = "It holds requests. Log them with their times, as `docker logs --timestamps` and journald do."
 INSPECTED_BYTES = 1 << 20  # how much of a file without timestamps is searched for signs of trouble
 BANNER_BYTES = 4096  # a file that is named like a log, but is this small, may hold just a start-up banner
 
 Visit = Callable[[str, IO[bytes], Clock], None]
+VisitTable = Callable[[str, IO[bytes], Clock], bool]  # returns whether the file was a table, and was read
 
 
 def has_logs(case: Case) -> bool:
@@ -95,12 +96,16 @@ def _is_harmless(text: bytes) -> bool:
 class Walk:
     """A walk through files and bundles that passes each log to `visit`, and lists the files that it skips."""
 
-    def __init__(self, case: Case, visit: Visit, problems: list[str] | None = None) -> None:
-        self.case, self.visit, self.problems = case, visit, problems
+    def __init__(
+        self, case: Case, visit: Visit, problems: list[str] | None = None, visit_table: VisitTable | None = None
+    ) -> None:
+        self.case, self.visit, self.problems, self.visit_table = case, visit, problems, visit_table
         self.empty: list[str] = []
         self.skipped: list[Unchecked] = []
         self.undated: list[pl.DataFrame] = []  # the errors of each file that has no dates
+        self.undated_requests: Counter[int] = Counter()  # by status
         self._first_error = ""
+        self._first_text: tuple[str, bytes] | None = None  # of the skipped files that mention an error
 
     def through(self, path: Path, clock: Clock) -> None:
         """Visit one file, or each log inside it if it is a bundle."""
@@ -118,10 +123,12 @@ class Walk:
         name = PurePosixPath(label).name
         if _NEVER_A_LOG.search(name):
             self.skipped.append(Unchecked("not_a_log", label))
-        elif _DOCUMENT.search(name):
-            self.skipped.append(Unchecked("unknown_file", label))
         elif not decompressed(file).read(1):
             self.empty.append(label)  # a rotation leaves one behind
+        elif self.visit_table and self.visit_table(label, file, clock):
+            return
+        elif _DOCUMENT.search(name):
+            self.skipped.append(Unchecked("unknown_file", label))
         elif (members := members_of(file)) is not None:
             if depth >= MAX_DEPTH:
                 raise IdlegapError(f"its bundles are nested deeper than the limit of {MAX_DEPTH}.")
@@ -149,21 +156,37 @@ class Walk:
             self._visit_with_date_order(label, file, clock)
         except NotALogError as error:
             content = decompressed(file).read(MOST_BYTES + 1)
-            if (errors := errors_without_times(content, self.case.logs)) is not None:
-                self.undated.append(errors.with_columns(file=pl.lit("standard input" if label == "-" else label)))
-                return
+            name = "standard input" if label == "-" else label
             is_named_like_a_log = _LOG_NAME.search(PurePosixPath(label).name)
             limit = BANNER_BYTES if is_named_like_a_log else INSPECTED_BYTES
             text = content[: limit + 1]
             is_harmless = len(text) <= limit and _is_harmless(text)
+            is_saved = bool(is_named_like_a_log) and not is_harmless and is_a_saved_error(content)
+            if self._take_undated(name, content, is_an_error=is_saved or label in ("-", PASTED)):
+                return
             may_have_times = re.search(rb"[0-9]:[0-9][0-9]|[0-9]{6}", text)
-            message = (
-                f"{error} {_UNDATED_REQUESTS}" if re.search(rb'HTTP/[0-9.]+" [1-5][0-9]{2}', content) else str(error)
-            )
             if is_named_like_a_log and (may_have_times or not is_harmless):
-                raise NotALogError(message) from None
-            self._first_error = self._first_error or f"{label}: {message}"
+                raise NotALogError(str(error)) from None
+            self._first_error = self._first_error or f"{label}: {error}"
+            self._first_text = self._first_text or (None if is_harmless else (label, content))
             self.skipped.append(Unchecked("not_a_log" if is_harmless else "unknown_file", label))
+
+    def _take_undated(self, name: str, content: bytes, is_an_error: bool) -> bool:
+        """Keep the errors and count the requests in a text with no dates. Return whether it has any."""
+        errors, statuses = errors_without_times(content, self.case.logs, is_an_error), statuses_without_times(content)
+        if errors is not None:
+            self.undated.append(errors.with_columns(file=pl.lit(name)))
+        if statuses:
+            self.undated_requests += statuses
+            self.skipped.append(Unchecked("undated_requests", name, statuses.total()))
+        return errors is not None or bool(statuses)
+
+    def take_a_skipped_error(self) -> bool:
+        """Take the only file that was given for a pasted error, if it mentions one. Return whether it does."""
+        is_alone = self._first_text is not None and len(self.skipped) == 1
+        if is_alone and self._first_text and self._take_undated(*self._first_text, is_an_error=True):
+            self.skipped.clear()
+        return bool(self.undated)
 
     def raise_if_any_skipped(self) -> None:
         """Raise an error that says why a file was skipped, if any was. Call this when no log was found."""

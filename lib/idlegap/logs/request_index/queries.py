@@ -6,13 +6,11 @@ from typing import Any
 
 from idlegap.core.case import LogFields
 from idlegap.io.index.client import SearchIndex
-from idlegap.logs.answers import AFTER_A_LOOKUP, CALLER_GAVE_UP, Answer
 from idlegap.logs.routes import PROBE_CALLERS, PROBE_NAMES, STATIC_SUFFIXES
 
 Query = dict[str, Any]
-SLOW_NANOSECONDS = 1.5e9  # slower requests may be hangs, and are fetched one by one
 METHOD, AGENT, START = "http.request.method", "user_agent.original", "event.start"
-_OTHER_PATH = "url.original"
+SIZE, ADDRESS, _OTHER_PATH = "http.response.body.bytes", "source.address", "url.original"
 
 
 def all_of(*queries: Query) -> Query:
@@ -38,6 +36,7 @@ class RequestFields:
     host: str | None
     service: str | None
     agent: str | None
+    size: str | None
 
     @property
     def is_a_request(self) -> Query:
@@ -47,16 +46,18 @@ class RequestFields:
         )
         return any_of({"exists": {"field": self.status}}, has_ended)
 
-    @property
-    def is_routine(self) -> Query:
-        """A request that was answered soon, and without an error. The cluster only counts these."""
-        is_slow = [{"range": {self.duration: {"gte": SLOW_NANOSECONDS}}}] if self.duration else []
-        was_answered = {"range": {self.status: {"gte": 100, "lt": 500}}}
-        return all_of(was_answered, none_of({"terms": {self.status: CALLER_GAVE_UP}}, *is_slow))
+    def has_status(self, *statuses: int) -> Query:
+        return {"terms": {self.status: statuses}}
+
+    def is_slower(self, seconds: float) -> Query:
+        return {"range": {self.duration: {"gte": seconds * 1e9}}} if self.duration else any_of()
+
+    def is_shorter(self, size: float) -> Query:
+        return {"range": {self.size: {"lt": size}}} if self.size else any_of()
 
     @property
     def is_a_probe(self) -> Query:
-        """A health check or a static file, as `routes.is_probe` has it."""
+        """A health check or a static file, as `routes.py` has it."""
         paths = (
             f".*/_{{0,2}}({'|'.join(PROBE_NAMES)})_{{0,2}}([/?].*)?",
             rf".*\.({'|'.join(STATIC_SUFFIXES)})(\?.*)?",
@@ -65,14 +66,8 @@ class RequestFields:
         by_path = [{"regexp": {self.path: {"value": path, "case_insensitive": True}}} for path in paths if self.path]
         return any_of(*by_path, *({"wildcard": {self.agent: f"*{caller}*"}} for caller in PROBE_CALLERS if self.agent))
 
-    def has_answer(self, answer: Answer) -> Query:
-        after_a_lookup, other = {"terms": {self.status: AFTER_A_LOOKUP}}, {"range": {self.status: {"gte": 300}}}
-        if answer == Answer.SERVED:
-            return none_of(other)
-        return after_a_lookup if answer == Answer.MAYBE_SERVED else all_of(other, none_of(after_a_lookup))
-
     def is_on(self, *routes: str) -> Query:
-        """A request on any of these routes, as `routes.route_of` gives them."""
+        """A request on any of these routes, as `routes.py` gives them."""
         if self.path is None:
             return all_of() if routes else any_of()
         # A route holds only letters, digits, slashes and underscores, none of which is special in a pattern.
@@ -82,7 +77,7 @@ class RequestFields:
 
 def request_fields(index: SearchIndex, names: LogFields) -> RequestFields | None:
     """Return the index's request fields, or None if it has no status that can be counted."""
-    wanted = (names.time, names.status, names.path, _OTHER_PATH, names.duration, names.host, names.service, AGENT)
+    wanted = (names.time, names.status, names.path, _OTHER_PATH, names.duration, names.host, names.service, AGENT, SIZE)
     countable = index.countable_fields([*wanted, *(f"{name}.keyword" for name in wanted)])
 
     def usable(*choices: str) -> str | None:
@@ -91,5 +86,5 @@ def request_fields(index: SearchIndex, names: LogFields) -> RequestFields | None
     status = usable(names.status)
     if status is None or names.time not in countable:
         return None
-    others = (usable(name) for name in (names.duration, names.host, names.service, AGENT))
+    others = (usable(name) for name in (names.duration, names.host, names.service, AGENT, SIZE))
     return RequestFields(names.time, status, usable(names.path, _OTHER_PATH), *others)

@@ -1,4 +1,4 @@
-"""Reads the requests of each service in an index: the failed and the slow ones whole, and the rest as counts."""
+"""Reads the requests of each service in an index: the unusual ones whole, and the rest as counts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,11 +12,12 @@ from idlegap.core.errors import IdlegapError
 from idlegap.core.times import MINUTE
 from idlegap.io.index.client import SearchIndex
 from idlegap.logs.answers import Answer, answer_of
-from idlegap.logs.observations import PROBES
 from idlegap.logs.request_index.buckets import as_attempts, count_in_buckets
-from idlegap.logs.request_index.documents import fetch_requests
-from idlegap.logs.request_index.queries import SLOW_NANOSECONDS, Query, RequestFields, all_of, any_of, none_of
+from idlegap.logs.request_index.documents import LONG_WAIT_SECONDS, fetch_requests, fetch_sample
+from idlegap.logs.request_index.queries import Query, RequestFields, all_of, any_of, none_of
 from idlegap.logs.request_index.short_gaps import shortest_gap_that_matters
+from idlegap.logs.routes import PROBES
+from idlegap.logs.usual import PLAIN_WAIT_SECONDS, limits_by_page
 
 FEW_REQUESTS = 20_000  # so few are simply fetched
 MOST_SERVICES = 200
@@ -28,8 +29,9 @@ FEWEST_PER_BUCKET = 2  # with fewer, fetching the requests costs little more tha
 MOST_ROUTES = 40  # failing routes that are counted apart
 OTHER_ROUTES = "/…"
 TIMES_AS_OFTEN = 4  # routes that fail this much more seldom than the worst may use no connection
-USUAL_PERCENTILE = 2  # as in the search for hangs
-_STATUSES = {Answer.SERVED: 200, Answer.MAYBE_SERVED: 302, Answer.TURNED_AWAY: 401}  # one of each kind
+SAMPLED_REQUESTS = 500  # show what is usual on each route
+MOST_STATUSES = 8  # that are counted; requests with a rarer one are fetched
+MOST_ODD_SHARE = 0.1  # of a route's requests that are fetched for being slow, and for being short
 
 
 @dataclass(frozen=True)
@@ -75,23 +77,51 @@ class _Service:
         return fetch_requests(self.index, all_of(self.query, query), self.fields, self.names)
 
 
-def _route_groups(service: _Service, failures: pl.DataFrame) -> list[list[str]]:
-    """Return the routes that fail most often, and the other routes that have failed."""
-    failed = dict(failures["route"].value_counts(sort=True).head(MOST_ROUTES).iter_rows())
-    passed = service.counts(service.fields.is_routine, {route: service.fields.is_on(route) for route in failed})
+@dataclass(frozen=True)
+class _Routine:
+    """The requests that the cluster only counts: those with a common status that are neither slow nor short."""
+
+    query: Query
+    statuses: list[int]
+    sample: pl.DataFrame  # of the served requests
+
+    @classmethod
+    def of(cls, service: _Service) -> "_Routine":
+        fields = service.fields
+        buckets = service.aggregated(all_of(), {"terms": {"field": fields.status, "size": MOST_STATUSES}})["buckets"]
+        common = pl.DataFrame({"status": pl.Series([bucket["key"] for bucket in buckets]).cast(pl.Int16, strict=False)})
+        answered = answer_of(pl.col("status")).is_in([Answer.SERVED, Answer.MAYBE_SERVED, Answer.TURNED_AWAY])
+        statuses = common.filter(answered, pl.col("status") >= 100)["status"].to_list()
+        served = all_of(service.query, fields.has_status(200, 201), none_of(fields.is_a_probe))
+        sample = fetch_sample(service.index, served, fields, service.names, SAMPLED_REQUESTS)
+        unusual = [fields.is_slower(LONG_WAIT_SECONDS)]
+        # The cluster tells requests apart by their route alone.
+        pages, _ = limits_by_page(sample.with_columns(method=None, depth=None))
+        for route, slow_from, short_below in pages["route", "slow_from", "short_below"].rows():
+            own = sample.filter(pl.col("route") == route)
+            slow_from = max(slow_from or PLAIN_WAIT_SECONDS, own["seconds"].quantile(1 - MOST_ODD_SHARE) or 0)
+            short_below = min(short_below or 0, (own["bytes"].quantile(MOST_ODD_SHARE) or 0) + 1)
+            is_short = all_of(fields.has_status(200), fields.is_shorter(short_below))
+            unusual.append(all_of(fields.is_on(route), any_of(fields.is_slower(slow_from), is_short)))
+        return cls(all_of(fields.has_status(*statuses), none_of(*unusual)), statuses, sample)
+
+
+def _route_groups(service: _Service, routine: _Routine, unusual: pl.DataFrame) -> list[list[str]]:
+    """Return the routes that are most often in trouble, and the other routes that have been."""
+    failed = dict(unusual["route"].value_counts(sort=True).head(MOST_ROUTES).iter_rows())
+    passed = service.counts(routine.query, {route: service.fields.is_on(route) for route in failed})
     rates = {route: count / (count + passed.get(route, 0)) for route, count in failed.items()}
     # The route with most failures sets the scale, since a rare route's rate may be high by chance.
     least = next(iter(rates.values()), 0) / TIMES_AS_OFTEN
     return [[route for route in rates if rates[route] >= least], [route for route in rates if rates[route] < least]]
 
 
-def _strata(service: _Service, route_groups: list[list[str]]) -> Iterator[_Stratum]:
+def _strata(service: _Service, routine: _Routine, route_groups: list[list[str]]) -> Iterator[_Stratum]:
     fields = service.fields
-    is_of_a_user = all_of(fields.is_routine, none_of(fields.is_a_probe))
     elsewhere = {OTHER_ROUTES: none_of(*(fields.is_on(*routes) for routes in route_groups))}
     for by_route in (*({route: fields.is_on(route) for route in routes} for routes in route_groups), elsewhere):
-        for answer, status in _STATUSES.items():
-            answered = all_of(is_of_a_user, fields.has_answer(answer))
+        for status in routine.statuses:
+            answered = all_of(routine.query, none_of(fields.is_a_probe), fields.has_status(status))
             if counts := service.counts(answered, by_route):
                 yield _Stratum(all_of(answered, any_of(*by_route.values())), status, counts)
 
@@ -112,15 +142,7 @@ def _bucket_seconds(service: _Service, strata: list[_Stratum], longest: float) -
     return seconds if seconds and FEWEST_PER_BUCKET * buckets[seconds] <= counts.sum() else None
 
 
-def _usual_seconds(service: _Service, stratum: _Stratum) -> float | None:
-    if service.fields.duration is None:
-        return None
-    percentiles = {"percentiles": {"field": service.fields.duration, "percents": [USUAL_PERCENTILE]}}
-    (nanoseconds,) = service.aggregated(stratum.query, percentiles)["values"].values()
-    return None if nanoseconds is None else float(nanoseconds) / 1e9
-
-
-def _counted(service: _Service, strata: list[tuple[_Stratum, int]]) -> pl.DataFrame:
+def _counted(service: _Service, strata: list[tuple[_Stratum, int]], sample: pl.DataFrame) -> pl.DataFrame:
     """Return weighted attempts for strata that each come with their length of bucket."""
     pages = (
         page.with_columns(stratum=number)
@@ -135,31 +157,34 @@ def _counted(service: _Service, strata: list[tuple[_Stratum, int]]) -> pl.DataFr
         routes = pl.Series(list(stratum.routes)).gather(
             np.random.default_rng(0).choice(len(shares), len(own), p=shares)
         )
-        status, lasted = pl.lit(stratum.status, pl.Int16), pl.lit(_usual_seconds(service, stratum), pl.Float64)
-        parts.append(own.with_columns(route=routes, status=status, lasted=lasted))
-    return pl.concat(parts)
+        parts.append(own.with_columns(route=routes, status=pl.lit(stratum.status, pl.Int16)))
+    # Each gets its route's usual values, so that the fetched requests stand out as they would in a log.
+    usual = sample.group_by("route").agg(pl.col("method", "depth").mode().first(), pl.col("seconds", "bytes").median())
+    counted = pl.concat(parts).join(usual, on="route", how="left", maintain_order="left")
+    return counted.with_columns(pl.col("seconds").fill_null(pl.lit(sample["seconds"].median(), pl.Float64)))
 
 
 def _requests_of(service: _Service, total: int) -> pl.DataFrame:
     fields = service.fields
     if total <= FEW_REQUESTS or not service.can_match_patterns():
         return service.fetch(all_of())
-    fetched = service.fetch(none_of(fields.is_routine))
-    has_hung = (answer_of(pl.col("status")) == Answer.UNANSWERED) & pl.col("lasted").is_null()
-    is_in_trouble = (pl.col("status") >= 500) | has_hung | (pl.col("lasted") >= SLOW_NANOSECONDS / 1e9)
-    failures = fetched.filter(is_in_trouble, pl.col("route") != PROBES)
-    route_groups = _route_groups(service, failures)
-    strata = list(_strata(service, route_groups))
+    routine = _Routine.of(service)
+    fetched = service.fetch(none_of(routine.query))
+    is_quick_leaver = (answer_of(pl.col("status")) == Answer.UNANSWERED) & (pl.col("seconds") < LONG_WAIT_SECONDS)
+    unusual = fetched.filter(~is_quick_leaver.fill_null(False), pl.col("route") != PROBES)
+    route_groups = _route_groups(service, routine, unusual)
+    strata = list(_strata(service, routine, route_groups))
+    turned_away = [one for one in routine.statuses if pl.select(answer_of(pl.lit(one))).item() == Answer.TURNED_AWAY]
     uses = all_of(
-        service.query, fields.is_on(*route_groups[0]), none_of(fields.is_a_probe, fields.has_answer(Answer.TURNED_AWAY))
+        service.query, fields.is_on(*route_groups[0]), none_of(fields.is_a_probe, fields.has_status(*turned_away))
     )
     # A request that hung was logged long after it began, and others may have come in between.
-    shortest = shortest_gap_that_matters(service.index, uses, fields, failures.with_columns(logged="time"))
+    shortest = shortest_gap_that_matters(service.index, uses, fields, unusual.with_columns(logged="time"))
     seconds = _bucket_seconds(service, strata, longest=shortest / 2) if strata else None
     if seconds is None:
-        return pl.concat([fetched, service.fetch(fields.is_routine)])
-    probes = _Stratum(all_of(fields.is_routine, fields.is_a_probe), 200, {PROBES: 1})
-    counted = _counted(service, [*((stratum, seconds) for stratum in strata), (probes, SURVEY_SECONDS)])
+        return pl.concat([fetched, service.fetch(routine.query)])
+    probes = _Stratum(all_of(routine.query, fields.is_a_probe), 200, {PROBES: 1})
+    counted = _counted(service, [*((stratum, seconds) for stratum in strata), (probes, SURVEY_SECONDS)], routine.sample)
     return pl.concat([fetched, counted], how="diagonal")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -9,19 +10,20 @@ import polars as pl
 
 from idlegap.core.status import Unchecked
 from idlegap.core.times import NO_TIMES, Times
-from idlegap.logs.attempts import Attempts, Edits, Service
+from idlegap.logs.attempts import Attempts, Edits, Repeated, Service
 from idlegap.logs.coverage import covered_by_files, log_gaps_in, missing_data_in, without
-from idlegap.logs.observations import PROBES, RESET_IN_UNKNOWN_CODE, WORKER_START, Kind, ParsedLogs
+from idlegap.logs.observations import RESET_IN_UNKNOWN_CODE, WORKER_START, Kind, ParsedLogs
+from idlegap.logs.routes import PROBES
 from idlegap.logs.services.activity import Activity
 from idlegap.logs.services.episodes import Episode
 from idlegap.logs.services.errors import failed_attempt, with_backends
-from idlegap.logs.services.joining import Group, group_logs
+from idlegap.logs.services.groups import AccessLog, Group, OtherLog, group_logs
 from idlegap.logs.services.lines import attempts_from_lines
 from idlegap.logs.services.logstash import pipeline_services
-from idlegap.logs.services.requests import attempts_from_requests, logged_at
+from idlegap.logs.services.requests import attempts_from_requests
 from idlegap.logs.services.undated import dated_in_order, need_dating
+from idlegap.logs.services.warnings import warnings_in
 
-_REQUESTS = (Kind.REQUESTS, Kind.FAILED_REQUEST)
 _FAILURES = (Kind.DEAD, Kind.FAILED)
 IN_THE_BACKGROUND = "outside requests"
 
@@ -37,23 +39,23 @@ class Applications:
     until: float
     zone: ZoneInfo
 
-    def _requests(self) -> dict[str, pl.DataFrame]:
-        requests = {client: rows.filter(pl.col("kind").is_in(_REQUESTS)) for client, rows in self.rows.items()}
-        return {client: rows for client, rows in requests.items() if len(rows)}
-
-    def _failed_at(self) -> dict[str, Times]:
-        """Return the sorted times at which each access log logged its failed requests."""
-        return {
-            client: np.sort(logged_at(rows.filter(pl.col("kind") == Kind.FAILED_REQUEST)))
-            for client, rows in self._requests().items()
-        }
+    @cached_property
+    def access_logs(self) -> dict[str, AccessLog]:
+        logs = {}
+        for client, rows in self.rows.items():
+            if len(runs := rows.filter(pl.col("kind") == Kind.REQUESTS)):
+                requests = self.parsed.requests_in(runs).filter(pl.col("time") < self.until)
+                longest = max(runs.rows(named=True), key=lambda run: len(self.parsed.requests[run["run"]]))
+                logs[client] = AccessLog(client, longest["service"], longest["folder"], longest["signature"], requests)
+        return logs
 
     def with_errors_dated(self) -> tuple["Applications", list[Unchecked]]:
         """Return a copy in which errors without times are dated from the failed requests, and any unchecked items.
 
         Errors that cannot be dated are dropped. Otherwise each would be counted again beside its failed request.
         """
-        failed, episodes, unchecked = self._failed_at(), dict(self.episodes), []
+        failed = {client: log.failed_at for client, log in self.access_logs.items()}
+        episodes, unchecked = dict(self.episodes), []
         for client, rows in self.rows.items():
             errors = episodes.setdefault(client, [])
             if client in failed or not need_dating(errors, failed.values()):
@@ -66,23 +68,25 @@ class Applications:
 
     def groups(self) -> list[Group]:
         """Group the logs by service."""
-        requests, failed = self._requests(), self._failed_at()
-        # Of two logs of the same requests, prefer the one with more failures, and then the shorter one.
-        # The shorter one is nearer the application, so it has fewer requests that use no connection.
-        preferred = sorted(failed, key=lambda client: (-len(failed[client]), self._request_count(requests[client])))
-        errors = {client: np.array([episode.time for episode in self.episodes[client]]) for client in self.rows}
-        named = {client: name for client, rows in self.rows.items() for name in rows["service"].drop_nulls().head(1)}
-        return group_logs({client: failed[client] for client in preferred}, errors, named)
-
-    def _request_count(self, rows: pl.DataFrame) -> int:
-        return sum(self.parsed.lengths(rows.drop_nulls("run")))
+        others = [
+            OtherLog(
+                client,
+                rows["service"][0],
+                errors=np.array([episode.time for episode in self.episodes[client]]),
+                warnings=self.parsed.series(rows.filter(pl.col("kind") == Kind.WARNINGS))[0],
+                has_successes=Kind.LOOKUPS in rows["kind"],
+            )
+            for client, rows in self.rows.items()
+            if client not in self.access_logs
+        ]
+        return group_logs(list(self.access_logs.values()), others)
 
     def services(self, group: Group) -> Iterator[Service]:
         """Yield the services of one group of logs.
 
         Their attempts come from access logs if there are any, or else from logged successes, or else from edits.
         """
-        shifts = dict.fromkeys(group.access_logs, 0.0) | group.other_logs
+        shifts = group.shifts
         rows = pl.concat(
             self.rows[client].with_columns(pl.col("time", "last") + shift) for client, shift in shifts.items()
         )
@@ -93,7 +97,8 @@ class Applications:
         )
         episodes = sorted(moved, key=lambda episode: episode.time)
         starts = rows.filter(pl.col("kind") == Kind.CLIENT_START, pl.col("signature") != WORKER_START)
-        restarts = starts["time"].sort().to_numpy()
+        # One host's start does not renew the connections of the others.
+        restarts = starts["time"].sort().to_numpy() if len(group.access_logs) <= 1 else NO_TIMES
         if group.access_logs:
             yield from self._services_from_requests(group, rows, episodes, restarts)
             return
@@ -112,6 +117,17 @@ class Applications:
         extents = [part.select("file", "time", "last") for part in (rows, self.parsed.table.filter(is_later))]
         return covered_by_files(pl.concat(extents), uses, self.until, self.zone)
 
+    def _warnings(self, group: Group) -> tuple[Repeated, ...]:
+        shifts = group.shifts
+        logs_by_shift = {
+            shift: [self.rows[client] for client in shifts if shifts[client] == shift] for shift in set(shifts.values())
+        }
+        return tuple(
+            replace(warning, time=warning.time + shift)
+            for shift, logs in logs_by_shift.items()
+            for warning in warnings_in(self.parsed, pl.concat(logs))
+        )
+
     def _with_gaps_and_restarts(self, attempts: Attempts, covered: Times, restarts: Times) -> Attempts:
         return replace(attempts, blind_spans=log_gaps_in(covered), restarts=restarts)
 
@@ -119,18 +135,16 @@ class Applications:
         self, group: Group, rows: pl.DataFrame, episodes: list[Episode], restarts: Times
     ) -> Iterator[Service]:
         """Yield a service for the requests, and one each for failed health checks and failures outside requests."""
-        access = rows.filter(pl.col("client").is_in(group.access_logs))
-        requests = attempts_from_requests(
-            self.parsed, access.filter(pl.col("kind").is_in(_REQUESTS)), episodes, self.until
-        )
+        access = rows.filter(pl.col("client").is_in([log.client for log in group.access_logs]))
+        requests, left_over = attempts_from_requests(pl.concat(log.requests for log in group.access_logs), episodes)
         covered = without(self._covered(access, requests.attempts.time), missing_data_in(requests.times, self.zone))
         attempts = self._with_gaps_and_restarts(requests.attempts, covered, restarts)
-        others = tuple(failed_attempt(episode) for episode in requests.left_over if episode.kind not in _FAILURES)
-        yield Service(group.name, (attempts,), covered, others)
+        others = tuple(failed_attempt(episode) for episode in left_over if episode.kind not in _FAILURES)
+        yield Service(group.name, (attempts,), covered, others, warnings=self._warnings(group))
         if requests.probes:
             probes = self._with_gaps_and_restarts(requests.probes, covered, restarts)
             yield Service(f"{group.name} / {PROBES}", (probes,), covered, is_of_probes=True)
-        if background := [failed_attempt(episode) for episode in requests.left_over if episode.kind in _FAILURES]:
+        if background := [failed_attempt(episode) for episode in left_over if episode.kind in _FAILURES]:
             attempts = attempts_from_lines(self.parsed, rows.clear(), with_backends(background), self.until)
             yield Service(f"{group.name} / {IN_THE_BACKGROUND}", (attempts,), covered)
 
@@ -168,10 +182,5 @@ class Applications:
         if len(runs):
             covered = without(covered, missing_data_in(attempts.time, self.zone))
         others = tuple(error for error in errors if error.error.role not in roles)
-        return Service(group.name, (self._with_gaps_and_restarts(attempts, covered, restarts),), covered, others)
-
-
-def shifted_logs(groups: Sequence[Group]) -> Iterator[Unchecked]:
-    """Yield an unchecked item for each log whose times were shifted because it seems to be in another zone."""
-    for group in groups:
-        yield from (Unchecked("log_moved", client, shift) for client, shift in group.other_logs.items() if shift)
+        attempts = self._with_gaps_and_restarts(attempts, covered, restarts)
+        return Service(group.name, (attempts,), covered, others, warnings=self._warnings(group))

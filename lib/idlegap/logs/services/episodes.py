@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from idlegap.core.timers import Subject
 from idlegap.core.times import overlaps
-from idlegap.logs.attempts import Ending, Subject
+from idlegap.logs.attempts import Ending
 from idlegap.logs.observations import Kind
 from idlegap.logs.parsing.error_text import template_of
 
@@ -68,8 +69,7 @@ def without_copies(table: pl.DataFrame) -> pl.DataFrame:
 
     Logs that share a record of a pipeline are treated as one client.
     """
-    # Failed requests are never dropped, because two hosts may well answer 500 in the same second.
-    is_rare = pl.col("run").is_null() & (pl.col("kind") != Kind.FAILED_REQUEST)
+    is_rare = pl.col("run").is_null()
     rare = table.filter(is_rare).sort("time", "line", maintain_order=True)
     if table["file"].n_unique() < 2:
         return pl.concat([table.filter(~is_rare), rare])

@@ -13,22 +13,23 @@ from idlegap.core.status import Unchecked
 from idlegap.logs.attempts import Edits, FailedAttempt, ServerEvents, Service
 from idlegap.logs.coverage import covered_by_files, log_gaps_in
 from idlegap.logs.events import LogRead, LogWithoutAttempts, Stall
-from idlegap.logs.observations import FAILED_VALIDATION, Kind, ParsedLogs
+from idlegap.logs.observations import COUNTS, FAILED_VALIDATION, Kind, ParsedLogs
 from idlegap.logs.parsing.samples import success_pattern
+from idlegap.logs.services.accounts import other_layouts, passed_over
 from idlegap.logs.services.activity import Activity
-from idlegap.logs.services.applications import Applications, shifted_logs
+from idlegap.logs.services.applications import Applications
 from idlegap.logs.services.episodes import Episode, find_episodes, without_copies
 from idlegap.logs.services.errors import failed_attempt
+from idlegap.logs.services.groups import Group
 from idlegap.logs.services.health import find_rejections, find_untracked
-from idlegap.logs.services.joining import Group
 from idlegap.logs.services.logstash import is_connection_episode, pipeline_services, with_stalls
 from idlegap.logs.services.stalls import find_silences, find_stalls, pipeline_label, with_poller_errors
 from idlegap.logs.services.undated import with_undated_files
-from idlegap.logs.services.validations import with_validations
+from idlegap.logs.services.warnings import with_validations
 from idlegap.logs.traffic import Traffic
 
 ONE_CLOSE_SECONDS = 1.0  # MySQL 8 and PgBouncer write two lines for one close
-_USES = (Kind.POLLS, Kind.LOOKUPS, Kind.REQUESTS, Kind.FAILED_REQUEST)
+_USES = (Kind.POLLS, Kind.LOOKUPS, Kind.REQUESTS)
 
 
 def _server_events(table: pl.DataFrame) -> ServerEvents:
@@ -118,9 +119,12 @@ def _logs_without_attempts(
 def traffic_in_logs(parsed: ParsedLogs, edits: Edits, period: Period | None, zone: ZoneInfo) -> Traffic:
     """Return the services and events that the logs show. With a period, anything after its end is ignored."""
     until = period.end.timestamp() if period else np.inf
-    table, undated_errors = with_undated_files(parsed.table, parsed.undated)
-    samples = table.filter(pl.col("kind") == Kind.SAMPLE)
-    table = without_copies(table.filter(pl.col("time") < until, pl.col("kind") != Kind.SAMPLE))
+    table, undated_errors = with_undated_files(parsed)
+    samples, unused = (
+        table.filter(pl.col("kind") == Kind.SAMPLE),
+        list(passed_over(table.filter(pl.col("time") < until))),
+    )
+    table = without_copies(table.filter(pl.col("time") < until, ~pl.col("kind").is_in(COUNTS)))
     table = with_poller_errors(parsed, table)
     episodes, aliases = find_episodes(table)
     table = table.with_columns(pl.col("client").replace(aliases))
@@ -155,6 +159,10 @@ def traffic_in_logs(parsed: ParsedLogs, edits: Edits, period: Period | None, zon
     silences = dict.fromkeys(find_silences(parsed, table, period))
     counts = Counter(error.file for error in undated_errors)
     unpaired = (Unchecked("undated_errors", file, count) for file, count in counts.items())
+    remarks = [remark for group in groups for remark in group.remarks()]
+    layouts = other_layouts(
+        samples.filter(pl.col("time") < until), [log for group in groups for log in group.access_logs]
+    )
     first, last = table.select(pl.col("time").min(), pl.col("last").max()).row(0)
     return Traffic(
         services=tuple(services),
@@ -164,6 +172,7 @@ def traffic_in_logs(parsed: ParsedLogs, edits: Edits, period: Period | None, zon
         failed_validations=tuple(map(failed_attempt, unplaced_validations)),
         unrecognised=int((table["kind"] == Kind.UNRECOGNISED).sum()),
         undated_errors=tuple(map(_undated_error, undated_errors)),
+        undated_requests=parsed.undated_requests,
         logs_without_attempts=tuple(_logs_without_attempts(samples, groups, services)),
         stalls=tuple(stalls),
         rejected=tuple(find_rejections(table, zone)),
@@ -172,5 +181,5 @@ def traffic_in_logs(parsed: ParsedLogs, edits: Edits, period: Period | None, zon
         covers=None if first is None else Period.of_seconds(first, min(last, until), zone),
         empty_files=parsed.empty_files,
         inputs=parsed.inputs,
-        unchecked=(*parsed.unchecked, *undated, *unpaired, *shifted_logs(groups), *silences),
+        unchecked=(*parsed.unchecked, *undated, *unpaired, *remarks, *silences, *unused, *layouts),
     )

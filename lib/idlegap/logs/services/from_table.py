@@ -1,7 +1,7 @@
 """Builds services from a table with one row for each attempt: an export, a query or a DataFrame."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
@@ -15,17 +15,28 @@ from idlegap.core.period import Period
 from idlegap.core.status import Unchecked
 from idlegap.io.tables.table import TOTALS, Table
 from idlegap.io.tables.time_columns import seconds_of, timestamp_texts
-from idlegap.logs.answers import Answer, answer_of
-from idlegap.logs.attempts import Attempts, FailedAttempt, Places, RequestDetails, Service
+from idlegap.logs.answers import HAS_FAILED
+from idlegap.logs.attempts import FEWEST_REPEATS, Error, FailedAttempt, Repeated, Service
 from idlegap.logs.coverage import log_gaps_in, missing_data_in, without
 from idlegap.logs.events import LogRead
-from idlegap.logs.observations import PROBES, Kind, LogFingerprint
+from idlegap.logs.observations import Kind, LogFingerprint
 from idlegap.logs.parsing.classify import classify_texts
-from idlegap.logs.routes import is_probe, route_of
+from idlegap.logs.parsing.error_text import template_of
+from idlegap.logs.request_rows import request_columns
+from idlegap.logs.routes import PROBES, route_columns
 from idlegap.logs.services.episodes import episodes_in
-from idlegap.logs.services.errors import NO_ERROR_LOGGED, failed_attempt, with_backends
+from idlegap.logs.services.errors import NO_ERROR_LOGGED, failed_attempt
 from idlegap.logs.services.outcomes import http_statuses, outcomes_of
-from idlegap.logs.services.table_columns import client_columns, columns_with_words, durations_of, joined, sampled_rows
+from idlegap.logs.services.request_table import attempts_in
+from idlegap.logs.services.table_columns import (
+    client_columns,
+    columns_with_words,
+    durations_of,
+    joined,
+    sampled_rows,
+    sizes_of,
+)
+from idlegap.logs.services.warnings import MOST_WORDINGS
 from idlegap.logs.traffic import Traffic
 
 # Words in column headings, in English, Portuguese and Spanish.
@@ -33,9 +44,9 @@ _TIME = ("@timestamp", "timestamp", "time", "ts", "started_at", "start_time", "s
 _ERROR = {"error", "errors", "exception", "err", "erro", "excecao", "excepcion", "stacktrace", "traceback", "reason"}
 _MESSAGE = {"message", "msg", "mensagem", "mensaje"}
 _ROUTE = {"path", "url", "uri", "route", "endpoint", "resource", "transaction", "request"}
+_ADDRESS, _AGENT = {"ip", "addr", "address", "clientip", "remoteaddress"}, {"agent", "useragent", "ua"}
 _SERVICE = ("service", "service.name", "service_name", "servico", "servicio")
 MOST_SERVICES = 200
-EXPIRED = r"(?i)expired"
 
 
 def _times(table: Table, case: Case, zone: ZoneInfo) -> pl.Series:
@@ -54,39 +65,49 @@ def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
     errors = [table.column(settings.error, "--error-column")] if settings.error else columns_with_words(table, _ERROR)
     failed, outcome_column = outcomes_of(table, settings.failed, errors)
     errors = [name for name in errors or columns_with_words(table, _MESSAGE) if _has_words(table, name)]
-    clients, hosts = client_columns(table, settings.client)
+    hosts, workers = client_columns(table, settings.client)
     routes = [name for name in columns_with_words(table, _ROUTE) if table.frame[name].str.contains("/").any()]
+    status = http_statuses(table, outcome_column)
+    is_by_status = status.name == outcome_column
+
+    def first_with(words: set[str]) -> pl.Series:
+        return joined(table, columns_with_words(table, words)[:1], "")
+
     rows = pl.DataFrame(
         {
             "time": _times(table, case, zone),
-            "failed": failed,
+            "says_failed": failed.set(status.is_not_null() & is_by_status, None),
             "outcome": table.frame[outcome_column],
-            "status": http_statuses(table.frame[outcome_column]),
+            "status": status,
             "seconds": durations_of(table),
+            "bytes": sizes_of(table),
             "is_sampled": sampled_rows(table),
-            "client": joined(table, clients, " "),
             "host": joined(table, hosts, " "),
+            "worker": joined(table, workers, " "),
+            "method": first_with({"method", "verb"}),
+            "address": first_with(_ADDRESS),
+            "agent": first_with(_AGENT),
             "error": joined(table, errors, ": "),
-            "route": joined(table, routes[:1], "").str.replace("^[a-z]+://[^/]*", ""),
+            "path": joined(table, routes[:1], "").str.replace("^[a-z]+://[^/]*", ""),
             "service": joined(table, [name for name in _SERVICE if name in table.types][:1], ""),
+            "own": table.with_plain_numbers().frame.to_struct(),
         }
     ).with_row_index("line", offset=1)
+    rows = rows.with_columns(**route_columns(pl.col("path"), pl.col("agent"))).drop("path")
     if not settings.failed:
-        rows = _with_failures_by_error(rows, case)
-    timeless = rows.filter(pl.col("time").is_null(), pl.col("failed"))
+        rows = _with_dead_connections(rows, case)
+    timeless = rows.filter(pl.col("time").is_null(), HAS_FAILED)
     if len(timeless):
         raise IdlegapError(f"{table.name}: row {timeless['line'][0]} is of a failure, and has no time.")
     return rows.drop_nulls("time")
 
 
-def _with_failures_by_error(rows: pl.DataFrame, case: Case) -> pl.DataFrame:
-    """Mark a row as failed if its error is a dead connection or says "expired", whatever its outcome column says."""
-    texts = rows.filter(pl.col("failed").ne_missing(True))["error"].drop_nulls().unique()
-    failing = classify_texts(texts, case.logs).filter(
-        (pl.col("kind") == Kind.DEAD) | pl.col("error").str.contains(EXPIRED)
-    )
-    is_failure = pl.col("error").is_in(texts.gather(failing["line"]).to_list())
-    return rows.with_columns(failed=pl.when(is_failure).then(True).otherwise("failed"))
+def _with_dead_connections(rows: pl.DataFrame, case: Case) -> pl.DataFrame:
+    """Mark a row as failed if its error is a dead connection, whatever its outcome column says."""
+    texts = rows.filter(~HAS_FAILED)["error"].drop_nulls().unique()
+    dead = classify_texts(texts, case.logs).filter(pl.col("kind") == Kind.DEAD)
+    is_dead = pl.col("error").is_in(texts.gather(dead["line"]).to_list())
+    return rows.with_columns(says_failed=pl.when(is_dead).then(True).otherwise("says_failed"))
 
 
 def _has_words(table: Table, name: str) -> bool:
@@ -128,47 +149,35 @@ def _failures(failed: pl.DataFrame, case: Case) -> list[FailedAttempt]:
             word = outcome if re.fullmatch(r"\w+", outcome or "") else ""
             failure = FailedAttempt(time, NO_ERROR_LOGGED, name, line, word)
         failures.append(failure)
-    return with_backends(failures)
+    return failures
 
 
-def _details(rows: pl.DataFrame) -> RequestDetails:
-    route = rows.select(route_of(pl.col("route")).fill_null("")).to_series()
-    routes = route.unique().sort()
-    without_outcome = Answer.UNANSWERED if rows["status"].count() else Answer.NOT_KNOWN
-    answer = pl.when(pl.col("failed").is_null()).then(without_outcome.value).otherwise(answer_of(pl.col("status")))
-    return RequestDetails(
-        tuple(routes),
-        route.cast(pl.Enum(routes)).to_physical().to_numpy(),
-        answer=rows.select(answer.cast(pl.Int8)).to_series().to_numpy(),
-        seconds=rows["seconds"].cast(pl.Float32).to_numpy(),
-        are_dated_at_start=bool(rows["is_dated_at_start"].all()),
-    )
+def _warnings(rows: pl.DataFrame, case: Case) -> Iterator[Repeated]:
+    """Yield each kind of error that rows have although they did not fail."""
+    noted = rows.filter(~HAS_FAILED).drop_nulls("error").with_columns(template=template_of(pl.col("error")))
+    for alike in sorted(noted.partition_by("template"), key=len, reverse=True)[:MOST_WORDINGS]:
+        if len(alike) >= FEWEST_REPEATS:
+            (example,) = _failures(alike.head(1), case)
+            error = Error("oddity", example.error.template, example.error.subject, symptom="warning")
+            lines = alike["time", "file", "line"].rows()
+            yield Repeated.of([FailedAttempt(time, error, file, line, example.text) for time, file, line in lines])
 
 
-def _service(name: str, rows: pl.DataFrame, case: Case, covered: np.ndarray) -> Service:
-    workers = rows["client"].fill_null("")
-    clients = workers.unique().sort()
-    is_named, files = len(clients) > 1, rows["file"].unique()
-    failed = rows["failed"].fill_null(False)
-    host_of = dict(rows.select(workers, pl.col("host").fill_null("")).unique("client").iter_rows())
-    has_successes = rows["failed"].eq(False).any()
-    if has_successes:
-        covered = without(covered, missing_data_in(rows["time"].to_numpy(), case.zone))
-    attempts = Attempts(
-        rows["time"].to_numpy(),
-        tuple(_failures(rows.filter(failed), case)),
-        np.flatnonzero(failed.to_numpy()),
-        client=workers.cast(pl.Enum(clients)).to_physical().to_numpy().astype(np.intp) if is_named else None,
-        clients=tuple(clients) if is_named else (),
-        hosts=tuple(host_of[name] for name in clients) if is_named else (),
-        details=_details(rows),
-        places=Places(
-            tuple(files), rows["file"].cast(pl.Enum(files)).to_physical().to_numpy(), rows["line"].to_numpy()
-        ),
-        successes_from=("table",) if has_successes else (),
-        blind_spans=log_gaps_in(covered),
-    )
-    return Service(name, (attempts,), covered, is_sampled=bool(rows["is_sampled"].any()))
+def _services(name: str, rows: pl.DataFrame, case: Case, covered: np.ndarray) -> Iterator[Service]:
+    """Yield the service that these rows are for. Its health checks and static files form another if any failed."""
+    rows = rows.with_columns(request_columns(rows))
+    failed = rows.with_row_index().filter(HAS_FAILED)
+    failures = dict(zip(failed["index"], _failures(failed, case), strict=True))
+    found = attempts_in(rows, np.arange(len(rows)), failures, "table", bool(rows["is_dated_at_start"].all()))
+    if found.attempts.successes_from:
+        covered = without(covered, missing_data_in(found.times, case.zone))
+    blind, is_sampled = log_gaps_in(covered), bool(rows["is_sampled"].any())
+    if len(found.attempts.time):
+        attempts = replace(found.attempts, blind_spans=blind)
+        yield Service(name, (attempts,), covered, is_sampled=is_sampled, warnings=tuple(_warnings(rows, case)))
+    if found.probes:
+        probes = replace(found.probes, blind_spans=blind)
+        yield Service(f"{name} / {PROBES}", (probes,), covered, is_sampled=is_sampled, is_of_probes=True)
 
 
 def read_attempts(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
@@ -183,17 +192,13 @@ def read_attempts(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
         raise IdlegapError(f"{table.name}: it names more services than the limit of {MOST_SERVICES}. Export fewer.")
     name, no_backend = pl.lit(table.origin.name), pl.lit(None, pl.String)
     # A table does not say whether its times are starts or ends.
-    return rows.with_columns(file=name, origin=name, backend=no_backend, is_dated_at_start=False)
+    return rows.with_columns(file=name, origin=name, backend=no_backend, is_dated_at_start=False, is_recovered=False)
 
 
-def _services(rows: pl.DataFrame, case: Case, covered: np.ndarray) -> Iterator[Service]:
-    """Yield each service in the table. Its health checks and static files form another service if any failed."""
-    rows = rows.with_columns(is_probe=is_probe(pl.col("route"), pl.lit("")).fill_null(False))
-    for (service, probes), service_rows in rows.group_by("service", "is_probe", maintain_order=True):
-        if not probes or service_rows["failed"].any():
-            parts = (service_rows["origin"][0], service, PROBES if probes else None)
-            name = " / ".join(part for part in parts if part)
-            yield replace(_service(name, service_rows, case, covered), is_of_probes=bool(probes))
+def pooled(tables: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
+    """Return the attempts of several hosts' tables as one. A row that names no host gets its file's name."""
+    rows = pl.concat(tables).with_columns(pl.col("host").fill_null(pl.col("file")), origin=pl.lit(name))
+    return rows.sort("time", maintain_order=True)
 
 
 def with_table(traffic: Traffic, rows: pl.DataFrame, case: Case, period: Period | None) -> Traffic:
@@ -213,8 +218,18 @@ def with_table(traffic: Traffic, rows: pl.DataFrame, case: Case, period: Period 
         Period(min(span.start, traffic.covers.start), max(span.end, traffic.covers.end)) if traffic.covers else span
     )
     read = LogRead(LogFingerprint(xxhash.xxh3_64_hexdigest(str(span.start).encode()), len(rows)), span)
-    services = (*traffic.services, *_services(rows, case, np.array([[rows["time"][0], last]])))
+    services = list(traffic.services)
+    for own in rows.partition_by("service"):
+        name = " / ".join(filter(None, (own["origin"][0], own["service"][0])))
+        services += _services(name, own, case, np.array([[rows["time"][0], last]]))
     unchecked = traffic.unchecked
-    if without_outcome := rows["failed"].null_count():
+    if without_outcome := len(rows.filter(pl.col("says_failed").is_null(), pl.col("status").is_null())):
         unchecked = (*unchecked, Unchecked("no_outcome", rows["file"][0], without_outcome))
-    return replace(traffic, services=services, covers=covers, logs_read=(*traffic.logs_read, read), unchecked=unchecked)
+    return replace(
+        traffic,
+        services=tuple(services),
+        covers=covers,
+        recovered=traffic.recovered + int(rows["is_recovered"].sum()),
+        logs_read=(*traffic.logs_read, read),
+        unchecked=unchecked,
+    )

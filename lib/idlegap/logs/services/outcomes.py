@@ -8,7 +8,7 @@ import polars as pl
 from idlegap.core.errors import IdlegapError
 from idlegap.io.tables.date_parsing import normalize_text
 from idlegap.io.tables.table import Table
-from idlegap.logs.answers import NO_STATUS
+from idlegap.logs.answers import NO_STATUS, Answer, answer_of
 
 # Cell values, and words in column headings, in English, Portuguese and Spanish.
 _GOOD = {
@@ -23,7 +23,7 @@ _YES = {"true", "t", "yes", "y", "1", "verdadeiro", "verdadero", "sim", "si"}
 _NO = {"false", "f", "no", "n", "0", "falso", "nao"}
 _NOT_KNOWN = {"", "-", "unknown", "null", "none", "nan", "n/a", "\\n", "(empty)"}
 _OUTCOME = {"outcome", "result", "status", "state", "code", "resultado", "estado", "situacao", "response"}
-_HTTP_STATUS = re.compile(r"(?:http[ /]?)?([1-5])(?:[0-9]{2}|xx)(?: [a-z ]+)?")
+_HTTP_STATUS = re.compile(r"(?:http[ /]?)?[1-5](?:[0-9]{2}|xx)(?: [a-z ]+)?")
 _NO_ANSWER = {"0", "000", "-1"}  # among HTTP statuses
 _SHOWN_VALUES = 4
 _MOST_VALUES = 1000  # distinct values that are examined; a column of outcomes has far fewer
@@ -52,11 +52,15 @@ def _yes_means_failure(heading: str, is_named: bool) -> bool | None:
     return True if is_named else None
 
 
+def _status_in(text: str) -> int:
+    return int(re.findall("[0-9]{3}", text.replace("xx", "00"))[0])
+
+
 def _meaning(text: str, yes_means_failure: bool | None) -> bool | None:
     if text in _GOOD | _BAD:
         return text in _BAD
-    if status := _HTTP_STATUS.fullmatch(text):
-        return status[1] == "5"
+    if _HTTP_STATUS.fullmatch(text):
+        return bool(pl.select(answer_of(pl.lit(_status_in(text)))).item() == Answer.FAILED)
     if text in _YES | _NO and yes_means_failure is not None:
         return (text in _YES) == yes_means_failure
     return None
@@ -133,13 +137,22 @@ def outcomes_of(table: Table, named: str | None, error_columns: Sequence[str]) -
     )
 
 
-def http_statuses(column: pl.Series) -> pl.Series:
-    """Return the HTTP status in each row of the column of outcomes. All are null if its values are no such statuses."""
+def _statuses_in(column: pl.Series) -> pl.Series:
+    """Return the HTTP status in each row of a column. All are null if its values are no such statuses."""
     by_value: dict[str, int] = {}
     values = column.drop_nulls().unique().head(_MOST_VALUES)
     for value in values:
         if _HTTP_STATUS.fullmatch(text := _normalised(value)):
-            by_value[value] = int(re.findall("[0-9]{3}", text.replace("xx", "00"))[0])
+            by_value[value] = _status_in(text)
     if by_value:
         by_value |= {value: NO_STATUS for value in values if _normalised(value) in _NO_ANSWER}
     return column.replace_strict(by_value, default=None, return_dtype=pl.Int16)
+
+
+def http_statuses(table: Table, outcome_column: str) -> pl.Series:
+    """Return each row's HTTP status, from the column of outcomes or from another that is named like one."""
+    others = (name for name in table.types if {"status", "code"} & set(words_of(name)))
+    found = (_statuses_in(table.frame[name]) for name in (outcome_column, *others))
+    return next(
+        (statuses for statuses in found if statuses.count()), pl.Series([None] * len(table.frame), dtype=pl.Int16)
+    )

@@ -1,4 +1,4 @@
-"""Finds a table's optional columns by their headings: the clients, the durations and the sample rates."""
+"""Finds a table's optional columns by their headings: the clients, the durations, the sizes and the sample rates."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,32 @@ import polars as pl
 
 from idlegap.io.tables.numerals import without_null_words
 from idlegap.io.tables.table import Table
-from idlegap.logs.durations import SECONDS_PER_UNIT, seconds_in
+from idlegap.logs.durations import SECONDS_PER_UNIT, likely_unit, seconds_in
 from idlegap.logs.services.outcomes import words_of
 
 # Words in column headings, in English, Portuguese and Spanish.
 _HOST = {"host", "hostname", "pod", "instance", "server", "node", "container", "servidor", "instancia"}
 _WORKER = {"client", "worker", "pid", "process", "connection", "cliente", "processo", "proceso"}
 _WORKER |= {"trabalhador", "trabajador"}
-_NOT_A_CLIENT = {"ip", "addr", "address", "agent", "port", "geo", "user", "time", "duration", "error", "status"}
+_NOT_A_CLIENT = {
+    "ip",
+    "addr",
+    "address",
+    "agent",
+    "port",
+    "geo",
+    "user",
+    "time",
+    "duration",
+    "error",
+    "status",
+    "bytes",
+}
 _DURATION = {"duration", "latency", "elapsed", "took", "rt", "duracao", "duracion", "latencia"}
 _DURATION_HEADINGS = (["request", "time"], ["response", "time"], ["responsetime"], ["time", "taken"])
 _UNITS = {"seconds": "s", "sec": "s", "secs": "s", "millis": "ms", "milliseconds": "ms", "micros": "us", "nanos": "ns"}
 _SAMPLE_RATE = {"samplerate", "samplingrate", "samplingpriorityrate", "representativecount", "sampleinterval"}
-SLOWEST_USUAL_SECONDS = 1  # a duration with no unit is read in the largest unit that puts its median below this
+_SIZE, _NOT_THE_ANSWER = {"bytes", "size", "length", "tamanho", "tamano"}, {"request", "req", "received", "in", "cs"}
 
 
 def columns_with_words(table: Table, words: set[str]) -> list[str]:
@@ -43,11 +56,12 @@ def joined(table: Table, names: Sequence[str], separator: str) -> pl.Series:
 
 
 def client_columns(table: Table, named: str | None) -> tuple[list[str], list[str]]:
-    """Return the columns that together name a client, and those of them that name its host."""
+    """Return the columns that name a client's host, and those that name its worker on that host."""
     if named:
-        return [table.column(named, "--client-column")], [table.column(named, "--client-column")]
+        return [table.column(named, "--client-column")], []
     clients = [name for name in columns_with_words(table, _HOST | _WORKER) if not _NOT_A_CLIENT & set(words_of(name))]
-    return clients, [name for name in clients if not _WORKER & set(words_of(name))] or clients
+    workers = [name for name in clients if _WORKER & set(words_of(name))]
+    return [name for name in clients if name not in workers], workers
 
 
 def _numbers(column: pl.Series) -> pl.Series:
@@ -63,18 +77,23 @@ def _is_a_duration(heading: str) -> bool:
 
 
 def durations_of(table: Table) -> pl.Series:
-    """Return each row's duration in seconds, or null. The unit comes from the values, the heading, or the median."""
+    """Return each row's duration in seconds, or null. The unit comes from the values, the heading, or their size."""
     for name in filter(_is_a_duration, table.types):
         with_units = table.frame.select(seconds_in(pl.col(name).str.strip_chars())).to_series()
         if with_units.count():
             return with_units
         numbers = _numbers(table.frame[name])
-        median = numbers.filter(numbers > 0).median()
-        if isinstance(median, float):
+        if (numbers > 0).any():
             stated = (SECONDS_PER_UNIT.get(_UNITS.get(word, word)) for word in words_of(name))
-            likely = (unit for unit in SECONDS_PER_UNIT.values() if median * unit < SLOWEST_USUAL_SECONDS)
-            return (numbers * next(filter(None, stated), next(likely, 1e-9))).set(numbers < 0, None)
+            return (numbers * next(filter(None, stated), likely_unit(numbers))).set(numbers < 0, None)
     return pl.repeat(None, len(table.frame), dtype=pl.Float64, eager=True)
+
+
+def sizes_of(table: Table) -> pl.Series:
+    """Return the bytes in each row's answer, or null."""
+    names = [name for name in columns_with_words(table, _SIZE) if not _NOT_THE_ANSWER & set(words_of(name))]
+    # A whole number may have its thousands grouped, by either mark.
+    return joined(table, names[:1], "").str.replace_all(r"[., ]([0-9]{3})", "$1").cast(pl.Float64, strict=False)
 
 
 def sampled_rows(table: Table) -> pl.Series:

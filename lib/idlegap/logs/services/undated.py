@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from idlegap.core.times import Times
-from idlegap.logs.observations import Kind
+from idlegap.logs.observations import Kind, ParsedLogs
 from idlegap.logs.services.episodes import Episode, episodes_in
 from idlegap.logs.services.joining import shift_that_lines_up
+from idlegap.logs.services.requests import failed_in
 
 
 def need_dating(errors: Sequence[Episode], failed_by_log: Iterable[Times]) -> bool:
@@ -38,22 +39,21 @@ def dated_in_order(errors: Sequence[Episode], failed_by_log: Iterable[Times], lo
     return None
 
 
-def with_undated_files(table: pl.DataFrame, undated: pl.DataFrame) -> tuple[pl.DataFrame, list[Episode]]:
-    """Add to `table` the errors of each file without dates that has one error for each failed request of an access log.
+def with_undated_files(parsed: ParsedLogs) -> tuple[pl.DataFrame, list[Episode]]:
+    """Return the observations, with those of each undated file that has an error for each of a log's failures.
 
     Also return the errors of the other such files.
     """
+    table, undated = parsed.table, parsed.undated
     if undated.is_empty():
         return table, []
-    failed = table.filter(pl.col("kind") == Kind.FAILED_REQUEST).with_columns(
-        pl.col("time") + pl.col("lasted").fill_null(0)
-    )
-    times_by_count = {len(rows): rows["time"].sort() for rows in failed.partition_by("client")}
+    failed = failed_in(parsed.requests_in(table))
+    times_by_count = {len(rows): rows["logged"].sort() for rows in failed.partition_by("host")}
     left: list[Episode] = []
-    for errors in undated.with_columns(client=pl.col("file"), undated=False).partition_by("file"):
+    for errors in undated.with_columns(client=pl.col("file"), folder=pl.lit(""), undated=False).partition_by("file"):
         errors = errors.filter(pl.col("kind") != Kind.RECOVERED) if (errors["kind"] != Kind.RECOVERED).any() else errors
         if (times := times_by_count.get(len(errors))) is not None:
-            dated = errors.drop("times", "watermarks", "lines").with_columns(time=times, last=times)
+            dated = errors.drop("times", "watermarks", "lines", "requests").with_columns(time=times, last=times)
             table = pl.concat([table, dated], how="diagonal")
         else:
             left += episodes_in(errors.with_columns(time=0.0))

@@ -3,7 +3,8 @@
 from collections import Counter
 
 from idlegap.causes.display.caveats import where_it_fails
-from idlegap.causes.display.sentences import SURE, connection_words, sentence_case, what_expired, why
+from idlegap.causes.display.sentences import what_expired, what_happens, why
+from idlegap.causes.display.words import connection_words, sentence_case
 from idlegap.causes.result import CauseVerdict, Diagnosis
 from idlegap.core.display.blocks import Block, Claim, Claims, Heading
 from idlegap.core.display.language import _, long_date, ngettext, translate_case_text, weekdays
@@ -25,13 +26,8 @@ def _idle_timeout(kind: CauseVerdict, time: str) -> list[str]:
                 time=time,
             )
         ]
-    if kind.is_of_hangs:
-        return [
-            _("Requests hang after {time} without use.", time=time),
-            _("The usual cause is a firewall that drops unused connections without warning."),
-        ]
     if not kind.dead_connection:
-        return [_("Failures follow {time} without use.", time=time), what_expired(kind)]
+        return [_("{what} after {time} without use.", what=what_happens(kind), time=time), *what_expired(kind)]
     if kind.database_cuts_first:
         cut = _("The database closes its connection after {time} without use.", time=time)
     else:
@@ -49,15 +45,14 @@ def _idle_timeout(kind: CauseVerdict, time: str) -> list[str]:
 
 
 def _how_sure(kind: CauseVerdict) -> str:
-    if kind.cause == "undetermined":
-        return ""
     if kind.second_cause:
         return _("Some of the failures have a second cause.")
-    if kind.database_cuts_first and not kind.also_possible:
-        return _("The database's own log confirms this.")
-    if kind.probabilities.get(kind.cause, 0) >= SURE:
-        return _("The evidence for this is strong.")
-    return _("This is the most likely explanation, but it is not certain.")
+    return {
+        "confirmed": _("The database's own log confirms this."),
+        "strong": _("The evidence for this is strong."),
+        "likely": _("This is the most likely explanation, but it is not certain."),
+        "unknown": "",
+    }[kind.certainty]
 
 
 def _how_often(kind: CauseVerdict, week: Week) -> str:

@@ -43,8 +43,8 @@ def _failed_requests(week: Week, logs: LogFigures) -> str:
     if not SMALLEST_SHARE <= share <= 1 or any(kind.is_sampled for kind in week.kinds):
         return failures_text(week, logs.failed_requests)
     figures = {"share": percent(share), "when": this_period(week), "n": logs.failed_requests, "all": logs.lookups}
-    if any(kind.is_of_hangs and kind.failures_in_period for kind in week.kinds):
-        return _("{share} of requests hung or failed {when} ({n} of {all}).", **figures)
+    if any(kind.outcome != "error" and kind.failures_in_period for kind in week.kinds):
+        return _("{share} of requests went wrong {when} ({n} of {all}).", **figures)
     return _("{share} of requests failed {when} ({n} of {all}).", **figures)
 
 
@@ -52,9 +52,20 @@ def _what_callers_got(week: Week) -> str:
     failing = [kind for kind in week.kinds if kind.failures_in_period]
     if not (failing and all(kind.is_of_requests for kind in failing)):
         return ""  # the attempts may be a worker's, which no customer saw
-    if any(kind.is_of_hangs for kind in failing):
-        return _("Each time, the customer had a long wait or got an error.")
-    return _("Each time, the customer got an error.")
+    outcomes = {kind.outcome for kind in failing}
+    if len(outcomes) > 1:
+        return _("Some customers got an error, and others had to wait or got an incomplete page.")
+    sentence = {
+        "error": _("Each time, the customer got an error."),
+        "wait": _("Each time, the customer had to wait, or got no answer."),
+        "incomplete": _("Each time, the customer got an empty or incomplete page, and no error."),
+        "answer": _("The customers got an answer, but we cannot tell whether it was complete."),
+    }[outcomes.pop()]
+    repeats = sum(kind.cached_repeats for kind in failing)
+    more = ngettext(
+        "{n} more request then got an incomplete page.", "{n} more requests then got an incomplete page.", repeats
+    )
+    return f"{sentence} {more}" if repeats else sentence
 
 
 def _failures(week: Week) -> list[Claim]:

@@ -67,8 +67,8 @@ def coverage_text(week: Week) -> str:
 def failures_text(week: Week, count: int) -> str:
     """Return the sentence that counts the period's failures, as requests where that is what they were."""
     failing, when = [kind for kind in week.kinds if kind.failures_in_period], this_period(week)
-    if any(kind.is_of_hangs for kind in failing):
-        return ngettext("{n} request hung or failed {when}.", "{n} requests hung or failed {when}.", count, when=when)
+    if any(kind.outcome != "error" for kind in failing):
+        return ngettext("{n} request went wrong {when}.", "{n} requests went wrong {when}.", count, when=when)
     if week.is_of_a_service or (failing and all(kind.is_of_requests for kind in failing)):
         return ngettext("{n} request failed {when}.", "{n} requests failed {when}.", count, when=when)
     return ngettext("There was {n} failure {when}.", "There were {n} failures {when}.", count, when=when)

@@ -65,7 +65,7 @@ def _yes(week: Week) -> str:
     """Return the short answer for a bug that is fixed. It is no plain yes while anything else goes wrong."""
     logs, index = week.entry.logs, week.entry.index
     others = any(kind.failures_in_period for kind in week.kinds if not kind.needs_a_fix)
-    if others or (logs and (logs.other_failures or logs.stalls or logs.rejected)):
+    if others or (logs and logs.troubles - {"failures", "hits"}):
         return _("Only the earlier bug is fixed.")
     harms = {damage.what_customers_see for damage in (index.damaged if index else ()) if damage.by_a_failure}
     if "no_price" in harms:

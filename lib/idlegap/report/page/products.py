@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from idlegap.causes.display.sentences import sentence_case
+from idlegap.causes.display.words import sentence_case
 from idlegap.core.display.blocks import Block, Claims, Grid, Heading
 from idlegap.core.display.language import N_, _, long_date, ngettext, translate_case_text
 from idlegap.report.page.customers import amount_text, check_date

@@ -1,50 +1,20 @@
 """Fits every hypothesis and compares them: each cause alone, for a part of the time, or beside a second cause."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from idlegap.causes.models import (
-    bad_clients,
-    chance,
-    connection_age,
-    fixed_time,
-    idle_timeout,
-    load,
-    outages,
-    time_window,
-    turns,
-)
+from idlegap.causes.known_causes import CAUSES
+from idlegap.causes.models import chance, flexible
 from idlegap.causes.models.change_points import WHOLE_LOG, Segment, candidate_segments
-from idlegap.causes.models.fitted import FittedModel, mixture
+from idlegap.causes.models.fitted import FittedModel
 from idlegap.causes.models.rates import log_sum
 from idlegap.causes.models.trials import Trials
 from idlegap.causes.result import TIMERS, Cause
 
-# The ways to fail with no timer, each with its share of the prior.
-_WITHOUT_A_TIMER = (
-    (0.57, chance.fit),
-    (0.25, outages.fit),
-    (0.1, load.fit),
-    (0.05, bad_clients.fit),
-    (0.03, turns.fit),
-)
-
-
-def _no_timer(trials: Trials, to_beat: float) -> FittedModel:
-    return mixture([(share, fit(trials, to_beat)) for share, fit in _WITHOUT_A_TIMER])
-
-
-# Each cause, with its share of the cases in which someone suspects a timer.
-CAUSES: dict[Cause, tuple[float, Callable[[Trials, float], FittedModel]]] = {
-    "idle_timeout": (0.35, idle_timeout.fit),
-    "unrelated": (0.3, _no_timer),
-    "fixed_time": (0.15, fixed_time.fit),
-    "connection_age": (0.1, connection_age.fit),
-    "time_window": (0.1, time_window.fit),
-}
+NONE_OF_THESE_SHARE = 0.02
 SECOND_CAUSE_SHARE = 0.1
 FEWEST_FOR_A_SECOND_CAUSE = 3  # failures
 FIRST_CAUSES_TRIED = 2  # two causes at once can pass for a third, so the best alone may be neither
@@ -91,15 +61,15 @@ class Hypothesis:
 
 
 def _refitted(cause: Cause, trials: Trials) -> FittedModel:
-    _, fit = CAUSES[cause]
-    return fit(trials, -np.inf)
+    return CAUSES[cause].fit(trials, -np.inf)
 
 
 def _each_cause(trials: Trials, to_beat: float) -> Iterator[Hypothesis]:
     """Fit each cause alone. `to_beat` is the best log weight so far, which lets a hopeless fit stop early."""
-    for cause, (share, fit) in CAUSES.items():
-        model = fit(trials, to_beat - np.log(share))
-        hypothesis = Hypothesis((Component(cause, model),), model.log_marginal_likelihood, float(np.log(share)))
+    for cause, known in CAUSES.items():
+        log_prior = float(np.log(known.prior))
+        model = known.fit(trials, to_beat - log_prior)
+        hypothesis = Hypothesis((Component(cause, model),), model.log_marginal_likelihood, log_prior)
         to_beat = max(to_beat, hypothesis.log_weight)
         yield hypothesis
 
@@ -219,6 +189,11 @@ def _of_one_grouping(trials: Trials) -> list[Hypothesis]:
     return hypotheses + _pairs(sorted(of_its_segment, key=lambda hypothesis: -hypothesis.log_weight), trials)
 
 
+def _none_of_these(trials: Trials) -> Hypothesis:
+    model = flexible.fit(trials)
+    return Hypothesis((Component("unrelated", model),), model.log_marginal_likelihood, np.log(NONE_OF_THESE_SHARE))
+
+
 def fit_hypotheses(groupings: Sequence[Trials]) -> list[Hypothesis]:
     """Fit every hypothesis under every grouping. Each grouping needs failures and successes; the simplest is first."""
     return [
@@ -226,7 +201,7 @@ def fit_hypotheses(groupings: Sequence[Trials]) -> list[Hypothesis]:
             hypothesis, grouping=number, log_prior=hypothesis.log_prior + (OTHER_GROUPING_LOG_PRIOR if number else 0)
         )
         for number, trials in enumerate(groupings)
-        for hypothesis in _of_one_grouping(trials)
+        for hypothesis in (*_of_one_grouping(trials), _none_of_these(trials))
     ]
 
 
