@@ -13,6 +13,8 @@ from tests.support.postgres import private_postgres
 from tests.support.running import needs
 from tests.support.search import HOMES, main_server, private_search, request
 
+os.environ["COLUMNS"] = "110"  # results wrap to the terminal
+
 # Only Elasticsearch has a security module here. Without it, the summary says what was used.
 collect_ignore = [] if main_server() == "elasticsearch" else ["io/test_secured_index.py"]
 

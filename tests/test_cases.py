@@ -43,6 +43,8 @@ def assert_the_verdict(got, want):
         assert sum(probabilities[cause] for cause in true) > 0.8
     if want.get("names_both"):
         assert probabilities[got["cause"]] < 0.95 or got["connections"][0]["second_cause"]
+    assert got["subject"] in want.get("subjects", [got["subject"]])
+    assert not (want.get("no_dead_connection") and got["dead_connection"])
     exact = [name for name in ("server_idle_closes", "dead_connection", "only_clients") if name in want]
     assert {name: got[name] for name in exact} == {name: want[name] for name in exact}
     assert bool(got["stopped_after"]) == want.get("stopped", bool(got["stopped_after"]))

@@ -8,10 +8,11 @@ from multiprocessing import get_context
 
 from tests.support.services import KINDS
 from tests.support.traffic import TRAFFIC_KINDS
-from tests.support.verdicts import outcome_of
+from tests.support.verdicts import KINDS_IN_FILES, outcome_of
 
 FIRST_SEED = 4000  # the model was tuned, and is tested, on seeds below this
 SHUFFLED_STEP = 5  # every fifth service is judged again with its outcomes shuffled
+GROUPS = {"tables": (*KINDS, *TRAFFIC_KINDS), "files": KINDS_IN_FILES}
 BANDS = (0, 0.6, 0.8, 0.95, 0.99, 1.01)
 
 
@@ -22,7 +23,7 @@ def share(flags):
 
 def print_kinds(outcomes):
     print("| Trouble | Right | Undetermined | Sure and wrong | Truth not ruled out | Interval holds |")
-    for kind in (*KINDS, *TRAFFIC_KINDS, "all"):
+    for kind in (*dict.fromkeys(outcome.kind for outcome in outcomes), "all"):
         own = [outcome for outcome in outcomes if kind in (outcome.kind, "all")]
         cells = (
             share(outcome.is_right for outcome in own),
@@ -46,13 +47,19 @@ def print_bands(outcomes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--services", type=int, default=100, help="of each kind")
-    kinds, seeds = zip(
-        *product((*KINDS, *TRAFFIC_KINDS), range(FIRST_SEED, FIRST_SEED + parser.parse_args().services)), strict=True
-    )
+    parser.add_argument("--only", choices=GROUPS, help="the services that are read from tables, or from files")
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    asked = parser.parse_args()
+    chosen = [kind for name, own in GROUPS.items() if asked.only in (None, name) for kind in own]
+    kinds, seeds = zip(*product(chosen, range(asked.first_seed, asked.first_seed + asked.services)), strict=True)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         outcomes = list(pool.map(outcome_of, kinds, seeds, chunksize=8))
         print_kinds(outcomes)
         print_bands(outcomes)
+        wrong = (
+            (one.kind, seed, one.found.cause) for one, seed in zip(outcomes, seeds, strict=True) if not one.is_right
+        )
+        print("Not right, from files:", [entry for entry in wrong if entry[0] in KINDS_IN_FILES])
         print(
             "Clear, though failing or with data missing:",
             share(outcome.is_falsely_clear for outcome in outcomes if not outcome.may_be_clear),
@@ -66,7 +73,10 @@ def main():
                 if outcome.true_causes == ["none"] and outcome.may_be_clear
             ),
         )
-        shuffled = pool.map(partial(outcome_of, shuffled=True), kinds[::SHUFFLED_STEP], seeds[::SHUFFLED_STEP])
+        tables = sum(kind not in KINDS_IN_FILES for kind in kinds)
+        shuffled = pool.map(
+            partial(outcome_of, shuffled=True), kinds[:tables:SHUFFLED_STEP], seeds[:tables:SHUFFLED_STEP]
+        )
         print("Shuffled outcomes that name a timer:", share(outcome.names_a_timer for outcome in shuffled))
 
 

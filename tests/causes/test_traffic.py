@@ -33,11 +33,11 @@ def assert_finds_the_hour(found):
 
 
 class TestWhere:
-    def test_one_host_of_three_is_named_first_and_judged_alone(self):
+    def test_one_host_of_three_is_named_and_judged_alone(self):
         traffic = Traffic(replace(FAILING, workers=2, names_workers=True), healthy_hosts=2)
         assert_finds_the_hour(found := diagnosis_of(traffic))
         assert found.lead.only_clients == ("web-1",)
-        assert said(requests_of(traffic)[0]).startswith("Only the host web-1 fails.")
+        assert "attempts failed. Only the host web-1 fails." in said(requests_of(traffic)[0])
 
     def test_workers_that_all_fail_are_not_named(self):
         assert diagnosis_of(Traffic(replace(FAILING, workers=4, names_workers=True))).lead.only_clients == ()
@@ -118,9 +118,7 @@ class TestTheModelCheck:
     def test_a_timeout_that_strikes_only_on_working_days_is_not_sure(self):
         failed = (GAPS > 1500) & IS_A_WORKING_DAY
         verdict = verdict_on(attempts_of(TIMES, failed))
-        assert verdict.probabilities[verdict.cause] <= 0.85 and sum(verdict.probabilities.values()) == pytest.approx(
-            1, abs=1e-4
-        )
+        assert verdict.certainty == "likely"
         table = pl.DataFrame({"time": TIMES, "failed": failed})
         assert "from Monday to Friday, where it predicts" in said(table)
         assert "differ" in api.diagnose(table, timezone="UTC").plot_model_check().get_title("left")

@@ -190,10 +190,10 @@ class TestWithAnErrorLog:
                 "'Connection reset by peer')",
                 "connection to Elasticsearch is closed",
             ),
-            ("auth.TokenExpired: the token has expired", "expired token"),
-            ("shop.CacheMiss: 'rates' is not in the cache", "point to a cache"),
-            ("jwt.ImmatureSignatureError: The token is not yet valid (iat)", "point to a clock"),
-            ("shop.Oops: order 17 went wrong", "text is unfamiliar"),
+            ("auth.TokenExpired: the token has expired", "The suspect is a token"),
+            ("shop.CacheMiss: 'rates' is not in the cache", "The suspect is a cache"),
+            ("jwt.ImmatureSignatureError: The token is not yet valid (iat)", "The suspect is a clock"),
+            ("shop.Oops: order 17 went wrong", "Nothing shows what expired"),
         ],
     )
     def test_the_errors_say_what_expired(self, tmp_path, error, words):
@@ -205,7 +205,7 @@ class TestWithAnErrorLog:
         assert_finds_the_limit(result.finding)
         said = " ".join(repr(result).split())
         assert words in said and ("database" in said) is (error == DEAD)
-        assert result.to_dict()["dead_connection"] is (None if "unfamiliar" in words else words.endswith("closed"))
+        assert result.to_dict()["dead_connection"] is (None if "Nothing shows" in words else words.endswith("closed"))
         assert [(kind.count, kind.example) for kind in result.finding.errors] == [(len(FAILED), error)]
 
     def test_each_kind_of_error_has_its_own_verdict(self, tmp_path):

@@ -175,12 +175,16 @@ def test_what_is_neither_a_case_nor_a_dataframe_is_refused():
         api.diagnose([1, 2])
 
 
-@pytest.mark.parametrize(
-    ("status", "error"), [(200, "read ECONNRESET 10.0.0.2:6379"), ("", "socket hang up"), (401, "jwt expired")]
-)
-def test_an_error_of_something_that_ran_out_is_a_failure_whatever_the_status(tmp_path, status, error):
+@pytest.mark.parametrize(("status", "error"), [(200, "read ECONNRESET 10.0.0.2:6379"), ("", "socket hang up")])
+def test_a_dead_connection_is_a_failure_whatever_the_status(tmp_path, status, error):
     frame = pd.DataFrame({"time": TIME, "status_code": either(status, 200), "error": either(error, "")})
     assert_as_expected(diagnose(tmp_path, frame)[1])
+
+
+def test_a_refusal_that_keeps_to_a_timer_takes_its_suspect_from_its_error(tmp_path):
+    frame = pd.DataFrame({"time": TIME, "status_code": either(400, 200), "error": either("jwt expired", "")})
+    found = diagnose(tmp_path, frame)[1]
+    assert (found["cause"], found["subject"], found["status"]) == ("idle_timeout", "token", "findings")
 
 
 def test_rows_without_an_outcome_leave_nothing_proved(tmp_path):

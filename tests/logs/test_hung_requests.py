@@ -96,10 +96,10 @@ class TestFailedValidations:
     def validations(self, times):
         return "".join(f"{time:%F %T} WARN HikariPool-1 - Failed to validate connection Conn@1\n" for time in times)
 
-    def test_those_that_keep_to_a_timer_are_hangs(self, tmp_path):
+    def test_those_that_keep_to_a_timer_point_to_a_silent_drop(self, tmp_path):
         times = [start for start, hung in zip(STARTS, RUN.failed, strict=True) if hung]
         lead = diagnose(tmp_path, access=self.ANSWERED, app=self.validations(times)).lead
-        assert (lead.cause, lead.is_of_hangs) == ("idle_timeout", True)
+        assert (lead.cause, lead.kind_of_cut, lead.is_of_hangs) == ("idle_timeout", "silence", False)
 
     def test_they_are_harmless_where_the_durations_show_no_wait(self, tmp_path):
         times = [start for start, hung in zip(STARTS, RUN.failed, strict=True) if hung]
@@ -122,7 +122,9 @@ def test_one_log_of_three_fails(tmp_path):
 
 def test_one_log_of_two_ends_early(tmp_path):
     found = diagnose(tmp_path, a=host_log(1), b=host_log(2, days=9))
-    assert (found.status, [item.detail for item in found.unchecked]) == ("not_proved", [str(tmp_path / "b.log")])
+    listed = [(item.what, item.detail) for item in found.unchecked]
+    assert listed == [("pooled", str(tmp_path / "*.log")), ("host_silent", str(tmp_path / "b.log"))]
+    assert found.status == "not_proved"
 
 
 @pytest.mark.parametrize(("hours", "what"), [(-3, "server_zone"), (5, "server_closes_unused")])

@@ -102,10 +102,27 @@ def test_errors_with_a_cause_of_their_own(text):
     assert result.finding.lead.dead_connection is False and "a cause of its own" in said(result)
 
 
-@pytest.mark.parametrize("text", ["", "KeyError: 'price'", "json: unexpected EOF", 'INFO: 1 - "GET / HTTP/1.1" 500'])
-def test_a_text_with_no_times_and_no_known_error_is_refused(text):
+def test_an_empty_text_is_refused():
     with pytest.raises(IdlegapError, match="no timestamp"):
-        api.diagnose(text)
+        api.diagnose("")
+
+
+@pytest.mark.parametrize(
+    ("text", "subject", "words"),
+    [
+        ("KeyError: 'price'", None, "suspect a connection, a token or a cache"),
+        ("json: unexpected EOF", None, "not one that idlegap knows"),
+        ("botocore.exceptions.ClientError: An error occurred (ExpiredToken)", "token", "Renew the credential"),
+        ("jwt.ImmatureSignatureError: The token is not yet valid (iat)", "clock", "clocks synchronised"),
+        ("Database 'shop' on server 'x' is not currently available. (40613)", "server", "automatic pause"),
+    ],
+)
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_any_error_gets_advice(tmp_path, text, subject, words, is_saved):
+    is_saved &= not text.startswith("json")  # nothing shows that a program wrote this one
+    result = api.diagnose(case(logs={"paths": [write(tmp_path / "error.log", text)]}) if is_saved else text)
+    assert (result.finding.lead.subject, result.finding.status) == (subject, "not_proved")
+    assert words in " ".join(result.brief().split())
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,9 @@ def from_both(tmp_path, index, requests, mappings=MAPPINGS):
 
 
 def essentials(found):
+    """The file leaves out the durations of quick requests, which moves their times by 40 ms."""
     lead = found.lead
-    times = [failure.time for failure in found.failures]
+    times = pytest.approx([failure.time.timestamp() for failure in found.failures], abs=0.05, rel=0)
     return found.status, lead.cause, lead.is_a_race, lead.successes, times, [day.lookups for day in lead.days]
 
 
@@ -70,3 +71,31 @@ def test_a_cluster_that_forbids_patterns_sends_every_request(tmp_path, search, i
     finally:
         request("PUT", f"{search}/_cluster/settings", {"persistent": {"search.allow_expensive_queries": None}})
     assert essentials(found) == essentials(expected)
+
+
+def test_fields_that_are_aliases_are_read(tmp_path, index):
+    """Elastic's mapping for OpenTelemetry keeps the values under `attributes`."""
+    requests = list(busy_requests(0.6, days=1))
+    own = {name: kind for name, kind in MAPPINGS["properties"].items() if name != "@timestamp"}
+    aliases = {name: {"type": "alias", "path": f"attributes.{name}"} for name in own}
+    mappings = {
+        "properties": MAPPINGS["properties"] | {f"attributes.{name}": kind for name, kind in own.items()} | aliases
+    }
+    documents = (document(*request) for request in requests)
+    fill(
+        index,
+        ((None, {"@timestamp": one.pop("@timestamp"), "attributes": one}) for one in documents),
+        mappings=mappings,
+    )
+    log = write(tmp_path / "access.log", "".join(line(*request) for request in requests))
+    assert essentials(diagnose(index)) == essentials(diagnose(log))
+
+
+def test_filebeats_haproxy_module_dates_a_request_from_its_start(index):
+    def from_haproxy(time, host, path, status, seconds):
+        dated_at_start = document(time, host, path, status, 0)
+        return dated_at_start | {"event": {"duration": round(seconds * 1e9), "module": "haproxy"}}
+
+    fill(index, ((None, from_haproxy(*one)) for one in busy_requests(0.1, 1, "hangs")), mappings=MAPPINGS)
+    low, high = diagnose(index).lead.cutoff_seconds
+    assert LIMIT - 25 < low <= LIMIT <= high

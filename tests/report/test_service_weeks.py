@@ -183,7 +183,7 @@ def test_an_expired_token_is_to_be_renewed(tmp_path):
     expired = "botocore.exceptions.ClientError: An error occurred (ExpiredToken): The provided token has expired."
     logs(tmp_path / "logs", [(time, error and expired) for time, error in requests(limit=HOUR)])
     text = page(tmp_path)[1]
-    assert "renew its access token" in text and "an expired token" in text
+    assert "renew its token or password" in text and "an expired token" in text
 
 
 def test_a_storefronts_failure_hits_no_product_and_undoes_no_proof(tmp_path):
@@ -204,4 +204,4 @@ def test_hangs_on_one_host_reach_the_page_without_the_hosts_name(tmp_path):
     result = api.weekly(api.load_case(tmp_path))
     words = " ".join(repr(result.show()).split())
     assert result.finding.status == "findings" and "Only 1 of the hosts fails. Requests hang after" in words
-    assert "replace unused connections" in words and "web-1" not in words + repr(result.finding.entry)
+    assert "replace unused connections" not in words and "web-1" not in words + repr(result.finding.entry)

@@ -196,7 +196,7 @@ def test_flask_sqlalchemy_renews_only_for_a_mysql_url(tmp_path, scheme, guard):
 def test_findings_come_before_skipped_files_and_no_empty_patch_is_written(tmp_path):
     for name, text in {"db.py": POOL, "notes.conf": "this is { not Logstash"}.items():
         write(tmp_path / "app" / name, text)
-    done = process("review", tmp_path / "app", "--cutoff", 100, "--out", tmp_path / "out")
+    done = process("review", tmp_path / "app", "--cutoff", 100, "--out", tmp_path / "out", "--verbose")
     assert done.stdout.index("pool_recycle=80") < done.stdout.index("notes.conf")
     assert not (tmp_path / "out" / "fix.patch").exists()
 

@@ -1,6 +1,8 @@
 """The verdict on a simulated service, and how it stands against the truth."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,10 +13,14 @@ from idlegap.causes.error_kinds import assess_service
 from idlegap.causes.result import TIMERS, CauseVerdict
 from idlegap.core.timers import KNOWN_TIMERS
 from idlegap.logs.attempts import Attempts, Error, FailedAttempt, ServerEvents, Service
+from tests.support.formats import FORMATS, saved
+from tests.support.running import case
+from tests.support.symptoms import OTHER_KINDS, SYMPTOMS, simulated
 from tests.support.traffic import drawn_traffic, requests_of
 
 DEAD = Error("failure", subject="connection")
 SURE = 0.95
+KINDS_IN_FILES = (*SYMPTOMS, *OTHER_KINDS)
 
 
 def attempts_of(times, failed, workers=None):
@@ -76,7 +82,24 @@ def diagnosis_of(traffic):
     return api.diagnose(requests_of(traffic)[0], timezone="UTC").finding
 
 
+def diagnosis_of_files(service, form, folder):
+    return api.diagnose(case(logs={"paths": saved(FORMATS[form](service.requests), folder)}, timezone=service.timezone))
+
+
+def _outcome_of_files(kind, seed):
+    """The seed chooses the format too. Traces hold no lines, so they cannot show a warning or a hidden error."""
+    service, forms = (
+        simulated(kind, seed),
+        [form for form in FORMATS if form != "traces" or kind not in ("warning", "error, and a 200")],
+    )
+    with TemporaryDirectory() as folder:
+        found = diagnosis_of_files(service, forms[seed % len(forms)], Path(folder)).finding
+    return Outcome(kind, service.causes, service.idle_limit, found.lead, found.status, service.causes == ["none"])
+
+
 def outcome_of(kind, seed, shuffled=False):
+    if kind in KINDS_IN_FILES:
+        return _outcome_of_files(kind, seed)
     traffic = drawn_traffic(kind, seed)
     table, causes = requests_of(traffic)
     limit = traffic.race[0] if traffic.race else traffic.service.idle_limit
