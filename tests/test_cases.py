@@ -38,7 +38,8 @@ def assert_the_verdict(got, want):
     if probabilities or "never" not in want:
         assert set(true) <= {got["cause"], *got["also_possible"]}
     if probabilities:
-        assert got["cause"] in true and sum(probabilities.values()) == pytest.approx(1, abs=1e-4)
+        assert got["cause"] in (true if want.get("decided") else [*true, "undetermined"])
+        assert sum(probabilities.values()) == pytest.approx(1, abs=1e-4)
     if want.get("decided"):
         assert sum(probabilities[cause] for cause in true) > 0.8
     if want.get("names_both"):

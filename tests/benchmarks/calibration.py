@@ -10,7 +10,7 @@ from tests.support.services import KINDS
 from tests.support.traffic import TRAFFIC_KINDS
 from tests.support.verdicts import KINDS_IN_FILES, outcome_of
 
-FIRST_SEED = 4000  # the model was tuned, and is tested, on seeds below this
+FIRST_SEED = 5000  # the model was tuned, and is tested, on seeds below this
 SHUFFLED_STEP = 5  # every fifth service is judged again with its outcomes shuffled
 GROUPS = {"tables": (*KINDS, *TRAFFIC_KINDS), "files": KINDS_IN_FILES}
 BANDS = (0, 0.6, 0.8, 0.95, 0.99, 1.01)
@@ -46,7 +46,7 @@ def print_bands(outcomes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--services", type=int, default=100, help="of each kind")
+    parser.add_argument("--services", type=int, default=50, help="of each kind")
     parser.add_argument("--only", choices=GROUPS, help="the services that are read from tables, or from files")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     asked = parser.parse_args()

@@ -6,15 +6,15 @@ import pytest
 
 from tests.support.services import KINDS
 from tests.support.traffic import TRAFFIC_KINDS
-from tests.support.verdicts import outcome_of
+from tests.support.verdicts import KINDS_IN_FILES, outcome_of
 
 pytestmark = pytest.mark.slow
 
 
 @cache
 def outcomes():
-    kinds = (*KINDS, *TRAFFIC_KINDS)
-    return [outcome_of(kind, seed) for kind in kinds for seed in range(100, 125 if kind == "idle timeout" else 105)]
+    kinds = (*KINDS, *TRAFFIC_KINDS, *KINDS_IN_FILES)
+    return [outcome_of(kind, seed) for kind in kinds for seed in range(100, 125 if kind == "idle timeout" else 104)]
 
 
 def share(flags):

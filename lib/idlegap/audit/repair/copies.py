@@ -63,7 +63,7 @@ class _Copies:
         if held["index"] in self.audited.mapping.rolled_over:
             return True
         if not outputs:  # as with an index for each month
-            return self.has_more_indexes
+            return self.has_more_indexes and re.search(r"20[0-9]{2}", held["index"] or "") is not None
         sets_ids, sets_routing = (any(output.get(name) for output in outputs) for name in ("document_id", "routing"))
         has_another_id = not sets_ids or (write["id"] and held["id"] and write["id"] != held["id"])
         has_another_index = "*" in str(write["index"]) or (self.has_more_indexes and write["index"] != held["index"])
