@@ -435,3 +435,62 @@ def test_a_product_that_was_imported_again_is_paired_by_its_variants(shop, sql):
     sql("UPDATE products SET id = 500 WHERE id = 8")
     sql("UPDATE variants SET product_id = 500, price = NULL WHERE product_id = 8")
     assert plan(shop(only_writer=True)).left == {"8": "not_replaced", "500": "would_lose"}
+
+
+BY_VARIANT = "SELECT 'v' || sku AS id, price, p.updated_at FROM variants v JOIN products p ON p.id = v.product_id"
+BY_PARENT = "SELECT c.id, c.name, c.updated_at FROM products c LEFT JOIN products p ON p.id = c.id - c.id % 2 + 1"
+WATCH_P = "WHERE p.updated_at > :sql_last_value"
+
+
+def two_inputs(shop, tmp_path, second, documents):
+    """Products 3 and 5 are stale. A second input writes `documents` into the same index."""
+    settings = shop()
+    pipeline(tmp_path, poller(SELECT, url=SQLITE) + poller(second, url=SQLITE), output=OUTPUT)
+    products = {key: {"id": key, "name": "Old" if key in (3, 5) else "Lamp", "updated_at": edited(1)} for key in SOUND}
+    hits = (hit("products", key, source) for key, source in (products | documents).items())
+    write(tmp_path / "index.ndjson", "\n".join(hits))
+    return settings
+
+
+def variant_documents(**changes):
+    rows = ((f"v{key}-{size}", key + size) for key in SOUND for size in (1, 2))
+    return {key: {"id": key, "price": price, "updated_at": edited(1)} | changes.get(key, {}) for key, price in rows}
+
+
+@pytest.mark.parametrize(
+    ("change", "held", "left"),
+    [
+        ("", {}, {}),
+        ("", {"v3-1": {"rating": 4}}, {"3": "would_lose"}),
+        ("UPDATE variants SET price = NULL WHERE sku = '3-2'", {}, {"3": "would_lose", "v3-2": "would_lose"}),
+    ],
+)
+@pytest.mark.parametrize("watch", [WATCH_P, f"{WATCH_P} OR v.price > 9999"])
+def test_an_update_harms_no_document_of_another_input(shop, sql, tmp_path, watch, change, held, left):
+    sql(change)
+    repair = plan(two_inputs(shop, tmp_path, f"{BY_VARIANT} {watch}", variant_documents(**held)))
+    assert repair.left == left
+    assert set(repair.copied_again) == {"3", "5"} - set(left)
+
+
+@pytest.mark.parametrize(("held", "left"), [({}, {}), ({"v9-1": {"rating": 4}}, dict.fromkeys("35", "would_lose"))])
+def test_an_input_that_reads_a_view_may_copy_any_of_its_documents(shop, sql, tmp_path, held, left):
+    sql(f"CREATE VIEW offers AS {BY_VARIANT}")
+    second = "SELECT * FROM offers WHERE updated_at > :sql_last_value"
+    assert plan(two_inputs(shop, tmp_path, second, variant_documents(**held))).left == left
+
+
+def test_an_input_that_would_group_only_some_rows_holds_the_update_back(shop, sql, tmp_path):
+    sql("CREATE TABLE ranges (id INTEGER PRIMARY KEY); INSERT INTO ranges VALUES (0), (1)")
+    second = (
+        "SELECT 'r' || r.id AS id, COUNT(*) AS size, MAX(p.updated_at) AS updated_at "
+        f"FROM ranges r JOIN products p ON p.id % 2 = r.id {WATCH_P} GROUP BY r.id"
+    )
+    ranges = {key: {"id": key, "size": 150, "updated_at": edited(1)} for key in ("r0", "r1")}
+    assert plan(two_inputs(shop, tmp_path, second, ranges)).left == dict.fromkeys("35", "other_inputs")
+
+
+def test_an_update_of_a_parent_does_not_harm_its_child(shop):
+    changed = {3: document(3, name="Old"), 2: document(2, rating=4), 5: document(5, name="Old")}
+    repair = plan(shop(changed, statement=f"{BY_PARENT} {WATCH_P} OR c.updated_at > :sql_last_value"))
+    assert (repair.left, repair.copied_again) == ({"3": "would_lose"}, ("5",))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from idlegap.audit.audited import Audited
 from idlegap.audit.classifier import Classifier
 from idlegap.audit.expected.documents import KEY
 from idlegap.audit.repair.losses import Losses
+from idlegap.audit.repair.side_effects import SideEffects
 from idlegap.audit.result import Product, WhyLeft
 from idlegap.io.tables.pieces import columns_of
 from idlegap.io.tables.table import EXACT_JSON
@@ -123,16 +124,12 @@ def keys_of_several_rows(keys: list[str], audited: Audited) -> list[str]:
     return shared.filter(pl.col("source_number").is_in(numbers))[KEY].unique().to_list()
 
 
-def risks_of_copying(
-    products: list[Product], moves: dict[str, set[str]], audited: Audited, classifier: Classifier
+def _risks_by_key(
+    keys: Collection[str], moves: dict[str, set[str]], audited: Audited, classifier: Classifier
 ) -> dict[str, list[Risk]]:
-    """Return the risks of copying each of these documents again, by key. A safe one has an empty list.
-
-    A product's documents are copied together. So a risk to one of them, even to a correct one, counts for all.
-    `moves` has the old documents that a missing one would take the place of.
-    """
+    """Return the risks of writing each of these documents, with the others that its row gives."""
     partitions, copies = audited.partitions, _Copies(audited, classifier)
-    own = partitions.writes_with(KEY, [product.key for product in products]).drop_nulls("document")
+    own = partitions.writes_with(KEY, keys).drop_nulls("document")
     all_of_their_rows = partitions.writes_with("product", own["product"].drop_nulls()).join(own, on=_ROW, how="semi")
     writes = pl.concat([all_of_their_rows, own.filter(pl.col("product").is_null())])
     held_documents = partitions.documents_with(set(writes[KEY]).union(*moves.values())).rows_by_key(
@@ -149,4 +146,27 @@ def risks_of_copying(
         by_key[shared[KEY][0]] += [Risk("two_sources")] if _disagree(shared, copies.losses.harmless) else []
     for key, number, row_key in own.select(KEY, *_ROW).unique(maintain_order=True).rows():
         by_key[key] += by_row[number, row_key or key]
-    return {one.key: [*by_key.get(one.key, [Risk("not_read")]), *_unseen(one, audited)] for one in products}
+    return dict(by_key)
+
+
+def risks_of_copying(
+    products: list[Product], moves: dict[str, set[str]], effects: SideEffects, audited: Audited, classifier: Classifier
+) -> dict[str, list[Risk]]:
+    """Return the risks of copying each of these documents again, by key. A safe one has an empty list.
+
+    A risk to any document that would be copied with it counts too, even if that one is correct.
+    `moves` has the old documents that a missing one would take the place of.
+    """
+    keys = {product.key for product in products}.union(*effects.others.values())
+    by_key = _risks_by_key(keys, moves, audited, classifier)
+    at_risk = {key for key, risks in by_key.items() if risks}
+
+    def risks(product: Product) -> Iterator[Risk]:
+        yield from by_key.get(product.key, [Risk("not_read")])
+        yield from _unseen(product, audited)
+        for other in sorted(effects.others.get(product.key, set()) & at_risk):
+            yield from by_key[other]
+        if product.key in effects.unknown:
+            yield Risk("other_inputs")
+
+    return {product.key: list(risks(product)) for product in products}

@@ -92,6 +92,10 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
             "a new copy would also be written to indexes that were not read. Audit them all together, as in "
             "--index https://HOST/shop_en,shop_de"
         ),
+        "other_inputs": _(
+            "their new edit time would make another input write documents too, and idlegap cannot work out what "
+            "those would hold"
+        ),
         "filtered_alias": _(
             "the alias has a filter, which may hide documents that a new copy would replace. Audit the index itself"
         ),
@@ -115,8 +119,8 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
             "or a new snapshot of it"
         ),
         "would_lose": _(
-            "a new copy would remove fields that they have now ({names}). Check that the database is complete, and "
-            "whether another program writes those fields",
+            "a new copy would remove fields ({names}) from them, or from documents that are copied with them. Check "
+            "that the database is complete, and whether another program writes those fields",
             names=_named(lost_fields),
         ),
         "newer_than_rows": _("their documents are newer than the database's rows. Check that it is no older copy"),

@@ -3,6 +3,7 @@
 Nothing is changed on a guess. A delete needs the pipeline's proof or the user's word, and a copy may lose nothing.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import get_args
 
@@ -12,12 +13,14 @@ from idlegap.audit.product_tables import ProductTables
 from idlegap.audit.repair.copies import Risk, keys_of_several_rows, risks_of_copying
 from idlegap.audit.repair.deletes import held_deletes, keys_with_sequence_numbers, why_not_deleted
 from idlegap.audit.repair.moves import old_documents, taken_over
+from idlegap.audit.repair.side_effects import SideEffects, side_effects
 from idlegap.audit.repair.updates import Consent, NoUpdateError, Update, rows_to_move, update_for
 from idlegap.audit.result import Audit, Product, Repair, WhyHeld, WhyLeft
 from idlegap.core.case import Case
 from idlegap.io.tables.pieces import any_contains
 
 _FIXED_BY_A_COPY = ("broken", "stale", "missing", "hollow")
+_NOT_ITS_OWN = ("taken_over", "several_rows")  # a copy would put another product in such a document
 
 
 def _worst(risks: list[Risk]) -> WhyLeft:
@@ -25,7 +28,17 @@ def _worst(risks: list[Risk]) -> WhyLeft:
     return min((risk.why for risk in risks), key=lambda why: why in get_args(WhyHeld))
 
 
-def _unsafe(audited: Audited, moves: dict[str, set[str]], classifier: Classifier) -> Repair:
+def _copied_with(
+    unsafe: dict[str, WhyLeft], copies: list[Product], effects: SideEffects, left: Collection[str]
+) -> dict[str, WhyLeft]:
+    """Return the other copies that would write one of the unsafe documents too, each with that one's reason."""
+    by_product = {one.identity: unsafe[one.key] for one in copies if one.key in unsafe}
+    reasons = {one.key: by_product[one.identity] for one in copies if one.identity in by_product}
+    reasons |= {key: unsafe[other] for key, others in effects.others.items() for other in others & unsafe.keys()}
+    return {key: why for key, why in reasons.items() if key not in left}
+
+
+def _unsafe(audited: Audited, moves: dict[str, set[str]], effects: SideEffects, classifier: Classifier) -> Repair:
     """Return a plan that has only the documents which cannot safely be copied or deleted."""
     audit = audited.finding
     if any(item.what == "two_indexes" for item in audit.remarks):
@@ -34,7 +47,8 @@ def _unsafe(audited: Audited, moves: dict[str, set[str]], classifier: Classifier
     orphans = [product for product in audit.damaged if product.state == "orphaned"]
     left |= {orphan.key: why for orphan in orphans if (why := why_not_deleted(orphan, classifier.settings))}
     to_copy = [product for product in audit.damaged if product.state in _FIXED_BY_A_COPY]
-    risks = risks_of_copying(to_copy, moves, audited, classifier) if to_copy and audited.expected.sources else {}
+    can_compare = to_copy and audited.expected.sources
+    risks = risks_of_copying(to_copy, moves, effects, audited, classifier) if can_compare else {}
     is_behind = any(risk.why == "newer_than_rows" for its_risks in risks.values() for risk in its_risks)
     left |= held_deletes([orphan for orphan in orphans if orphan.key not in left], audited, classifier, is_behind)
     left |= {key: _worst(its_risks) for key, its_risks in risks.items() if its_risks}
@@ -42,19 +56,19 @@ def _unsafe(audited: Audited, moves: dict[str, set[str]], classifier: Classifier
         left |= {key: "taken_over" for key in taken_over(audited) if key not in left}
         others = [product.key for product in audit.damaged if product.key not in left]
         left |= dict.fromkeys(keys_of_several_rows(others, audited), "several_rows")
+        left |= _copied_with({key: why for key, why in left.items() if why in _NOT_ITS_OWN}, to_copy, effects, left)
     losses = {
         key: sorted({name for risk in its_risks for name in risk.lost_fields}) for key, its_risks in risks.items()
     }
     return Repair(left=left, losses={key: tuple(names) for key, names in losses.items() if names})
 
 
-def _with_moves_whole(repair: Repair, moves: dict[str, set[str]], audit: Audit) -> Repair:
+def _with_moves_whole(repair: Repair, moves: dict[str, set[str]], effects: SideEffects, audit: Audit) -> Repair:
     """Leave out the copy of a moved product unless its old document goes, and the delete unless the copy is made."""
     left, copies = dict(repair.left), [one for one in audit.damaged if one.state in _FIXED_BY_A_COPY]
-    # A product's documents are copied together.
     staying = {*left, *(one.key for one in audit.products if one.state == "pending" and not one.edited_at)}
-    stuck = {one.identity for one in copies if one.key not in left and not staying.isdisjoint(moves.get(one.key, ()))}
-    left |= {one.key: "has_a_leftover" for one in copies if one.identity in stuck and one.key not in left}
+    stuck: dict[str, WhyLeft] = {new: "has_a_leftover" for new, old in moves.items() if not staying.isdisjoint(old)}
+    left |= _copied_with(stuck, copies, effects, left)
     for new, old in moves.items():
         if new in left or repair.triggers:
             left |= {key: "not_replaced" for key in old if key not in left}
@@ -105,8 +119,12 @@ def with_repair(
     audit, queries, updates = audited.finding, tables.queries, list[Update]()
     if not audit.damaged:
         return audit, updates
-    moves = old_documents(audited)
-    repair = _unsafe(audited, moves, classifier)
+    moves, is_by_own_code = old_documents(audited), _is_by_own_code(audited, queries.case)
+    to_copy = [product for product in audit.damaged if product.state in _FIXED_BY_A_COPY]
+    effects = SideEffects()
+    if to_copy and queries.case.database.url and not is_by_own_code:
+        effects = side_effects([product.key for product in to_copy], audited, tables, consent)
+    repair = _unsafe(audited, moves, effects, classifier)
     if consent.accept_losses == len(held_back := set(repair.held_back)):
         repair = replace(repair, left={key: why for key, why in repair.left.items() if key not in held_back})
     elif held_back:
@@ -114,14 +132,11 @@ def with_repair(
     orphans = [key for key in audit.keys("orphaned") if key not in repair.left]
     deleted = keys_with_sequence_numbers(orphans, audited.partitions)
     repair = replace(repair, left=repair.left | {key: "no_sequence_number" for key in orphans if key not in deleted})
-    repair = _with_moves_whole(repair, moves, audit)
-    copies = [
-        product for product in audit.damaged if product.state in _FIXED_BY_A_COPY and product.key not in repair.left
-    ]
-    is_by_own_code = _is_by_own_code(audited, queries.case)
+    repair = _with_moves_whole(repair, moves, effects, audit)
+    copies = [product for product in to_copy if product.key not in repair.left]
     if copies and not is_by_own_code:
         repair, updates = _with_updates(repair, copies, audited, tables, consent)
-        repair = _with_moves_whole(repair, moves, audit)
+        repair = _with_moves_whole(repair, moves, effects, audit)
     repair = replace(
         repair,
         copied_again=tuple(product.key for product in copies if product.key not in repair.left),

@@ -50,6 +50,19 @@ class Update:
     triggers: list[str]  # those that would stop the script
 
 
+@dataclass(frozen=True)
+class Movable:
+    """A table's edit time, which a repair may move."""
+
+    table: BaseTable
+    column: EditColumn
+    clock: EditClock
+
+    @property
+    def later(self) -> str:
+        return later_literal(self.clock, self.column)
+
+
 class NoUpdateError(Exception):
     """No UPDATE can safely make the poller copy the products of one source again."""
 
@@ -129,12 +142,12 @@ def _batches(table: BaseTable, row_keys: Collection[str], clock: EditClock, sess
     ]
 
 
-def _update(number: int, row_keys: set[str], audited: Audited, tables: ProductTables, consent: Consent) -> Update:
+def movable(number: int, audited: Audited, tables: ProductTables, consent: Consent) -> Movable:
+    """Return the edit time whose change makes one source copy a product again, or raise NoUpdateError."""
     table, queries = tables.by_source[number], tables.queries
-    if not (table and table.updated_at and row_keys):
+    if not (table and table.updated_at):
         raise NoUpdateError("error", tables.problem) if tables.problem else NoUpdateError("no_table")
-    pollers = _pollers_of(number, table, tables)
-    for poller in pollers:
+    for poller in _pollers_of(number, table, tables):
         _refuse_if_unfit(poller, table)
     column = edit_column(queries, table)
     if not _may_be_overwritten(table.updated_at, column, consent):
@@ -142,19 +155,33 @@ def _update(number: int, row_keys: set[str], audited: Audited, tables: ProductTa
     clock = clock_of(column, _written_times(audited, number, column.newest, queries.case.database_zone), queries.case)
     if isinstance(clock, str):
         raise NoUpdateError(clock)
+    return Movable(table, column, clock)
+
+
+def _update(number: int, row_keys: set[str], audited: Audited, tables: ProductTables, consent: Consent) -> Update:
+    edit_time, queries = movable(number, audited, tables, consent), tables.queries
+    table, clock = edit_time.table, edit_time.clock
+    if not row_keys:
+        raise NoUpdateError("no_table")
     read: set[str] = set()
-    for poller in pollers:
+    for poller in _pollers_of(number, table, tables):
         if poller.polling is None or (poller.batch_size is None and compares_only_the_edit_time(poller, table)):
             read |= row_keys
             continue
         key_column = str(audited.expected.sources[number].key_column)
-        rows = rows_read_again(poller, key_column, table, row_keys, later_literal(clock, column), queries)
+        all_read = rows_read_again(poller, key_column, table, row_keys, edit_time.later, queries)
+        rows = [key for key in all_read if key in row_keys]
         if poller.batch_size is not None and len(rows) >= poller.batch_size:
             raise NoUpdateError("limit", str(poller.batch_size))
         read |= set(rows)
     session = queries.session
     update = EditTimeUpdate(
-        table.table, table.key, table.updated_at, clock, _batches(table, read, clock, session), consent.with_triggers
+        table.table,
+        table.key,
+        str(table.updated_at),
+        clock,
+        _batches(table, read, clock, session),
+        consent.with_triggers,
     )
     triggers = [] if consent.with_triggers else session.update_triggers(table.table)
     return Update(clock, session.update_script(update) if read else [], read, triggers)
