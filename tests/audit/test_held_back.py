@@ -494,3 +494,36 @@ def test_an_update_of_a_parent_does_not_harm_its_child(shop):
     changed = {3: document(3, name="Old"), 2: document(2, rating=4), 5: document(5, name="Old")}
     repair = plan(shop(changed, statement=f"{BY_PARENT} {WATCH_P} OR c.updated_at > :sql_last_value"))
     assert (repair.left, repair.copied_again) == ({"3": "would_lose"}, ("5",))
+
+
+@pytest.mark.parametrize(
+    ("change", "left"),
+    [("", {}), ("UPDATE variants SET price = NULL WHERE sku = '8-1'", {"lamp-8": "better_than_new"})],
+)
+def test_an_old_id_is_not_deleted_while_it_alone_has_the_price(shop, sql, tmp_path, change, left):
+    sql(f"UPDATE products SET name = 'lamp-' || id; UPDATE products SET name = 'brass' WHERE id = 8; {change}")
+    settings = shop(output='index => products document_id => "%{name}"', only_writer=True)
+    held = {f"lamp-{key}": document(key, name=f"lamp-{key}") for key in SOUND}
+    held["brass"] = document(8, name="brass")
+    held["brass"]["variants"][0]["price"] = None if change else 9
+    write(tmp_path / "index.ndjson", "\n".join(hit("products", key, source) for key, source in held.items()))
+    assert (plan(settings).left, plan(settings).deleted) == (left, () if left else ("lamp-8",))
+
+
+@pytest.mark.parametrize("change", ["DELETE FROM variants", "UPDATE variants SET price = NULL"])
+def test_a_price_that_a_filter_takes_from_a_lookup_is_kept(shop, sql, tmp_path, change):
+    sql(f"{change} WHERE product_id = 3")
+    flatten = 'mutate { add_field => { "price" => "%{[variants][0][price]}" } remove_field => ["variants", "tags"] }'
+    settings = shop(filters=f'{flatten} mutate {{ convert => {{ "price" => "float" }} }}')
+    flat = {key: {"id": key, "name": "Old" if key in (3, 5) else "Lamp", "price": key + 1.0} for key in SOUND}
+    lines = (hit("products", key, source | {"updated_at": edited(1)}) for key, source in flat.items())
+    write(tmp_path / "index.ndjson", "\n".join(lines))
+    assert (plan(settings).left, plan(settings).copied_again) == ({"3": "would_lose"}, ("5",))
+
+
+def test_a_text_is_not_emptied_if_the_documents_have_no_times(shop, sql, tmp_path):
+    sql("UPDATE products SET name = NULL WHERE id = 3")
+    settings = shop(filters='mutate { remove_field => ["updated_at"] }')
+    undated = {key: {name: one[name] for name in ("id", "name", "variants")} for key, one in SOUND.items()}
+    write(tmp_path / "index.ndjson", "\n".join(hit("products", key, source) for key, source in undated.items()))
+    assert plan(settings).losses == {"3": ("name",)}

@@ -25,7 +25,7 @@ NoPlan = Literal[
 # Why the plan holds a document back. The user may accept each of these risks.
 WhyHeld = Literal[
     "would_lose", "newer_than_rows", "older_database", "too_many_deletes", "cannot_undo", "undated", "other_indexes",
-    "filtered_alias", "two_sources", "unknown_id", "several_rows", "taken_over", "other_inputs",
+    "filtered_alias", "two_sources", "unknown_id", "several_rows", "taken_over", "other_inputs", "better_than_new",
 ]  # fmt: skip
 # Why the repair plan leaves a damaged document out.
 WhyLeft = Literal[

@@ -86,7 +86,7 @@ class _Copies:
             yield from () if _keeps_its_id(held, document, write) else [Risk("unknown_id")]
         # A new document has nothing for an update to merge with.
         write = write | {"is_partial": write["is_partial"] and held[KEY] == write[KEY]}
-        if lost_fields := self.losses.of(write, document, is_up_to_date=ahead is not None and ahead > -1):
+        if lost_fields := self.losses.of(write, document, is_up_to_date=ahead is None or ahead > -1):
             yield Risk("would_lose", tuple(lost_fields))
         if ahead and ahead >= 1:  # as after a restore
             yield Risk("newer_than_rows")

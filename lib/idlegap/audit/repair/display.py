@@ -92,6 +92,11 @@ def why_left_text(why: WhyLeft, repair: Repair) -> str:
             "a new copy would also be written to indexes that were not read. Audit them all together, as in "
             "--index https://HOST/shop_en,shop_de"
         ),
+        "better_than_new": _(
+            "their products have a new id, and only these old documents have some fields ({names}). Check that the "
+            "database is complete",
+            names=_named(lost_fields),
+        ),
         "other_inputs": _(
             "their new edit time would make another input write documents too, and idlegap cannot work out what "
             "those would hold"

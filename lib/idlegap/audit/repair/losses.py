@@ -80,7 +80,7 @@ class Losses:
 
     def __init__(self, expected: ExpectedDocuments, mapping: IndexMapping, settings: Catalog) -> None:
         self.expected, self.mapping, self.default_hash = expected, mapping, settings.default_hash
-        self.ever_writes = cache(self._ever_writes)
+        self.ever_writes, self.is_usually_a_number = cache(self._ever_writes), cache(self._is_usually_a_number)
         key_and_time = (settings.rename.get(name, name).lower() for name in (settings.key, settings.updated_at))
         self.ignored = {settings.rename.get(name, name).lower() for name in settings.ignore}
         self.important = {settings.rename.get(name, name).lower() for name in settings.important} - {"stock"}
@@ -138,23 +138,30 @@ class Losses:
         """Return whether the pipeline's own filters add this field, as they may to mark a failure."""
         return label.rpartition(".")[2] in self.expected.added_fields
 
+    def _written_with(self, number: int, label: str, value: str) -> Iterator[_Contents]:
+        """Yield some of one source's documents in which a field of this name starts with the pattern `value`."""
+        name = pl.escape_regex(label.rpartition(".")[2])
+        mentions_it = pl.col("document").cast(pl.String).str.contains(rf'(?i){name}\\?" ?: ?{value}')
+        sample = sample_of(self.expected.pieces, SAMPLED_DOCUMENTS, pl.col("source_number").eq(number) & mentions_it)
+        return (self._contents(EXACT_JSON.decode(text)) for text in sample["document"])
+
     def _ever_writes(self, number: int, label: str) -> bool:
         """Return whether one source ever gives this field a value. If not, it is taken for another writer's."""
-        name = label.rpartition(".")[2]
         if self.is_added(label) or not self.expected.parsed_into.isdisjoint(_parents(label)):
             return True
-        mentions_it = (
-            pl.col("document").cast(pl.String).str.contains(rf'(?i){pl.escape_regex(name)}\\?" ?: ?(?:[^n0 ]|0\.)')
-        )
-        sample = sample_of(self.expected.pieces, SAMPLED_DOCUMENTS, pl.col("source_number").eq(number) & mentions_it)
-        return any(self._contents(EXACT_JSON.decode(text)).has(label) for text in sample["document"])
+        return any(contents.has(label) for contents in self._written_with(number, label, r"(?:[^n0 ]|0\.)"))
+
+    def _is_usually_a_number(self, number: int, label: str) -> bool:
+        return any(label in contents.numbers for contents in self._written_with(number, label, '"?[0-9]'))
 
     def _lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> set[str]:
         old, new, number = self._contents(document), self._contents(written), write["source_number"]
 
         def is_lost(label: str) -> bool:
-            if not new.unknown.isdisjoint((label, *_parents(label))):  # code makes it, perhaps from an empty lookup
-                return is_a_price(label) and DEFAULTS_TAG in str(written.get("tags"))
+            if not new.unknown.isdisjoint((label, *_parents(label))):
+                # A filter makes it. If that gives other products a number, this one lacks the filter's input.
+                is_from_nothing = is_a_price(label) and DEFAULTS_TAG in str(written.get("tags"))
+                return is_from_nothing or (label in old.numbers and self.is_usually_a_number(number, label))
             if write["is_partial"] and not _is_replaced_by_an_update(label, old, new):
                 return False
             if (is_a_price(label) or label in old.lists) and not new.filled[label]:
@@ -181,7 +188,7 @@ class Losses:
     def of(self, write: dict[str, Any], document: Any, is_up_to_date: bool) -> list[str]:
         """Return the fields that the document or one of its variants has now, and would lack after the write.
 
-        `is_up_to_date` says that the row has not been edited since the document was copied.
+        `is_up_to_date` says that nothing shows an edit of the row since the document was copied.
         """
         written, number = EXACT_JSON.decode(write["document"]), write["source_number"]
         lost = self._lost(write, document, written, is_up_to_date)

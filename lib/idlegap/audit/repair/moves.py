@@ -3,14 +3,16 @@
 The audit lists such a product twice: its new document is missing, and its old one is an orphan.
 """
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import polars as pl
 
 from idlegap.audit.audited import Audited
 from idlegap.audit.expected.documents import KEY
-from idlegap.io.tables.pieces import sample_of
+from idlegap.audit.repair.losses import Losses
+from idlegap.io.tables.pieces import rows_where, sample_of
 from idlegap.io.tables.table import EXACT_JSON
 
 SAMPLED_DOCUMENTS = 2000
@@ -55,23 +57,44 @@ def taken_over(audited: Audited) -> list[str]:
     return [key for (key, name), owner in held.items() if written.get((key, name), owner) != owner]
 
 
-def old_documents(audited: Audited) -> dict[str, set[str]]:
-    """Return, for each missing document that has any, the other documents that may be the same product."""
-    audit, partitions = audited.finding, audited.partitions
-    orphans, missing = [*audit.keys("orphaned"), *audit.keys("pending"), *taken_over(audited)], audit.keys("missing")
-    if not (orphans and missing):
-        return {}
-    fields = _identifying_fields(audited)
-    row_keys = {product.key: product.row_key for product in audit.products}
+def _pairs(old_keys: Collection[str], audited: Audited) -> dict[str, set[str]]:
+    """Return, for each expected document that has any, those of the old documents that may be the same product."""
+    fields, partitions = _identifying_fields(audited), audited.partitions
+    row_keys = {product.key: product.row_key for product in audited.finding.products}
 
     def identities(key: str, document: str) -> list[Mark]:
-        return [(KEY, row_keys[key] or key), *(mark for mark in _marks(document) if mark[0] in fields)]
+        return [(KEY, row_keys.get(key) or key), *(mark for mark in _marks(document) if mark[0] in fields)]
 
-    orphans_with: dict[Mark, set[str]] = defaultdict(set)
-    for key, document in partitions.documents_with(orphans)[KEY, "source"].rows():
+    old_with: dict[Mark, set[str]] = defaultdict(set)
+    for key, document in partitions.documents_with(old_keys)[KEY, "source"].rows():
         for mark in identities(key, document):
-            orphans_with[mark].add(key)
+            old_with[mark].add(key)
+    values = [value for _, value in old_with]
+    quoted = [json.dumps(value, ensure_ascii=False) for value in values]
+    has_the_text = pl.col("document").cast(pl.String).str.contains_any(quoted)
+    may_be_one = pl.col(KEY).is_in(audited.finding.keys("missing")) | pl.col("product").is_in(values) | has_the_text
     found: dict[str, set[str]] = defaultdict(set)
-    for key, document in partitions.writes_with(KEY, missing).drop_nulls("document")[KEY, "document"].rows():
-        found[key].update(*(orphans_with[mark] for mark in identities(key, document)))
+    for key, document in rows_where(partitions.all_expected, may_be_one).drop_nulls("document")[KEY, "document"].rows():
+        found[key].update(*(old_with[mark] for mark in identities(key, document)))
     return {key: old for key, old in found.items() if old}
+
+
+def old_documents(audited: Audited) -> dict[str, set[str]]:
+    """Return, for each missing document that has any, the other documents that may be the same product."""
+    audit = audited.finding
+    orphans, missing = [*audit.keys("orphaned"), *audit.keys("pending"), *taken_over(audited)], audit.keys("missing")
+    pairs = _pairs(orphans, audited) if orphans and missing else {}
+    return {key: pairs[key] for key in missing if key in pairs}
+
+
+def lost_with(orphans: Collection[str], audited: Audited, losses: Losses) -> dict[str, tuple[str, ...]]:
+    """Return the fields that would go with each orphan, where its product lives on in documents that all lack them."""
+    pairs = _pairs(orphans, audited) if orphans and audited.expected.sources else {}
+    old = dict(audited.partitions.documents_with(orphans)[KEY, "source"].rows())
+    writes = audited.partitions.final(audited.partitions.writes_with(KEY, pairs)).drop_nulls("document")
+    lost: dict[str, set[str]] = {}
+    for write in writes.iter_rows(named=True):
+        for key in pairs[write[KEY]]:
+            fields = set(losses.of(write | {"is_partial": False}, EXACT_JSON.decode(old[key]), is_up_to_date=False))
+            lost[key] = lost.get(key, fields) & fields
+    return {key: tuple(sorted(fields)) for key, fields in lost.items() if fields}

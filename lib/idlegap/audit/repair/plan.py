@@ -12,7 +12,8 @@ from idlegap.audit.classifier import Classifier
 from idlegap.audit.product_tables import ProductTables
 from idlegap.audit.repair.copies import Risk, keys_of_several_rows, risks_of_copying
 from idlegap.audit.repair.deletes import held_deletes, keys_with_sequence_numbers, why_not_deleted
-from idlegap.audit.repair.moves import old_documents, taken_over
+from idlegap.audit.repair.losses import Losses
+from idlegap.audit.repair.moves import lost_with, old_documents, taken_over
 from idlegap.audit.repair.side_effects import SideEffects, side_effects
 from idlegap.audit.repair.updates import Consent, NoUpdateError, Update, rows_to_move, update_for
 from idlegap.audit.result import Audit, Product, Repair, WhyHeld, WhyLeft
@@ -51,6 +52,10 @@ def _unsafe(audited: Audited, moves: dict[str, set[str]], effects: SideEffects, 
     risks = risks_of_copying(to_copy, moves, effects, audited, classifier) if can_compare else {}
     is_behind = any(risk.why == "newer_than_rows" for its_risks in risks.values() for risk in its_risks)
     left |= held_deletes([orphan for orphan in orphans if orphan.key not in left], audited, classifier, is_behind)
+    # Where the new document is missing, the check of its copy covers the old one.
+    deletes = {orphan.key for orphan in orphans}.difference(left, *moves.values())
+    with_deletes = lost_with(deletes, audited, Losses(audited.expected, audited.mapping, classifier.settings))
+    left |= dict.fromkeys(with_deletes, "better_than_new")
     left |= {key: _worst(its_risks) for key, its_risks in risks.items() if its_risks}
     if audited.expected.sources:
         left |= {key: "taken_over" for key in taken_over(audited) if key not in left}
@@ -60,7 +65,7 @@ def _unsafe(audited: Audited, moves: dict[str, set[str]], effects: SideEffects, 
     losses = {
         key: sorted({name for risk in its_risks for name in risk.lost_fields}) for key, its_risks in risks.items()
     }
-    return Repair(left=left, losses={key: tuple(names) for key, names in losses.items() if names})
+    return Repair(left=left, losses={key: tuple(names) for key, names in losses.items() if names} | with_deletes)
 
 
 def _with_moves_whole(repair: Repair, moves: dict[str, set[str]], effects: SideEffects, audit: Audit) -> Repair:
