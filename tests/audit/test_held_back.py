@@ -527,3 +527,33 @@ def test_a_text_is_not_emptied_if_the_documents_have_no_times(shop, sql, tmp_pat
     undated = {key: {name: one[name] for name in ("id", "name", "variants")} for key, one in SOUND.items()}
     write(tmp_path / "index.ndjson", "\n".join(hit("products", key, source) for key, source in undated.items()))
     assert plan(settings).losses == {"3": ("name",)}
+
+
+def test_an_inputs_own_tag_does_not_hide_another_writers(shop, tmp_path):
+    tagged = {key: document(key, tags=["products"]) for key in SOUND}
+    changed = {3: document(3, tags=["products", "bestseller"]), 5: document(5, name="Old", tags=["products"])}
+    repair = plan(shop(tagged | changed, tracking=f'{BY_COLUMN} tags => ["products"]'))
+    assert (repair.losses, repair.copied_again) == ({"3": ("tags",)}, ("5",))
+
+
+def test_a_list_in_one_text_is_not_emptied(shop, sql):
+    sql("CREATE TABLE images AS SELECT id AS product_id, id || '.jpg' AS file FROM products WHERE id <> 3")
+    sql("UPDATE products SET updated_at = '2026-01-02 10:00:00' WHERE id = 3")
+    images = "(SELECT GROUP_CONCAT(file) FROM images WHERE product_id = id) AS images"
+    held = {key: document(key, images=f"{key}.jpg") for key in SOUND}
+    assert plan(shop(held, statement=SELECT.replace("name", f"name, {images}"))).losses == {"3": ("images",)}
+
+
+def test_a_variant_with_a_corrected_code_is_not_shown_twice(shop, sql, tmp_path):
+    sql("""
+        CREATE TABLE sizes (sku TEXT PRIMARY KEY, product_id INTEGER, size TEXT, updated_at TEXT);
+        INSERT INTO sizes SELECT sku, product_id, substr(sku, -1), '2026-01-01 10:00:00' FROM variants;
+        UPDATE sizes SET sku = 'new', updated_at = '2026-01-02 10:00:00' WHERE sku = '8-1';
+    """)
+    settings = shop()
+    by_size = poller("SELECT * FROM sizes WHERE updated_at > :sql_last_value", url=SQLITE)
+    pipeline(tmp_path, by_size, output='index => products document_id => "%{sku}"')
+    rows = ((f"{key}-{size}", key, size) for key in SOUND for size in "12")
+    held = [{"sku": sku, "product_id": key, "size": size, "updated_at": edited(1)} for sku, key, size in rows]
+    write(tmp_path / "index.ndjson", "\n".join(hit("products", one["sku"], one) for one in held))
+    assert plan(settings).left["new"] == "has_a_leftover"

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 import polars as pl
+from sqlglot import exp
 
 from idlegap.audit.classifier import DEFAULTS_TAG
 from idlegap.audit.comparison.differences import LOGSTASH_FIELDS, inner_label
@@ -24,7 +25,7 @@ SAMPLED_DOCUMENTS = 100  # of those that mention a field's name, to see whether 
 _AMOUNT = re.compile(r"\D{0,4}?([0-9][0-9.,]{0,15})[.,]([0-9]{2})\D{0,4}")  # such as 14,95 €
 _UNFILLED = re.compile(r"%\{[^{}]+\}")  # as in "%{price} EUR"
 _LOGSTASH_TAG = re.compile(r"_\w*(?:failure|error|exception|timeout|used)\w*")
-_TAG_SETTINGS = ("add_tag", "tag_on_failure", "tag_on_default_use")
+_TAG_SETTINGS = ("tags", "add_tag", "tag_on_failure", "tag_on_default_use")
 
 
 @dataclass
@@ -85,11 +86,12 @@ class Losses:
         self.ignored = {settings.rename.get(name, name).lower() for name in settings.ignore}
         self.important = {settings.rename.get(name, name).lower() for name in settings.important} - {"stock"}
         self.harmless = {*LOGSTASH_FIELDS, *key_and_time}
-        filters = [
-            one for source in expected.sources if source.poller for one in plugins(source.poller.pipeline.filters)
-        ]
-        added_tags = (tag for one in filters for setting in _TAG_SETTINGS for tag in one.items(setting))
+        pollers = [source.poller for source in expected.sources if source.poller]
+        steps = [one for poller in pollers for one in (poller.plugin, *plugins(poller.pipeline.filters))]
+        added_tags = (tag for one in steps for setting in _TAG_SETTINGS for tag in one.items(setting))
         self.own_tags = {*settings.failure_tags, *added_tags}
+        columns = (column for poller in pollers if poller.query for column in poller.query.selects)
+        self.lists_in_a_text = {column.alias_or_name.lower() for column in columns if column.find(exp.GroupConcat)}
 
     def _is_nothing(self, value: Any, label: str) -> bool:
         """Return whether a value is no loss: a placeholder, a price of 0, or a tag that Logstash added."""
@@ -164,7 +166,7 @@ class Losses:
                 return is_from_nothing or (label in old.numbers and self.is_usually_a_number(number, label))
             if write["is_partial"] and not _is_replaced_by_an_update(label, old, new):
                 return False
-            if (is_a_price(label) or label in old.lists) and not new.filled[label]:
+            if (is_a_price(label) or label in old.lists | self.lists_in_a_text) and not new.filled[label]:
                 return True
             if is_a_price(label) and label in old.numbers and label not in new.numbers:  # such as "on request", or -1
                 return True

@@ -4,12 +4,14 @@ The audit lists such a product twice: its new document is missing, and its old o
 """
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 import polars as pl
 
 from idlegap.audit.audited import Audited
+from idlegap.audit.comparison.differences import LOGSTASH_FIELDS
 from idlegap.audit.expected.documents import KEY
 from idlegap.audit.repair.losses import Losses
 from idlegap.io.tables.pieces import rows_where, sample_of
@@ -17,6 +19,7 @@ from idlegap.io.tables.table import EXACT_JSON
 
 SAMPLED_DOCUMENTS = 2000
 MOST_SHARED = 0.1  # of a field's values, that several products may have
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 Mark = tuple[str, str]  # a field and its value
 
 
@@ -30,13 +33,23 @@ def _marks(document: str) -> Iterator[Mark]:
                 yield label.lower(), str(mark)
 
 
+def _marks_with_the_rest(key: str, document: str) -> list[Mark]:
+    """Return a document's marks, and one more for all that is neither in its id nor a time.
+
+    A variant whose SKU was corrected may have no value of its own, but its product and its size together tell it.
+    """
+    marks = list(_marks(document))
+    rest = [mark for mark in marks if mark[1] != key and mark[0] not in LOGSTASH_FIELDS and not _DATE.match(mark[1])]
+    return [*marks, ("the rest", str(sorted(rest)))]
+
+
 def _identifying_fields(audited: Audited) -> set[str]:
     """Return the fields in which nearly every product has a value of its own, such as `id` or `sku`."""
     sample = sample_of(audited.partitions.all_expected, SAMPLED_DOCUMENTS, pl.col("document").is_not_null())
     owners: dict[Mark, set[tuple[int, str]]] = defaultdict(set)
-    for number, product, document in sample.select("source_number", pl.coalesce("product", KEY), "document").rows():
-        for mark in _marks(document):
-            owners[mark].add((number, product))
+    for number, product, key, document in sample["source_number", "product", KEY, "document"].rows():
+        for mark in _marks_with_the_rest(key, document):
+            owners[mark].add((number, product or key))
     values = Counter(name for name, _ in owners)
     shared = Counter(name for (name, _), products in owners.items() if len(products) > len(dict(products)))
     return {name for name in values if shared[name] <= MOST_SHARED * values[name]}
@@ -63,7 +76,8 @@ def _pairs(old_keys: Collection[str], audited: Audited) -> dict[str, set[str]]:
     row_keys = {product.key: product.row_key for product in audited.finding.products}
 
     def identities(key: str, document: str) -> list[Mark]:
-        return [(KEY, row_keys.get(key) or key), *(mark for mark in _marks(document) if mark[0] in fields)]
+        marks = (mark for mark in _marks_with_the_rest(key, document) if mark[0] in fields)
+        return [(KEY, row_keys.get(key) or key), *marks]
 
     old_with: dict[Mark, set[str]] = defaultdict(set)
     for key, document in partitions.documents_with(old_keys)[KEY, "source"].rows():
