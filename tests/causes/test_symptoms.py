@@ -13,7 +13,7 @@ from tests.support.formats import FORMATS, Request, nginx, saved
 from tests.support.running import answer, case, process, write
 from tests.support.services import DAY, HOUR, Service, simulate
 from tests.support.symptoms import SYMPTOMS, Simulated, simulated
-from tests.support.verdicts import diagnosis_of_files
+from tests.support.verdicts import diagnosis_of_files, outcome_of
 
 pytestmark = pytest.mark.slow
 TIMES = simulate(Service(seed=5, seconds=14 * DAY, visits_a_day=30, pace_seconds=20)).times
@@ -183,3 +183,18 @@ def test_a_date_that_is_stale_until_the_next_restart_is_a_clock(diagnose):
     lead = diagnose(requests).finding.lead
     assert (lead.subject, lead.clock_event) == ("clock", "starts_at_midnight")
     assert lead.failures == pytest.approx(sum(one.status == 422 for one in requests), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        ("401 or 403", 5007),  # regular customers are refused each morning
+        ("another 4xx", 5003),  # the screen suggests one timer, and another fits
+        ("another 4xx", 5007),  # a proxy hides the callers
+        ("another 4xx", 5009),  # few of the requests at risk are hit
+        ("empty answer", 5039),  # at the start of each visit
+        ("cached empty answer", 5013),  # four answers in five are empty
+    ],
+)
+def test_a_fault_that_is_hard_to_tell_from_noise_is_not_clear(kind, seed):
+    assert outcome_of(kind, seed).status != "clear"

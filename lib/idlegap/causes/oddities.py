@@ -42,8 +42,8 @@ def _timer(assessment: Assessment, possible: set[Cause]) -> Hypothesis | None:
     return best if is_likely or _follow_long_gaps(assessment) else None
 
 
-def _on_a_timer(assessment: Assessment, possible: set[Cause]) -> Flags:
-    """Flag the oddities that a timer explains."""
+def _on_a_timer(assessment: Assessment, possible: set[Cause], least_rate: float) -> Flags:
+    """Flag the oddities that a timer explains, if it hits at least that share of the attempts at risk."""
     grouping, timer = assessment.grouping, _timer(assessment, possible)
     none = np.zeros(len(grouping.failures), dtype=bool)
     if timer is None:
@@ -51,7 +51,7 @@ def _on_a_timer(assessment: Assessment, possible: set[Cause]) -> Flags:
     models = [component.model for component in timer.components if component.cause in TIMERS]
     trials = grouping.trials.where(timer.segment.holds(grouping.trials.time))
     parts = (trials.where(models[0].at_risk(trials)), trials.where(models[0].exposed(trials)))
-    if max((np.average(part.failed, weights=part.stands_for) for part in parts if len(part)), default=0) < LEAST_RATE:
+    if max((np.average(part.failed, weights=part.stands_for) for part in parts if len(part)), default=0) < least_rate:
         return none
     odd = trials_of(grouping.attempts, grouping.failed, grouping.failed, grouping.zone, is_sampled=False)
     is_timed = timer.segment.holds(odd.time) & np.any([model.at_risk(odd) for model in models], axis=0)
@@ -84,12 +84,12 @@ def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess)
         return replace(service, groupings=(attempts.with_failures(oddity.as_failures(attempts, rows)),))
 
     in_an_outage, doubts = screen.outage(oddity), []
-    for rows, timers in screen.candidates(oddity):
-        screened = assess(marked(rows), error)
-        if not (is_timed := _on_a_timer(screened, timers)).any():
-            continue
-        if not (keeps_to_a_timer(screened.verdict) or _follow_long_gaps(screened)):
-            doubts = [Unchecked("may_keep_to_a_timer", screened.grouping.failures[0].text, int(is_timed.sum()))]
+    for candidate in screen.candidates(oddity):
+        rows, screened = candidate.rows, assess(marked(candidate.rows), error)
+        is_timed = _on_a_timer(screened, candidate.timers, LEAST_RATE)
+        if not (is_timed.any() and (keeps_to_a_timer(screened.verdict) or _follow_long_gaps(screened))):
+            if count := int(_on_a_timer(screened, candidate.suspected, LEAST_RATE / 2).sum()):
+                doubts = [Unchecked("may_keep_to_a_timer", screened.grouping.failures[0].text, count)]
             continue
         failing = np.union1d(rows[is_timed], in_an_outage)
         if np.array_equal(failing, rows):

@@ -5,7 +5,7 @@ such requests only add to the ordinary ones. A fault takes their place.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -36,6 +36,9 @@ CHANCE_SHARE, FEWEST_IN_VISITS = 0.05, 5  # of visits, that a bot's request may 
 SHARE_IN_VISITS, LEAST_SPREAD = 0.3, 0.1  # of a window's odd requests; and of its length, for the middle half of them
 CONFINED_SHARE = 0.9  # of the odd requests, in one window; bots that call at all hours have fewer
 BURST_SECONDS = HOUR / 2
+FIRST_REDIRECT = 300
+_LIMITS: set[Cause] = {"idle_timeout", "connection_age"}
+_HOURS: set[Cause] = {"time_window", "fixed_time"}
 
 
 def _shortfall(seen: float, expected: float) -> float:
@@ -57,6 +60,13 @@ def _in_visits(series: Series) -> Series:
     return replace(series, weight=series.weight * is_followed[series.kept])
 
 
+def _in_visits_within(series: Series, window: Range) -> float:
+    """Return the share of a window's odd requests that are part of visits, or 0 if they are too few to tell."""
+    is_inside = (series.time_of_day - window.low) % DAY <= window.high - window.low
+    count = _in_visits(series).weight[series.is_odd & is_inside].sum()
+    return float(count / window.odd) if count >= FEWEST_IN_VISITS else 0
+
+
 def _is_telling(found: Range) -> bool:
     is_common = found.odd >= max(FEWEST_IN_VISITS, LEAST_RATE * (found.odd + found.ordinary))
     return found.evidence > STANDS_OUT and is_common
@@ -73,6 +83,15 @@ def _is_dense(series: Series, is_inside: Flags, share_of_time: float) -> bool:
     odd, many = float(series.is_odd.sum()), 1e9
     inside = np.array((is_inside & series.is_odd).sum(), dtype=float)
     return bool(g_test(inside, np.array(many * min(share_of_time, 1)), odd, many) > BEYOND_CHANCE - 1)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Some odd requests that stand out, and the timers that they may keep to."""
+
+    rows: Positions
+    timers: set[Cause]  # the requests are failures if one of these explains them
+    suspected: set[Cause]  # if one of these does, there is no all-clear
 
 
 class Screen:
@@ -129,10 +148,9 @@ class Screen:
         return _is_dense(series, is_inside, share_of_time) and self._are_regulars(at_risk, is_ordinary)
 
     def _replace_in_a_window(self, series: Series, window: Range, is_ordinary: Flags) -> bool:
-        """Return whether, the odd requests are part of visits, or rise at an edge about as much as others fall."""
+        """Return whether the odd requests are part of visits, or rise at an edge about as much as others fall."""
         length, phase = window.high - window.low, (series.time_of_day - window.low) % DAY
-        in_visits = _in_visits(series).weight[series.is_odd & (phase <= length)].sum()
-        if in_visits >= max(FEWEST_IN_VISITS, SHARE_IN_VISITS * window.odd):
+        if _in_visits_within(series, window) >= SHARE_IN_VISITS:
             return True
         first, last = np.quantile(phase[series.is_odd & (phase <= length)], (0.25, 0.75))
         if last - first < LEAST_SPREAD * length:  # a scanner's burst, in the quiet hours around it
@@ -156,13 +174,14 @@ class Screen:
             return False
         callers = self._callers.rank("dense").to_numpy().astype(np.int64)
         series = Series.of(self.attempts, self._flags(rows), is_ordinary, callers, self.zone.key)
-        are_redirects = np.median(self.details.status[rows]) < FIRST_REFUSAL and callers[rows].std() > 0
+        are_redirects = (
+            FIRST_REDIRECT <= np.median(self.details.status[rows]) < FIRST_REFUSAL and callers[rows].std() > 0
+        )
         return best_threshold(series, series.gap()).evidence > (
             to_beat - 1 if are_redirects else TIMES_BETTER * to_beat
         )
 
-    def _possible_timers(self, rows: Positions, is_ordinary: Flags, may_be_bots: bool) -> set[Cause]:
-        """Return the timers that these rows may keep to."""
+    def _candidate(self, rows: Positions, is_ordinary: Flags, may_be_bots: bool) -> Candidate:
         is_odd, clients = self._flags(rows), [None, *([] if self.attempts.client is None else [self.attempts.client])]
         pooled, *by_client = (
             Series.of(self.attempts, is_odd, is_ordinary, client, self.zone.key) for client in clients
@@ -179,20 +198,24 @@ class Screen:
         ]
         clear = [limit for limit in limits if limit[2].evidence > STANDS_OUT]
         if not may_be_bots or not (clear or keeps_to_hours):
-            return set(TIMERS if clear or keeps_to_hours else ())
+            timers = set(TIMERS if clear or keeps_to_hours else ())
+            return Candidate(rows, timers, timers)
         possible: set[Cause] = set()
         for series, by_gap, found in clear:
             in_visits = best_threshold(_in_visits(series), series.gap() if by_gap else series.age())
             if _is_telling(in_visits) or self._replace_past_a_limit(series, by_gap, found, is_ordinary):
                 possible |= {"idle_timeout" if by_gap else "connection_age", "fixed_time"}
-        if clear and self._follow_the_callers_gap(rows, is_ordinary, max(found.evidence for _, _, found in clear)):
-            possible.discard("idle_timeout")
+        suspected = set(_LIMITS if possible else ())
         if keeps_to_hours and self._replace_in_a_window(pooled, window, is_ordinary):
-            possible |= {"time_window", "fixed_time"}
-        return possible
+            possible |= _HOURS
+        if clear and self._follow_the_callers_gap(rows, is_ordinary, max(found.evidence for _, _, found in clear)):
+            return Candidate(rows, possible - {"idle_timeout"}, possible - {"idle_timeout"})
+        if keeps_to_hours and _in_visits_within(pooled, window) >= SHARE_IN_VISITS / 2:
+            suspected |= _HOURS
+        return Candidate(rows, possible, set(TIMERS) if self._are_regulars(rows, is_ordinary) else possible | suspected)
 
-    def candidates(self, oddity: Oddity) -> Iterator[tuple[Positions, set[Cause]]]:
-        """Yield each part of the oddity's rows that stands out, the likeliest first, with the timers it may keep to."""
+    def candidates(self, oddity: Oddity) -> Iterator[Candidate]:
+        """Yield each part of the oddity's rows that stands out, the likeliest first."""
         rows, details = oddity.rows, self.details
         is_ordinary = self.was_served & ~self._flags(rows)
         if details:
@@ -201,12 +224,15 @@ class Screen:
             rows, is_ordinary = rows[on_the_hosts[rows]], is_ordinary & on_the_hosts
         if np.count_nonzero(is_ordinary) < FEWEST_FAILURES:
             return
-        were_refused = details is not None and np.median(details.status[rows]) >= 300 and oddity.error.symptom != "slow"
+        were_refused = (
+            details is not None and np.median(details.status[rows]) >= FIRST_REDIRECT and oddity.error.symptom != "slow"
+        )
         may_be_bots = (were_refused and oddity.error.symptom != "unanswered") or oddity.error.symptom == "size"
         known = rows[self._of_known_callers(rows, is_ordinary)] if may_be_bots else rows
         for part in {len(part): part for part in (known, rows)}.values():
-            if len(part) >= FEWEST_FAILURES and (timers := self._possible_timers(part, is_ordinary, may_be_bots)):
-                yield part, timers
+            found = self._candidate(part, is_ordinary, may_be_bots) if len(part) >= FEWEST_FAILURES else None
+            if found and found.suspected:
+                yield found
 
     @cached_property
     def _silences(self) -> Times:

@@ -5,6 +5,7 @@ import polars as pl
 PAGE = ("route", "method", "depth")  # requests that are alike in these are compared
 FEWEST_ON_A_PAGE = 8  # a rarer kind of request takes its duration from the whole service, and has no usual size
 TIMES_SLOWER = 10
+EMPTY_BYTES = 64  # enough for {"items": [], "total": 0}
 NOTICEABLE_SECONDS, PLAIN_WAIT_SECONDS = 0.25, 2
 LEAST_TIMES_SHORTER, MOST_TIMES_SHORTER = 2, 5  # where the sizes are constant, and where they vary much
 
@@ -19,7 +20,8 @@ def _slow_from() -> pl.Expr:
 
 def _short_below() -> pl.Expr:
     """Return the size under which an answer is short. The usual size is a high one, since many may be empty."""
-    usual, largest = (pl.col("bytes").quantile(share) for share in (0.75, 0.95))
+    high, higher, largest = (pl.col("bytes").quantile(share) for share in (0.75, 0.9, 0.95))
+    usual = pl.when(high > EMPTY_BYTES).then(high).otherwise(higher)
     return usual / ((largest / usual.clip(1)) ** 4).clip(LEAST_TIMES_SHORTER, MOST_TIMES_SHORTER)
 
 
