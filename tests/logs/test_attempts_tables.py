@@ -207,3 +207,19 @@ def test_a_sheet_with_a_column_for_the_date_and_one_for_the_time(tmp_path):
     book.save(tmp_path / "a.xlsx")
     _, found = answer("diagnose", "--attempts", tmp_path / "a.xlsx", "--tz", ZONE)
     assert (found["cause"], len(found["failures"])) == ("idle_timeout", FAILED.sum())
+
+
+@pytest.mark.parametrize(
+    ("silent", "path", "status"),
+    [
+        (("2026-11-10 19:00", "2026-11-11 08:00"), "/orders", "clear"),
+        (("2026-11-10 19:00", "2026-11-11 08:00"), "/health", "not_proved"),
+        (("2026-11-10 07:00", "2026-11-10 20:00"), "/orders", "not_proved"),
+        (("2026-11-10 19:00", "2026-11-12 08:00"), "/orders", "not_proved"),
+    ],
+)
+def test_a_quiet_night_is_no_missing_data_but_a_silent_day_or_health_check_is(tmp_path, silent, path, status):
+    times = pd.Series(pd.date_range("2026-11-02", "2026-11-20", freq="7min"))
+    table = pd.DataFrame({"time": times, "status": 200, "path": "/orders"})[~times.between(*silent)]
+    table.loc[table.index[::2], "path"] = path
+    assert diagnose(tmp_path, table)[1]["status"] == status

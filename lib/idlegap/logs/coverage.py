@@ -21,6 +21,7 @@ SURPRISE_OF_MISSING_DATA = 20
 MOST_DAYS = 1500  # one stray date could make a log span centuries
 MOST_HOSTS = 100  # beyond this they are short-lived, as pods are
 LONGEST_EDGE_SECONDS = 6 * HOUR  # with more, a missing Friday and Monday would pass for a weekend
+EVENING_HOUR, NIGHT_HOURS = 18, 16  # a night runs from 18:00 to 10:00
 HANDOVER_SECONDS = HOUR  # a host that starts this long before another ends may be its replacement
 
 
@@ -116,6 +117,14 @@ def missing_data_in(uses: Times, zone: ZoneInfo, until: float = -np.inf) -> Time
     surprise = np.max([_surprise(silences, uses, *slots, zone) for slots in SLOTS], axis=0)
     unusual = silences[surprise > SURPRISE_OF_MISSING_DATA]
     return np.array([span for span in unusual.tolist() if not _comes_every_week(span[0], span[1], uses)]).reshape(-1, 2)
+
+
+def is_a_quiet_night(start: float, end: float, uses: Times, zone: ZoneInfo) -> bool:
+    """Return whether a silence lies within one night, and the nights beside it had under one use a minute."""
+    first, last = (datetime.fromtimestamp(moment, zone) - timedelta(hours=EVENING_HOUR) for moment in (start, end))
+    is_within_a_night = first.date() == last.date() and last.hour < NIGHT_HOURS
+    beside = (np.ptp(np.searchsorted(uses, [start + shift, end + shift])) for shift in (-DAY, DAY))
+    return is_within_a_night and int(max(beside)) < (end - start) / MINUTE
 
 
 def without(covered: Times, missing: Times) -> Times:

@@ -17,7 +17,7 @@ from idlegap.io.tables.table import TOTALS, Table
 from idlegap.io.tables.time_columns import seconds_of, timestamp_texts
 from idlegap.logs.answers import HAS_FAILED
 from idlegap.logs.attempts import FEWEST_REPEATS, Error, FailedAttempt, Repeated, Service
-from idlegap.logs.coverage import log_gaps_in, missing_data_in, without
+from idlegap.logs.coverage import is_a_quiet_night, log_gaps_in, missing_data_in, without
 from idlegap.logs.events import LogRead
 from idlegap.logs.observations import Kind, LogFingerprint
 from idlegap.logs.parsing.classify import classify_texts
@@ -170,7 +170,11 @@ def _services(name: str, rows: pl.DataFrame, case: Case, covered: np.ndarray) ->
     failures = dict(zip(failed["index"], _failures(failed, case), strict=True))
     found = attempts_in(rows, np.arange(len(rows)), failures, "table", bool(rows["is_dated_at_start"].all()))
     if found.attempts.successes_from:
-        covered = without(covered, missing_data_in(found.times, case.zone))
+        missing = missing_data_in(found.times, case.zone)
+        # A table has no rotation that could be lost. Only health checks show that a night was not just quiet.
+        if not (rows["route"] == PROBES).any():
+            missing = missing[[not is_a_quiet_night(start, end, found.times, case.zone) for start, end in missing]]
+        covered = without(covered, missing)
     blind, is_sampled = log_gaps_in(covered), bool(rows["is_sampled"].any())
     if len(found.attempts.time):
         attempts = replace(found.attempts, blind_spans=blind)
