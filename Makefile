@@ -3,7 +3,8 @@ BIN := .venv/bin
 # More than two cores' worth, because the drills and probes mostly wait.
 WORKERS ?= 4
 
-.PHONY: report notebooks test test-quick test-mysql lint bench calibration remedies servers translations clean-notebooks constraints
+.PHONY: report notebooks test test-quick test-mysql lint bench calibration remedies servers translations \
+  first-investigation clean-notebooks constraints
 
 report: .venv/.run  ## Write the example's report to out/report.html
 	$(BIN)/idlegap report $(or $(ARGS),--example) --out out
@@ -43,6 +44,9 @@ translations: .venv/.run  ## Add new sentences to the catalogues
 	$(BIN)/pybabel -q extract --no-location --sort-output lib/idlegap -o .venv/messages.pot
 	for po in lib/idlegap/core/display/locales/*.po; do \
 	  $(BIN)/pybabel -q update -N -w 120 --ignore-obsolete -i .venv/messages.pot -o $$po -l $$(basename $$po .po); done
+
+first-investigation: .venv/.run  ## Run 01-failures on the example, and keep the copy under docs/
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python docs/first_investigation.py
 
 clean-notebooks: .venv/.run  ## Clear outputs before a commit
 	$(BIN)/jupyter nbconvert --clear-output --inplace notebooks/*.ipynb

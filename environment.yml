@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python>=3.11
   - jupyterlab>=4.3
+  - ipywidgets>=8.1
   - pandas>=2.2
   - pymysql>=1.2
   - elasticsearch>=9.1,<10

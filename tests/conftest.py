@@ -4,6 +4,7 @@ from contextlib import ExitStack, suppress
 from functools import cache
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from idlegap.core import secrets
 from idlegap.drills.lab.server import private_server
@@ -70,6 +71,13 @@ def search(request, search_servers):
     if not HOMES[kind]():
         pytest.skip("No search server is installed: run `make servers`.")
     return search_servers(kind)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=needs("chromium"), args=quiet)
 
 
 def pytest_generate_tests(metafunc):

@@ -11,6 +11,7 @@ from idlegap.drills.lab.server import private_server
 from idlegap.io.database.mysql import address as mysql_address
 from idlegap.io.database.postgres import address as postgres_address
 from idlegap.io.database.queries import Queries
+from tests.support.notebooks import run_with_a_person
 from tests.support.postgres import private_postgres, standby_of
 from tests.support.running import case, needs, write
 
@@ -117,3 +118,15 @@ def test_a_standby_that_does_not_tell_its_lag_can_be_read(postgres):
         Queries(case(database={"url": standby.url("like_aurora", "aurora_reader")})) as queries,
     ):
         assert (queries.session.rows("SELECT 1", "test"), queries.replica.lag_seconds) == ([(1,)], None)
+
+
+def test_a_notebook_asks_for_a_password_once_for_each_login():
+    with private_postgres(passwords_for=["ana", "rui"]) as server:
+        server.run("CREATE USER ana PASSWORD 'hunter22'", "CREATE USER rui PASSWORD 'hunter33'")
+        urls = [f"postgresql://{user}@127.0.0.1:{server.port}/postgres" for user in ("ana", "ana", "rui")]
+        query = "api.query(api.Case.of({'database': {'url': url}}), 'SELECT current_user').iat[0, 0]"
+        prompts, output = run_with_a_person(
+            f"from idlegap import api\n[{query} for url in {urls}]", "hunter22", "hunter33"
+        )
+    assert [prompt.split()[2][:4] for prompt in prompts] == ["ana@", "rui@"]
+    assert "['ana', 'ana', 'rui']" in output and "hunter" not in output

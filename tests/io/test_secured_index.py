@@ -6,6 +6,7 @@ import ssl
 import pytest
 import trustme
 
+from tests.support.notebooks import run_with_a_person
 from tests.support.running import answer, process, write
 from tests.support.search import private_search, request
 
@@ -52,3 +53,11 @@ def test_a_wrong_password_and_an_unknown_authority_are_named(shop, monkeypatch):
     assert (status, "401" in message, "wrong-word" in message) == (2, True, False)
     status, message = answer(*shop[0][:-2], "--user", "ana")
     assert (status, "--ca-file" in message) == (2, True)
+
+
+@pytest.mark.parametrize(("typed", "shown"), [("p@ss/word", "1 product is damaged"), ("wrong-word", "401")])
+def test_a_notebook_asks_once_for_a_missing_password(shop, typed, shown):
+    _, _, products, _, url, _, ca_file = map(str, shop[0])
+    settings = {"catalog": {"products": products}, "index": {"source": url, "user": "ana", "ca_file": ca_file}}
+    prompts, output = run_with_a_person(f"from idlegap import api\napi.audit(api.Case.of({settings}))", typed, typed)
+    assert (len(prompts), shown in output, typed in output) == (1, True, False)

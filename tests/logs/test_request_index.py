@@ -7,6 +7,7 @@ import pytest
 from idlegap import api
 from idlegap.logs.request_index import reader
 from tests.support.ecs import LIMIT, MAPPINGS, CountingProxy, busy_requests, document, line
+from tests.support.notebooks import run_cells
 from tests.support.running import case, write
 from tests.support.search import fill, request
 
@@ -99,3 +100,11 @@ def test_filebeats_haproxy_module_dates_a_request_from_its_start(index):
     fill(index, ((None, from_haproxy(*one)) for one in busy_requests(0.1, 1, "hangs")), mappings=MAPPINGS)
     low, high = diagnose(index).lead.cutoff_seconds
     assert LIMIT - 25 < low <= LIMIT <= high
+
+
+def test_the_rates_in_a_notebook_count_every_request_that_a_row_stands_for(tmp_path, index):
+    requests = list(busy_requests(1, days=1, trouble="idle timeout"))
+    fill(index, ((None, document(*request)) for request in requests), mappings=MAPPINGS)
+    cells = run_cells("01", case_file=str(write(tmp_path / "case.toml", 'timezone = "UTC"')), logs=[index])
+    gaps = cells.diagnosis.finding.lead.gaps
+    assert len(cells.evidence) < cells.by_gap.attempts.sum() == sum(gap.failed + gap.succeeded for gap in gaps)

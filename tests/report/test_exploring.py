@@ -1,8 +1,14 @@
 """The notebooks in a real kernel, as an analyst pokes at them."""
 
+import re
+import subprocess
+import sys
+
+import matplotlib
 import nbformat
 import pytest
 from jupyter_client import KernelManager
+from matplotlib.figure import Figure
 from nbclient import NotebookClient
 
 from idlegap import api
@@ -10,10 +16,15 @@ from idlegap.core.notebook_terms import in_notebook_terms
 from idlegap.report.workspace.create import init
 from tests.support.running import CASES, write
 
-DOES_NOT_APPLY = {
-    "example": {},
-    "service": {"02": "no search index", "05": "polls a database", "06": "old_query ="},
-    "empty": {"01": "logs = [", "02": "no search index", "03": "pipeline = [", "05": "changes =", "06": "old_query ="},
+WHAT_TO_ADD = {
+    "01": "logs = [",
+    "02": "no search index",
+    "03": "pipeline = [",
+    "04": "No drill is saved",
+    "05": "changes =",
+    "06": "old_query =",
+    "07": "run_lab = True",
+    "weekly": "no logs or index",
 }
 
 
@@ -40,65 +51,55 @@ def kernel(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("workspace", DOES_NOT_APPLY)
+@pytest.mark.parametrize("workspace", ["example", "service"])
 def test_every_notebook_runs_twice_in_one_kernel(tmp_path, kernel, workspace):
     init(tmp_path, example=workspace == "example", service=workspace == "service")
     experiments = sorted(tmp_path.glob("experiments/*"))
     for path in sorted(tmp_path.glob("notebooks/*.ipynb")):
         outputs = outputs_of(path, kernel)
         assert [output.text for output in outputs if output.get("name") == "stderr"] == []
-        if words := DOES_NOT_APPLY[workspace].get(path.name[:2]):
-            (line,) = outputs
-            assert words in line.text and line.text.count("\n") == 1
-        else:
-            assert any("text/html" in output.get("data", ()) for output in outputs), path.name
+        assert any("text/html" in output.get("data", ()) for output in outputs), path.name
     assert sorted(tmp_path.glob("experiments/*")) == experiments  # no notebook ran the lab
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", ["first", "second"])
+@pytest.mark.parametrize("release", ["first", "second", "third"])
 def test_an_older_audit_notebook_runs_twice(tmp_path, kernel, release):
     init(tmp_path, example=True)
     outputs = outputs_of(CASES / f"{release}-workspace/notebooks/02-index-audit.ipynb", kernel)
     assert "11 products are damaged" in str(outputs)
 
 
-def case_after(folder, parameters, *later_cells):
-    """The case that a notebook opens after these cells have run."""
-    cells = [f"case_file = {str(folder)!r}\n{parameters}", *later_cells]
-    variables = {"In": cells}
-    for cell in cells:
-        exec(cell, variables)
-    return api.case_from(variables)
+def papermill(path, folder, **parameters):
+    """Run a notebook with the real command, from a folder that is not its own. Return its status and its outputs."""
+    options = [word for name, value in parameters.items() for word in ("-p", name, str(value))]
+    command = [sys.executable, "-m", "papermill", path, folder / "out.ipynb", *options]
+    done = subprocess.run(command, cwd=folder, capture_output=True)
+    cells = nbformat.read(folder / "out.ipynb", as_version=4).cells
+    return done.returncode, [output for cell in cells for output in cell.get("outputs", ())]
 
 
-def test_only_the_parameters_cell_sets_parameters(tmp_path):
-    init(tmp_path, example=True)
-    case = case_after(tmp_path, 'week = "2026-W45"\nindex = ""\nmine = 3', 'index = "x"; week = 7; pipeline = [1]')
-    assert (case.report.week, case.index.source, case.pipeline.paths) == (
-        "2026-W45",
-        "index.ndjson",
-        ("logstash.conf",),
-    )
+@pytest.mark.slow
+@pytest.mark.parametrize("number", WHAT_TO_ADD)
+def test_a_notebook_that_does_not_apply_stops_once_under_papermill(tmp_path, number):
+    init(tmp_path / "empty")
+    (path,) = tmp_path.glob(f"empty/notebooks/{number}*")
+    status, (line, stop) = papermill(path, tmp_path, case_file=tmp_path / "empty")
+    assert (status, stop.traceback) == (0, []) and WHAT_TO_ADD[number] in " ".join(line.data["text/plain"].split())
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("Week", "week"), ("WEEK", "week"), ("weak", "week"), ("tz", "timezone")])
-def test_a_misspelt_parameter_is_named(tmp_path, typed, meant):
-    init(tmp_path)
-    with pytest.raises(api.IdlegapError, match=f"no parameter '{typed}'. Did you mean '{meant}'"):
-        case_after(tmp_path, f'{typed} = "x"')
-
-
-def test_a_parameter_replaces_the_cases_sources_and_its_path_starts_from_the_workspace(tmp_path):
-    init(tmp_path, service=True)
-    case = case_after(tmp_path, 'logs = ["a.log"]\npipeline = ["settings/settings.py"]\noutput_folder = "out"')
-    assert (case.logs.paths, case.logs.sources, case.connections) == (("a.log",), (), ())
-    assert case.report.output_folder == tmp_path / "out"
-
-
-def test_another_index_does_not_take_the_date_of_the_cases_dump(tmp_path):
-    init(tmp_path, example=True)
-    assert case_after(tmp_path, 'index = "other.ndjson"').index.as_of is None
+@pytest.mark.slow
+def test_under_papermill_a_picker_shows_its_default_and_a_name_must_be_read(tmp_path):
+    init(tmp_path / "shop", example=True)
+    notebook = nbformat.read(tmp_path / "shop/notebooks/02-index-audit.ipynb", as_version=4)
+    notebook.cells += [nbformat.v4.new_code_cell(code) for code in ("print(mine)", 'audit.save("repair")')]
+    nbformat.write(notebook, path := tmp_path / "copy.ipynb")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    status, outputs = papermill(path, elsewhere, case_file=tmp_path / "shop", mine=7)
+    assert status == 0 and "<mark>160.9</mark>" in str(outputs) and "widget-view" not in str(outputs)
+    assert "repair.sql" in outputs[-1].text and (tmp_path / "shop/repair/repair.sql").is_file()
+    status, outputs = papermill(path, elsewhere, case_file=tmp_path / "shop", mine=7, wk="2026-W44")
+    assert status == 1 and "no parameter 'wk'" in outputs[-1].evalue
 
 
 def test_advice_in_a_notebook_can_be_typed_there_and_a_differing_space_shows(tmp_path):
@@ -124,3 +125,27 @@ def test_a_table_shows_plain_values_and_counts_the_rows_that_it_hides(tmp_path):
     table = repr(api.show_table(api.audit(api.load_case(tmp_path)).products[["fields", "since", "why"]], most=7))
     assert "5 more rows are not shown" in table and "overwritten by a failed lookup" in table
     assert [raw for raw in ("('", "NaT", "None", "nan") if raw in table] == []
+
+
+def test_the_analysts_own_chart_has_durations_in_words():
+    with matplotlib.rc_context():
+        api.use_style()
+        ax = Figure().subplots()
+        ax.plot([30, 90000], [100, 100000])
+        ax.set(xscale="duration", yscale="log")
+        ax.figure.draw_without_rendering()
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["60 s", "10 min", "1 h", "8 h"]
+    assert not any("^" in label.get_text() for label in ax.get_yticklabels()) and not ax.spines["top"].get_visible()
+
+
+def test_the_lines_around_a_failure_are_those_of_its_minutes(tmp_path):
+    init(tmp_path, example=True)
+    diagnosis = api.diagnose(api.load_case(tmp_path))
+    minutes = re.findall(r"\[2026-11-11T09:(\d\d)", repr(diagnosis.log_lines(-1, minutes=3.5)))
+    assert minutes == ["13", "14", "15", "16", "16", "17", "18", "19"]
+
+
+def test_a_next_step_names_the_next_notebook(tmp_path):
+    init(tmp_path, service=True)
+    next_step = api.diagnose(api.load_case(tmp_path)).show("next_step")
+    assert "03-timers" in next_step._repr_html_() and "idlegap review" in repr(next_step)

@@ -280,6 +280,15 @@ def test_a_workspace_of_the_second_release_reports_with_its_own_notebooks_histor
     assert (tmp_path / "out/analysis/incidents.csv").stat().st_mtime > 0  # replaced, since the ledger lists it
 
 
+def test_a_workspace_of_the_third_release_reports_with_its_own_notebooks(tmp_path):
+    init(tmp_path, example=True)
+    shutil.rmtree(tmp_path / "notebooks")
+    shutil.copytree(CASES / "third-workspace", tmp_path, dirs_exist_ok=True)
+    done = process("report", tmp_path, "--out", tmp_path / "out")
+    assert (done.returncode, done.stderr.count("is older than")) == (0, 8), done.stderr
+    assert "a wrong price for 6 products" in done.stdout
+
+
 def test_an_unknown_topic_of_an_accepted_risk_is_refused(workspace):
     write(
         workspace / "case.toml", 'accepted_risks = [{risk = "a", reason = "b", date = 2026-11-12, topic = "no_gard"}]'

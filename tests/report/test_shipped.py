@@ -3,22 +3,20 @@
 import ast
 import gzip
 import json
-import os
 import re
 import runpy
 import subprocess
 import sys
 import sysconfig
-import time
 import zipfile
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from idlegap import api
-from idlegap.drills.lab.server import free_port
 from idlegap.report.runner.export import page_of
 from idlegap.report.workspace.create import init
 from tests.report.test_pages import WORKSPACES
@@ -37,14 +35,46 @@ def run(*command, **options):
 def test_a_notebook_is_clean_and_has_one_parameters_cell_of_literals(path):
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in cells)
-    (parameters,) = [cell for cell in cells if "parameters" in cell.metadata.get("tags", ())]
-    assert {repr(ast.literal_eval(line.value)) for line in ast.parse(parameters.source).body} <= {
+    parameters = [cell for cell in cells if "parameters" in cell.metadata.get("tags", ())]
+    assert len(parameters) == any("case_from" in cell.source for cell in cells)
+    assert {repr(ast.literal_eval(line.value)) for cell in parameters for line in ast.parse(cell.source).body} <= {
         "''",
         "[]",
         "None",
         "True",
         "False",
     }
+
+
+def cells_of(path, kind):
+    return [cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == kind]
+
+
+def test_at_most_one_code_cell_in_ten_has_a_guard():
+    cells = [ast.parse(source).body for path in NOTEBOOKS for source in cells_of(path, "code")]
+    is_guarded = [any(isinstance(line, ast.If | ast.Try) for line in cell) for cell in cells]
+    assert 10 * sum(is_guarded) <= len(cells)
+
+
+@pytest.mark.parametrize("kind", ["example", "service", "empty"])
+def test_each_notebook_links_to_the_next_and_to_none_that_its_workspace_lacks(tmp_path, kind):
+    init(tmp_path, example=kind == "example", service=kind == "service")
+    paths = sorted(tmp_path.glob("notebooks/*"))
+    texts = {path.name: "\n".join(cells_of(path, "markdown")) for path in paths}
+    links = {name: set(re.findall(r"\]\(([\w-]+\.ipynb)\)", text)) for name, text in texts.items()}
+    assert set().union(*links.values()) <= set(texts)
+    assert [name for name, following in pairwise(texts) if following not in links[name]] == []
+    assert ("the shop" in str(texts)) == (kind == "example")
+    assert bool(re.search("product|Logstash", str(texts))) == (kind != "service")
+
+
+def test_the_executed_copy_is_of_todays_notebook_and_shows_its_results():
+    copy, original = ROOT / "docs/first-investigation.ipynb", ROOT / "notebooks/01-failures.ipynb"
+    assert cells_of(copy, "code") == cells_of(original, "code"), "Run `make first-investigation`."
+    assert len(cells_of(copy, "markdown")) == len(cells_of(original, "markdown"))
+    text = copy.read_text()
+    assert "18 operations failed" in text and text.count('"image/png"') >= 6 and str(ROOT) not in text
+    assert all((copy.parent / link).is_file() for link in re.findall(r"\]\(([\w./-]+\.ipynb)\)", text))
 
 
 def content(path):
@@ -101,7 +131,7 @@ def test_the_wheel_holds_the_example_and_no_file_of_the_user(example_report):
     wheel, out = example_report
     sizes = {entry.filename: entry.file_size for entry in zipfile.ZipFile(wheel).infolist()}
     assert not [name for name in sizes if "private" in name or "reports/" in name]
-    assert sum(name.endswith(".ipynb") for name in sizes) == len(NOTEBOOKS) == 8
+    assert sum(name.endswith(".ipynb") for name in sizes) == len(NOTEBOOKS) == 10
     assert sum(size for name, size in sizes.items() if "/example/" in name) < 2e6
     results = json.loads((out / "analysis/results.json").read_text())
     assert (results["diagnose"]["cause"], results["diagnose"]["stopped_after"][:10]) == ("idle_timeout", "2026-11-11")
@@ -141,13 +171,6 @@ def test_an_install_from_git_has_the_example(checkout, tmp_path):
     assert len(json.loads(run(idlegap, "diagnose", "--json", cwd=tmp_path / "shop"))["failures"]) == 18
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=needs("chromium"), args=quiet)
-
-
 @pytest.mark.parametrize("width", [1280, 360])
 def test_the_report_opens_offline_and_fits(browser, example_report, width):
     path, fetched = example_report[1] / "report.html", []
@@ -181,33 +204,3 @@ def test_the_page_prints_on_two_sheets(browser, tmp_path, workspace, language):
     page = browser.new_page()
     page.set_content(page_of(api.weekly(api.load_case(tmp_path, language=language)).show(), "Report"))
     assert 1 <= len(re.findall(rb"/Type\s*/Page\b", page.pdf(prefer_css_page_size=True))) <= 2
-
-
-def test_run_all_in_jupyterlab(browser, tmp_path):
-    init(tmp_path / "shop", example=True)
-    port, places = (
-        free_port(),
-        {f"JUPYTER{name}_DIR": str(tmp_path / name) for name in ("_CONFIG", "_DATA", "_RUNTIME", "LAB_WORKSPACES")},
-    )
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--ip=127.0.0.1", f"--port={port}", "--allow-root"]
-    command += ["--IdentityProvider.token=test", "--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
-    command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate", "--expose-app-in-browser"]
-    environment = {**os.environ, **places, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    with subprocess.Popen(command, cwd=tmp_path / "shop", env=environment, stderr=subprocess.DEVNULL) as lab:
-        try:
-            while not list((tmp_path / "_RUNTIME").glob("jpserver-*.json")):
-                assert lab.poll() is None
-                time.sleep(0.2)
-            page = browser.new_page(viewport={"width": 1300, "height": 8000})
-            page.set_default_timeout(120_000)
-            page.goto(f"http://127.0.0.1:{port}/lab/tree/notebooks/01-failures.ipynb?token=test")
-            page.wait_for_function(
-                "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-            )
-            page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-            expect(page.locator(".verdict")).to_contain_text("the total is 18", timeout=120_000)
-            expect(page.locator(".jp-Cell").last).to_contain_text("Friday", timeout=120_000)
-            expect(page.locator(".jp-RenderedImage img")).to_have_count(3)
-            assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
-        finally:
-            lab.terminate()

@@ -17,7 +17,9 @@ from .experiments import lab as lab
 from .experiments import probe as probe
 from .experiments import proof as proof
 from .notebooks import applies as applies
+from .notebooks import require as require
 from .notebooks import show_table as show_table
+from .notebooks import use_style as use_style
 from .raw import index_documents as index_documents
 from .raw import query as query
 from .raw import snapshot as snapshot

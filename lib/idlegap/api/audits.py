@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from idlegap.api.notebooks import show_table
+from idlegap.api.pickers import MOST_OPTIONS, Picker
 from idlegap.api.result import Result
 from idlegap.audit import display
 from idlegap.audit.audited import Audited
@@ -18,7 +20,9 @@ from idlegap.audit.run import run_audit
 from idlegap.audit.values import parse_time
 from idlegap.causes.result import Diagnosis
 from idlegap.core.case import Case, Logs
-from idlegap.core.display.language import using_case_language
+from idlegap.core.display.blocks import Heading
+from idlegap.core.display.language import _, using_case_language
+from idlegap.core.display.view import View
 from idlegap.core.errors import IdlegapError
 from idlegap.core.secrets import MASK, is_secret_name, redact
 from idlegap.io.tables.pieces import joined
@@ -33,6 +37,7 @@ if TYPE_CHECKING:
     from idlegap.api.diagnoses import DiagnosisResult
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+MOST_FIELDS_SHOWN = 200
 
 
 class AuditResult(Result[Audit]):
@@ -57,6 +62,12 @@ class AuditResult(Result[Audit]):
         return frame
 
     @property
+    def damaged(self) -> "pd.DataFrame":
+        """The rows of `products` that are known to be damaged, without those that were edited too recently to judge."""
+        products = self.products
+        return products[products["key"].isin([product.key for product in self.finding.damaged])]
+
+    @property
     def healed(self) -> "pd.DataFrame":
         """One row for each product that a failed lookup hit, and that is right again. It was `healed_by` that time."""
         import pandas as pd
@@ -75,9 +86,9 @@ class AuditResult(Result[Audit]):
         rows = self._partitions.documents_with([key]).sort("index", "id")["index", "id", "source"].rows()
         if len(rows) < 2:
             return {"index": EXACT_JSON.decode(rows[0][2]) if rows else {}}
-        names = [f"index, as {index}/{own_id}" for index, own_id, _ in rows]
+        names = [f"index, as {index}/{own_id}" for index, own_id, _source in rows]
         copies = {}
-        for place, (_, _, source) in enumerate(rows):
+        for place, (_index, _id, source) in enumerate(rows):
             name = names[place]
             copies[f"{name} ({place + 1})" if names.count(name) > 1 else name] = EXACT_JSON.decode(source)
         return copies
@@ -115,6 +126,20 @@ class AuditResult(Result[Audit]):
         cells = [[row.get(column) for column in columns] for row in rows.values()]
         return pd.DataFrame(cells, pd.Index(rows, name="field"), columns, dtype=object).astype({"differs": bool})
 
+    def pick_product(self) -> Picker:
+        """Let the reader pick a damaged product, and show its two versions. The default is the worst product."""
+
+        def versions_of(key: str | None) -> View:
+            versions = self.versions(key)
+            table = show_table(versions, MOST_FIELDS_SHOWN, highlight=("catalogue", versions.columns[1]))
+            title = [Heading(f"{one.key} {one.name}") for one in listed if one.key == key]
+            return View(self.case, lambda: [*title, *table.blocks()])
+
+        listed = self.finding.products[:MOST_OPTIONS]
+        with using_case_language(self.case):
+            options = {f"{one.key} {one.name} ({display.state_name(one.state)})": one.key for one in listed}
+            return Picker({_("Product"): options or {"": None}}, versions_of)
+
     def documents(self, keys: Iterable[str] | None = None) -> "pd.DataFrame":
         """Return what the index holds for these keys, or for all: `key`, and a column for each top-level field."""
         import pandas as pd
@@ -131,7 +156,7 @@ class AuditResult(Result[Audit]):
 
         Draws on `ax`, or on a new figure, and returns the matplotlib axes.
         """
-        return self._plot(lambda found: display.damage_chart(worst.state for worst, *_ in found.damaged_products), ax)
+        return self._plot(lambda found: display.damage_chart(own[0].state for own in found.damaged_products), ax)
 
     @property
     def repair_sql(self) -> str:
@@ -142,7 +167,11 @@ class AuditResult(Result[Audit]):
     def _as_json(self) -> dict[str, Any]:
         return display.audit_json(self.finding)
 
+    def _source_names(self) -> list[str]:
+        return [*(self._database() if self.case.pipeline.follow else ()), *super()._source_names()]
+
     def files(self) -> dict[str, str]:
+        """Return the text of `damage.csv` and of each file of the repair plan, such as `repair.sql`, by name."""
         with using_case_language(self.case):
             return {"damage.csv": csv_of(self.finding.products, Product), **plan_files(self._audited, self._updates)}
 

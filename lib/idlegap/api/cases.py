@@ -10,8 +10,16 @@ from idlegap.core.errors import IdlegapError as IdlegapError
 from idlegap.io.case_file import read_case, with_changes
 from idlegap.io.files import bundled
 from idlegap.report.accepted_risks import check_topics
+from idlegap.report.workspace.cells import api_calls
 from idlegap.report.workspace.notebooks import outdated_notebooks
-from idlegap.report.workspace.parameters import changes_from, parameters_of, without_replaced_sources
+from idlegap.report.workspace.parameters import (
+    Parameters,
+    changes_from,
+    parameters_of,
+    refuse_passwords,
+    refuse_unused,
+    without_replaced_sources,
+)
 
 
 def load_case(path: str | Path = "", **changes: Any) -> Case:
@@ -39,13 +47,24 @@ def load_case(path: str | Path = "", **changes: Any) -> Case:
     return case
 
 
+def _opened_for(parameters: Parameters) -> Case:
+    """Return the case that a notebook starts from, before its parameters change any setting."""
+    case = load_case(parameters.values.get("case_file", ""))
+    if case.folder == bundled("data") / "example" and parameters.set_any("logs", "attempts", "db"):
+        return Case(file=case.file)  # the example's dates, zone and labels would be wrong for the user's own data
+    is_the_weekly_page = "weekly" in api_calls(parameters.cells)
+    if parameters.cells and not (is_the_weekly_page or parameters.set_any("week", "since", "until")):
+        return with_changes(case, report={"since": case.notebooks.since, "until": case.notebooks.until})
+    return case
+
+
 def case_from(variables: Mapping[str, Any]) -> Case:
     """Open the case that a notebook's parameters cell describes.
 
     Args:
         variables: The notebook's `globals()`. `case_file` names the workspace, and parameters such as `week` change
-            its settings. Only the cell that sets `case_file` counts, and an empty value changes nothing. A misspelt
-            parameter raises IdlegapError.
+            its settings. Only the cell that sets `case_file` counts, and an empty value changes nothing. A name that
+            would do nothing raises IdlegapError, and so does a password.
 
     Returns:
         The case.
@@ -56,10 +75,13 @@ def case_from(variables: Mapping[str, Any]) -> Case:
         '2026-W45'
     """
     parameters = parameters_of(variables)
-    case = without_replaced_sources(load_case(parameters.get("case_file", "")), parameters)
-    if parameters.get("output_folder"):
-        parameters["output_folder"] = case.path(str(parameters["output_folder"]))
-    case = with_changes(case, **changes_from(parameters))
+    case, values = _opened_for(parameters), dict(parameters.values)
+    if parameters.cells and not parameters.are_from_a_report:
+        refuse_passwords(parameters)
+        refuse_unused(parameters, case.folder)
+    if values.get("output_folder"):
+        values["output_folder"] = case.path(str(values["output_folder"]))
+    case = with_changes(without_replaced_sources(case, values), **changes_from(values))
     for notice in outdated_notebooks(case.folder):
         print(notice, file=sys.stderr)
     return case

@@ -39,6 +39,7 @@ class ComparisonResult(Result[Comparison]):
         return frame_of(self.finding.watermarks, AtWatermark, self.case.timezone)
 
     def files(self) -> dict[str, str]:
+        """Return the text of `differences.csv`, under that name."""
         return {"differences.csv": safe_csv(self._differences)}
 
 

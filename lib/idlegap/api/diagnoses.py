@@ -1,33 +1,37 @@
 """When does it fail, after how long idle, and why?"""
 
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from idlegap.api import exploring, failure_lines
+from idlegap.api.pickers import Picker
 from idlegap.api.result import Result
 from idlegap.causes import diagnose as causes
+from idlegap.causes import selections
 from idlegap.causes.attempts_frame import attempts_frame
 from idlegap.causes.display import charts
 from idlegap.causes.display import sections as display
+from idlegap.causes.display.breakdowns import BREAKDOWNS, Chosen, breakdowns
 from idlegap.causes.result import Diagnosis, ErrorKind, Failure, Fit
 from idlegap.causes.unchecked import with_earlier_failures
 from idlegap.connections.case_timers import with_case_timers
 from idlegap.core.case import Case, Incidents
 from idlegap.core.display.as_json import to_builtins
-from idlegap.core.display.blocks import Block, Code
-from idlegap.core.display.language import _
+from idlegap.core.display.blocks import Block
+from idlegap.core.display.language import _, period_text, using_case_language
 from idlegap.core.display.view import VerdictRecord, View
-from idlegap.core.errors import IdlegapError
-from idlegap.core.period import pinned_period
+from idlegap.core.errors import IdlegapError, suggest
+from idlegap.core.period import Period, deploy_time, pinned_period
 from idlegap.io.saved import load
 from idlegap.io.tables.from_dataframe import table_of_frame
 from idlegap.io.tables.to_csv import csv_of
 from idlegap.io.tables.to_dataframe import frame_of, with_epoch_times
 from idlegap.logs.events import Incident, Rejection, Stall
-from idlegap.logs.observations import COUNTS, Kind
+from idlegap.logs.observations import COUNTS
 from idlegap.logs.parsing.reader import read_records
 from idlegap.logs.parsing.walk import has_logs
 from idlegap.logs.sources import Sources, has_logs_or_attempts, read_sources
@@ -38,7 +42,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LONGEST_FILE_NAME = 255  # bytes
-SECONDS_BACK_IF_UNKNOWN = 86400  # how far to look for the server's close, where the idle time is not known
 
 
 class DiagnosisResult(Result[Diagnosis]):
@@ -127,7 +130,37 @@ class DiagnosisResult(Result[Diagnosis]):
         columns. `counts` is false for a row that says nothing about the cause, such as a health check, or the first
         attempt after a restart. `stands_for` is 1, unless a log cluster counted several requests for the row.
         """
-        return with_epoch_times(attempts_frame(self._diagnosed.services), self.case.timezone, "time")
+        return with_epoch_times(self._attempts, self.case.timezone, "time")
+
+    @cached_property
+    def _attempts(self) -> pl.DataFrame:
+        return attempts_frame(self._diagnosed.services)
+
+    def _of_the_period(self, select: Callable[[pl.DataFrame, Diagnosis], pl.DataFrame]) -> "pd.DataFrame":
+        rows = select(selections.in_period(self._attempts, self.finding.period), self.finding)
+        deploy = deploy_time(self.case)
+        is_after = pl.col("time") >= deploy.timestamp() if deploy else pl.lit(None, pl.Boolean)
+        rows = rows.sort("time", maintain_order=True).with_columns(after_deploy=is_after)
+        return with_epoch_times(rows, self.case.timezone, "time")
+
+    @property
+    def traffic(self) -> "pd.DataFrame":
+        """The period's `attempts`, without health checks and static files, and with the column `after_deploy`."""
+        return self._of_the_period(selections.without_probes)
+
+    @property
+    def evidence(self) -> "pd.DataFrame":
+        """The rows of `traffic` that give a fair failure rate for each idle gap. With no known success, there are none.
+
+        It leaves out other connections than the verdict's, and attempts that say nothing about the cause, such as the
+        first after a restart. If the failures stopped within the period, it ends there.
+        """
+        return self._of_the_period(selections.evidence)
+
+    @property
+    def after_long_gaps(self) -> "pd.DataFrame":
+        """The rows of `traffic` that put a fix to the test, since their idle gap was longer than the cut-off."""
+        return self._of_the_period(selections.after_long_gaps)
 
     @property
     def observations(self) -> "pd.DataFrame":
@@ -139,45 +172,61 @@ class DiagnosisResult(Result[Diagnosis]):
             "time",
         )
 
-    def _lines_of_requests(self, failure: Failure) -> pl.DataFrame:
-        """Read from their files the lines of a failure and of its request, since only a request's fields were kept."""
-        lines = {failure.file: [failure.line]}
-        for assessed in self._diagnosed.services:
-            attempts = assessed.service.groupings[0]
-            for row, own in zip(attempts.failure_rows, attempts.failures, strict=True):
-                if attempts.places and (own.file, own.line) == (failure.file, failure.line):
-                    lines.setdefault(attempts.places.files[attempts.places.file[row]], []).append(
-                        int(attempts.places.line[row])
-                    )
-        if "-" not in self.case.logs.paths:
-            with suppress(IdlegapError):  # a log index, a table, or a file that has since been removed
-                return read_records(self.case, lines).select("time", "file", "line", "text")
-        return pl.DataFrame()
+    def log_lines(self, number: int, minutes: float = 0) -> View:
+        """Display the log records behind one row of `failures`, including the database server's.
 
-    def log_lines(self, number: int) -> View:
-        """Display the log records behind one row of `failures`, including the database server's."""
+        With `minutes`, also display the records of that many minutes before and after it.
+        """
         if not self.finding.failures:
             return View(self.case, lambda: [_("None.")])
         if not -len(self.finding.failures) <= number < len(self.finding.failures):
             raise IdlegapError(f"There is no failure {number}; they run from 0 to {len(self.finding.failures) - 1}.")
-        failure, table = self.finding.failures[number], self._in_period.parsed.table
-        moment, time = failure.time.timestamp(), pl.col("time")
-        own = table.filter((pl.col("file") == failure.file) & (pl.col("line") == failure.line))
-        closed = pl.col("connection_id").is_in(own["connection_id"].implode()) & (
-            pl.col("kind") == Kind.SERVER_IDLE_CLOSE
-        )
-        asleep = time.is_between(moment - (failure.idle_seconds or SECONDS_BACK_IF_UNKNOWN) - 1, moment)
-        near = table.filter(
-            ~pl.col("kind").is_in(COUNTS),
-            pl.col("run").is_null(),  # a run of polls or lookups has a time, and no text of its own
-            ((time - moment).abs() <= 1) | (asleep & (closed | (pl.col("kind") == Kind.SERVER_RESTART))),
-        )
-        records = pl.concat(
-            [near.select("time", "file", "line", "text"), self._lines_of_requests(failure)], how="diagonal"
-        )
-        rows = records.unique(["file", "line"], keep="first").sort("time", "line")["file", "line", "text"].rows()
-        blocks: list[Block] = [block for file, line, text in rows for block in (f"{file}:{line}", Code(text))]
-        return View(self.case, lambda: blocks or [f"{failure.file}:{failure.line}", Code(failure.error)])
+        failure = self.finding.failures[number]
+        records = failure_lines.behind(failure, self.case, self._in_period.parsed.table, self._diagnosed.services)
+        if minutes:
+            records = pl.concat([records, failure_lines.around(failure, minutes, self.case, self._attempts)])
+        return View(self.case, lambda: failure_lines.as_blocks(records, failure))
+
+    def pick_failure(self) -> Picker | View:
+        """Let the reader pick one of the period's failures, and show the log around it. The default is the latest."""
+        with using_case_language(self.case):
+            failures = exploring.failures(self.finding)
+            spans = exploring.spans_around(is_for_a_report=bool(self.case.report.output_folder))
+            picker = Picker({_("Failure"): failures, _("Lines"): spans}, self.log_lines)
+        return picker if failures else View(self.case, lambda: [_("None.")])
+
+    def _charts(self, names: list[str], period: Period | None, host: str | None, route: str | None) -> View:
+        rows = selections.without_probes(selections.in_period(self._attempts, period), self.finding)
+        rows = rows.filter(pl.col("host") == host) if host else rows
+        rows = rows.filter(pl.col("route") == route) if route else rows
+
+        def blocks() -> list[Block]:
+            label = ", ".join(filter(None, (period_text(period) if period else _("All the logs"), host, route)))
+            return breakdowns(Chosen(rows, period, label, self.finding, deploy_time(self.case)), names)
+
+        return View(self.case, blocks)
+
+    def chart(self, by: str, host: str | None = None, route: str | None = None) -> View:
+        """Display the period's failures by "day", "hour", "idle_gap", "host" or "route".
+
+        The chart by day marks the deploy. `host` and `route` keep only those attempts.
+        """
+        if by not in BREAKDOWNS:
+            raise IdlegapError(f"There is no chart by '{by}'. {suggest(by, BREAKDOWNS)}")
+        return self._charts([by], self.finding.period, host, route)
+
+    def explore(self) -> Picker:
+        """Let the reader pick a period, a host and a route, and show the charts of those attempts."""
+        attempts = selections.without_probes(self._attempts, self.finding)
+        with using_case_language(self.case):
+            hosts, routes = exploring.names_in(attempts, "host"), exploring.names_in(attempts, "route")
+            lists: dict[str, dict[str, Any]] = {
+                _("Period"): exploring.periods(self.finding),
+                _("Host"): hosts,
+                _("Route"): routes,
+            }
+        with_a_choice = [name for name, options in (("host", hosts), ("route", routes)) if len(options) > 1]
+        return Picker(lists, partial(self._charts, ["day", "hour", "idle_gap", *with_a_choice]))
 
     def plot_by_hour(self, ax: "Axes | None" = None) -> "Axes":
         """Plot how many failures came in each hour of the day.
@@ -225,6 +274,7 @@ class DiagnosisResult(Result[Diagnosis]):
         return display.diagnosis_json(self.finding)
 
     def files(self) -> dict[str, str]:
+        """Return the text of `failures.csv` and `incidents.csv`, and for a copier of `rejected.csv`, by name."""
         files = {
             "failures.csv": csv_of(self.finding.failures, Failure),
             "incidents.csv": csv_of(self.finding.incidents, Incident),
@@ -254,7 +304,7 @@ def diagnose(
         timezone: The zone of times that have no offset.
 
     Returns:
-        A DiagnosisResult. Start with its `failures`, `attempts` and `plot_rate_by_gap()`.
+        A DiagnosisResult. Start with its `failures`, `attempts` and `explore()`.
 
     Example:
         >>> diagnosis = api.diagnose(api.load_case("my-shop"))

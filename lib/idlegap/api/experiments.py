@@ -23,7 +23,7 @@ from idlegap.drills import display
 from idlegap.drills.announcement import announcement
 from idlegap.drills.plan import plan_drill
 from idlegap.drills.proof import prove
-from idlegap.drills.result import Drill, Lab, Proof, Step
+from idlegap.drills.result import Drill, Experiments, Lab, Proof, Step
 from idlegap.drills.run import run_drill
 from idlegap.drills.saved import load_experiments, save_experiment
 from idlegap.drills.service import display as service_display
@@ -64,8 +64,24 @@ class LabResult(Result[Lab]):
         return pd.DataFrame(rows, columns=["scenario", "trial", "expected", "observed"])
 
 
+def _is_of_a_service(saved: Experiments) -> bool:
+    return bool(saved.service_drills) and all(drill.time < saved.service_drills[-1].time for drill in saved.drills)
+
+
 class ProofResult(Result[Proof]):
     """Whether the saved drills prove a fix. `api.proof` returns this."""
+
+    def _source_names(self) -> list[str]:
+        return sorted(f"experiments/{path.name}" for path in self.case.folder.glob("experiments/*drill*.json"))
+
+    @property
+    def trials(self) -> "pd.DataFrame":
+        """One row for each trial of the drills that the verdict is about, whether on a pipeline or on a service."""
+        if _is_of_a_service(load_experiments(self.case.folder)):
+            columns = ["time", "environment", "cut", "idle_seconds", "connections_cut", "slowest_seconds", "outcome"]
+            return self.service_trials[columns]
+        columns = ["time", "environment", "wait_timeout", "idle_seconds", "first_edit", "second_edit", "outcome"]
+        return self.drills[columns]
 
     @property
     def drills(self) -> "pd.DataFrame":
@@ -255,8 +271,5 @@ def proof(case: Case) -> ProofResult:
         (['failed', 'passed'], None)
     """
     saved = load_experiments(case.folder)
-    is_of_a_service = bool(saved.service_drills) and all(
-        drill.time < saved.service_drills[-1].time for drill in saved.drills
-    )
-    found = prove_on_a_service(saved.service_drills) if is_of_a_service else prove(saved.drills)
+    found = prove_on_a_service(saved.service_drills) if _is_of_a_service(saved) else prove(saved.drills)
     return ProofResult("proof", found, case, {"summary": display.proof_summary})

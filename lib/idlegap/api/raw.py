@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from idlegap.audit.snapshots import changes_between, read_case_index
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
+from idlegap.core.kernel import in_a_notebook
 from idlegap.io.database.queries import Queries
 from idlegap.io.index.documents import save_snapshot
 from idlegap.io.tables import to_dataframe
@@ -28,7 +29,8 @@ def snapshot(case: Case, file: str | Path) -> dict[str, Any]:
 
     Args:
         case: A case with an index.
-        file: A new file. It is compressed if its name ends in .gz. An existing file is never replaced.
+        file: A new file. It is compressed if its name ends in .gz. An existing file is never replaced. In a
+            notebook, the path starts from the workspace.
 
     Returns:
         The `file`, the number of `documents`, and the time `taken_at`.
@@ -38,7 +40,7 @@ def snapshot(case: Case, file: str | Path) -> dict[str, Any]:
         >>> saved["file"], saved["documents"] > 0
         ('before.ndjson.gz', True)
     """
-    path = Path(file)
+    path = case.path(str(file)) if in_a_notebook() else Path(file)
     if is_taken(path):
         raise IdlegapError(f"{path}: it exists, and may be the only evidence of earlier damage. Choose another name.")
     documents = read_case_index(case, None)

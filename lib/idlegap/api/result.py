@@ -1,6 +1,7 @@
 """What every function of the API returns: a finding that shows itself as text, HTML and JSON."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -8,10 +9,13 @@ import msgspec
 
 from idlegap.core.case import Case
 from idlegap.core.display.as_json import as_json, to_builtins
-from idlegap.core.display.blocks import Block, Chart, Verdict
-from idlegap.core.display.language import _, using_case_language
+from idlegap.core.display.blocks import Block, Chart, Note, Verdict
+from idlegap.core.display.charts import CHART_STYLE
+from idlegap.core.display.language import _, listed, using_case_language
 from idlegap.core.display.view import VerdictRecord, View
 from idlegap.core.errors import IdlegapError, suggest
+from idlegap.core.kernel import in_a_notebook
+from idlegap.io.database.engines import is_server, server_at
 from idlegap.io.write_gate import OutputFolder
 
 if TYPE_CHECKING:
@@ -19,6 +23,13 @@ if TYPE_CHECKING:
 
 Finding = TypeVar("Finding")
 _RUN_IN_A_TERMINAL = ("drill", "proof", "probe", "weekly")  # their advice keeps its command-line options
+MOST_SOURCES_NAMED = 10
+
+
+def _sources_note(names: list[str]) -> list[Block]:
+    more = len(names) - MOST_SOURCES_NAMED
+    named = [*names[:MOST_SOURCES_NAMED], _("{n} more", n=more)] if more > 0 else names
+    return [Note(_("This is based on {sources}.", sources=listed(named)))] if names else []
 
 
 class Result(Generic[Finding]):
@@ -57,7 +68,7 @@ class Result(Generic[Finding]):
         return blocks or [_("None.")]
 
     def __repr__(self) -> str:
-        return repr(self.show("summary"))
+        return repr(self._verdict())
 
     def __str__(self) -> str:
         return repr(self.show(*(name for name in self.sections if name != "inputs")))
@@ -71,7 +82,22 @@ class Result(Generic[Finding]):
         )
 
     def _repr_html_(self) -> str:
-        return self.show("summary")._repr_html_()
+        return self._verdict()._repr_html_()
+
+    def _source_names(self) -> list[str]:
+        """Return the names of what the check read."""
+        names = [one.name for one in getattr(self.finding, "inputs", ())]
+        has_a_query = any(name.lower().endswith(".sql") for name in names)
+        return [*self._database(), *names] if has_a_query else names
+
+    def _database(self) -> list[str]:
+        url = self.case.database.url
+        return [str(server_at(url)) if is_server(url) else url] if url else []
+
+    def _verdict(self) -> View:
+        """Return the summary, with the sources that it is about."""
+        summary, names = self.show("summary"), list(dict.fromkeys(self._source_names()))
+        return replace(summary, blocks=lambda: [*summary.blocks(), *_sources_note(names)])
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as a dictionary, with the same keys as the command's `--json`."""
@@ -90,12 +116,20 @@ class Result(Generic[Finding]):
         return {}
 
     def save(self, folder: str | Path) -> None:
-        """Write the result's files into a folder, as the command's `--out` does.
+        """Write the result's files into a folder, as the command's `--out` does. `files()` says what they are.
 
-        Raises IdlegapError if that would replace a file that idlegap did not write, or an edited one. Nothing is
-        written then.
+        In a notebook, the path starts from the workspace, and the files are listed. Raises IdlegapError if that would
+        replace a file that idlegap did not write, or an edited one. Nothing is written then.
         """
-        OutputFolder(Path(folder), getattr(self.finding, "inputs", ())).write(self.files())
+        path = self.case.path(str(folder)) if in_a_notebook() else Path(folder)
+        names = self._write(path)
+        if in_a_notebook():
+            print(f"Saved in {path.absolute()}: {', '.join(names)}." if names else "This result has no files.")
+
+    def _write(self, folder: Path) -> list[str]:
+        files = self.files()
+        OutputFolder(folder, getattr(self.finding, "inputs", ())).write(files)
+        return list(files)
 
     def record(self) -> VerdictRecord:
         """Hand the result to the weekly report.
@@ -103,7 +137,7 @@ class Result(Generic[Finding]):
         `idlegap report` reads it from the cell's output, so this call must be the last line of its cell.
         """
         if self.case.report.output_folder:
-            self.save(self.case.report.output_folder)
+            self._write(self.case.report.output_folder)
         with using_case_language(self.case):
             verdict = next(block for block in self._blocks(("summary",)) if isinstance(block, Verdict))
         return VerdictRecord(
@@ -113,7 +147,7 @@ class Result(Generic[Finding]):
     def _plot(self, make: Callable[[Finding], Chart | None], ax: "Axes | None") -> "Axes":
         import matplotlib.pyplot as plt
 
-        with using_case_language(self.case):
+        with using_case_language(self.case), plt.rc_context(CHART_STYLE):
             chart = make(self.finding)
             if chart is None:
                 raise IdlegapError("The evidence holds nothing for this chart.")

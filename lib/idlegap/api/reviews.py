@@ -48,16 +48,16 @@ class ReviewResult(Result[Review]):
         return review_display.review_json(self.finding)
 
     def files(self) -> dict[str, str]:
+        """Return the text of `connections.csv`, and of `fix.patch` if there is a patch, by name."""
         rows = pl.from_pandas(self.connections.astype("string"))
         patch = {"fix.patch": self.patch} if self.patch else {}
         return {**patch, "connections.csv": safe_csv(rows)}
 
-    def save(self, folder: str | Path) -> None:
-        """Write `connections.csv`, and `fix.patch` if there is a patch. An earlier, unedited patch is removed."""
-        super().save(folder)
-        output = OutputFolder(Path(folder))
-        if not self.patch and "fix.patch" in output.unedited_names():
+    def _write(self, folder: Path) -> list[str]:
+        names, output = super()._write(folder), OutputFolder(folder)
+        if not self.patch and "fix.patch" in output.unedited_names():  # an earlier patch no longer applies
             output.remove(["fix.patch"])
+        return names
 
     @property
     def findings(self) -> "pd.DataFrame":

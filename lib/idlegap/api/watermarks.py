@@ -6,6 +6,7 @@ import polars as pl
 
 from idlegap.api.result import Result
 from idlegap.core.case import Case
+from idlegap.core.secrets import redact
 from idlegap.io.tables.to_dataframe import frame_of, with_epoch_times
 from idlegap.review.watermark import display
 from idlegap.review.watermark.result import Margin, WatermarkStudy
@@ -23,10 +24,17 @@ class WatermarkResult(Result[WatermarkStudy]):
         super().__init__("watermark", finding, case, display.SECTIONS)
         self._changes = changes
 
+    def _source_names(self) -> list[str]:
+        settings, logs = self.case.watermark, self.case.logs
+        binlog = self._database() if settings.binlog_table and not settings.changes else []
+        log_paths = [redact(path) for source in (logs, *logs.sources) for path in source.paths]
+        return [*binlog, *super()._source_names(), *self.case.pipeline.paths, *log_paths]
+
     @property
     def changes(self) -> "pd.DataFrame":
-        """One row for each change: when the row was `changed`, and when that was `committed`."""
-        return with_epoch_times(self._changes, self.case.timezone, "changed", "committed")
+        """One row for each change: when the row was `changed`, when that was `committed`, and the `lag_seconds`."""
+        changes = self._changes.with_columns(lag_seconds=(pl.col("committed") - pl.col("changed")).round(3))
+        return with_epoch_times(changes, self.case.timezone, "changed", "committed")
 
     @property
     def margins(self) -> "pd.DataFrame":

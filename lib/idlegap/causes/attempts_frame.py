@@ -26,6 +26,7 @@ SCHEMA: dict[str, Any] = {
     "stands_for": pl.Int64,
     "connection": pl.String,
     "client": pl.String,
+    "host": pl.String,
     **_OF_A_REQUEST,
     "error": pl.String,
     "key": pl.String,
@@ -35,7 +36,7 @@ SCHEMA: dict[str, Any] = {
 }
 
 
-def _names(names: Sequence[str], places: np.ndarray | None) -> pl.Series | None:
+def _names(names: Sequence[str | None], places: np.ndarray | None) -> pl.Series | None:
     return None if places is None else pl.Series(names, dtype=pl.String).gather(places)
 
 
@@ -63,6 +64,8 @@ def _with_all_requests(frame: pl.DataFrame, service: Service, has_probes: bool) 
     logged = table.select(pl.col(name).cast(kind) for name, kind in SCHEMA.items() if name in table.columns)
     logged = logged.hstack([column for column in own if column.name not in SCHEMA])
     uses = frame.with_columns(logged[rows].drop(set(SCHEMA) - set(_OF_A_REQUEST), strict=False))
+    if "host" in logged.columns:
+        uses = uses.with_columns(pl.col("host").fill_null(logged["host"].gather(rows)))
     others = logged.filter(~np.isin(np.arange(len(logged)), rows)).drop("error", strict=False)
     if service.is_of_probes:
         return uses
@@ -98,6 +101,7 @@ def _of_service(assessed: AssessedService, has_probes: bool) -> pl.DataFrame:
         "stands_for": 1 if attempts.stands_for is None else attempts.stands_for,
         "connection": assessed.service.name,
         "client": _names(attempts.clients, attempts.client),
+        "host": _names([host or None for host in attempts.hosts], attempts.client) if attempts.hosts else None,
         "file": _names(places.files, places.file) if places else None,
         "line": places.line if places else None,
     }

@@ -16,10 +16,8 @@ MOST_POINTS = 3000  # of each outcome
 LONGEST_KEPT = 500
 
 
-def gap_bins(
-    grouping: Grouping, cutoff: tuple[float, float] | None, until: float, is_a_band: bool = False
-) -> tuple[GapBin, ...]:
-    """Count failures and successes by length of idle gap. The cut-off is an edge, or in a race a bin of its own."""
+def gap_edges(cutoff: tuple[float, float] | None, is_a_band: bool, longest: float) -> list[float]:
+    """Return the edges of the bins of idle gaps. The cut-off is an edge, or in a race a bin of its own."""
     edges = [float(edge) for edge in GAP_EDGES]
     if cutoff and is_a_band:
         edges = sorted(
@@ -27,14 +25,20 @@ def gap_bins(
         )
     elif cutoff and (middle := round(sum(cutoff) / 2, 1)):
         edges = sorted([middle, *(edge for edge in edges if not middle / NEAR_AN_EDGE < edge < middle * NEAR_AN_EDGE)])
+    return [*edges, max(edges[-1] * 2, longest)]
+
+
+def gap_bins(
+    grouping: Grouping, cutoff: tuple[float, float] | None, until: float, is_a_band: bool = False
+) -> tuple[GapBin, ...]:
+    """Count failures and successes by length of idle gap."""
     counted = grouping.counts & (grouping.attempts.time <= until) & ~np.isnan(grouping.gaps)
-    gaps = grouping.gaps[counted]
+    *edges, last = gap_edges(cutoff, is_a_band, float(grouping.gaps[counted].max(initial=0)))
     total, failed = (
         grouping.attempts.count_in(np.searchsorted(edges, grouping.gaps[rows], side="right") - 1, rows, len(edges))
         for rows in (counted, counted & grouping.failed)
     )
-    highs = (*edges[1:], max(edges[-1] * 2, float(gaps.max(initial=0))))
-    bins = zip(edges, highs, failed.tolist(), (total - failed).tolist(), strict=True)
+    bins = zip(edges, (*edges[1:], last), failed.tolist(), (total - failed).tolist(), strict=True)
     return tuple(GapBin(low, high, bad, good) for low, high, bad, good in bins if bad + good)
 
 

@@ -88,6 +88,14 @@ class ReportSettings(Section):
     notebook_timeout_seconds: int = Field(default=7200, gt=0)
 
 
+class NotebookSettings(Section):
+    """`[notebooks]`: what the notebooks open on, where their first cell says nothing."""
+
+    since: DayOrTime | None = None  # by default, the period under [report]
+    until: DayOrTime | None = None
+    deploy: DayOrTime | None = None  # when a fix went live
+
+
 class LogSource(Section):
     """`[[logs.sources]]`: a group of log files that share a time zone or a service."""
 
@@ -315,6 +323,7 @@ class Case(Section):
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     report: ReportSettings = Field(default_factory=ReportSettings)
+    notebooks: NotebookSettings = Field(default_factory=NotebookSettings)
     logs: Logs = Field(default_factory=Logs)
     attempts: AttemptsTable = Field(default_factory=AttemptsTable)
     timers: tuple[TimerSettings, ...] = ()

@@ -41,6 +41,7 @@ _OTHER_OPTIONS = {
     "--skip-totals": 'case.changed(comparison={"skip_totals": True})',
     "--quoted-tabs": 'case.changed(comparison={"quoted_tabs": True})',
 }
+_NOTEBOOKS = {"audit": "02-index-audit", "review": "03-timers", "compare": "06-query-comparison"}
 _VALUE = r"(?:'[^']*'|\"'\")+|[\w@%+=:/-]+(?:\.\w+)*"  # as shlex.quote writes it
 _ADVICE = re.compile(
     rf"`idlegap [^`]*`|(?<![\w-])(?:(?P<with_value>--(?:numbers|text|dates|ignore|null)|^--success) (?P<value>{_VALUE})"
@@ -51,10 +52,13 @@ _ADVICE = re.compile(
 def in_notebook_terms(text: str, check: str = "") -> str:
     """Replace each option in a piece of advice with the Python that does the same.
 
-    For example, `--db` becomes `case.changed(database={"url": ...})`. A whole command in backticks stays as it is.
+    For example, `--db` becomes `case.changed(database={"url": ...})`. A command that has a notebook is replaced by its
+    name, and any other stays as it is.
     """
 
     def replaced(match: re.Match[str]) -> str:
+        if notebook := _NOTEBOOKS.get(match[0].strip("`").removeprefix("idlegap ")):
+            return f"`{notebook}.ipynb`"
         option = match["with_value"] or match["option"]
         section, key = _SETTINGS.get(option, ("", ""))
         section = section or _OWN_SECTION.get(check, "")

@@ -124,3 +124,9 @@ def pinned_period(case: "Case") -> Period | None:
     """Return the period that the case sets explicitly, or None if it sets none."""
     is_set = case.report.week or case.report.since or case.report.until
     return report_period(case.report, case.zone, datetime.now(UTC)) if is_set else None
+
+
+def deploy_time(case: "Case") -> datetime | None:
+    """Return when the case says that a fix was deployed, if it does."""
+    deploy = case.notebooks.deploy
+    return _moment(deploy, datetime.now(case.zone).date(), case.zone) if deploy else None

@@ -99,10 +99,14 @@ def remember(secret: str | None) -> None:
         _seen.add(secret)
 
 
+def passwords_in_url(url: str) -> list[str]:
+    return [unquote("".join(groups)) for groups in re.findall(r"://[^:/]*:([^?]*)@|[?&;]password=([^&;]*)", url)]
+
+
 def remember_url_password(url: str) -> str:
     """Register the password in a URL for masking, and return the URL unchanged."""
-    for groups in re.findall(r"://[^:/]*:([^?]*)@|[?&;]password=([^&;]*)", url):
-        remember(unquote("".join(groups)))
+    for password in passwords_in_url(url):
+        remember(password)
     return url
 
 

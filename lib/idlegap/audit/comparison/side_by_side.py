@@ -41,9 +41,12 @@ def side_by_side(audited: Audited, key: str, document: Any) -> Iterator[FieldVal
     wanted, held = dict(_flattened(expected, order)), dict(_flattened(document, order))
     extra = extra_fields_in(write, audited.expected) if write and expected else "wrong"
     differing = audited.comparer.between(expected, document, extra).pairs
+    empty = [name for product in audited.finding.products if product.key == key for name in product.fields]
     for label in wanted | held:
         plain = re.sub(r"\[\d+\]", "", label)
         # The audit reports a difference by field, so each item of a list must be compared again on its own.
         is_named = any(f"{plain}.".startswith(f"{name}.") for name in differing)
         differs = is_named and bool(audited.comparer.between(wanted.get(label), held.get(label), extra, plain).pairs)
+        if not audited.expected.sources:  # with no catalogue, only a field that is empty is known to be wrong
+            differs = any(f"{plain}.".startswith(f"{name}.") for name in empty)
         yield audited.expected.labels.get(label, label), wanted.get(label), held.get(label), differs

@@ -17,7 +17,7 @@ from idlegap.core.display.charts import (
     use_duration_ticks,
     use_hour_ticks,
 )
-from idlegap.core.display.language import _, percent, shown, weekdays
+from idlegap.core.display.language import _, duration, percent, shown, weekdays
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,6 +56,10 @@ def _cutoff_band(span: Any, line: Any, cutoff: tuple[float, float], shortest: fl
     span(low, high, color=PALE, linewidth=0, label=_("Cut-off"), zorder=0)
     for edge in (low, high):
         line(edge, color="#777777", linewidth=0.7, linestyle="--", zorder=1)
+
+
+def rates_in_words(gaps: Sequence[GapBin]) -> list[str]:
+    return [f"{duration(gap.low_seconds)} – {duration(gap.high_seconds)}: {percent(gap.rate)}" for gap in gaps]
 
 
 def rate_by_gap(ax: "Axes", gaps: Sequence[GapBin], cutoff: tuple[float, float] | None) -> None:

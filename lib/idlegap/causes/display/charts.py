@@ -1,6 +1,8 @@
 """The charts of a diagnosis, each with its title and its text for those who cannot see it."""
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 
 from idlegap.causes.display import axes
@@ -9,7 +11,7 @@ from idlegap.causes.display.sentences import busiest_hours, cause_name
 from idlegap.causes.display.words import chance_words, sentence_case
 from idlegap.causes.result import Diagnosis
 from idlegap.core.display.blocks import Chart
-from idlegap.core.display.language import _, duration, percent, weekdays
+from idlegap.core.display.language import _, short_date, weekdays
 
 LABEL_CHARACTERS = 18  # a host's name may be a long path, whose end says the most
 
@@ -20,6 +22,21 @@ def _moments(found: Diagnosis) -> dict[str, list[datetime]]:
     return {name: times for name, times in series.items() if times}
 
 
+def _of_all_the_logs(make: Callable[[Diagnosis], Chart | None]) -> Callable[[Diagnosis], Chart | None]:
+    """Have a chart say so in its title, if it draws on logs from before the period that was asked about."""
+
+    def labelled(found: Diagnosis) -> Chart | None:
+        chart, period, logs = make(found), found.period, found.logs_cover
+        if not (chart and period and logs and logs.start < period.start):
+            return chart
+        return replace(
+            chart, title=_("{title} (all the logs since {day})", title=chart.title, day=short_date(logs.start))
+        )
+
+    return labelled
+
+
+@_of_all_the_logs
 def hour_chart(found: Diagnosis) -> Chart | None:
     series = _moments(found)
     if not series:
@@ -33,6 +50,7 @@ def hour_chart(found: Diagnosis) -> Chart | None:
     return Chart(title, f"{title}. {text}", lambda ax: axes.by_hour(ax, dict(counts)))
 
 
+@_of_all_the_logs
 def weekday_chart(found: Diagnosis) -> Chart | None:
     series = _moments(found)
     if not series:
@@ -45,6 +63,7 @@ def weekday_chart(found: Diagnosis) -> Chart | None:
     return Chart(title, f"{title}. {text}", lambda ax: axes.by_weekday_and_hour(ax, counts))
 
 
+@_of_all_the_logs
 def gap_chart(found: Diagnosis) -> Chart | None:
     lead = found.lead
     if not any(gap.succeeded for gap in lead.gaps):
@@ -60,7 +79,7 @@ def gap_chart(found: Diagnosis) -> Chart | None:
     title = _("{title} (before they stopped)", title=title) if lead.stopped_after else title
     if lead.failures < len(found.failures):
         title = _("{title} (one kind of failure only)", title=title)
-    rates = (f"{duration(gap.low_seconds)} – {duration(gap.high_seconds)}: {percent(gap.rate)}" for gap in lead.gaps)
+    rates = axes.rates_in_words(lead.gaps)
     return Chart(
         title,
         f"{title}. {'; '.join(rates)}",
@@ -69,6 +88,7 @@ def gap_chart(found: Diagnosis) -> Chart | None:
     )
 
 
+@_of_all_the_logs
 def attempts_chart(found: Diagnosis) -> Chart | None:
     points = found.points
     if not points or all(points.failed) or not any(points.failed):
@@ -83,6 +103,7 @@ def attempts_chart(found: Diagnosis) -> Chart | None:
     return Chart(title, f"{title}. {guide}", lambda ax: axes.attempts(ax, points, found.lead.cutoff_seconds), 3.4)
 
 
+@_of_all_the_logs
 def model_check_chart(found: Diagnosis) -> Chart | None:
     lead = found.lead
     if not lead.model_check:
@@ -98,6 +119,7 @@ def model_check_chart(found: Diagnosis) -> Chart | None:
     return Chart(title, text, lambda ax: axes.model_check(ax, lead.model_check, labels, groups), 3.6)
 
 
+@_of_all_the_logs
 def causes_chart(found: Diagnosis) -> Chart | None:
     lead = found.lead
     if not lead.fits:

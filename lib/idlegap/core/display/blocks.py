@@ -136,6 +136,13 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Stop:
+    """A paragraph that says why a notebook ends here."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Chart:
     """A chart, drawn only when the page is rendered as HTML."""
 
@@ -146,7 +153,7 @@ class Chart:
     width: float = 5
 
 
-Block = str | Title | Heading | Verdict | Claims | Decisions | Link | Grid | Code | Note | Chart
+Block = str | Title | Heading | Verdict | Claims | Decisions | Link | Grid | Code | Note | Stop | Chart
 
 
 def grid(

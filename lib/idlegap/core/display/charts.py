@@ -12,6 +12,20 @@ if TYPE_CHECKING:
 
 BAD, DARK, GOOD, PALE, INK = "#b34700", "#003f66", "#9ecae8", "#d9d9d9", "#333333"
 SHORT_AXIS_SECONDS = 200  # an axis that ends below this needs finer ticks
+# Of every chart: idlegap's, and with `api.use_style` the analyst's own.
+SHARED_STYLE: dict[Any, Any] = {
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#666666",
+    "legend.frameon": False,
+}
+# idlegap's own charts show users' text as it is, and give the same file each time.
+CHART_STYLE: dict[Any, Any] = SHARED_STYLE | {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "idlegap",
+}
 
 
 def use_count_ticks(axis: Any) -> None:
@@ -27,10 +41,14 @@ def add_legend(ax: "Axes", columns: int) -> None:
     )
 
 
-def use_duration_ticks(axis: Any, low: float, high: float) -> None:
-    """Put ticks at round durations between `low` and `high` seconds."""
+def duration_ticks(low: float, high: float) -> list[int]:
+    """Return round durations between `low` and `high` seconds."""
     steps = (1, 2, 5, 10, 20, 30, 60, 120) if high < SHORT_AXIS_SECONDS else (1, 10, 60, 600, 3600, 28800, 259200)
-    ticks = [step for step in steps if low <= step <= high]
+    return [step for step in steps if low <= step <= high]
+
+
+def use_duration_ticks(axis: Any, low: float, high: float) -> None:
+    ticks = duration_ticks(low, high)
     axis.set_ticks(ticks, [duration(tick) for tick in ticks])
     axis.set_ticks([], minor=True)
 

@@ -23,9 +23,11 @@ from idlegap.core.display.blocks import (
     Heading,
     Link,
     Note,
+    Stop,
     Title,
     Verdict,
 )
+from idlegap.core.display.charts import CHART_STYLE
 from idlegap.core.display.language import _
 from idlegap.core.status import Status
 
@@ -35,16 +37,6 @@ if TYPE_CHECKING:
 TEMPLATES = Path(__file__).parent / "templates"
 NARROWEST_WRAPPED = 17  # characters of a column, which keeps a date and its time together
 WIDEST = 110  # longer lines are hard to read
-CHART_STYLE = {
-    "font.size": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#666666",
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "idlegap",
-    "legend.frameon": False,
-}
 
 
 def as_text(blocks: Iterable[Block], environment: str = "") -> str:
@@ -87,7 +79,7 @@ def _filled(text: str, width: int, later: str = "") -> str:
 def _block_text(block: Block, environment: str) -> str:
     width = min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST)
     match block:
-        case str() | Note():
+        case str() | Note() | Stop():
             return _filled(block if isinstance(block, str) else block.text, width)
         case Verdict():
             return _block_text(f"[{environment}] {block.text}" if environment else block.text, environment)
@@ -138,7 +130,7 @@ def _chart_url(chart: Chart) -> str:
     import matplotlib
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context(CHART_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(CHART_STYLE):
         figure = Figure(figsize=(chart.width, chart.height), layout="constrained")
         chart.draw(figure.subplots())
         svg = io.BytesIO()

@@ -18,6 +18,7 @@ from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
 from idlegap.core.progress import progress
 from idlegap.io.json_text import parse_json
+from idlegap.io.passwords import LoginError, asking_if_refused, typed_password
 from idlegap.io.tables.table import IndexMapping
 from idlegap.io.tls import verifying_context
 
@@ -28,6 +29,7 @@ _URL = r"(?P<scheme>https?)://(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?P<ho
 BUSY_STATUSES = (429, 502, 503, 504)
 PAUSES_SECONDS = (0.5, 2, 8)  # a full queue or a restarting proxy clears in seconds; a longer wait hides an outage
 _OPTIONS = "allow_partial_search_results=false&allow_no_indices=false"
+_JSON_HEADERS = {"accept": "application/json", "content-type": "application/json"}
 _INTEGER_TYPES = {"byte", "short", "integer", "long", "unsigned_long"}
 Batch = TypeVar("Batch")
 
@@ -116,9 +118,8 @@ class SearchIndex:
         self.mapping_path = f"/{quote(self.index, safe='*,:')}/_mapping?filter_path=*.mappings._source"
         self.filters_path = f"/{quote(self.index, safe='*,:')}/_alias?filter_path=*.aliases.*.filter"
         self.timeout_seconds = settings.timeout_seconds
-        self.headers = {"accept": "application/json", "content-type": "application/json"}
-        user = unquote(parts.get("user", "")) or settings.user
-        self.headers |= _authorization(user, unquote(parts.get("password", "")))
+        self.user = unquote(parts.get("user", "")) or settings.user
+        self.authorization = _authorization(self.user, unquote(parts.get("password", "")))
         try:
             if match:
                 self.address = f"{parts['scheme']}://{parts['host']}{parts['prefix']}"
@@ -130,14 +131,20 @@ class SearchIndex:
             self.transport = Transport(self.address, self.name, tls, SLICES)
         except (ValueError, OSError) as error:
             raise IdlegapError(f"{self.name}: the address, Cloud ID, proxy or CA file is not usable: {error}") from None
+        self.login = f"{self.user} at {self.address}"
 
     def close(self) -> None:
         self.transport.close()
 
     def request(self, method: str, path: str, body: dict[str, Any] | None) -> bytes:
         """Send a request, and return the body of the reply. Any status but 200 is an error."""
+        return asking_if_refused(self.login, lambda: self._request(method, path, body))
+
+    def _request(self, method: str, path: str, body: dict[str, Any] | None) -> bytes:
+        typed = typed_password(self.login)
+        headers = _JSON_HEADERS | (_authorization(self.user, typed) if typed else self.authorization)
         status, data = self.transport.send(
-            method, path, self.headers, None if body is None else msgspec.json.encode(body), self.timeout_seconds
+            method, path, headers, None if body is None else msgspec.json.encode(body), self.timeout_seconds
         )
         if status != 200:
             reason = re.search(rb'"reason" ?: ?"((?:[^"\\]|\\.){1,300})', data)
@@ -147,6 +154,8 @@ class SearchIndex:
             }
             reason_text = reason[1].decode(errors="replace") if reason else "no reason given"
             message = f"{self.name}: the search server answered {status}: {reason_text}.{hints.get(status, '')}"
+            if status == 401 and self.user:
+                raise LoginError(message)
             raise BusyError(message) if status in BUSY_STATUSES else IdlegapError(message)
         return data
 

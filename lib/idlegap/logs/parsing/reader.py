@@ -205,10 +205,11 @@ def read_logs(
     )
 
 
-def read_records(case: Case, only: Mapping[str, list[int]] | None = None) -> pl.DataFrame:
+def read_records(case: Case, only: Mapping[str, list[int]] | None = None, where: pl.Expr | None = None) -> pl.DataFrame:
     """Return the records of the log files, unclassified and with secrets redacted.
 
-    `only` gives the numbers of the lines to keep, by file. By default all are kept.
+    `only` gives the numbers of the lines to keep, by file, and `where` a condition on their `time`. By default all
+    are kept.
     """
     frames: list[pl.DataFrame] = []
 
@@ -216,8 +217,9 @@ def read_records(case: Case, only: Mapping[str, list[int]] | None = None) -> pl.
         if only is not None and label not in only:
             return
         is_kept = pl.lit(True) if only is None else pl.col("line").is_in(only[label])
+        is_kept &= True if where is None else where
         records = pl.concat(chunk.filter(is_kept) for chunk in all_records(chunks(decompressed(file)), clock))
-        if records["time"].is_null().all():
+        if where is None and records["time"].is_null().all():
             raise NotALogError(NO_TIMESTAMP)
         frames.append(records.with_columns(secrets.redacted(pl.col("text")), file=pl.lit(label)))
 
@@ -226,7 +228,7 @@ def read_records(case: Case, only: Mapping[str, list[int]] | None = None) -> pl.
         if isinstance(source, str):
             raise IdlegapError("Only log files can be loaded whole; a log index is searched where it is.")
         walk.through(source, clock)
-    if not frames and only is not None:
+    if not frames and (only is not None or where is not None):
         raise IdlegapError("Those log lines could not be read again.")
     if not frames:
         walk.raise_if_any_skipped()

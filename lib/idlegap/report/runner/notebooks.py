@@ -17,10 +17,11 @@ from idlegap.core.errors import IdlegapError
 from idlegap.core.secrets import MASK, is_secret_name, redact
 from idlegap.io.files import read_text
 from idlegap.report.runner.kernels import Kernels
+from idlegap.report.workspace.notebooks import ABOUT_THE_EXAMPLE
 
-# Cells with these tags are removed. Parameters left by an earlier run would override this run's, and
-# "next-question" cells are for interactive use.
-_NOT_RUN = {"injected-parameters", "next-question"}
+# Cells with these tags are removed. Parameters left by an earlier run would override this run's,
+# "next-question" cells are for interactive use, and the example's story covers more than the report's week.
+_NOT_RUN = {"injected-parameters", "next-question", ABOUT_THE_EXAMPLE}
 for _noisy in ("papermill", "traitlets"):
     logging.getLogger(_noisy).setLevel(logging.CRITICAL)  # idlegap reports each failure itself
 

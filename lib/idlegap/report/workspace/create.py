@@ -4,6 +4,7 @@ from pathlib import Path
 
 from idlegap.io.files import bundled
 from idlegap.io.write_gate import creating, is_taken
+from idlegap.report.workspace.notebooks import notebooks_for
 
 _NOT_COPIED = (".idlegap", "history", "reports", "__pycache__", ".ipynb_checkpoints")
 
@@ -12,17 +13,13 @@ def _is_generator_script(path: Path, folder: Path) -> bool:
     return path.suffix == ".py" and path.parent == folder
 
 
-def _files_in(folder: Path, prefix: str = "") -> dict[str, bytes]:
+def _files_in(folder: Path) -> dict[str, bytes]:
     paths = (
         path.relative_to(folder)
         for path in sorted(folder.rglob("*"))
         if path.is_file() and not _is_generator_script(path, folder)
     )
-    return {
-        prefix + path.as_posix(): (folder / path).read_bytes()
-        for path in paths
-        if not set(path.parts) & set(_NOT_COPIED)
-    }
+    return {path.as_posix(): (folder / path).read_bytes() for path in paths if not set(path.parts) & set(_NOT_COPIED)}
 
 
 def init(
@@ -34,7 +31,7 @@ def init(
     """
     example_folder = bundled("data") / ("service-example" if service else "example")
     files = _files_in(example_folder if example or service else Path(__file__).parent / "template")
-    files |= _files_in(bundled("notebooks"), "notebooks/")
+    files |= {f"notebooks/{name}": text.encode() for name, text in notebooks_for(example, service).items()}
     if case_text:
         files["case.toml"] = case_text.encode()
     outcome: dict[str, list[str]] = {"created": [], "kept": []}

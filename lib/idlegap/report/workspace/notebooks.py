@@ -1,9 +1,28 @@
-"""Finds the notebooks of a workspace that are out of date."""
+"""Chooses the notebooks for a new workspace, and finds those of an old one that are out of date."""
 
 import json
 from pathlib import Path
 
 from idlegap.io.files import bundled
+
+ABOUT_THE_EXAMPLE = "example-shop"  # the tag of a cell that is true only of the example shop's story
+ABOUT_SEARCH = "search"  # the tag of a cell, or of a whole notebook, that a service has no use for
+
+
+def notebooks_for(is_the_example: bool, is_a_service: bool) -> dict[str, str]:
+    """Return the name and the text of each notebook that suits a workspace."""
+    unwanted = {ABOUT_SEARCH} if is_a_service else set()
+    if is_a_service or not is_the_example:
+        unwanted.add(ABOUT_THE_EXAMPLE)
+    texts = {}
+    for path in sorted(bundled("notebooks").glob("*.ipynb")):
+        notebook = json.loads(path.read_bytes())
+        notebook["cells"] = [
+            cell for cell in notebook["cells"] if unwanted.isdisjoint(cell["metadata"].get("tags", ()))
+        ]
+        if unwanted.isdisjoint(notebook["metadata"]["idlegap"].get("tags", ())):
+            texts[path.name] = json.dumps(notebook, indent=1, ensure_ascii=False) + "\n"
+    return texts
 
 
 def outdated_notebooks(workspace: Path) -> list[str]:

@@ -14,6 +14,7 @@ from idlegap.io.database.engines import READER_PASSWORD
 from idlegap.io.database.mysql.option_file import OPTION_FILE, client_options, option_name
 from idlegap.io.database.mysql.tls import tls_context
 from idlegap.io.database.urls import password_of, url_parts
+from idlegap.io.passwords import LoginError, asking_if_refused, typed_password
 from idlegap.io.sockets import CONNECT_SECONDS, cut_after, is_loopback
 
 DEFAULT_PORT = 3306
@@ -85,6 +86,10 @@ class Address:
     def __str__(self) -> str:
         return f"{self.host or 'localhost'}:{self.port or DEFAULT_PORT}/{self.database or ''}"
 
+    @property
+    def login(self) -> str:
+        return f"{self.user or ''}@{self}"
+
     def settings(self, timeout_seconds: float) -> dict[str, Any]:
         """Return the arguments for `pymysql.connect`. The option file supplies what the URL leaves out."""
         file_options = client_options()
@@ -106,7 +111,7 @@ class Address:
             "host": host,
             "port": self.port or int(file_options.get("port", 0)),
             "user": self.user or file_options.get("user"),
-            "password": (self.password or file_options.get("password", "")).encode(),
+            "password": (typed_password(self.login) or self.password or file_options.get("password", "")).encode(),
             "database": self.database or file_options.get("database"),
             "unix_socket": unix_socket,
             "bind_address": file_options.get("bindaddress"),
@@ -124,6 +129,9 @@ class Address:
 
         The caller closes both.
         """
+        return asking_if_refused(self.login, lambda: self._open(timeout_seconds, extra))
+
+    def _open(self, timeout_seconds: float, extra: dict[str, Any]) -> "tuple[pymysql.Connection[Any], socket.socket]":
         settings = self.settings(timeout_seconds)
         try:
             connection = pymysql.connect(**settings, **extra, defer_connect=True)
@@ -132,7 +140,8 @@ class Address:
                 return connection, sock.dup()
         except (pymysql.MySQLError, OSError) as error:
             hint = _HINTS.get(error.args[0], "")
-            raise IdlegapError(f"{self}: cannot connect to the database: {error.args[-1]}.{hint}") from None
+            kind = LoginError if error.args[0] == _ACCESS_DENIED else IdlegapError
+            raise kind(f"{self}: cannot connect to the database: {error.args[-1]}.{hint}") from None
 
     def connect(self, timeout_seconds: float, **extra: Any) -> "pymysql.Connection[Any]":
         """Connect with TCP keepalives, for ordinary queries."""

@@ -13,6 +13,7 @@ from idlegap.core.errors import IdlegapError
 from idlegap.io.database.mysql.tls import is_about_tls
 from idlegap.io.database.statement import literal
 from idlegap.io.database.urls import password_of, url_parts
+from idlegap.io.passwords import LoginError, asking_if_refused, typed_password
 from idlegap.io.sockets import CONNECT_SECONDS, is_loopback
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -91,10 +92,19 @@ class Address:
         given = self.settings.get
         return f"{given('host', 'localhost')}:{given('port', 5432)}/{given('dbname', '')}"
 
+    @property
+    def login(self) -> str:
+        return f"{self.settings.get('user', '')}@{self}"
+
     def open(self, **extra: Any) -> tuple[Connection, socket.socket]:
         """Connect, and return the connection and a duplicate of its socket. The caller closes both."""
+        return asking_if_refused(self.login, lambda: self._open(extra))
+
+    def _open(self, extra: dict[str, Any]) -> tuple[Connection, socket.socket]:
         options: dict[str, Any] = {"client_encoding": "UTF8", "connect_timeout": CONNECT_SECONDS}
         options |= self.settings | _refusal_of_clear_text(self.settings) | extra
+        if password := typed_password(self.login):
+            options["password"] = password
         try:
             # A pooler in transaction mode does not keep prepared statements.
             connection = psycopg.connect(
@@ -102,9 +112,13 @@ class Address:
             )
         except psycopg.Error as error:
             detail = " ".join(str(error).split())
-            hint = " Set IDLEGAP_DB_PASSWORD, or use ~/.pgpass." if "password" in detail else ""
+            problem = f"{self}: cannot connect to the database"
             if "!password" in detail:
-                detail = "it asks for the password in clear text, so none was sent"
-                hint = " Put sslmode=verify-full in the URL, or accept the risk with require_auth=password."
-            raise IdlegapError(f"{self}: cannot connect to the database: {detail}.{hint}") from None
+                raise IdlegapError(
+                    f"{problem}: it asks for the password in clear text, so none was sent. Put sslmode=verify-full in "
+                    "the URL, or accept the risk with require_auth=password."
+                ) from None
+            if "password" in detail:
+                raise LoginError(f"{problem}: {detail}. Set IDLEGAP_DB_PASSWORD, or use ~/.pgpass.") from None
+            raise IdlegapError(f"{problem}: {detail}.") from None
         return connection, socket.socket(fileno=socket.dup(connection.fileno()))

@@ -1,0 +1,91 @@
+"""Finds what the logs say around one failure."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
+
+import polars as pl
+
+from idlegap.causes.error_kinds import AssessedService
+from idlegap.causes.result import Failure
+from idlegap.core.case import Case
+from idlegap.core.display.blocks import Block, Code, Note
+from idlegap.core.display.language import ngettext
+from idlegap.core.errors import IdlegapError
+from idlegap.logs.observations import COUNTS, Kind
+from idlegap.logs.parsing.reader import read_records
+
+SECONDS_BACK_IF_UNKNOWN = 86400  # how far to look for the server's close, where the idle time is not known
+MOST_RECORDS = 60
+_COLUMNS = {"time": pl.Float64, "file": pl.String, "line": pl.Int64, "text": pl.String}
+
+
+def _of_columns(records: pl.DataFrame) -> pl.DataFrame:
+    return records.select(pl.col(name).cast(kind) for name, kind in _COLUMNS.items())
+
+
+def _read_again(case: Case, only: dict[str, list[int]] | None = None, where: pl.Expr | None = None) -> pl.DataFrame:
+    if "-" not in case.logs.paths:
+        with suppress(IdlegapError):  # a log index, a table, or a file that has since been removed
+            return _of_columns(read_records(case, only, where))
+    return pl.DataFrame(schema=_COLUMNS)
+
+
+def _places_of(failure: Failure, services: Sequence[AssessedService]) -> dict[str, list[int]]:
+    """Return the lines of a failure and of its request, by file."""
+    lines = {failure.file: [failure.line]}
+    for assessed in services:
+        attempts = assessed.service.groupings[0]
+        for row, own in zip(attempts.failure_rows, attempts.failures, strict=True):
+            if (places := attempts.places) and (own.file, own.line) == (failure.file, failure.line):
+                lines.setdefault(places.files[places.file[row]], []).append(int(places.line[row]))
+    return lines
+
+
+def _related(failure: Failure, parsed: pl.DataFrame) -> pl.DataFrame:
+    """Return the records of a failure's moment, and those in which the server closed its connection."""
+    moment, time, kind = failure.time.timestamp(), pl.col("time"), pl.col("kind")
+    own = parsed.filter(pl.col("file") == failure.file, pl.col("line") == failure.line)
+    closed = pl.col("connection_id").is_in(own["connection_id"].implode()) & (kind == Kind.SERVER_IDLE_CLOSE)
+    asleep = time.is_between(moment - (failure.idle_seconds or SECONDS_BACK_IF_UNKNOWN) - 1, moment)
+    related = parsed.filter(
+        ~kind.is_in(COUNTS),
+        pl.col("run").is_null(),  # a run of polls or lookups has a time, and no text of its own
+        ((time - moment).abs() <= 1) | (asleep & (closed | (kind == Kind.SERVER_RESTART))),
+    )
+    return _of_columns(related)
+
+
+def behind(failure: Failure, case: Case, parsed: pl.DataFrame, services: Sequence[AssessedService]) -> pl.DataFrame:
+    """Return the records that show one failure. A request's line is read again, since only its fields were kept."""
+    own = pl.DataFrame([(failure.time.timestamp(), failure.file, failure.line, failure.error)], _COLUMNS, orient="row")
+    records = pl.concat([_related(failure, parsed), _read_again(case, _places_of(failure, services)), own])
+    return records.unique(["file", "line"], keep="first")
+
+
+def around(failure: Failure, minutes: float, case: Case, attempts: pl.DataFrame) -> pl.DataFrame:
+    """Return the records within some minutes of a failure, nearest first. For a table, its attempts stand in."""
+    distance = (pl.col("time") - failure.time.timestamp()).abs()
+    is_near = distance <= 60 * minutes
+    records = _read_again(case, where=is_near)
+    outcome = pl.when("failed").then(pl.lit("failed")).otherwise(pl.lit("ok"))
+    text = pl.concat_str(
+        "host", "method", "route", pl.coalesce("status", outcome), "error", separator=" ", ignore_nulls=True
+    )
+    others = attempts.filter(is_near, ~pl.col("file").is_in(records["file"].implode()))
+    return pl.concat([records, _of_columns(others.with_columns(text=text))]).sort(distance)
+
+
+def as_blocks(records: pl.DataFrame, failure: Failure) -> list[Block]:
+    """Return the records in time order, with an arrow at the failure's. Of very many, the first are kept."""
+    records = records.unique(["file", "line"], keep="first", maintain_order=True)
+    rows = records.head(MOST_RECORDS).sort("time", "line")["file", "line", "text"].rows()
+    blocks: list[Block] = []
+    for file, run in groupby(rows, key=itemgetter(0)):
+        own_line = failure.line if file == failure.file else None
+        lines = (f"{'→' if line == own_line else ' '} {line}: {text}" for _file, line, text in run)
+        blocks += [Note(file), Code("\n".join(lines))]
+    if hidden := len(records) - len(rows):
+        blocks.append(Note(ngettext("{n} more row is not shown.", "{n} more rows are not shown.", hidden)))
+    return blocks

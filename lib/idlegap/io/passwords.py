@@ -1,0 +1,41 @@
+"""Asks for a missing password in a notebook. It is kept in memory only, and used only for the login that needed it."""
+
+import getpass
+from collections.abc import Callable
+from threading import RLock
+from typing import TypeVar
+
+from idlegap.core import secrets
+from idlegap.core.errors import IdlegapError
+from idlegap.core.kernel import someone_is_there
+
+Answer = TypeVar("Answer")
+_typed: dict[str, str] = {}
+_asking = RLock()
+
+
+class LoginError(IdlegapError):
+    """A server has refused a login for its password."""
+
+
+def typed_password(login: str) -> str:
+    """Return what was typed for a login such as "reader@db.example:3306", or "" if nothing was."""
+    return _typed.get(login, "")
+
+
+def asking_if_refused(login: str, attempt: Callable[[], Answer]) -> Answer:
+    """Call `attempt`. If its login is refused and someone is there, ask for the password and call it once more.
+
+    `attempt` must take the password from `typed_password`.
+    """
+    tried = typed_password(login)
+    try:
+        return attempt()
+    except LoginError:
+        if not someone_is_there():
+            raise
+    with _asking:
+        if typed_password(login) == tried:  # another thread may have asked by now
+            _typed[login] = getpass.getpass(f"Password for {login}: ")
+            secrets.remember(_typed[login])
+    return attempt()
