@@ -28,6 +28,7 @@ class Series:
     weight: Times
     time_of_day: Times
     span: float  # the seconds that one client's requests may take up
+    stride: int  # one ordinary request in so many is in the sample
 
     @classmethod
     def of(
@@ -45,7 +46,8 @@ class Series:
         weight = np.where(in_full[kept], 1.0, stride) * (
             1 if attempts.stands_for is None else attempts.stands_for[rows[kept]]
         )
-        return cls(times, odd, kept, rows[kept], weight, local_seconds(attempts.time[rows[kept]], zone) % DAY, span)
+        time_of_day = local_seconds(attempts.time[rows[kept]], zone) % DAY
+        return cls(times, odd, kept, rows[kept], weight, time_of_day, span, stride)
 
     @cached_property
     def time(self) -> Times:
@@ -115,7 +117,8 @@ def _best(series: Series, values: Times, lows: Times, highs: Times, wraps_at: fl
         return so_far[np.searchsorted(twice, highs, "right")] - so_far[np.searchsorted(twice, lows)], weight.sum()
 
     (odd, all_odd), (ordinary, all_ordinary) = inside(series.is_odd), inside(~series.is_odd)
-    evidence = g_test(odd, ordinary, all_odd, all_ordinary)
+    # A range that the sample misses may still hold that many ordinary requests.
+    evidence = g_test(odd, ordinary + series.stride - 1, all_odd, all_ordinary)
     best = evidence.argmax()
     return Range(*(float(column[best]) for column in (lows, highs, evidence, odd, ordinary)))
 

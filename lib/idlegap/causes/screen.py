@@ -35,6 +35,7 @@ LEAST_RATE = 0.2  # of the attempts at risk; people also mistype passwords, and 
 CHANCE_SHARE, FEWEST_IN_VISITS = 0.05, 5  # of visits, that a bot's request may precede; and requests
 SHARE_IN_VISITS, LEAST_SPREAD = 0.3, 0.1  # of a window's odd requests; and of its length, for the middle half of them
 CONFINED_SHARE = 0.9  # of the odd requests, in one window; bots that call at all hours have fewer
+NOTABLE_SHARE = 0.1  # of the odd requests, past a limit
 BURST_SECONDS = HOUR / 2
 FIRST_REDIRECT = 300
 _LIMITS: set[Cause] = {"idle_timeout", "connection_age"}
@@ -212,7 +213,10 @@ class Screen:
             return Candidate(rows, possible - {"idle_timeout"}, possible - {"idle_timeout"})
         if keeps_to_hours and _in_visits_within(pooled, window) >= SHARE_IN_VISITS / 2:
             suspected |= _HOURS
-        return Candidate(rows, possible, set(TIMERS) if self._are_regulars(rows, is_ordinary) else possible | suspected)
+        stand_out = max((found.odd for _, _, found in clear), default=0) >= NOTABLE_SHARE * len(rows)
+        if stand_out and self._are_regulars(rows, is_ordinary):
+            suspected |= _LIMITS | _HOURS
+        return Candidate(rows, possible, possible | suspected)
 
     def candidates(self, oddity: Oddity) -> Iterator[Candidate]:
         """Yield each part of the oddity's rows that stands out, the likeliest first."""
