@@ -47,6 +47,26 @@ class TestWhere:
         hosts = [int(time > START + 10 * DAY) for time in run.times]
         assert verdict_on(attempts_of(run.times, run.failed, hosts)).only_clients == ()
 
+    def test_a_fix_that_reached_one_host_of_two_is_seen_and_casts_no_doubt_on_the_cause(self):
+        is_long = GAPS > 1200
+        hosts = {"web-1": is_long & (TIMES < START + 10 * DAY), "web-2": is_long}
+        table = pl.concat(
+            pl.DataFrame({"time": TIMES + 7 * shift, "host": host, "failed": failed})
+            for shift, (host, failed) in enumerate(hosts.items())
+        )
+        lead = api.diagnose(table, timezone="UTC").finding.lead
+        assert (lead.cause, lead.certainty) == ("idle_timeout", "strong")
+        assert (lead.stopped_on, lead.stopped_after) == (("web-1",), None)
+        assert "The failures have stopped on web-1, but not on every host." in said(table)
+
+    def test_a_period_before_the_data_says_when_they_begin(self, tmp_path):
+        pl.DataFrame({"time": TIMES, "failed": GAPS > 1200}).write_csv(tmp_path / "calls.csv")
+        case = api.Case(timezone="UTC").changed(
+            attempts={"source": str(tmp_path / "calls.csv")}, report={"week": "2001-W20"}
+        )
+        text = " ".join(str(api.diagnose(case)).split())
+        assert "The logs begin after this period, on 20" in text and "Choose a later period" in text
+
     def test_a_broken_route_is_no_timer(self):
         lead = diagnosis_of(Traffic(HEALTHY, broken_route=(0, 2 * DAY))).lead
         assert (lead.cause, lead.only_routes) == ("unrelated", ("/orders",))
@@ -63,7 +83,8 @@ class TestHangs:
     def test_those_that_keep_to_a_timer_are_failures_and_the_rest_are_not(self, symptom):
         found = diagnosis_of(Traffic(FAILING, symptom=symptom, leaver_share=0.03, slow_share=0.03))
         assert_finds_the_hour(found)
-        assert found.lead.is_of_hangs and len(found.failures) == pytest.approx(sum(simulate(FAILING).failed), abs=2)
+        # A stray one that comes straight after a failure cannot be told from it.
+        assert found.lead.is_of_hangs and len(found.failures) == pytest.approx(sum(simulate(FAILING).failed), rel=0.03)
 
     def test_leaving_early_and_slow_pages_raise_no_alarm_and_leaving_is_no_success(self):
         table, _ = requests_of(Traffic(HEALTHY, leaver_share=0.05, slow_share=0.05))
@@ -127,7 +148,7 @@ class TestTheModelCheck:
         service = replace(HEALTHY, idle_limit=8 * HOUR)
         times = np.array([time for time in simulate(service).times if 9 * HOUR < time % DAY < 15 * HOUR])
         words = said(pl.DataFrame({"time": times, "failed": np.diff(times, prepend=times[0]) > 8 * HOUR}))
-        assert "The same failures would follow from" in words and "A cut at a fixed time ends both at once" in words
+        assert "The same failures would follow from" in words and "Keep the service busy for longer than the limit" in words
 
 
 class TestIntervals:

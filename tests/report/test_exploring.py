@@ -134,8 +134,9 @@ def test_the_analysts_own_chart_has_durations_in_words():
         ax.plot([30, 90000], [100, 100000])
         ax.set(xscale="duration", yscale="log")
         ax.figure.draw_without_rendering()
-    assert [label.get_text() for label in ax.get_xticklabels()] == ["60 s", "10 min", "1 h", "8 h"]
-    assert not any("^" in label.get_text() for label in ax.get_yticklabels()) and not ax.spines["top"].get_visible()
+        assert [label.get_text() for label in ax.get_xticklabels()] == ["60 s", "10 min", "1 h", "8 h"]
+        assert not any("^" in label.get_text() for label in ax.get_yticklabels())
+    assert not ax.spines["top"].get_visible()
 
 
 def test_the_lines_around_a_failure_are_those_of_its_minutes(tmp_path):

@@ -65,7 +65,7 @@ def test_each_notebook_links_to_the_next_and_to_none_that_its_workspace_lacks(tm
     assert set().union(*links.values()) <= set(texts)
     assert [name for name, following in pairwise(texts) if following not in links[name]] == []
     assert ("the shop" in str(texts)) == (kind == "example")
-    assert bool(re.search("product|Logstash", str(texts))) == (kind != "service")
+    assert bool(re.search(r"\bproduct|Logstash", str(texts))) == (kind != "service")
 
 
 def test_the_executed_copy_is_of_todays_notebook_and_shows_its_results():

@@ -168,7 +168,11 @@ class AuditResult(Result[Audit]):
         return display.audit_json(self.finding)
 
     def _source_names(self) -> list[str]:
-        return [*(self._database() if self.case.pipeline.follow else ()), *super()._source_names()]
+        return [
+            *(self._database() if self.case.pipeline.follow else ()),
+            *super()._source_names(),
+            *self.case.logs.paths,
+        ]
 
     def files(self) -> dict[str, str]:
         """Return the text of `damage.csv` and of each file of the repair plan, such as `repair.sql`, by name."""

@@ -17,7 +17,7 @@ from idlegap.causes.display import charts
 from idlegap.causes.display import sections as display
 from idlegap.causes.display.breakdowns import BREAKDOWNS, Chosen, breakdowns
 from idlegap.causes.result import Diagnosis, ErrorKind, Failure, Fit
-from idlegap.causes.unchecked import with_earlier_failures
+from idlegap.causes.unchecked import before_the_logs, with_earlier_failures
 from idlegap.connections.case_timers import with_case_timers
 from idlegap.core.case import Case, Incidents
 from idlegap.core.display.as_json import to_builtins
@@ -63,6 +63,8 @@ class DiagnosisResult(Result[Diagnosis]):
         if found.status == "clear" and self._in_period is not sources:
             with_earlier_logs = causes.diagnose(sources.traffic(case, self._period), case, (), self._period).finding
             found = with_earlier_failures(found, with_earlier_logs)
+        if self._period and not found.connections and sources.reaches(self._period.end):
+            found = before_the_logs(found, causes.diagnose(sources.traffic(case, None), case, (), None).finding)
         super().__init__("diagnose", with_case_timers(found, case), case, display.SECTIONS, display.brief)
 
     @cached_property
@@ -182,7 +184,9 @@ class DiagnosisResult(Result[Diagnosis]):
         if not -len(self.finding.failures) <= number < len(self.finding.failures):
             raise IdlegapError(f"There is no failure {number}; they run from 0 to {len(self.finding.failures) - 1}.")
         failure = self.finding.failures[number]
-        records = failure_lines.behind(failure, self.case, self._in_period.parsed.table, self._diagnosed.services)
+        records = failure_lines.behind(
+            failure, self.case, self._in_period.parsed.table, self._diagnosed.services, self._attempts
+        )
         if minutes:
             records = pl.concat([records, failure_lines.around(failure, minutes, self.case, self._attempts)])
         return View(self.case, lambda: failure_lines.as_blocks(records, failure))

@@ -57,10 +57,22 @@ def _related(failure: Failure, parsed: pl.DataFrame) -> pl.DataFrame:
     return _of_columns(related)
 
 
-def behind(failure: Failure, case: Case, parsed: pl.DataFrame, services: Sequence[AssessedService]) -> pl.DataFrame:
+def _as_records(attempts: pl.DataFrame, case: Case) -> pl.DataFrame:
+    """Write a line for each attempt of a table, which has no log to quote."""
+    time = pl.from_epoch(pl.col("time").cast(pl.Int64)).dt.convert_time_zone(case.zone.key).dt.strftime("%F %T")
+    outcome = pl.coalesce("status", pl.when("failed").then(pl.lit("failed")).otherwise(pl.lit("ok")))
+    error = pl.when(pl.col("error") != outcome).then("error")
+    text = pl.concat_str(time, "host", "method", "route", outcome, error, separator=" ", ignore_nulls=True)
+    return _of_columns(attempts.with_columns(text=text))
+
+
+def behind(
+    failure: Failure, case: Case, parsed: pl.DataFrame, services: Sequence[AssessedService], attempts: pl.DataFrame
+) -> pl.DataFrame:
     """Return the records that show one failure. A request's line is read again, since only its fields were kept."""
     own = pl.DataFrame([(failure.time.timestamp(), failure.file, failure.line, failure.error)], _COLUMNS, orient="row")
-    records = pl.concat([_related(failure, parsed), _read_again(case, _places_of(failure, services)), own])
+    own_row = _as_records(attempts.filter(pl.col("file") == failure.file, pl.col("line") == failure.line), case)
+    records = pl.concat([_related(failure, parsed), _read_again(case, _places_of(failure, services)), own_row, own])
     return records.unique(["file", "line"], keep="first")
 
 
@@ -69,12 +81,8 @@ def around(failure: Failure, minutes: float, case: Case, attempts: pl.DataFrame)
     distance = (pl.col("time") - failure.time.timestamp()).abs()
     is_near = distance <= 60 * minutes
     records = _read_again(case, where=is_near)
-    outcome = pl.when("failed").then(pl.lit("failed")).otherwise(pl.lit("ok"))
-    text = pl.concat_str(
-        "host", "method", "route", pl.coalesce("status", outcome), "error", separator=" ", ignore_nulls=True
-    )
     others = attempts.filter(is_near, ~pl.col("file").is_in(records["file"].implode()))
-    return pl.concat([records, _of_columns(others.with_columns(text=text))]).sort(distance)
+    return pl.concat([records, _as_records(others, case)]).sort(distance)
 
 
 def as_blocks(records: pl.DataFrame, failure: Failure) -> list[Block]:

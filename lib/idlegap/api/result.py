@@ -29,7 +29,7 @@ MOST_SOURCES_NAMED = 10
 def _sources_note(names: list[str]) -> list[Block]:
     more = len(names) - MOST_SOURCES_NAMED
     named = [*names[:MOST_SOURCES_NAMED], _("{n} more", n=more)] if more > 0 else names
-    return [Note(_("This is based on {sources}.", sources=listed(named)))] if names else []
+    return [Note(_("Sources: {sources}.", sources=listed(named)))] if names else []
 
 
 class Result(Generic[Finding]):

@@ -44,6 +44,9 @@ class ReviewResult(Result[Review]):
         super().__init__("review", finding, case, review_display.SECTIONS, review_display.brief)
         self.patch = patch  # empty where nothing can be mended
 
+    def _source_names(self) -> list[str]:
+        return [*super()._source_names(), *self.case.logs.paths]
+
     def _as_json(self) -> dict[str, Any]:
         return review_display.review_json(self.finding)
 

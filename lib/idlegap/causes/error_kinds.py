@@ -84,7 +84,12 @@ def _base(service: Service, kinds: Kinds, grouping: Grouping, zone: ZoneInfo) ->
 def _with_uses_missing(verdict: CauseVerdict, timers: Sequence[KnownTimer]) -> CauseVerdict:
     """Drop the cut-off's lower bound. With some uses missing, every gap may have been shorter than it looks."""
     verdict = replace(
-        verdict, stopped_after=None, since_last_failure=None, cutoff_at_least_seconds=None, failures_below_cutoff=0
+        verdict,
+        stopped_after=None,
+        stopped_on=(),
+        since_last_failure=None,
+        cutoff_at_least_seconds=None,
+        failures_below_cutoff=0,
     )  # nor is any calm gap sure to be long
     if verdict.cutoff_seconds:
         high = verdict.cutoff_seconds[1]

@@ -37,6 +37,8 @@ def _for_successes(diagnosis: Diagnosis) -> str:
     """Return how to get the successes, without which there are no rates."""
     if diagnosis.undated_requests:
         return _("Log each request with its time, and diagnose again.")
+    if any(item.what == "logs_begin_later" for item in diagnosis.unchecked):
+        return _("Choose a later period, or give earlier logs.")
     if not diagnosis.connections:
         return _("Give the log of Logstash or of the application. Only that log shows which operations failed.")
     if diagnosis.lead.kind != "application":

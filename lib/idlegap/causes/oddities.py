@@ -22,7 +22,7 @@ from idlegap.logs.attempts import Error, Service
 BEYOND_CHANCE = 5  # log units by which oddities after long gaps must beat oddities at one steady rate
 MOST_GROUPS = 40
 # These fields of a verdict describe the failures. The others come from the whole group.
-_OF_THE_FAILURES = ("failures", "successes", "failures_elsewhere", "stopped_after", "since_last_failure")
+_OF_THE_FAILURES = ("failures", "successes", "failures_elsewhere", "stopped_after", "stopped_on", "since_last_failure")
 Assess = Callable[[Service, Error], Assessment]
 
 

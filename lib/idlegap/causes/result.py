@@ -209,6 +209,7 @@ class CauseVerdict:
     outcome: Outcome = "error"
     cached_repeats: int = 0  # further bad answers or events that followed the failures
     clock_event: ClockEvent | None = None
+    stopped_on: tuple[str, ...] = ()  # the hosts where the failures have stopped, while others may still fail
 
     @property
     def certainty(self) -> Certainty:
@@ -245,6 +246,7 @@ class CauseVerdict:
             name="",
             error="",
             only_clients=("",) * len(self.only_clients),
+            stopped_on=("",) * len(self.stopped_on),
             only_routes=("",) * len(self.only_routes),
             model_check=(),
             unexplained=tuple(replace(checked, name="") for checked in self.unexplained),

@@ -215,7 +215,7 @@ class Screen:
             suspected |= _HOURS
         stand_out = max((found.odd for _, _, found in clear), default=0) >= NOTABLE_SHARE * len(rows)
         if stand_out and self._are_regulars(rows, is_ordinary):
-            suspected |= _LIMITS | (_HOURS if keeps_to_hours else {"fixed_time"})
+            suspected.update(_LIMITS, _HOURS if keeps_to_hours else ["fixed_time"])
         return Candidate(rows, possible, possible | suspected)
 
     def candidates(self, oddity: Oddity) -> Iterator[Candidate]:

@@ -70,3 +70,12 @@ def with_earlier_failures(found: Diagnosis, with_earlier_logs: Diagnosis) -> Dia
         if verdict.cause in TIMERS and verdict.since_last_failure and not verdict.stopped_after
     )
     return replace(found, unchecked=(*found.unchecked, *unproved))
+
+
+def before_the_logs(found: Diagnosis, of_all_logs: Diagnosis) -> Diagnosis:
+    """Say when the logs begin, if that is why a period has no attempts."""
+    starts = [span.start for verdict in of_all_logs.connections for span in verdict.covered]
+    if not starts:
+        return found
+    later = Unchecked("logs_begin_later", min(starts).date().isoformat())
+    return replace(found, unchecked=tuple(later if item.what == "no_client_log" else item for item in found.unchecked))

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from idlegap.causes import cutoff, doubts, model_check, stopping, tallies
+from idlegap.causes import cutoff, doubts, hosts, model_check, stopping, tallies
 from idlegap.causes.groupings import Grouping
 from idlegap.causes.hypotheses import Component, Hypothesis, fit_hypotheses, tempered_posterior
 from idlegap.causes.known_causes import CAUSES
@@ -209,10 +209,9 @@ def _with_doubts(
     return verdict
 
 
-def assess(
+def _weighed(
     base: CauseVerdict, groupings: Sequence[Grouping], events: ServerEvents, timers: Sequence[KnownTimer]
 ) -> Assessment:
-    """Fit and compare the hypotheses, and complete `base`, which holds the verdict's counts and labels."""
     usable = [grouping for grouping in groupings if grouping.can_be_weighed]
     if not usable:
         return _by_counts_alone(base, groupings[0], events, timers)
@@ -266,3 +265,22 @@ def assess(
         server,
         tuple(hypothesis for hypothesis, _ in shares),
     )
+
+
+def assess(
+    base: CauseVerdict, groupings: Sequence[Grouping], events: ServerEvents, timers: Sequence[KnownTimer]
+) -> Assessment:
+    """Fit and compare the hypotheses, and complete `base`, which holds the verdict's counts and labels.
+
+    If a fix has reached only some hosts, their successes would count against the cause. So fit again without those.
+    """
+    whole = _weighed(base, groupings, events, timers)
+    verdict = whole.verdict
+    if verdict.cause not in TIMERS or verdict.stopped_after or not whole.ranked:
+        return whole
+    stopped = hosts.stopped_hosts(whole.ranked[0].components[0], whole.grouping, verdict.cutoff_seconds)
+    if not stopped:
+        return whole
+    again = _weighed(base, [hosts.until_they_stopped(grouping, stopped) for grouping in groupings], events, timers)
+    verdict = replace(again.verdict, stopped_on=tuple(stopped), stopped_after=None)
+    return replace(whole, verdict=verdict)

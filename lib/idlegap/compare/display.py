@@ -13,6 +13,10 @@ MOST_COLUMN_ROWS = 200  # in a table with a row for each column; high, so that e
 MOST_SAMPLE_ROWS = 30  # room for the samples of all three kinds of difference
 
 
+def _has_unpaired_rows(comparison: Comparison) -> bool:
+    return bool(not comparison.key and comparison.only_old and comparison.only_new)
+
+
 def headline(comparison: Comparison) -> str:
     """Return the verdict of a comparison, in words."""
     if comparison.identical:
@@ -20,6 +24,14 @@ def headline(comparison: Comparison) -> str:
             "The old and the new query agree on the {n} row.",
             "The old and the new query agree on all {n} rows.",
             comparison.old_rows,
+        )
+    if _has_unpaired_rows(comparison):
+        return _(
+            "The old and the new query disagree. Rows that only the old one returns: {lost}. Rows that only the new "
+            "one returns: {gained}. A changed row counts on both sides, unless --key names its "
+            "identifying column.",
+            lost=comparison.only_old,
+            gained=comparison.only_new,
         )
     if comparison.only_old or comparison.only_new or comparison.changed:
         return _(
@@ -134,10 +146,7 @@ def watermarks(comparison: Comparison) -> list[Block]:
 
 def limits(comparison: Comparison) -> list[Block]:
     """Return the section on what the comparison does not show."""
-    sentences = [_("This holds for the data as it is now. Other data could still give a difference.")]
-    if not comparison.key and comparison.only_old and comparison.only_new:
-        sentences.append(_("Without --key, a changed row counts as one lost and one gained."))
-    return [" ".join(sentences)]
+    return [_("This holds for the data as it is now. Other data could still give a difference.")]
 
 
 def next_step(comparison: Comparison) -> list[Block]:

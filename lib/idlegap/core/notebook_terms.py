@@ -13,6 +13,7 @@ _SETTINGS = {
     "--db-tz": ("database", "timezone"),
     "--document-id": ("catalog", "document_id"),
     "--edits": ("logs", "edits"),
+    "--gone-when": ("catalog", "gone_when"),
     "--ignore": ("", "ignore"),
     "--incidents": ("incidents", "path"),
     "--index": ("index", "source"),
@@ -20,6 +21,7 @@ _SETTINGS = {
     "--last-value": ("comparison", "last_value"),
     "--null": ("comparison", "null"),
     "--numbers": ("", "numbers"),
+    "--only-writer": ("catalog", "only_writer"),
     "--products": ("catalog", "products"),
     "--source-key": ("catalog", "source_key"),
     "--success": ("logs", "success"),
@@ -30,6 +32,8 @@ _SETTINGS = {
 }
 _OWN_SECTION = {"compare": "comparison", "audit": "catalog"}
 _OTHER_OPTIONS = {
+    "--since": "since",
+    "--until": "until",
     "--out": "save(folder)",
     "--wait": "wait=True",
     "--json": "to_dict()",

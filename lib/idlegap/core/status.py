@@ -18,6 +18,7 @@ BlindSpot = Literal[
     "unreadable",
     "unknown_file",
     "no_client_log",
+    "logs_begin_later",
     "no_successes",
     "unexplained_errors",
     "undated_errors",

@@ -38,4 +38,7 @@ def asking_if_refused(login: str, attempt: Callable[[], Answer]) -> Answer:
         if typed_password(login) == tried:  # another thread may have asked by now
             _typed[login] = getpass.getpass(f"Password for {login}: ")
             secrets.remember(_typed[login])
-    return attempt()
+    try:
+        return attempt()
+    except LoginError:
+        raise LoginError(f"The password for {login} was refused. Run the cell again to type another.") from None

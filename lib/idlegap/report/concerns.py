@@ -9,7 +9,15 @@ from idlegap.report.result import Check, Concern, Question, Week
 MOST_UNMEASURED = 1  # open questions that are tolerated: a healthy team may never have timed its connections
 # A check reports these unchecked items for all the time that it covers. The period's figures are used instead.
 _IN_THE_FIGURES = (
-    *("no_client_log", "no_successes", "unexplained_errors", "failed_connects", "holes", "period_not_covered"),
+    *(
+        "no_client_log",
+        "logs_begin_later",
+        "no_successes",
+        "unexplained_errors",
+        "failed_connects",
+        "holes",
+        "period_not_covered",
+    ),
     *("no_catalogue", "no_variants", "pending", "undecided"),
 )
 GUARD_RULES = ("no_validation", "validation_above_cutoff", "lifetime_above_cutoff", "check_may_hang")

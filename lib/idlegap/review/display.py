@@ -54,7 +54,9 @@ def _headline(review: Review) -> str:
             sum(len(finding.places) for finding in review.findings),
         ),
         "not_proved": _("No fault was found in the settings, but not everything could be checked."),
-        "clear": _("The settings pass every rule."),
+        "clear": _("The settings pass every rule, but see the advice on the risks that remain.")
+        if review.advice
+        else _("The settings pass every rule."),
     }
     return headlines[review.status]
 

@@ -169,7 +169,7 @@ def origin_text(audit: Audit) -> list[str]:
     if not repair.audited_at:
         return []
     index = _(
-        "This is an audit of {name} at {time} ({zone}).",
+        "The audit of {name} was run on {time} ({zone}).",
         name=repair.index,
         time=repair.audited_at,
         zone=audit.timezone,

@@ -69,7 +69,10 @@ def by_day(chosen: Chosen) -> Block:
             add_legend(ax, 2)
 
     details = [f"{short_date(day)} {failed[day]}" for day in days if failed.get(day)]
-    return replace(chosen.chart(_("Failures, day by day"), details, draw), width=7)
+    what = _("Failures, day by day")
+    if chosen.deploy and chosen.deploy.date() not in days:
+        what = _("Failures, day by day (the deploy on {day} is outside these days)", day=chosen.deploy.date())
+    return replace(chosen.chart(what, details, draw), width=7)
 
 
 def by_hour(chosen: Chosen) -> Block:

@@ -32,12 +32,14 @@ def where_it_fails(verdict: CauseVerdict) -> list[str]:
         sentences.append(_("Only some kinds of request fail."))
     if sentences and verdict.failures_elsewhere:
         sentences.append(
-            ngettext(
-                "The exception is {n} failure elsewhere.",
-                "The exceptions are {n} failures elsewhere.",
-                verdict.failures_elsewhere,
-            )
+            ngettext("The rest had just {n} failure.", "The rest had just {n} failures.", verdict.failures_elsewhere)
         )
+    if any(verdict.stopped_on):
+        sentences.append(
+            _("The failures have stopped on {names}, but not on every host.", names=_names(verdict.stopped_on))
+        )
+    elif verdict.stopped_on:
+        sentences.append(_("The failures have stopped on some hosts, but not on all."))
     return sentences
 
 

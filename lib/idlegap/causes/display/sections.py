@@ -215,7 +215,8 @@ def causes(found: Diagnosis) -> list[Block]:
         "A cause can explain many failures and still be unlikely, if attempts succeeded when it says that they should "
         "have failed. A failure whose idle gap is not known is left out of this table."
     )
-    return [*grid(headers, rows), guide, chart, *_errors(found)]
+    unaided = _("“Without the server's log” gives the probabilities from the times of the failures alone.")
+    return [*grid(headers, rows), f"{guide} {unaided}" if server_spoke else guide, chart, *_errors(found)]
 
 
 def model_check(found: Diagnosis) -> list[Block]:
@@ -271,6 +272,8 @@ def limits(found: Diagnosis) -> list[Block]:
     sentences = [
         _("The logs cover {start} to {end}.", start=span.start, end=span.end)
         if span
+        else _("No log record has a date in the period, or before it.")
+        if found.period
         else _("No dated log records were read.")
     ]
     sentences.append(_("Times are in {zone}.", zone=found.timezone))
@@ -353,6 +356,7 @@ _VERDICT = (
     "cutoff_seconds",
     "suspects",
     "stopped_after",
+    "stopped_on",
 )
 
 

@@ -173,7 +173,7 @@ def how_sure(verdict: CauseVerdict) -> list[str]:
     elif rivals and verdict.second_cause:
         sentences.append(_("Beside it, there may also be {causes}.", causes=names))
     elif rivals:
-        sentences.append(_("The evidence cannot rule out {causes}.", causes=names))
+        sentences.append(_("A less likely explanation is {causes}.", causes=names))
     if "unrelated" in verdict.also_possible and verdict.second_cause != "unrelated":
         sentences.append(_("It may also be that no timer is at work."))
     sentences += what_is_unexplained(verdict)
@@ -197,7 +197,7 @@ def has_it_stopped(verdict: CauseVerdict) -> list[str]:
                 odds=odds(since.chance),
             )
         ]
-    if verdict.cause not in TIMERS:
+    if verdict.cause not in TIMERS or verdict.stopped_on:
         return []
     if since.risky_gaps:
         return [

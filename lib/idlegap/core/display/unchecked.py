@@ -22,6 +22,8 @@ def unchecked_text(item: Unchecked) -> str:
             return _("{name} was passed over: it is not a log.", name=name)
         case "no_client_log":
             return _("No log of the pipeline or the application was read.")
+        case "logs_begin_later":
+            return _("The logs begin after this period, on {name}.", name=name)
         case "no_successes":
             return _("The logs show no request that succeeded.")
         case "unexplained_errors":

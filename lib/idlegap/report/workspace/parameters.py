@@ -33,16 +33,18 @@ PARAMETERS = {
     "changes": ("watermark", "changes"),
     "old_query": ("comparison", "old"),
     "new_query": ("comparison", "new"),
+    "row_key": ("comparison", "key"),
+    "as_of": ("index", "as_of"),
 }
 _OF_EVERY_NOTEBOOK = ("case_file", "timezone", "language")
 _OF_A_CHECK = ("week", "since", "until", "output_folder")
 # The further parameters of a notebook that calls each of the API's functions.
 _BY_FUNCTION = {
     "diagnose": (*_OF_A_CHECK, "logs", "attempts", "db", "earlier_logs", "deploy"),
-    "audit": (*_OF_A_CHECK, "index", "db", "products", "variants", "pipeline", "logs"),
+    "audit": (*_OF_A_CHECK, "index", "as_of", "db", "products", "variants", "pipeline", "logs"),
     "review": (*_OF_A_CHECK, "pipeline", "cutoff_seconds", "logs", "db"),
     "watermark": (*_OF_A_CHECK, "changes", "db", "pipeline", "logs"),
-    "compare": (*_OF_A_CHECK, "old_query", "new_query", "db"),
+    "compare": (*_OF_A_CHECK, "old_query", "new_query", "row_key", "db"),
     "weekly": tuple(PARAMETERS),
     "log_records": ("logs",),
     **dict.fromkeys(("snapshot", "snapshot_changes", "index_documents"), ("index",)),
@@ -100,8 +102,9 @@ def refuse_passwords(parameters: Parameters) -> None:
         texts = [text for text in (value if isinstance(value, list | tuple) else [value]) if isinstance(text, str)]
         if any(text and (is_secret_name(name) or any(passwords_in_url(text))) for text in texts):
             raise IdlegapError(
-                f"The parameter '{name}' holds a password, which the notebook would save. Remove the password, and "
-                "JupyterLab will ask for it. For papermill, set IDLEGAP_DB_PASSWORD or IDLEGAP_INDEX_PASSWORD."
+                f"The parameter '{name}' holds a password, and a saved notebook keeps it. Remove the password, and "
+                "delete any saved copy. JupyterLab will ask for it. "
+                "For papermill, set IDLEGAP_DB_PASSWORD or IDLEGAP_INDEX_PASSWORD."
             )
 
 
