@@ -148,7 +148,10 @@ class TestTheModelCheck:
         service = replace(HEALTHY, idle_limit=8 * HOUR)
         times = np.array([time for time in simulate(service).times if 9 * HOUR < time % DAY < 15 * HOUR])
         words = said(pl.DataFrame({"time": times, "failed": np.diff(times, prepend=times[0]) > 8 * HOUR}))
-        assert "The same failures would follow from" in words and "Keep the service busy for longer than the limit" in words
+        assert (
+            "The same failures would follow from" in words
+            and "Keep the service busy for longer than the limit" in words
+        )
 
 
 class TestIntervals:

@@ -96,7 +96,7 @@ def requests_of(traffic):
     table = table.with_columns(pl.from_epoch((pl.col("time") * 1000).round().cast(pl.Int64), "ms"))
     if traffic.race and other_failures >= 3:  # as for any timer
         return table, ["idle_timeout"]
-    if traffic.symptom == "slow" and run.causes == ["unrelated"]:  # slow pages at no special time
+    if traffic.symptom in ("slow", "unanswered") and run.causes == ["unrelated"]:  # these count only on a timer
         return table, ["none"]
     return table, run.causes if any(run.failed) or other_failures else ["none"]
 

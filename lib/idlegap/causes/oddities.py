@@ -21,6 +21,7 @@ from idlegap.logs.attempts import Error, Service
 
 BEYOND_CHANCE = 5  # log units by which oddities after long gaps must beat oddities at one steady rate
 MOST_GROUPS = 40
+FOR_A_DOUBT = 0.5  # half of what makes a failure is enough to withhold an all-clear
 # These fields of a verdict describe the failures. The others come from the whole group.
 _OF_THE_FAILURES = ("failures", "successes", "failures_elsewhere", "stopped_after", "stopped_on", "since_last_failure")
 Assess = Callable[[Service, Error], Assessment]
@@ -33,25 +34,28 @@ def _follow_long_gaps(assessment: Assessment) -> bool:
     return no_timer.components[0].model.setting.form == "random_cuts" and lead > BEYOND_CHANCE
 
 
-def _timer(assessment: Assessment, possible: set[Cause]) -> Hypothesis | None:
+def _timer(assessment: Assessment, possible: set[Cause], leniency: float) -> Hypothesis | None:
     """Return the likeliest explanation with a timer, if the screen allows that timer and some timer is likely."""
     best = next((hypothesis for hypothesis in assessment.ranked if hypothesis.cause in TIMERS), None)
     if best is None or best.cause not in possible:
         return None
-    is_likely = assessment.verdict.probabilities["unrelated"] < NO_TIMER
+    is_likely = 1 - assessment.verdict.probabilities["unrelated"] > leniency * (1 - NO_TIMER)
     return best if is_likely or _follow_long_gaps(assessment) else None
 
 
-def _on_a_timer(assessment: Assessment, possible: set[Cause], least_rate: float) -> Flags:
-    """Flag the oddities that a timer explains, if it hits at least that share of the attempts at risk."""
-    grouping, timer = assessment.grouping, _timer(assessment, possible)
+def _on_a_timer(assessment: Assessment, possible: set[Cause], leniency: float = 1) -> Flags:
+    """Flag the oddities that a timer explains. `leniency` scales how likely it must be, and how often it must hit."""
+    grouping, timer = assessment.grouping, _timer(assessment, possible, leniency)
     none = np.zeros(len(grouping.failures), dtype=bool)
     if timer is None:
         return none
     models = [component.model for component in timer.components if component.cause in TIMERS]
     trials = grouping.trials.where(timer.segment.holds(grouping.trials.time))
     parts = (trials.where(models[0].at_risk(trials)), trials.where(models[0].exposed(trials)))
-    if max((np.average(part.failed, weights=part.stands_for) for part in parts if len(part)), default=0) < least_rate:
+    if (
+        max((np.average(part.failed, weights=part.stands_for) for part in parts if len(part)), default=0)
+        < leniency * LEAST_RATE
+    ):
         return none
     odd = trials_of(grouping.attempts, grouping.failed, grouping.failed, grouping.zone, is_sampled=False)
     is_timed = timer.segment.holds(odd.time) & np.any([model.at_risk(odd) for model in models], axis=0)
@@ -86,9 +90,9 @@ def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess)
     in_an_outage, doubts = screen.outage(oddity), []
     for candidate in screen.candidates(oddity):
         rows, screened = candidate.rows, assess(marked(candidate.rows), error)
-        is_timed = _on_a_timer(screened, candidate.timers, LEAST_RATE)
+        is_timed = _on_a_timer(screened, candidate.timers)
         if not (is_timed.any() and (keeps_to_a_timer(screened.verdict) or _follow_long_gaps(screened))):
-            if count := int(_on_a_timer(screened, candidate.suspected, LEAST_RATE / 2).sum()):
+            if count := int(_on_a_timer(screened, candidate.suspected, FOR_A_DOUBT).sum()):
                 doubts = [Unchecked("may_keep_to_a_timer", screened.grouping.failures[0].text, count)]
             continue
         failing = np.union1d(rows[is_timed], in_an_outage)

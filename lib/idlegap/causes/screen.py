@@ -121,6 +121,13 @@ class Screen:
             return False
         return bool(self._of_known_callers(rows, is_ordinary).mean() > 1 / 2)
 
+    def _are_unlike_the_bots(self, rows: Positions, is_ordinary: Flags) -> bool:
+        """Return whether these came from callers who are served, while other refusals are few, or mostly did not."""
+        if self.details is None or self._callers is None or not self._of_known_callers(rows, is_ordinary).all():
+            return False
+        others = np.flatnonzero((self.details.status >= FIRST_REFUSAL) & ~self._flags(rows))
+        return bool(len(others) < len(rows) or self._of_known_callers(others, is_ordinary).mean() < 1 / 2)
+
     def _of_known_callers(self, rows: Positions, is_ordinary: Flags) -> Flags:
         if self._callers is None:
             return np.ones(len(rows), dtype=bool)
@@ -169,18 +176,19 @@ class Screen:
                 return True
         return self._are_regulars(series.row[(phase <= length) & series.is_odd], is_ordinary)
 
-    def _follow_the_callers_gap(self, rows: Positions, is_ordinary: Flags, to_beat: float) -> bool:
-        """Return whether they come with each new visit, as a redirect to the login does, however busy the service."""
-        if self._callers is None or self.details is None:
-            return False
+    def _evidence_for_the_callers_gap(self, rows: Positions, is_ordinary: Flags) -> float:
+        """Return the evidence that they come with each new visit, as a login does, however busy the service is."""
+        if self._callers is None:
+            return 0
         callers = self._callers.rank("dense").to_numpy().astype(np.int64)
         series = Series.of(self.attempts, self._flags(rows), is_ordinary, callers, self.zone.key)
-        are_redirects = (
-            FIRST_REDIRECT <= np.median(self.details.status[rows]) < FIRST_REFUSAL and callers[rows].std() > 0
-        )
-        return best_threshold(series, series.gap()).evidence > (
-            to_beat - 1 if are_redirects else TIMES_BETTER * to_beat
-        )
+        return best_threshold(series, series.gap()).evidence
+
+    def _are_redirects(self, rows: Positions) -> bool:
+        """Return whether several callers were redirected, as a healthy service does with each new visit."""
+        if self._callers is None or self.details is None or self._callers.gather(rows).n_unique() == 1:
+            return False
+        return bool(FIRST_REDIRECT <= np.median(self.details.status[rows]) < FIRST_REFUSAL)
 
     def _candidate(self, rows: Positions, is_ordinary: Flags, may_be_bots: bool) -> Candidate:
         is_odd, clients = self._flags(rows), [None, *([] if self.attempts.client is None else [self.attempts.client])]
@@ -209,12 +217,19 @@ class Screen:
         suspected = set(_LIMITS if possible else ())
         if keeps_to_hours and self._replace_in_a_window(pooled, window, is_ordinary):
             possible |= _HOURS
-        if clear and self._follow_the_callers_gap(rows, is_ordinary, max(found.evidence for _, _, found in clear)):
-            return Candidate(rows, possible - {"idle_timeout"}, possible - {"idle_timeout"})
+        if clear:
+            own, to_beat = (
+                self._evidence_for_the_callers_gap(rows, is_ordinary),
+                max(found.evidence for *_, found in clear),
+            )
+            if own > (to_beat - 1 if self._are_redirects(rows) else TIMES_BETTER * to_beat):
+                # If the service's gap explains them just as well, the log cannot decide.
+                others = possible - {"idle_timeout"}
+                return Candidate(rows, others, others if own > to_beat + BEYOND_CHANCE else possible | suspected)
         if keeps_to_hours and _in_visits_within(pooled, window) >= SHARE_IN_VISITS / 2:
             suspected |= _HOURS
         stand_out = max((found.odd for _, _, found in clear), default=0) >= NOTABLE_SHARE * len(rows)
-        if stand_out and self._are_regulars(rows, is_ordinary):
+        if stand_out and (self._are_regulars(rows, is_ordinary) or self._are_unlike_the_bots(rows, is_ordinary)):
             suspected.update(_LIMITS, _HOURS if keeps_to_hours else ["fixed_time"])
         return Candidate(rows, possible, possible | suspected)
 
