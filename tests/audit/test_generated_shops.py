@@ -18,6 +18,7 @@ from tests.support.scripts import run_script
 from tests.support.search import request
 
 SHOPS_PER_SEED = 20
+HARD_SHOPS = (938, 1775)  # an older database, and no edit times to show it
 ENGINES = ("sqlite", "mysql", "sqlite", "postgres")
 JDBC = {"sqlite": "jdbc:sqlite:shop", "mysql": "jdbc:mariadb://db/shop", "postgres": "jdbc:postgresql://db/shop"}
 
@@ -56,6 +57,7 @@ def add_other_writers(shop):
             key = document[design.key]
             variants = [variant | {"sku": f"B{variant['sku']}"} for variant in document["variants"]]
             own = {design.key: key + 5000, "name": f"Bundle {key}", "variants": variants}
+            own |= {name: value.replace(".000Z", ".500Z") for name, value in document.items() if ".000Z" in str(value)}
             shop.write(document_id.replace(str(key), str(key + 5000)), document | own)
     if design.blog_posts:
         for number in range(8):
@@ -219,7 +221,7 @@ def check_one_shop(shop, url, folder):
     assert shop.documents() == {key: before[key] for key in before.keys() - after.keys()} | after
 
 
-@pytest.mark.parametrize("number", range(len(SEEDS) * SHOPS_PER_SEED))
+@pytest.mark.parametrize("number", sorted({*range(len(SEEDS) * SHOPS_PER_SEED), *HARD_SHOPS}))
 def test_no_document_and_no_column_is_worse_after_a_repair(number, tmp_path, index, mariadb, postgres):
     engine = ENGINES[number % len(ENGINES)]
     with new_database(engine, f"generated_{number}", tmp_path, mariadb, postgres) as (url, sql):

@@ -12,11 +12,13 @@ from idlegap.audit.expected.documents import KEY
 from idlegap.audit.result import Audit, Product, WhyHeld, WhyLeft
 from idlegap.audit.values import parse_time
 from idlegap.core.case import Catalog
+from idlegap.io.tables.pieces import Piece
 from idlegap.io.tables.table import EXACT_JSON
 
 MOST_DELETES, MOST_SHARE_DELETED = 10, 0.05  # more than both looks like the wrong database
 MOST_SKIPPED_KEYS = 10  # a table skips a number whenever an insert is rolled back
 NEWEST_ROWS = 1000  # enough to get past a few rows that are dated in the future
+_WRITTEN = pl.col("source").cast(pl.String).str.json_path_match("$['@timestamp']")
 
 
 def why_not_deleted(orphan: Product, settings: Catalog) -> WhyLeft | None:
@@ -31,14 +33,14 @@ def why_not_deleted(orphan: Product, settings: Catalog) -> WhyLeft | None:
     return "not_confirmed"
 
 
-def _newest_edit(audited: Audited, classifier: Classifier) -> datetime | None:
-    """Return the latest edit that both the database and the index have, other than one in the future.
+def _latest_of_correct(pieces: list[Piece], time: pl.Expr, audited: Audited, classifier: Classifier) -> datetime | None:
+    """Return the latest of these times among the products that are correct, other than one in the future.
 
     An edit that the index lacks may have been made in a copy of the database.
     """
     is_correct = ~pl.col(KEY).is_in([product.key for product in audited.finding.products])
-    frames = (piece().filter(is_correct).drop_nulls("edited") for piece in audited.partitions.all_expected)
-    texts = pl.concat([frame["edited"].unique().top_k(NEWEST_ROWS) for frame in frames]).top_k(NEWEST_ROWS)
+    columns = (piece().filter(is_correct).select(time).to_series().drop_nulls() for piece in pieces)
+    texts = pl.concat([column.unique().top_k(NEWEST_ROWS) for column in columns]).top_k(NEWEST_ROWS)
     times = (parse_time(text, classifier.zone) for text in texts)
     return max((time for time in times if time and time <= classifier.now), default=None)
 
@@ -79,7 +81,9 @@ def held_deletes(
         return dict.fromkeys(keys, "cannot_undo")
     sources = audited.partitions.documents_with(keys)[KEY, "source"].rows()
     documents = {key: EXACT_JSON.decode(source) for key, source in sources}
-    newest, next_keys = _newest_edit(audited, classifier), _next_keys(orphans, audited)
+    newest = _latest_of_correct(audited.partitions.all_expected, pl.col("edited"), audited, classifier)
+    last_written = None if newest else _latest_of_correct(audited.partitions.all_indexed, _WRITTEN, audited, classifier)
+    next_keys = _next_keys(orphans, audited)
     held: dict[str, WhyHeld] = {}
     for orphan in orphans:
         copied = classifier.copied_edit_time(documents[orphan.key])
@@ -89,7 +93,8 @@ def held_deletes(
         elif edited and newest:
             is_newer = _is_later(edited, max(newest, orphan.edited_at or newest))
         else:
-            is_newer = orphan.key in next_keys and orphan.reason == "deleted"
+            may_be_new = orphan.key in next_keys or _is_later(orphan.written_at, last_written)
+            is_newer = may_be_new and orphan.reason == "deleted"
         if is_newer:
             held[orphan.key], database_is_behind = "newer_than_rows", True
         elif not edited and orphan.reason == "deactivated":
