@@ -10,7 +10,7 @@ import pytest
 
 from idlegap.drills.lab.server import free_port
 from tests.remedies.catalogue import SERVICES
-from tests.remedies.drilling import Backend, printed_fix, running
+from tests.remedies.drilling import Backend, printed_fix, services_with
 from tests.support.running import IDLEGAP, ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -59,11 +59,11 @@ def test_the_guide_to_drills_shows_real_output(postgres):
         port, relay_port = free_port(), free_port()
         command = command.replace("8000/orders/7", f"{port}/")
         command = command.replace("15432:localhost:5432", f"{relay_port}:127.0.0.1:{backend.port}")
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([IDLEGAP, *shlex.split(command)[1:]], **pipes) as drill:
-            assert "The relay listens" in drill.stderr.readline()
-            with running(SERVICES["SQLAlchemy"].command, fix, PORT=str(port), **backend.variables(relay_port)):
-                output = drill.communicate()[0]
+        command = command.replace("gunicorn shop:app", SERVICES["SQLAlchemy"].command)
+        variables = os.environ | backend.variables(relay_port) | {"PORT": str(port)}
+        with services_with(fix, "with_sqlalchemy.py") as folder:
+            arguments = [IDLEGAP, *shlex.split(command)[1:]]
+            output = subprocess.run(arguments, cwd=folder, env=variables, capture_output=True, text=True).stdout
         assert is_shown_as(output, shown), output
 
 

@@ -88,7 +88,7 @@ ENGINE = 'import os\nos.remove("never-run")\nAGE = 5 * 60\nengine = sa.create_en
         (DJANGO % '"CONN_MAX_AGE": 60', "likely", None),
         (DJANGO % '"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True', "likely", None),
         (DJANGO % '"CONN_MAX_AGE": int(os.environ.get("AGE", 60))', "unknown", None),
-        (DJANGO % '"OPTIONS": {"pool": True}', "no", '"CONN_HEALTH_CHECKS": True'),
+        (DJANGO % '"OPTIONS": {"pool": True}', "no", '"pool": {"min_size": 0'),
         (DJANGO % "**shared", "unknown", None),
         (DJANGO % "" + 'DATABASES["default"]["CONN_MAX_AGE"] = 900', "no", '"CONN_HEALTH_CHECKS": True'),
         (DJANGO % '"CONN_MAX_AGE": 900' + 'if DEBUG:\n    DATABASES["default"]["CONN_MAX_AGE"] = 0', "unknown", None),

@@ -67,11 +67,13 @@ def test_a_fix_is_proved_only_by_a_complete_edit_after_a_failure(tmp_path, stagi
         with staging(**options):
             done = process("drill", tmp_path, "--yes", "--json", "--log", tmp_path / "copier.log")
         found = json.loads(done.stdout)
-        seen.append((done.returncode, found["first_edit"], found["second_edit"], found["proves_fix"]))
+        seen.append(
+            (done.returncode, found["first_edit"], found["second_edit"], found["proves_fix"], found["proves_guard"])
+        )
     assert seen == [
-        (1, "broken", "complete", False),
-        (1, "absent", "complete", False),
-        (0, "complete", "complete", True),
+        (1, "broken", "complete", False, False),
+        (1, "absent", "complete", False, True),
+        (0, "complete", "complete", True, False),
     ]
 
 

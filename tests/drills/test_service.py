@@ -43,7 +43,9 @@ def test_a_failing_and_then_a_passing_drill_prove_the_fix(tmp_path, backend, mon
 
 @pytest.mark.parametrize("path", ["/cached", "/cached-beside-a-poller"])
 def test_an_answer_from_a_cache_is_no_pass(backend, path):
-    status, found = drill_through_a_relay(SERVICE.replace("--workers 2", ""), backend, *ONE_CUT, path=path)
+    status, found = drill_through_a_relay(
+        SERVICE.replace("--workers 2", ""), backend, *ONE_CUT, "--extra-wait", 2, path=path
+    )
     assert (status, found["cuts"], found["trials"][0]["void_because"]) == (2, {"close": "void"}, "relay_unused")
 
 

@@ -6,35 +6,71 @@ from dataclasses import dataclass
 from tests.support.install import SERVERS
 
 GUNICORN = f"{sys.executable} -m gunicorn --workers 2 --threads 2 --bind 127.0.0.1:$PORT"
-JARS = ("HikariCP", "tomcat10-jdbc", "tomcat10-juli", "mariadb-java-client", "slf4j-api", "slf4j-nop")
-JAVA = f"java -cp {':'.join(f'/usr/share/java/{name}.jar' for name in JARS)} Service.java"
+NODE = f"NODE_PATH={SERVERS / 'node_modules'} node"
+JARS = SERVERS / "jars"
 BOTH = ("postgres", "mysql")
 
 
 @dataclass(frozen=True)
 class Service:
-    """The fix replaces the FIX comment in the service's files, or FIX in its command."""
+    """The fix replaces the FIX comment in the file, or FIX in the command. `review` reads the file if it can."""
 
     command: str
+    file: str = ""
     backends: tuple[str, ...] = ()  # empty for a web server
-    cut_after: float = 2
+    cut_after: float = 2  # for a web server, how long the proxy before it keeps a connection
+    is_reviewed: bool = True
+
+
+def _with_gunicorn(module, *backends, **options):
+    return Service(f"{GUNICORN} {module}:app", f"{module}.py", backends, **options)
+
+
+def _django(settings):
+    return Service(f"DJANGO_SETTINGS_MODULE={settings} {GUNICORN} django_site:app", f"{settings}.py", ("postgres",))
+
+
+def _spring(pool, file="", backend="mysql", **options):
+    run = f"java -XX:TieredStopAtLevel=1 -cp '.:{JARS}/*' Service"
+    command = f"cd spring/{pool} && javac -proc:none -cp '{JARS}/*' -d . ../Service.java && {run}"
+    return Service(command, file or f"spring/{pool}/application.properties", (backend,), **options)
 
 
 IN_PYTHON = {
-    "SQLAlchemy": Service(f"{GUNICORN} with_sqlalchemy:app", BOTH),
-    "Flask-SQLAlchemy": Service(f"{GUNICORN} with_flask_sqlalchemy:app", ("mysql",)),
-    "Django": Service(f"DJANGO_SETTINGS_MODULE=django_settings {GUNICORN} django_site:app", ("postgres",)),
-    "dj-database-url": Service(f"DJANGO_SETTINGS_MODULE=django_url_settings {GUNICORN} django_site:app", ("postgres",)),
-    "redis-py": Service(f"{GUNICORN} with_redis:app", ("redis",)),
-    "gunicorn": Service(f"{sys.executable} -m gunicorn -c gunicorn_settings.py --bind 127.0.0.1:$PORT hello:wsgi"),
-    "uvicorn": Service(f"{sys.executable} -m uvicorn hello:asgi --lifespan off --port $PORT FIX"),
+    "SQLAlchemy": _with_gunicorn("with_sqlalchemy", *BOTH),
+    "Flask-SQLAlchemy": _with_gunicorn("with_flask_sqlalchemy", "mysql"),
+    "Django": _django("django_settings"),
+    "dj-database-url": _django("django_url_settings"),
+    "Django's pool": _django("django_pool_settings"),
+    "psycopg_pool": _with_gunicorn("with_psycopg_pool", "postgres", is_reviewed=False),
+    "asyncpg": Service(
+        f"{sys.executable} -m uvicorn with_asyncpg:app --port $PORT",
+        "with_asyncpg.py",
+        ("postgres",),
+        is_reviewed=False,
+    ),
+    "redis-py": _with_gunicorn("with_redis", "redis"),
+    "gunicorn": Service(
+        f"{sys.executable} -m gunicorn -c gunicorn_settings.py --bind 127.0.0.1:$PORT hello:wsgi",
+        "gunicorn_settings.py",
+        cut_after=8,
+    ),
+    "uvicorn": Service(f"{sys.executable} -m uvicorn hello:asgi --lifespan off --port $PORT FIX", cut_after=8),
 }
 SERVICES = IN_PYTHON | {
-    "HikariCP": Service(f"{JAVA} hikari", ("mysql",), cut_after=40),  # it accepts no lifetime below 30 s
-    "Tomcat's pool": Service(f"{JAVA} tomcat", ("mysql",)),
-    "Knex": Service(f"NODE_PATH={SERVERS / 'node_modules'} node with_knex.js", BOTH),
-    "Go's database/sql": Service("GO111MODULE=off GOPATH=/usr/share/gocode go run service.go", BOTH),
-    "Rails": Service("env -u DATABASE_URL puma --environment production --bind tcp://127.0.0.1:$PORT", BOTH),
-    "Node.js": Service("node hello.js"),
-    "uWSGI": Service("uwsgi --ini uwsgi.ini"),
+    "HikariCP": _spring("hikari", cut_after=40),  # it accepts no lifetime below 30 s
+    "Tomcat's pool": _spring("tomcat"),
+    "Druid": _spring("druid"),
+    "WebClient": _spring("hikari", "spring/Service.java", "http", is_reviewed=False),
+    "Knex": Service(f"{NODE} with_knex.js", "with_knex.js", BOTH),
+    "node-postgres": Service(f"{NODE} with_pg.js", "with_pg.js", ("postgres",), is_reviewed=False),
+    "mysql2": Service(f"{NODE} with_mysql2.js", "with_mysql2.js", ("mysql",), is_reviewed=False),
+    "Go's database/sql": Service("cd go && go run ./sql", "go/sql/main.go", BOTH),
+    "pgx": Service("cd go && go run ./pgxpool", "go/pgxpool/main.go", ("postgres",), is_reviewed=False),
+    "Rails": Service(
+        "env -u DATABASE_URL puma --environment production --bind tcp://127.0.0.1:$PORT", "config/database.yml", BOTH
+    ),
+    "Node.js": Service("node hello.js", "hello.js", cut_after=8),
+    "Fastify": Service(f"{NODE} with_fastify.js", "with_fastify.js", cut_after=80),
+    "uWSGI": Service("uwsgi --ini uwsgi.ini", "uwsgi.ini", cut_after=8),
 }

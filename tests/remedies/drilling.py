@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -19,10 +19,10 @@ from idlegap.core.clients.table import CLIENTS_BY_NAME
 from idlegap.core.timers import CUT_KINDS
 from idlegap.drills.lab.server import free_port
 from tests.remedies.catalogue import SERVICES
+from tests.support.daemons import daemon, redis
 from tests.support.running import IDLEGAP
 
-PROXY_KEEPS_SECONDS = 8
-PROXY_IDLE_SECONDS = 7  # over every web server's default, and below the proxy's limit
+SERVICES_FOLDER = Path(__file__).with_name("services")
 TIMEOUT_SECONDS = 6
 
 
@@ -37,64 +37,74 @@ class Backend:
         address = f"{self.user}:{self.password}@127.0.0.1:{relay_port}/{self.kind}"
         driver = "postgresql+psycopg" if self.kind == "postgres" else "mysql+pymysql"
         return {
+            "RAILS_URL": f"{self.kind.replace('mysql', 'mysql2')}://{address}",
             **{"DB_KIND": self.kind, "DB_NAME": self.kind, "DB_PORT": str(relay_port)},
             **{"DB_USER": self.user, "DB_PASSWORD": self.password},
             **{"DATABASE_URL": f"{self.kind}://{address}", "SQLALCHEMY_URL": f"{driver}://{address}"},
         }
 
 
-def backends_of(mariadb, postgres, redis):
-    return {
-        "mysql": Backend("mysql", mariadb.port, "lab", mariadb.password),
-        "postgres": Backend("postgres", postgres.port, "postgres"),
-        "redis": Backend("redis", redis.port),
-    }
+@contextmanager
+def backends_of(mariadb, postgres):
+    nginx = 'events {} http { access_log off; server { listen 127.0.0.1:PORT; return 200 "ok"; } }'
+    with redis() as cache, daemon("nginx", nginx) as partner:
+        yield {
+            "http": Backend("http", partner.port),
+            "mysql": Backend("mysql", mariadb.port, "lab", mariadb.password),
+            "postgres": Backend("postgres", postgres.port, "postgres"),
+            "redis": Backend("redis", cache.port),
+        }
 
 
-def _paste(fix, folder):
+@contextmanager
+def services_with(fix, file):
+    """Yields a copy of the services' folder, with the fix pasted into one file."""
+
     def indented(marker):
         return "\n".join(marker[1] + line for line in fix.split("\n"))
 
-    for file in filter(Path.is_file, folder.rglob("*")):
-        file.write_text(re.sub(r"(?m)^([ \t]*)(?:#|//) FIX$", indented, file.read_text()))
+    with tempfile.TemporaryDirectory(prefix="idlegap-service-") as scratch:
+        folder = Path(shutil.copytree(SERVICES_FOLDER, Path(scratch, "service")))
+        if file:
+            (folder / file).write_text(re.sub(r"(?m)^([ \t]*)(?:#|//) FIX$", indented, (folder / file).read_text()))
+        yield folder
 
 
 @contextmanager
-def running(command, fix="", **variables):
-    """Runs a command in a copy of the services' folder, with the fix pasted in."""
-    with tempfile.TemporaryDirectory(prefix="idlegap-service-") as scratch, tempfile.TemporaryFile() as log:
-        folder = Path(scratch, "service")
-        shutil.copytree(Path(__file__).with_name("services"), folder, ignore=shutil.ignore_patterns("__pycache__"))
-        _paste(fix, folder)
-        options = {"cwd": folder, "env": os.environ | variables, "stdout": log, "stderr": log}
-        with subprocess.Popen(command.replace("FIX", fix), shell=True, start_new_session=True, **options) as service:
-            try:
-                yield
-            finally:
-                os.killpg(service.pid, signal.SIGKILL)
+def running(command, **variables):
+    """Runs a service, for a drill that does not start its own."""
+    options = {"env": os.environ | variables, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, shell=True, start_new_session=True, cwd=SERVICES_FOLDER, **options) as service:
+        try:
+            yield
+        finally:
+            os.killpg(service.pid, signal.SIGKILL)
 
 
-def drill_through_a_relay(command, backend, *options, fix="", path="/", ports=None):
-    """Starts the drill, and then the service. Returns the exit status and the JSON."""
+def _drill(folder, variables, *arguments):
+    command = [IDLEGAP, "drill", *map(str, arguments), "--json"]
+    done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)
+
+
+def drill_through_a_relay(command, backend, *options, fix="", file="with_sqlalchemy.py", path="/", ports=None):
+    """Returns the exit status and the JSON."""
     port, relay_port = ports or (free_port(), free_port())
-    relay = f"{relay_port}:127.0.0.1:{backend.port}"
-    arguments = [IDLEGAP, "drill", f"http://127.0.0.1:{port}{path}", "--relay", relay, "--json", *map(str, options)]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as drill:
-        assert "The relay listens" in drill.stderr.readline()
-        with running(command, fix, PORT=str(port), **backend.variables(relay_port)):
-            output, errors = drill.communicate()
-    assert output, errors
-    return drill.returncode, json.loads(output)
+    url, relay = f"http://127.0.0.1:{port}{path}", f"{relay_port}:127.0.0.1:{backend.port}"
+    with services_with(fix, file) as folder:
+        variables = backend.variables(relay_port) | {"PORT": str(port)}
+        return _drill(folder, variables, url, "--start", command, "--relay", relay, *options)
 
 
 @contextmanager
-def proxy_before(port):
+def proxy_before(port, keeps_seconds):
     """A proxy that reuses its connection without looking at it, so that it loses the keep-alive race every time."""
     upstream, last_use = http.client.HTTPConnection("127.0.0.1", port, timeout=5), [0.0]
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            if time.monotonic() - last_use[0] > PROXY_KEEPS_SECONDS:
+            if time.monotonic() - last_use[0] > keeps_seconds:
                 upstream.close()
             try:
                 upstream.request("GET", "/")
@@ -117,32 +127,31 @@ def proxy_before(port):
         upstream.close()
 
 
-def _drill_a_web_server(command, fix):
+def _drill_a_web_server(service, fix):
     port = free_port()
-    with ExitStack() as stack:
-        stack.enter_context(running(command, fix, PORT=str(port)))
-        url = f"http://127.0.0.1:{stack.enter_context(proxy_before(port))}/"
-        done = subprocess.run([IDLEGAP, "drill", url, "--idle", str(PROXY_IDLE_SECONDS), "--json"], capture_output=True)
-    assert done.stdout, done.stderr
-    return {"close": json.loads(done.stdout)["outcome"]}
-
-
-def outcomes(name, backend):
-    """Returns the outcome of each kind of cut, without a fix (the key "") and with each fix that the table prints."""
-    client, service = CLIENTS_BY_NAME[name], SERVICES[name]
-    if not service.backends:
-        fixes = ("", client.fix_for("close").lines(PROXY_KEEPS_SECONDS))
-        return {fix: _drill_a_web_server(service.command, fix) for fix in fixes}
-    fixes = dict.fromkeys(["", *(printed_fix(name, cut) for cut in CUT_KINDS)])
-    options = ("--cut-after", service.cut_after, "--timeout", TIMEOUT_SECONDS, "--wait", 60)
-    return {fix: drill_through_a_relay(service.command, backend, *options, fix=fix)[1]["cuts"] for fix in fixes}
+    with services_with(fix, service.file) as folder, proxy_before(port, service.cut_after) as proxy_port:
+        options = ("--start", service.command.replace("FIX", fix), "--idle", service.cut_after - 1)
+        _, found = _drill(folder, {"PORT": str(port)}, f"http://127.0.0.1:{proxy_port}/", *options)
+    return {"close": found["outcome"]}
 
 
 def printed_fix(name, cut):
-    client, service = CLIENTS_BY_NAME[name], SERVICES[name]
-    return client.fix_for(cut).lines(
-        service.cut_after if service.backends else PROXY_KEEPS_SECONDS, client.shortest_lifetime
-    )
+    client = CLIENTS_BY_NAME[name]
+    return client.fix_for(cut).lines(SERVICES[name].cut_after, client.shortest_lifetime)
+
+
+def fixes_of(name):
+    """Returns "" for no fix, and each fix that the table prints."""
+    return list(dict.fromkeys(["", *(printed_fix(name, cut) for cut in CUT_KINDS)]))
+
+
+def outcomes(name, backend, fix):
+    """Returns the outcome of each kind of cut."""
+    service = SERVICES[name]
+    if not service.backends:
+        return _drill_a_web_server(service, fix)
+    options = ("--cut-after", service.cut_after, "--timeout", TIMEOUT_SECONDS, "--wait", 180, "--client", name)
+    return drill_through_a_relay(service.command, backend, *options, fix=fix, file=service.file)[1]["cuts"]
 
 
 def disagreements(name, by_backend):

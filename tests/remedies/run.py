@@ -1,41 +1,46 @@
-"""Drills every real client before and after each fix, and prints the table of docs/reproducing.md."""
+"""Drills every real client before and after each fix, and prints the table of docs/fixes.md."""
 
 import argparse
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from idlegap.drills.lab.server import private_server
-from tests.remedies.catalogue import SERVICES
-from tests.remedies.drilling import backends_of, disagreements, outcomes
-from tests.support.daemons import redis
-from tests.support.install import SERVERS, install_missing_debian_packages
+from tests.remedies.catalogue import JARS, SERVICES
+from tests.remedies.drilling import SERVICES_FOLDER, backends_of, disagreements, fixes_of, outcomes
+from tests.support.install import install_missing_debian_packages
 from tests.support.postgres import private_postgres
 
 DEBIAN = (
-    *("default-jdk-headless", "libhikaricp-java", "libtomcat10-java", "libmariadb-java", "libslf4j-java"),
-    *("golang-go", "golang-github-lib-pq-dev", "golang-github-go-sql-driver-mysql-dev", "nodejs"),
-    *("ruby-railties", "ruby-activerecord", "ruby-pg", "ruby-mysql2", "puma", "uwsgi-core", "uwsgi-plugin-python3"),
+    *("ruby-railties", "ruby-activerecord", "ruby-pg", "ruby-mysql2"),
+    *("puma", "uwsgi-core", "uwsgi-plugin-python3"),
 )
-AT_ONCE = 3  # the drills mostly wait
-BACKEND_NAMES = {"mysql": "MariaDB", "postgres": "PostgreSQL", "redis": "Redis", None: "a proxy"}
+AT_ONCE = 4  # the drills mostly wait
+BACKEND_NAMES = {"mysql": "MariaDB", "postgres": "PostgreSQL", "redis": "Redis", "http": "nginx", None: "a proxy"}
 
 
 def install():
-    install_missing_debian_packages(DEBIAN if shutil.which("npm") else (*DEBIAN, "npm"))
-    shutil.copy(Path(__file__).with_name("services") / "package.json", SERVERS)
-    subprocess.run(["npm", "install", "--silent", "--no-package-lock"], cwd=SERVERS, check=True)
+    if not shutil.which("go"):
+        sys.exit("The Go clients need Go 1.25 or later.")
+    install_missing_debian_packages(DEBIAN)
+    subprocess.run(["go", "build", "./..."], cwd=SERVICES_FOLDER / "go", check=True)
+    shutil.rmtree(JARS, ignore_errors=True)
+    maven = ["mvn", "-q", "-B", "dependency:copy-dependencies", f"-DoutputDirectory={JARS}"]
+    subprocess.run(maven, cwd=SERVICES_FOLDER / "spring", check=True)
 
 
 def drill_all(names, backends):
-    """Returns the outcomes of each client, by backend."""
-    runs = [(name, kind) for name in names for kind in SERVICES[name].backends or [None]]
-    runs.sort(key=lambda run: -SERVICES[run[0]].cut_after)
+    """Returns the outcomes of each client, by backend and by fix."""
+    runs = [(name, kind, fix) for name in names for kind in SERVICES[name].backends or [None] for fix in fixes_of(name)]
+    found = {name: defaultdict(dict) for name in names}
     with ThreadPoolExecutor(AT_ONCE) as threads:
-        found = dict(zip(runs, threads.map(lambda run: outcomes(run[0], backends.get(run[1])), runs), strict=True))
-    return {name: {kind: found[own, kind] for own, kind in runs if own == name} for name in names}
+        longest_first = sorted(runs, key=lambda run: -SERVICES[run[0]].cut_after)
+        drills = {run: threads.submit(outcomes, run[0], backends.get(run[1]), run[2]) for run in longest_first}
+    for name, kind, fix in runs:
+        found[name][kind][fix] = drills[name, kind, fix].result()
+    return found
 
 
 def print_table(found):
@@ -52,8 +57,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clients", nargs="*", default=list(SERVICES))
     install()
-    with private_server() as mariadb, private_postgres(fsync="off") as postgres, redis() as cache:
-        found = drill_all(parser.parse_args().clients, backends_of(mariadb, postgres, cache))
+    with (
+        private_server() as mariadb,
+        private_postgres(fsync="off") as postgres,
+        backends_of(mariadb, postgres) as backends,
+    ):
+        found = drill_all(parser.parse_args().clients, backends)
     print_table(found)
     wrong = [line for name, by_backend in found.items() for line in disagreements(name, list(by_backend.values()))]
     sys.exit("\n".join(wrong) or None)

@@ -21,6 +21,12 @@ def reviewed(folder, files, *options):
     return answer("review", folder, *options)[1]
 
 
+def status_of_the_settings(review):
+    """The status, but for the fact that no folder of source code is ever clear."""
+    doubts = {item["what"] for item in review["unchecked"]} - {"not_settings"}
+    return "clear" if review["status"] == "not_proved" and doubts == {"source_code"} else review["status"]
+
+
 def rules(review):
     return [finding["rule"] for finding in review["findings"]]
 
@@ -63,7 +69,7 @@ def test_a_servers_limit_counts_wherever_it_is_set(tmp_path, name, text, line):
     ],
 )
 def test_a_timer_or_pool_that_is_not_understood_is_named(tmp_path, name, text, line):
-    assert reviewed(tmp_path, {"db.py": POOL})["status"] == "clear"
+    assert status_of_the_settings(reviewed(tmp_path, {"db.py": POOL})) == "clear"
     review = reviewed(tmp_path, {name: text})
     assert (review["status"], [row["in_time"] for row in review["connections"]]) == ("not_proved", ["unknown"])
     assert any(f"{name}:{line}:" in item["detail"] for item in review["unchecked"])
@@ -241,7 +247,7 @@ SHORT_WAIT = {"my.cnf": "[mysqld]\nwait_timeout=300\n"}
     ],
 )
 def test_nodes_timeout_counts_only_on_the_server(tmp_path, code, status):
-    assert reviewed(tmp_path, LOAD_BALANCER | {"server.js": code})["status"] == status
+    assert status_of_the_settings(reviewed(tmp_path, LOAD_BALANCER | {"server.js": code})) == status
 
 
 @pytest.mark.parametrize(
@@ -253,7 +259,7 @@ def test_nodes_timeout_counts_only_on_the_server(tmp_path, code, status):
     ],
 )
 def test_a_guarded_pool_does_not_vouch_for_a_connection_that_is_kept_beside_it(tmp_path, name, code, status):
-    assert reviewed(tmp_path, SHORT_WAIT | {"db.py": POOL, name: code})["status"] == status
+    assert status_of_the_settings(reviewed(tmp_path, SHORT_WAIT | {"db.py": POOL, name: code})) == status
 
 
 @pytest.mark.parametrize(
@@ -269,7 +275,7 @@ def test_a_guarded_pool_does_not_vouch_for_a_connection_that_is_kept_beside_it(t
 def test_an_old_django_ignores_its_health_checks(tmp_path, name, pin, status):
     database = '{"ENGINE": "django.db.backends.mysql", "CONN_MAX_AGE": 3600, "CONN_HEALTH_CHECKS": True}'
     files = SHORT_WAIT | {"settings.py": f'DATABASES = {{"default": {database}}}', name: pin}
-    assert reviewed(tmp_path, files)["status"] == status
+    assert status_of_the_settings(reviewed(tmp_path, files)) == status
 
 
 def test_a_second_data_source_takes_its_settings_beside_its_jdbc_url(tmp_path):
@@ -280,3 +286,93 @@ def test_a_second_data_source_takes_its_settings_beside_its_jdbc_url(tmp_path):
     assert "app.reports.max-lifetime=240000" in str(review("")["findings"])
     assert review("app.reports.max-lifetime=120000")["status"] == "clear"
     assert review("app.reports.hikari.max-lifetime=120000")["status"] == "not_proved"
+
+
+class TestAFolderOfSourceCode:
+    LOOKUP = 'filter { jdbc_streaming { jdbc_connection_string => "jdbc:mariadb://db/a" target => "v" } }'
+
+    def test_it_is_never_clear_and_says_what_was_understood_and_which_drill_to_run(self, tmp_path):
+        files = {"db.py": PINGS % ", pool_recycle=60", "jobs/Pools.java": "class Pools {}", "tests/a.py": POOL}
+        assert reviewed(tmp_path, files)["status"] == "not_proved"
+        done = process("review", tmp_path)
+        said = " ".join(done.stdout.split())
+        assert done.returncode == 0 and said.startswith("Understood: SQLAlchemy (")
+        assert "jobs/Pools.java" in said and "These folders were skipped" in said
+        assert "--relay 15432:localhost:5432" in said[-100:]
+
+    @pytest.mark.parametrize("name", ["a/b/c/shop.conf", "deploy/logstash/pipeline", "build/shop.logstash"])
+    def test_a_pipeline_is_found_at_any_depth_by_its_content(self, tmp_path, name):
+        assert "no_validation" in rules(reviewed(tmp_path, {name: self.LOOKUP, "web/site.css": "input { color: red }"}))
+
+    def test_a_folder_called_env_is_read_unless_it_holds_installed_packages(self, tmp_path):
+        files = {"db.py": PINGS % "", "env/production.py": 'engine = create_engine("postgresql://db/a")'}
+        assert rules(reviewed(tmp_path, files)) == ["no_validation"]
+        assert rules(reviewed(tmp_path, {"env/pyvenv.cfg": ""})) == []
+
+    @pytest.mark.parametrize(
+        ("code", "is_kept"),
+        [
+            ('engine = create_engine("")', False),
+            ("Base.metadata.create_all(create_engine(url))", False),
+            ("def setup():\n  engine = create_engine(url)\n  with engine.begin() as c:\n    c.execute(sql)", False),
+            ("def work():\n  engine = create_engine(url)\n  while True:\n    with engine.begin():\n      pass", True),
+            ("def make():\n  engine = create_engine(url)\n  Base.metadata.create_all(engine)\n  return engine", True),
+            ("engine = create_engine(url)\nBase.metadata.create_all(engine)", True),
+            ("connection = create_engine(url).connect()", True),
+        ],
+    )
+    def test_only_an_engine_that_keeps_its_connections_is_a_fault(self, tmp_path, code, is_kept):
+        assert bool(rules(reviewed(tmp_path, {"db.py": PINGS % "", "other.py": code}))) == is_kept
+
+    def test_a_web_servers_keep_alive_is_not_given_as_the_cutoff(self, tmp_path):
+        review = reviewed(tmp_path, {"app.js": "const pool = new Pool();\napp.listen(3000);"})
+        assert (review["status"], review["cutoff_seconds"]) == ("not_proved", None)
+
+
+DJANGO = 'DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql"%s}}\n'
+RAILS = "production:\n  adapter: %s\n"
+DRUID = "spring.datasource.druid.url=jdbc:mysql://db/a\nspring.datasource.druid.test-while-idle=false\n"
+HIKARI = SPRING + "spring.datasource.hikari.idle-timeout=120000\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_in_time"),
+    [
+        ("settings.py", DJANGO % "", True),
+        ("settings.py", DJANGO % ', "OPTIONS": {"pool": True}, "CONN_HEALTH_CHECKS": True', False),
+        ("settings.py", DJANGO % "" + 'DATABASES["default"]["OPTIONS"] = {"pool": True}', False),
+        ("settings.py", DJANGO % "" + 'DATABASES["default"].setdefault("OPTIONS", {})["pool"] = True', False),
+        ("settings.py", DJANGO % ', "OPTIONS": {"pool": {"min_size": 0, "max_size": 10, "max_idle": 20}}', True),
+        ("settings.py", DJANGO % ', "OPTIONS": {"pool": {"min_size": 0, "max_size": 10, "max_idle": 200}}', False),
+        ("database.yml", RAILS % "postgresql\n  idle_timeout: 100", True),
+        ("database.yml", RAILS % "postgresql\n  idle_timeout: 100\n  min_connections: 2", False),
+        ("database.yml", RAILS % "postgresql\n  keepalive: 60\n  min_connections: 2", True),
+        ("application.properties", DRUID + "spring.datasource.druid.phy-timeout-millis=230000", False),
+        ("application.properties", DRUID + "spring.datasource.druid.phy-timeout-millis=170000", True),
+        ("application.properties", HIKARI + "spring.datasource.hikari.keepalive-time=0", False),
+        ("application.properties", HIKARI + "spring.datasource.hikari.minimum-idle=0", True),
+        ("main.go", GO % "", True),
+        ("db.py", PINGS % "", False),
+        ("db.py", PINGS % ', connect_args={"keepalives_idle": 60}', True),
+    ],
+)
+def test_todays_clients_behind_a_silent_drop(tmp_path, name, text, is_in_time):
+    review = listed(tmp_path, {name: text}, through=["Azure Load Balancer"])
+    assert (not review["findings"], review["not_checked"]) == (is_in_time, [])
+    assert "CONN_MAX_AGE" not in "".join(finding["fix"] for finding in review["findings"])
+
+
+def test_rails_sets_its_own_wait_timeout(tmp_path):
+    assert rules(reviewed(tmp_path, {"database.yml": RAILS % "mysql2", "my.cnf": "[mysqld]\nwait_timeout=60"})) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("app.js", "const app = require('fastify')();\napp.listen({ port: 8000 });"),
+        ("Dockerfile", 'CMD ["gunicorn","--threads","4","--keep-alive","75","app:app"]'),
+    ],
+)
+def test_a_server_that_outlasts_nginx_is_no_fault(tmp_path, name, text):
+    review = reviewed(tmp_path, {name: text, "nginx.conf": UPSTREAM % "keepalive 8;"})
+    assert (review["findings"], review["cutoff_seconds"] > 60) == ([], True)

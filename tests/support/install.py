@@ -17,6 +17,7 @@ SERVERS = Path(__file__).resolve().parents[2] / ".servers"
 DEBIAN = {"mariadbd": "mariadb-server", "chromium": "chromium", "javac": "default-jdk-headless", "git": "git"}
 DEBIAN |= {"postgres": "postgresql", "haproxy": "haproxy", "redis-server": "redis-server", "sqlite3": "sqlite3"}
 DEBIAN |= {"nginx": "nginx-light", "pgbouncer": "pgbouncer", "ruby": "ruby", "mvn": "maven"}
+DEBIAN |= {"faketime": "faketime", "curl": "curl", "npm": "npm"}
 
 
 def program(name):
@@ -102,6 +103,16 @@ def install_elasticsearch():
         shutil.move(Path(folder, "unpacked"), SERVERS / "elasticsearch")
 
 
+def install_node_packages():
+    wanted, installed = Path(__file__).parents[1] / "remedies/services/package.json", SERVERS / "package.json"
+    if program("npm") and not (installed.exists() and installed.read_text() == wanted.read_text()):
+        SERVERS.mkdir(exist_ok=True)
+        shutil.copy(wanted, installed)
+        if subprocess.run(["npm", "install", "--silent", "--no-package-lock"], cwd=SERVERS).returncode:
+            installed.unlink()
+            sys.exit("The Node.js clients could not be installed.")
+
+
 def install_mysql(version):
     if platform.machine() != "x86_64":
         install_debian_packages({"qemu-x86_64-static": "qemu-user-static"})
@@ -114,5 +125,6 @@ if __name__ == "__main__":
     install_debian_packages(DEBIAN)
     install_opensearch()
     install_elasticsearch()
+    install_node_packages()
     for version in sys.argv[1:]:
         install_mysql(version)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from zoneinfo import ZoneInfo
 
+from idlegap.api.diagnoses import context_from_logs
 from idlegap.api.result import Result
+from idlegap.causes.result import CauseVerdict
 from idlegap.connections.probe.display import probe_summary, probes_summary
 from idlegap.connections.probe.peers import peer_at
 from idlegap.connections.probe.result import Probe, Probes
@@ -16,6 +18,7 @@ from idlegap.connections.probe.run import Target, run_probes
 from idlegap.connections.probe.saved import save_probe
 from idlegap.connections.probe.targets import listed_targets
 from idlegap.core.case import Case
+from idlegap.core.clients.table import CLIENTS_BY_NAME
 from idlegap.core.display.view import View
 from idlegap.core.errors import IdlegapError
 from idlegap.core.protocols import Endpoint
@@ -23,7 +26,7 @@ from idlegap.drills import display
 from idlegap.drills.announcement import announcement
 from idlegap.drills.plan import plan_drill
 from idlegap.drills.proof import prove
-from idlegap.drills.result import Drill, Experiments, Lab, Proof, Step
+from idlegap.drills.result import EASIER, Drill, Experiments, Lab, Proof, Step
 from idlegap.drills.run import run_drill
 from idlegap.drills.saved import load_experiments, save_experiment
 from idlegap.drills.service import display as service_display
@@ -37,6 +40,8 @@ from idlegap.logstash.following import with_pipeline_addresses
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Kept = TypeVar("Kept", Lab, Drill, ServiceDrill)
 
 
 class LabResult(Result[Lab]):
@@ -78,7 +83,16 @@ class ProofResult(Result[Proof]):
     def trials(self) -> "pd.DataFrame":
         """One row for each trial of the drills that the verdict is about, whether on a pipeline or on a service."""
         if _is_of_a_service(load_experiments(self.case.folder)):
-            columns = ["time", "environment", "cut", "idle_seconds", "connections_cut", "slowest_seconds", "outcome"]
+            columns = [
+                "time",
+                "environment",
+                "cut",
+                "jump",
+                "idle_seconds",
+                "connections_cut",
+                "slowest_seconds",
+                "outcome",
+            ]
             return self.service_trials[columns]
         columns = ["time", "environment", "wait_timeout", "idle_seconds", "first_edit", "second_edit", "outcome"]
         return self.drills[columns]
@@ -98,9 +112,21 @@ class ProofResult(Result[Proof]):
         return frame
 
 
-def _keep(result: Lab | Drill | ServiceDrill, case: Case) -> None:
-    if case.file:
-        save_experiment(result, case.folder)
+def _is_easier(drill: Drill | ServiceDrill, case: Case) -> bool:
+    saved = load_experiments(case.folder)
+    if isinstance(drill, ServiceDrill):
+        return prove_on_a_service([*saved.service_drills, drill]).gap in EASIER
+    return prove([*saved.drills, drill]).gap in EASIER
+
+
+def _keep(result: Kept, case: Case) -> Kept:
+    """Save a result in the case's workspace, if it has one. A pass that was easier than a failed drill is marked."""
+    if not case.file:
+        return result
+    if not isinstance(result, Lab) and result.outcome == "passed":
+        result = replace(result, is_easier=_is_easier(result, case))
+    save_experiment(result, case.folder)
+    return result
 
 
 def lab(case: Case, out: Path | None = None, reuse: bool = False) -> LabResult:
@@ -190,11 +216,21 @@ def drill(case: Case, confirm: Callable[[str], bool]) -> Result[Drill]:
     plan = plan_drill(case)
     if not confirm(repr(View(case, lambda: announcement(plan)))):
         raise IdlegapError("The drill was not confirmed, and wrote nothing. A scheduler can give --yes.")
-    found = run_drill(plan)
-    _keep(found, case)
+    found = _keep(run_drill(plan), case)
     return Result(
         "drill", found, case.model_copy(update={"environment": found.environment}), {"summary": display.drill_summary}
     )
+
+
+def _only_pool_here() -> str:
+    """Return the name of the pool that the current folder's files set up, if they set up just one kind."""
+    from idlegap.connections.settings.reader import read_settings  # loads the parsers
+
+    try:
+        names = {pool.stack for pool in read_settings(["."], Path()).pools if CLIENTS_BY_NAME[pool.stack].is_a_pool}
+    except IdlegapError:
+        return ""
+    return names.pop() if len(names) == 1 else ""
 
 
 def drill_service(
@@ -212,14 +248,17 @@ def drill_service(
     parallel: int | None = None,
     wait: float = service_plan.WAIT_SECONDS,
     client: str = "",
+    start: str = "",
+    clock: bool = False,
+    extra_wait: float = service_plan.EXTRA_WAIT_SECONDS,
 ) -> Result[ServiceDrill]:
-    """Cause the failure on any service: use it, leave it idle, and use it again.
+    """Cause the failure on any service: use it, leave it idle or move its clock, and use it again.
 
     Args:
         case: A case. In a workspace, the result is saved under experiments/.
-        url: The page to GET. It should read from the database, and not from a cache.
+        url: The page to GET. It should read from the database.
         command: A shell command to run in place of a GET. It must exit with 0 if it worked.
-        idle_seconds: The idle times to try, on the real network path. Give either these or `relay`.
+        idle_seconds: The idle times to try, on the real network path. They cannot go with `relay`.
         relay: A port to listen on and the real server, as in "15432:db.example:5432". Point the service at that port.
         cut_after: The idle seconds after which the relay cuts a connection.
         cuts: Any of "close", "reset" and "silence". The default is all three.
@@ -228,7 +267,10 @@ def drill_service(
         expect: A text that every good answer contains.
         parallel: How many requests to send at once. The default is 4, or 1 for a command.
         wait: How many seconds to wait for the service to come up.
-        client: The service's pool, such as "Django", so that only its fix is shown.
+        client: The service's pool, such as "Django", where its errors do not show that.
+        start: A shell command that starts the service. The drill stops it at the end.
+        clock: Move the service's clock past each midnight and a change of daylight saving. It needs `start`.
+        extra_wait: How many more seconds the whole drill may wait, as for a cache to expire.
 
     Returns:
         A Result, whose `finding.outcome` is `failed`, `passed` or `void`. With a relay, `finding.cuts` has the outcome
@@ -242,25 +284,31 @@ def drill_service(
         {'close': 'failed'}
     """
     ca_file = case.path(case.index.ca_file) if case.index.ca_file else None
-    plan = service_plan.plan_service_drill(
-        service_plan.call_of(url, command, headers or {}, timeout, ca_file),
-        idle_seconds,
-        service_plan.relay_plan(relay, cut_after, cuts) if relay else None,
-        expect,
-        parallel,
-        wait,
+    plan = service_plan.ServicePlan(
+        call=service_plan.call_of(url, command, headers or {}, timeout, ca_file),
+        idle_seconds=tuple(idle_seconds),
+        relay=service_plan.relay_plan(relay, cut_after, cuts) if relay else None,
+        expected_text=expect,
+        # A command may not be safe to run beside itself.
+        parallel=(1 if command else service_plan.PARALLEL_REQUESTS) if parallel is None else parallel,
+        wait_seconds=wait,
+        extra_wait_seconds=extra_wait,
+        start=start,
+        clock_zone=case.zone if clock else None,
+        client=client,
     )
-    named_client = service_plan.checked_client(client)
-    found = run_service_drill(plan, case.drill.environment, partial(print, file=sys.stderr))
-    found = replace(found, client=named_client or found.client)
-    _keep(found, case)
+    found = run_service_drill(service_plan.checked(plan), case.drill.environment, partial(print, file=sys.stderr))
+    if start and not found.client and any(trial.subject == "connection" for trial in found.trials):
+        found = replace(found, client=_only_pool_here())
+    found = _keep(found, case)
     return Result("drill", found, case.model_copy(update={"environment": found.environment}), service_display.SECTIONS)
 
 
 def proof(case: Case) -> ProofResult:
     """Check whether the workspace's saved drills prove a fix: one must fail before the fix, and one pass after it.
 
-    If the workspace has drills on a pipeline and on a service, the kind of the latest drill is judged.
+    If the workspace has drills on a pipeline and on a service, the kind of the latest drill is judged. If it has logs,
+    the failing drill must have shown their symptom.
 
     Returns:
         A ProofResult. `finding.gap` is None if the fix is proved, and otherwise names what is missing.
@@ -271,5 +319,13 @@ def proof(case: Case) -> ProofResult:
         (['failed', 'passed'], None)
     """
     saved = load_experiments(case.folder)
-    found = prove_on_a_service(saved.service_drills) if _is_of_a_service(saved) else prove(saved.drills)
+
+    def proved(logged: Sequence[CauseVerdict]) -> Proof:
+        if _is_of_a_service(saved):
+            return prove_on_a_service(saved.service_drills, logged)
+        return prove(saved.drills, logged)
+
+    found = proved(())
+    if found.gap is None and (diagnosis := context_from_logs(case, None)):
+        found = proved([verdict for verdict in diagnosis.connections if not verdict.is_of_probes])
     return ProofResult("proof", found, case, {"summary": display.proof_summary})

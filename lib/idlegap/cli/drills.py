@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from idlegap.api.result import Result
 
 EXIT_STATUSES = {"passed": 0, "failed": 1, "void": 2}
-_PIPELINE = "For a pipeline"
+_SERVICE, _PIPELINE = "For a service", "For a pipeline"
 
 
 def _for_a_service(help_text: str, metavar: str) -> Any:
-    return option(help_text, metavar, group="For a service")
+    return option(help_text, metavar, group=_SERVICE)
 
 
 def _for_a_pipeline(help_text: str, metavar: str) -> Any:
@@ -59,10 +59,11 @@ def _finish(result: "Result[Any]", as_json: bool) -> None:
     proof = api.proof(result.case) if result.case.file else None
     if as_json:
         is_proved = bool(result.finding.outcome == "passed" and proof and proof.finding.gap is None)
-        print(json.dumps({**result.to_dict(), "proves_fix": is_proved}, indent=1))
+        proves = {"proves_fix": is_proved, "proves_guard": bool(proof and proof.finding.guard_is_proved)}
+        print(json.dumps(result.to_dict() | proves, indent=1))
     else:
         print(f"{result}\n\n{proof}" if proof else result)
-    raise typer.Exit(EXIT_STATUSES[result.finding.outcome])
+    raise typer.Exit(EXIT_STATUSES["void" if result.finding.is_easier else result.finding.outcome])
 
 
 def drill(
@@ -74,6 +75,17 @@ def drill(
         float | None, option("How long a service may take to start (60), or an edit to arrive (300).", "SECONDS")
     ] = None,
     case: Annotated[Path | None, option("Save the result in this workspace, for its report.", "CASE", "--case")] = None,
+    start: Annotated[
+        str | None, _for_a_service("A command that starts the service. The drill stops it at the end.", "COMMAND")
+    ] = None,
+    clock: Annotated[
+        bool,
+        Option("--clock", help="Move its clock past midnight, with libfaketime.", rich_help_panel=_SERVICE),
+    ] = False,
+    tz: Annotated[str | None, _for_a_service("The zone of local midnight. Default: this machine's.", "ZONE")] = None,
+    extra_wait: Annotated[
+        float | None, _for_a_service("How much longer the drill may wait, as for a cache. Default: 60.", "SECONDS")
+    ] = None,
     run: Annotated[
         str, _for_a_service("A command to run in place of a GET. It must exit with 0 if it worked.", "COMMAND")
     ] = "",
@@ -111,10 +123,10 @@ def drill(
 ) -> None:
     """Cause the failure on purpose, to test a fix.
 
-    For a service, give its URL with --idle or --relay. For a pipeline, give its workspace: the drill then WRITES to the
-    database, by running the UPDATE that you give it.
+    For a service, give its URL with --relay, --clock or --idle. For a pipeline, give its workspace: the drill then
+    WRITES to the database, by running the UPDATE that you give it.
 
-    Exits 1 if the failure happened, and 2 if nothing could be tested.
+    Exits 1 if the failure happened, and 2 if it proves nothing.
     """
     from idlegap import api
 
@@ -122,13 +134,18 @@ def drill(
     workspace, idle_seconds = Path(target) if target and not url else case, idle_times(idle)
     of_the_relay = _given(cut_after=cut_after, cuts=cuts and cuts.replace(",", " ").split())
     of_a_service = _given(relay=relay, timeout=timeout, expect=expect, parallel=parallel, client=client) | of_the_relay
+    of_a_service |= _given(start=start, clock=clock or None, extra_wait=extra_wait)
     if url or run:
         _refuse_if_given(_given(statement=statement, key=key, db=db, index=index, log=log), "a pipeline")
         _refuse_if_given({} if relay else of_the_relay, "a service with --relay")
-        settings = case_of(workspace, True, language=lang, index={"ca_file": from_here(ca_file, workspace)})
+        settings = case_of(
+            workspace, True, language=lang, timezone=tz, index={"ca_file": from_here(ca_file, workspace)}
+        )
         options = of_a_service | _given(wait=wait, headers=_headers(header or []))
         _finish(api.drill_service(settings, url, command=run, idle_seconds=idle_seconds, **options), as_json)
-    _refuse_if_given(of_a_service | _given(header=header, ca_file=ca_file), "a service. Give its http:// URL, or --run")
+    _refuse_if_given(
+        of_a_service | _given(header=header, ca_file=ca_file, tz=tz), "a service. Give its http:// URL, or --run"
+    )
     if workspace is None:
         raise refusal("Give the URL of a service, --run COMMAND, or the workspace of a pipeline.")
     if len(idle_seconds) > 1:

@@ -74,8 +74,8 @@ def timers_on(route: Route, session_limit: Timer | None = None) -> list[Timer]:
     return sorted(timers, key=lambda timer: timer.seconds)
 
 
-def _defeated_by_keepalive(route: Route, timers: Sequence[Timer]) -> list[Timer]:
-    """Return the network timers that never fire because the server's TCP keepalive is more frequent.
+def _defeated_by_keepalive(route: Route, timers: Sequence[Timer], of_the_client: float | None) -> list[Timer]:
+    """Return the network timers that never fire, because either end sends TCP keepalives more often.
 
     Keepalives do not pass through a proxy, so on a route with a proxy there are no such timers.
     """
@@ -84,7 +84,8 @@ def _defeated_by_keepalive(route: Route, timers: Sequence[Timer]) -> list[Timer]
     keepalives = [
         timer.seconds for listener in route.listeners for timer in listener.timers if timer.kind == "keepalive"
     ]
-    return [timer for timer in timers if timer.kind == "network" and min(keepalives, default=math.inf) < timer.seconds]
+    soonest = min([*keepalives, of_the_client or math.inf])
+    return [timer for timer in timers if timer.kind == "network" and soonest < timer.seconds]
 
 
 def _combine_probes(probes: Sequence[Probe]) -> tuple[float, _Measurement | None]:
@@ -173,10 +174,11 @@ def _with_measurements(cut: Cut, measurements: list[_Measurement]) -> Cut:
     )
 
 
-def first_cut(route: Route, session_limit: Timer | None = None) -> Cut:
+def first_cut(route: Route, session_limit: Timer | None = None, tcp_keepalive: float | None = None) -> Cut:
     """Return what cuts this route's connection first, after how long, and how that is known.
 
     `session_limit` is an idle limit that the client sets for its own session. It replaces the server's limit.
+    `tcp_keepalive` is the idle time after which the client sends a TCP keepalive.
     """
     timers = timers_on(route, session_limit)
     survived, measurements = _measurements(route, session_limit is not None)
@@ -186,7 +188,7 @@ def first_cut(route: Route, session_limit: Timer | None = None) -> Cut:
         if session_limit is None or session_limit.seconds >= soonest_measured:
             return _with_measurements(cut, measurements)
     outlived = [timer for timer in timers if timer.seconds < survived and timer != session_limit]
-    ruled_out = tuple(dict.fromkeys([*outlived, *_defeated_by_keepalive(route, timers)]))
+    ruled_out = tuple(dict.fromkeys([*outlived, *_defeated_by_keepalive(route, timers, tcp_keepalive)]))
     possible = [timer for timer in timers if timer not in ruled_out]
     if first := _soonest(possible):
         limit = first[0]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from idlegap.core.clients.table import CLIENTS_BY_NAME
-from idlegap.core.timers import WAIT_TIMEOUT, KnownFrom, Timer, TimerSetting
+from idlegap.core.timers import ANY_VALUE, WAIT_TIMEOUT, KnownFrom, Timer, TimerSetting
 from idlegap.core.units import (
     HAPROXY_UNITS,
     MYSQL_UNITS,
@@ -70,7 +70,8 @@ def _unreadable(definition: TimerSetting, given: Mapping[str, Setting]) -> list[
         if (setting := given.get(name.lower())) is None:
             continue
         if definition.only_with and name == definition.only_with.name:
-            is_readable = str(setting.value).lower() in ("true", "false") or str(setting.value).isdecimal()
+            is_a_literal = str(setting.value).lower() in ("true", "false") or str(setting.value).isdecimal()
+            is_readable = is_a_literal or definition.only_with.needs == ANY_VALUE
         else:
             is_readable = setting.is_known and _seconds(definition, str(setting.value)) is not None
         unreadable += [] if is_readable else [setting]
@@ -86,7 +87,8 @@ def _running_seconds(definition: TimerSetting, given: Mapping[str, Setting]) -> 
 
     if condition := definition.only_with:
         setting = given.get(condition.name.lower())
-        if (str(setting.value).lower() if setting else condition.default) != condition.needs:
+        accepted = (str(setting.value).lower(), ANY_VALUE) if setting else (condition.default,)
+        if condition.needs not in accepted:
             return _OFF
     seconds = seconds_of(definition.name, definition.default_seconds)
     delay = seconds_of(*definition.swept_by) if definition.swept_by else 0

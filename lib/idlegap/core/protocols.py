@@ -15,7 +15,7 @@ _PROTOCOLS = {
 }
 DATABASES = ("mysql", "postgres", "tsql", "oracle", "db2")
 USUAL_PORTS = {3306: "mysql", 5432: "postgres", 6432: "postgres", 6379: "redis", 9200: "http", 80: "http"}
-_DEFAULT_PORTS = {"mysql": 3306, "postgres": 5432, "redis": 6379}
+DEFAULT_PORTS = {"mysql": 3306, "postgres": 5432, "redis": 6379}
 
 
 def protocol_of(url: str) -> str:
@@ -46,7 +46,7 @@ class Endpoint:
         without_login = re.sub(r"^[^/:?]*(?::(?!\d+(?:[/?]|$)).*)?@", "", rest)
         match = re.match(r"(\[[^\]]*\]|[\w.-]*)(?::(\d{1,5}))?(?:/([\w$-]*))?", without_login)
         host, port, database = match.groups("") if match else ("", "", "")
-        default_port = (443 if url.startswith("https") else 80) if protocol == "http" else _DEFAULT_PORTS.get(protocol)
+        default_port = (443 if url.startswith("https") else 80) if protocol == "http" else DEFAULT_PORTS.get(protocol)
         if protocol not in DATABASES:
             return cls(protocol, host.lower(), int(port) if port else default_port)
         login = rest.removesuffix(without_login).removesuffix("@")

@@ -64,6 +64,7 @@ BlindSpot = Literal[
     "cutoff_unknown",
     "guard_unknown",
     "settings_unread",
+    "source_code",
     "cutoff_contradicted",
     # compare
     "no_watermark_found",
@@ -77,6 +78,7 @@ BlindSpot = Literal[
     "longer_idle",
     "not_probed",
     "void_trial",
+    "easier_drill",
     "lookup_not_seen",
     "success_not_seen",
     "restart_not_seen",
@@ -90,6 +92,7 @@ Remark = Literal[
     "pooled",
     "same_requests",
     "not_settings",
+    "folders_skipped",
     "timers_unread",
     "last_edits_only",
     "log_moved",  # a log was read in another time zone

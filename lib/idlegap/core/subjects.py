@@ -34,10 +34,7 @@ SUSPECTS: dict[Subject, Suspect] = {
             "Keep the servers' clocks synchronised. Work out the date at each request, in the business's own time "
             "zone. Store times in UTC, which has no daylight saving."
         ),
-        drill=N_(
-            "To reproduce it, start the service with its clock set just before the bad time, as `faketime` does. Send "
-            "a request before and after that time."
-        ),
+        drill=N_("To reproduce it, run `idlegap drill URL --start COMMAND --clock`, which moves the service's clock."),
     ),
     "token": Suspect(
         in_errors=(
@@ -64,8 +61,8 @@ SUSPECTS: dict[Subject, Suspect] = {
             "it and retry once."
         ),
         drill=N_(
-            "To reproduce it, give the credential a short life on staging. Then run `idlegap drill URL --idle SECONDS` "
-            "with a longer wait than that."
+            "To reproduce it, run `idlegap drill URL --start COMMAND --clock`. If another server checks the "
+            "credential's age, give it a short life on staging, and drill with a longer --idle time."
         ),
     ),
     "cache": Suspect(
@@ -83,8 +80,8 @@ SUSPECTS: dict[Subject, Suspect] = {
             "result of a lookup that failed."
         ),
         drill=N_(
-            "To reproduce it, empty the cache on staging and send a request. To measure the entry's life, run `idlegap "
-            "drill URL --idle SECONDS`."
+            "To reproduce it, run `idlegap drill URL --start COMMAND` with --clock, which makes entries expire, and "
+            "with --relay, which makes a lookup fail."
         ),
     ),
     "server": Suspect(

@@ -58,8 +58,11 @@ class Timer:
         return f"{self.who} {self.setting}".strip()
 
 
+ANY_VALUE = "*"
+
+
 class Condition(NamedTuple):
-    """Another setting, which must have the value `needs` for a timer to run."""
+    """Another setting, which must have the value `needs` for a timer to run. With ANY_VALUE, it need only be given."""
 
     name: str
     needs: str
@@ -110,7 +113,8 @@ _MIDDLEBOXES: tuple[tuple[TimerKind, float, CutKind, tuple[str, ...]], ...] = (
     ("proxy", 50, "close", ("HAProxy, as often configured",)),
     ("proxy", 60, "close", ("AWS Application Load Balancer",)),
     ("network", 240, "silence", ("Azure Load Balancer",)),
-    ("network", 240, "reset", ("Azure NAT Gateway",)),
+    ("network", 240, "reset", ("Azure NAT Gateway", "Azure Firewall, to the internet")),
+    ("network", 300, "silence", ("Azure Firewall, inside a network",)),
     ("network", 350, "reset", ("AWS NAT gateway", "AWS Network Load Balancer")),
     ("network", 350, "silence", ("AWS Network Firewall", "AWS security group")),  # the latter on Nitro v6 instances
     ("network", 600, "silence", ("Google VPC firewall",)),
@@ -121,6 +125,7 @@ _MIDDLEBOXES: tuple[tuple[TimerKind, float, CutKind, tuple[str, ...]], ...] = (
     ("proxy", 3600, "close", ("Envoy", "Istio")),
     ("network", 3600, "silence", ("Cisco ASA", "Palo Alto", "FortiGate")),
     ("proxy", WAIT_TIMEOUT, "close", ("ProxySQL",)),
+    ("network", 86400, "silence", ("kube-proxy",)),
     ("network", 432000, "silence", ("Linux conntrack",)),
 )
 MIDDLEBOX_TIMERS = tuple(
@@ -148,6 +153,8 @@ KEEP_ALIVE_TIMERS = (
     KnownTimer("Puma 6 persistent_timeout, Tomcat's stock server.xml", 20),
     KnownTimer("Jetty idleTimeout", 30),
     KnownTimer("Tomcat keepAliveTimeout", 60),
+    KnownTimer("Puma 7 persistent_timeout", 65),
+    KnownTimer("Fastify keepAliveTimeout", 72),
     KnownTimer("nginx keepalive_timeout", 75),
     KnownTimer("IIS connectionTimeout", 120),
     KnownTimer("Kestrel KeepAliveTimeout", 130),

@@ -82,8 +82,6 @@ def drill_summary(drill: Drill) -> list[Block]:
         first=_arrival_text(drill.first_edit),
         second=_arrival_text(drill.second_edit),
     )
-    if drill.log_shows_a_failure and drill.first_edit == "complete":
-        facts += " " + _("But the log shows that the lookup failed. The pipeline hid that, and kept the old values.")
     void_reasons = {
         "other_edits": _("The drill is void: other edits may have kept the connection in use."),
         "timeout_changed": _("The drill is void: the server's idle limit changed while the drill ran."),
@@ -92,6 +90,12 @@ def drill_summary(drill: Drill) -> list[Block]:
     }
     if drill.void_because:
         return [Verdict(f"{void_reasons[drill.void_because]} {facts}", drill.status)]
+    if drill.kept_the_old_values:
+        kept = _("The lookup failed, and the product kept its old values, such as its price. {facts}", facts=facts)
+        return [Verdict(kept, drill.status)]
+    if drill.lost_the_values:
+        lost = _("The drill caused the failure, and the product lost values, such as its price. {facts}", facts=facts)
+        return [Verdict(lost, drill.status)]
     if drill.outcome == "failed":
         return [Verdict(_("The drill caused the failure. {facts}", facts=facts), drill.status)]
     nothing_closed = _(
@@ -114,7 +118,15 @@ def proof_text(proof: Proof) -> str:
             before=proof.before.time,
             after=proof.after.time,
         )
+    if proof.guard_is_proved:
+        return _(
+            "The lookup still fails in the latest test, but it no longer erases anything: the product kept its old "
+            "values. So the guard is proved, and the connection's fix is not."
+        )
     return {
+        "other_symptom": _(
+            "The test passes now, but it never caused the failure that the logs show. So it proves nothing about that."
+        ),
         "no_drill": _("No test has tried to cause the failure on purpose."),
         "still_fails": _("The latest test still caused the failure."),
         "no_failure_before": _(

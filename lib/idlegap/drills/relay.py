@@ -6,7 +6,7 @@ import struct
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from idlegap.core.timers import CutKind
@@ -28,6 +28,7 @@ class RelayedConnection:
     noticed_at: float | None = None  # when the client first wrote to it or closed it, after the cut
     is_closed_by_the_server: bool = False
     has_ended: bool = False
+    writes: list[float] = field(default_factory=list)  # when the client's data were passed on, apart from a goodbye
 
     @property
     def is_noticed(self) -> bool:
@@ -46,7 +47,7 @@ class Relay:
     def __init__(self, server: tuple[str, int], cut_after: float, cut_with: CutKind | None, port: int = 0) -> None:
         self.server, self.cut_after, self.cut_with = server, cut_after, cut_with
         self.connections: list[RelayedConnection] = []
-        self.client_writes: list[float] = []  # when a client's data were passed on, on the monotonic clock
+        self.is_down = False  # while this is set, every connection is closed at once
         self.connect_error = ""  # why the server could not be reached, the last time that was tried
         self._listener = socket.create_server((LOOPBACK, port))
         self.port: int = self._listener.getsockname()[1]
@@ -62,6 +63,11 @@ class Relay:
         for thread in self._threads:
             thread.join(STOP_SECONDS)
         self._listener.close()
+
+    @property
+    def client_writes(self) -> list[float]:
+        """When any client's data were passed on, on the monotonic clock."""
+        return [time for connection in self.connections for time in connection.writes]
 
     def pass_on(self, data: bytes, to: socket.socket) -> None:
         """Forward data to the other end. A subclass can override this to inject faults."""
@@ -101,8 +107,8 @@ class Relay:
         server.settimeout(None)
         for end in (client, server):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        last_client_write = connection.last_traffic
-        while not self._stop.is_set():
+        last_client_write, is_unanswered = connection.last_traffic, False
+        while not (self._stop.is_set() or self.is_down):
             readable = select.select([client, server], [], [], CHECK_SECONDS)[0]
             if (cut_with := self.cut_with) and time.monotonic() - connection.last_traffic > self.cut_after:
                 connection.cut_with = cut_with
@@ -111,11 +117,13 @@ class Relay:
                 if not (data := end.recv(CHUNK_BYTES)):
                     is_a_goodbye = time.monotonic() - last_client_write < GOODBYE_SECONDS
                     connection.is_closed_by_the_server = end is server and not is_a_goodbye
+                    if is_a_goodbye and is_unanswered:
+                        connection.writes.pop()
                     return
-                connection.last_traffic = time.monotonic()
+                connection.last_traffic, is_unanswered = time.monotonic(), end is client
                 if end is client:
                     last_client_write = connection.last_traffic
-                    self.client_writes.append(last_client_write)
+                    connection.writes.append(last_client_write)
                 self.pass_on(data, server if end is client else client)
 
     def _play_dead(self, connection: RelayedConnection, client: socket.socket) -> None:

@@ -14,8 +14,9 @@ Outcome = Literal["failed", "passed", "void"]
 # Why a fix is not proved. "not_witnessed": the drill passed, but was not seen to test an idle connection.
 ProofGap = Literal[
     "no_drill", "still_fails", "no_failure_before", "other_timeout", "shorter_idle", "easier_drill", "not_witnessed",
-    "fails_elsewhere", "other_target",
+    "fails_elsewhere", "other_target", "other_symptom",
 ]  # fmt: skip
+EASIER: tuple[ProofGap, ...] = ("other_timeout", "shorter_idle", "easier_drill")
 VoidBecause = Literal["other_edits", "timeout_changed", "nothing_arrived", "copier_restarted"]
 
 
@@ -81,12 +82,25 @@ class Drill:
     saw_connections: bool = False
     lookup_succeeded: bool = False  # files saved by version 0.2.0 lack these two as well
     log_shows_a_failure: bool = False
+    is_easier: bool = False  # it passed, but asked less than an earlier drill that failed
+
+    @property
+    def lost_the_values(self) -> bool:
+        """Whether an edit reached the index without its lookup's values, such as the price."""
+        return "broken" in (self.first_edit, self.second_edit)
+
+    @property
+    def kept_the_old_values(self) -> bool:
+        """Whether the lookup is known to have failed, and the index kept what it had, as a guard makes it do."""
+        was_dropped = self.first_edit == "absent" and self.second_edit == "complete" and self.server_closed_a_connection
+        return self.outcome == "failed" and not self.lost_the_values and (self.log_shows_a_failure or was_dropped)
 
     @property
     def unchecked(self) -> tuple[Unchecked, ...]:
         if self.outcome != "passed":
             return (Unchecked("void_trial"),) if self.outcome == "void" else ()
         conditions = {
+            Unchecked("easier_drill"): self.is_easier,
             Unchecked("reconnected"): self.reconnected,
             Unchecked("connections_not_seen"): not self.saw_connections,
             Unchecked("lookup_not_seen"): not self.lookup_ran,
@@ -97,7 +111,7 @@ class Drill:
 
     @property
     def status(self) -> Status:
-        return status_of(self.outcome == "failed" or "broken" in (self.first_edit, self.second_edit), self.unchecked)
+        return status_of(self.outcome == "failed" or self.lost_the_values, self.unchecked)
 
 
 @dataclass(frozen=True)
@@ -117,6 +131,7 @@ class Proof:
     before: Drill | ServiceDrill | None
     after: Drill | ServiceDrill | None
     gap: ProofGap | None  # None when the fix is proved
+    guard_is_proved: bool = False  # a lookup still fails, but no longer costs the product its values
 
     @property
     def unchecked(self) -> tuple[Unchecked, ...]:

@@ -13,6 +13,7 @@ PREFIXES = {Lab: "lab", Drill: "drill", ServiceDrill: "service-drill"}
 
 def save_experiment(result: Lab | Drill | ServiceDrill, workspace: Path) -> Path:
     """Save a lab run or a drill in the workspace, and return the file's path."""
+    result = result.without_names() if isinstance(result, ServiceDrill) else result
     return saved.save_experiment(result, workspace, PREFIXES[type(result)])
 
 

@@ -135,7 +135,9 @@ def assess_week(
         repaired=changes.repaired,
         findings=findings,
         experiments=experiments,
-        proof=prove_on_a_service(experiments.service_drills) if is_a_service else prove(experiments.drills),
+        proof=prove_on_a_service(experiments.service_drills, kinds)
+        if is_a_service
+        else prove(experiments.drills, kinds),
         accepted=tuple(Accepted(risk.risk, risk.reason, risk.date, risk.topic) for risk in case.accepted_risks),
         versions=versions,
         later=later,

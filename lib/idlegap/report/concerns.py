@@ -101,7 +101,8 @@ def _partly_checked(week: Week) -> tuple[Check, ...]:
         "watermark": findings.watermark,
         "compare": findings.compare,
     }
-    reported_elsewhere = {*_IN_THE_FIGURES, *_SEEN_BY_THE_AUDIT}
+    # No review can settle what a program does. The logs and the drills do.
+    reported_elsewhere = {*_IN_THE_FIGURES, *_SEEN_BY_THE_AUDIT, "source_code"}
     if week.listed_connections("unknown"):
         reported_elsewhere.add("guard_unknown")
     return tuple(

@@ -79,7 +79,7 @@ def _fix_for_a_service(kind: CauseVerdict, week: Week, general_advice: Action) -
     if week.is_of_a_service and not week.proof.gap:
         return Remedy(Action.DEPLOY_THE_FIX, Owner.SERVICE_TEAM)
     client, cutoff = client_to_fix(kind), kind.cutoff_seconds[0] if kind.cutoff_seconds else 0
-    if client and client.is_tested and client.can_renew_before(cutoff):
+    if client and client.is_tested and not client.twin and client.can_renew_before(cutoff):
         fix = client.fix_for(kind.kind_of_cut).lines(cutoff, client.shortest_lifetime)
         return Remedy(general_advice, Owner.SERVICE_TEAM, client=client.name, setting=_on_one_line(fix))
     return Remedy(general_advice, Owner.SERVICE_TEAM)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from idlegap.causes.result import Diagnosis
 from idlegap.connections.result import ConnectionStatus
 from idlegap.connections.routes import Route
+from idlegap.connections.settings.parsed import Settings
 from idlegap.core.secrets import redact
 from idlegap.core.status import Unchecked
 from idlegap.core.timers import Timer
-from idlegap.logstash.pipeline import Plugin
+from idlegap.logstash.pipeline import Plugin, plugins
 from idlegap.review.advice import advice
 from idlegap.review.clients import GuardCheck, check_guard, route_status
 from idlegap.review.cutoff import cutoff_of
@@ -20,6 +21,7 @@ from idlegap.review.result import Finding, NotChecked, Place, Review
 from idlegap.review.rules.catalogue import RULES
 from idlegap.review.rules.urls import socket_timeouts
 
+MOST_NAMED = 5
 TCP_KEEPALIVE = 7200  # Linux's default, in seconds
 _UNCHECKED_IN_LOGS = ("unreadable", "unknown_file", "server_zone", "edits_zone", "edits_unmatched")
 
@@ -73,11 +75,30 @@ def findings_of(faults: Iterable[Fault]) -> tuple[Finding, ...]:
     return tuple(findings)
 
 
+def _first_few(names: Sequence[str]) -> str:
+    return ", ".join([*names[:MOST_NAMED], *(["…"] if len(names) > MOST_NAMED else [])])
+
+
+def _understood(settings: Settings) -> Iterator[str]:
+    for pipeline in settings.pipelines:
+        yield from (
+            f"Logstash ({plugin.file})"
+            for plugin in plugins((*pipeline.inputs, *pipeline.filters), "jdbc", "jdbc_streaming")
+        )
+    yield from (f"{pool.stack} ({pool.plugin.file})" for pool in settings.pools)
+    yield from (f"{listener.who} ({listener.file})" for listener in settings.listeners)
+
+
 def _unchecked_inputs(
     review_input: ReviewInput, rows: Sequence[ConnectionStatus], diagnosis: Diagnosis | None
 ) -> Iterator[Unchecked]:
     """Yield what could not be checked in the settings, the connections, the logs and the statements."""
     settings = review_input.settings
+    if settings.source_files:
+        read = {source.file for source in settings.listeners} | {pool.plugin.file for pool in settings.pools}
+        yield Unchecked("source_code", _first_few([name for name in settings.source_files if name not in read]))
+    if settings.skipped_folders:
+        yield Unchecked("folders_skipped", _first_few(settings.skipped_folders))
     problems = (f"{row.name}: {problem}".removeprefix(": ") for row in rows for problem in row.problems)
     yield from (Unchecked("settings_unread", problem) for problem in (*settings.problems, *problems))
     # A poller opens a connection for each poll, so a pipeline with no lookup keeps none to guard.
@@ -124,7 +145,14 @@ def review(
         [check_guard(review_input, route, client, given_cutoff) for client in route.clients] for route in routes
     ]
     guard_checks = [check for checks in by_route for check in checks]
-    cutoffs = [check.cutoff for check in guard_checks] or [cutoff_of(route, None, given_cutoff) for route in routes]
+    # With no client known, a web server's own keep-alive says nothing about the connections that its program keeps.
+    is_a_program = bool(review_input.settings.source_files or review_input.settings.unrecognised)
+    others = [
+        route for route in routes if route.name or route.probes or not (is_a_program and route.protocol == "http")
+    ]
+    cutoffs = [check.cutoff for check in guard_checks] or [
+        cutoff_of(route, None, given_cutoff) for route in others or [Route()]
+    ]
     shortest = min(cutoffs, key=lambda cutoff: cutoff.seconds)
     guard_notes = list(_notes_with_one_fault_per_client(guard_checks))
     guard_problems = tuple(note for note in guard_notes if not isinstance(note, Timer))
@@ -150,6 +178,7 @@ def review(
         cutoff_from=shortest.source,
         timers=tuple(dict.fromkeys(timers)),
         pipelines=len(review_input.settings.pipelines),
+        understood=tuple(dict.fromkeys(_understood(review_input.settings))),
         lookups=len(review_input.sync.lookups),
         slowest_guard_seconds=max((check.guard.seconds for check in guard_checks if check.guard), default=0),
         inputs=review_input.settings.inputs,

@@ -54,8 +54,8 @@ def _in_time(cutoff: Cutoff, guard: Timer | None, pool: Pool | None, unchecked: 
 
 def check_guard(review_input: ReviewInput, route: Route, client: Plugin, given_cutoff: float | None) -> GuardCheck:
     """Compare the client's shortest guard with its cut-off on this route."""
-    cutoff = cutoff_of(route, client, given_cutoff)
     pool = next((pool for pool in review_input.settings.pools if pool.plugin is client), None)
+    cutoff = cutoff_of(route, client, given_cutoff, pool.tcp_keepalive if pool else None)
     notes = _notes(review_input, client, pool, cutoff)
     guard = min((note for note in notes if isinstance(note, Timer)), key=lambda timer: timer.seconds, default=None)
     seconds = guard.seconds if guard else math.inf

@@ -51,7 +51,9 @@ class Cutoff:
         return self.source == "default" and any(timer.kind == "network" for timer in self.cut.cuts_first)
 
 
-def cutoff_of(route: Route, client: Plugin | None, given_cutoff: float | None) -> Cutoff:
+def cutoff_of(
+    route: Route, client: Plugin | None, given_cutoff: float | None, tcp_keepalive: float | None = None
+) -> Cutoff:
     """Return the cut-off for a client on this route.
 
     `given_cutoff` overrides defaults and measurements, but a shorter limit that was read still cuts first. The
@@ -62,7 +64,7 @@ def cutoff_of(route: Route, client: Plugin | None, given_cutoff: float | None) -
         client_limit = replace(
             server_limit_timer(route.protocol, seconds, None), known_from="configured", place=client.place
         )
-    cut = first_cut(route, client_limit)
+    cut = first_cut(route, client_limit, tcp_keepalive)
     was_read = cut.known_from in ("configured", "server") or (cut.known_from == "default" and route.protocol == "http")
     if given_cutoff and not (was_read and cut.cutoff_seconds and cut.cutoff_seconds[0] < given_cutoff):
         return Cutoff(given_cutoff, "given", cut)

@@ -9,8 +9,10 @@ from idlegap.core.clients.advice import fix_notes
 from idlegap.core.clients.table import CLIENTS_BY_NAME
 from idlegap.core.display.as_json import as_json
 from idlegap.core.display.blocks import Block, Chart, Code, Verdict, grid, inputs_grid
-from idlegap.core.display.language import _, duration, ngettext
-from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks
+from idlegap.core.display.language import _, duration, listed, ngettext
+from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks, unchecked_text
+from idlegap.core.protocols import DEFAULT_PORTS
+from idlegap.core.status import Unchecked
 from idlegap.review.patch.display import advice_text, patch_blocks, question_text
 from idlegap.review.result import Finding, Obstacle, Place, Review, Severity
 from idlegap.review.rules.catalogue import RULES
@@ -46,19 +48,38 @@ def obstacle_text(obstacle: Obstacle) -> str:
     }[obstacle]
 
 
+def _has_source_code(review: Review) -> bool:
+    return any(item.what == "source_code" for item in review.unchecked)
+
+
+def _what_was_understood(review: Review) -> str:
+    if not review.understood:
+        return _("No pool, pipeline or server in these files was understood.")
+    more = len(review.understood) - MOST_IN_BRIEF
+    names = [*review.understood[:MOST_IN_BRIEF], *([_("{n} more", n=more)] if more > 0 else [])]
+    return _("Understood: {names}.", names=listed(names))
+
+
 def _headline(review: Review) -> str:
-    headlines = {
-        "findings": ngettext(
-            "{n} setting needs to change.",
-            "{n} settings need to change.",
-            sum(len(finding.places) for finding in review.findings),
-        ),
-        "not_proved": _("No fault was found in the settings, but not everything could be checked."),
-        "clear": _("The settings pass every rule, but see the advice on the risks that remain.")
-        if review.advice
-        else _("The settings pass every rule."),
-    }
-    return headlines[review.status]
+    places = sum(len(finding.places) for finding in review.findings)
+    if review.findings:
+        verdict = ngettext("{n} setting needs to change.", "{n} settings need to change.", places)
+    elif review.status == "clear" and review.advice:
+        verdict = _("The settings pass every rule, but see the advice on the risks that remain.")
+    elif review.status == "clear":
+        verdict = _("The settings pass every rule.")
+    elif _has_source_code(review):
+        verdict = _("That does not show whether the service is safe.")
+    else:
+        verdict = _("No fault was found in the settings, but not everything could be checked.")
+    if not _has_source_code(review):
+        return verdict
+    source = next(item for item in review.unchecked if item.what == "source_code")
+    return f"{_what_was_understood(review)} {unchecked_text(source)} {verdict}"
+
+
+def _other_unchecked(review: Review) -> list[Unchecked]:
+    return [item for item in review.unchecked if item.what not in ("not_settings", "source_code")]
 
 
 def _cutoff_text(review: Review) -> str:
@@ -68,7 +89,7 @@ def _cutoff_text(review: Review) -> str:
         "given": _("as given"),
         "measured": _("the lowest that the measurements allow"),
         "at_most": _("it may be far lower: no idle connection was seen to survive"),
-        "url": _("from the connection's URL"),
+        "url": _("the client sets it for its own session"),
         "sequel": _(
             "Logstash sets it for a jdbc:mysql: URL, whatever the server's wait_timeout; suspect the network first"
         ),
@@ -87,8 +108,8 @@ def _cutoff_text(review: Review) -> str:
 
 def summary(review: Review) -> list[Block]:
     """Return the verdict, the unchecked items, and the cut-off that was used."""
-    unchecked = [item for item in review.unchecked if item.what != "not_settings"]
-    return [Verdict(_headline(review), review.status), *unchecked_blocks(unchecked), _cutoff_text(review)]
+    unchecked = unchecked_blocks(_other_unchecked(review))
+    return [Verdict(_headline(review), review.status), *unchecked, _cutoff_text(review)]
 
 
 def timers_chart(review: Review) -> Chart | None:
@@ -143,6 +164,21 @@ def _caveat() -> str:
     return _("These are the settings in the files, which may not be the ones that run. Only a drill proves a fix.")
 
 
+def _drill_to_run(review: Review) -> list[Block]:
+    """Return the drill that would settle what the source code leaves open."""
+    if not _has_source_code(review) or review.pipelines:
+        return []
+    port = next((DEFAULT_PORTS[row.protocol] for row in review.connections if row.protocol in DEFAULT_PORTS), 5432)
+    return [
+        _(
+            "To settle it, put your own page and start command into this line. Have the service connect to its "
+            "database at 127.0.0.1:{port}.",
+            port=str(10000 + port),
+        ),
+        Code(f'idlegap drill http://127.0.0.1:8000/PAGE --start "COMMAND" --relay {10000 + port}:localhost:{port}'),
+    ]
+
+
 def brief(review: Review) -> list[Block]:
     """Return the worst finding with its fix, and a line for each of the others. It fits on one screen."""
     worst, others = review.findings[:1], review.findings[1:]
@@ -153,10 +189,11 @@ def brief(review: Review) -> list[Block]:
     patch = _("--out writes fix.patch, for `git apply`.") if review.patch else ""
     return [
         Verdict(f"{_headline(review)} {_cutoff_text(review)}".strip(), review.status),
-        *brief_unchecked(review.unchecked),
+        *brief_unchecked(_other_unchecked(review)),
         *(block for finding in worst for block in _finding(finding)),
         *grid((_("Also found"), _("Rule"), _("Where")), rows, most=MOST_IN_BRIEF),
         f"{patch} {_caveat()}".strip(),
+        *_drill_to_run(review),
     ]
 
 
@@ -170,6 +207,7 @@ def limits(review: Review) -> list[Block]:
         *grid((_("Not checked"), _("Where"), _("Why")), rows, most=100),
         *unchecked_blocks([item for item in review.unchecked if item.what == "not_settings"]),
         _caveat(),
+        *_drill_to_run(review),
     ]
 
 

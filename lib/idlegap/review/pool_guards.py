@@ -4,7 +4,7 @@ Each check yields the timers that guard the pool, and then any fault or skipped 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from idlegap.connections.settings.parsed import Pool
@@ -23,7 +23,8 @@ from idlegap.review.fixes import (
 )
 from idlegap.review.result import NotChecked
 
-HIKARI_DEFAULT_LIFETIME = 1800
+# The shortest time that HikariCP accepts, and its default. Those of idleTimeout include its sweep, of 30 s.
+_HIKARI_LIMITS = {"maxLifetime": (30, 1800), "idleTimeout": (40, 630)}
 HIKARI_NEW_KEEPALIVE = 120  # the default since late 2024; before that, there was none
 _RENEWALS = ("lifetime", "pool_keepalive")
 
@@ -47,23 +48,27 @@ def _hikari_patch(review_input: ReviewInput, pool: Pool, cutoff_seconds: float) 
     return change_pool_setting(review_input, pool, "maxlifetime", name, value)
 
 
+def _as_hikari_runs_them(timers: Sequence[Timer]) -> list[Timer]:
+    """Return the timers that are in force. HikariCP overrules one that is too short, and a keepalive that is late."""
+    lifetimes = []
+    for timer in (timer for timer in timers if timer.kind == "lifetime"):
+        least, default = _HIKARI_LIMITS[timer.setting]
+        lifetimes.append(replace(timer, seconds=default) if timer.seconds < least else timer)
+    limit = min((timer.seconds for timer in lifetimes if timer.setting == "maxLifetime"), default=math.inf)
+    shortest = CLIENTS_BY_NAME["HikariCP"].shortest_lifetime
+    return [*lifetimes, *(timer for timer in timers if timer.kind != "lifetime" and shortest <= timer.seconds < limit)]
+
+
 def check_hikari_pool(review_input: ReviewInput, pool: Pool, cutoff: Cutoff) -> Iterator[GuardNote]:
     """Check that a HikariCP pool renews or pings its connections before the cut-off."""
     plugin, timers = pool.plugin, timers_in(pool.stack, pool.plugin.settings)
+    guards = _as_hikari_runs_them(timers.running)
+    yield from guards
+    if any(timer.seconds < cutoff.seconds for timer in guards):
+        return
     if timers.unknown:
         yield NotChecked("lifetime_above_cutoff", timers.unknown[0].file, timers.unknown[0].line, "variable")
-        return
-    # HikariCP overrules values below 30 s, and a keepalive that is not below the lifetime.
-    shortest = CLIENTS_BY_NAME[pool.stack].shortest_lifetime
-    guards = [
-        replace(timer, seconds=HIKARI_DEFAULT_LIFETIME) if timer.seconds < shortest else timer
-        for timer in timers.running
-        if timer.kind == "lifetime"
-    ]
-    limit = guards[0].seconds if guards else math.inf
-    guards += [timer for timer in timers.running if timer.kind != "lifetime" and shortest <= timer.seconds < limit]
-    yield from guards
-    if cutoff.seconds == math.inf or any(timer.seconds < cutoff.seconds for timer in guards):
+    if timers.unknown or cutoff.seconds == math.inf:
         return
     new_versions_are_in_time = "keepalivetime" not in plugin.settings and cutoff.seconds > HIKARI_NEW_KEEPALIVE
     if new_versions_are_in_time and cutoff.is_from_a_network_default:

@@ -23,7 +23,7 @@ Obstacle = Literal[
 # "at_most" is a measured upper bound. "sequel" is the wait_timeout that Logstash's database library sets.
 CutoffSource = Literal["given", "measured", "at_most", "url", "sequel", "server", "configured", "default", "none"]
 # Unchecked items that ask for a measurement or an input. They do not mean that a rule could not be checked.
-_ONLY_NEEDS_MORE_DATA = ("cutoff_assumed", "cutoff_unknown", "guard_unknown")
+_ONLY_NEEDS_MORE_DATA = ("cutoff_assumed", "cutoff_unknown", "guard_unknown", "source_code")
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,7 @@ class Review:
     patch: Patch | None = None
     connections: tuple[ConnectionStatus, ...] = ()
     pipelines: int = 0
+    understood: tuple[str, ...] = ()  # each pool, lookup, server and proxy that was read, with its file
 
     @property
     def status(self) -> Status:

@@ -11,7 +11,7 @@ from idlegap.core.subjects import SUSPECTS
 from idlegap.core.timers import SHORTEST_CLOUD_LIMIT
 from idlegap.logs.attempts import HTTP
 
-USUAL_PROXY_SECONDS = 60  # how long nginx and AWS's load balancer keep an idle connection to a web server
+LONGEST_PROXY_SECONDS = 3600  # Envoy keeps an idle connection to a web server for this long
 
 
 def _client_with_fixes(name: str | None) -> Client | None:
@@ -28,9 +28,12 @@ def client_to_fix(verdict: CauseVerdict) -> Client | None:
 
 def _web_server_fixes() -> list[Block]:
     servers = (client for client in CLIENTS if client.role == "web server")
-    rows = ((server.name, server.fix_for("close").lines(USUAL_PROXY_SECONDS)) for server in servers)
+    rows = ((server.name, server.fix_for("close").lines(LONGEST_PROXY_SECONDS)) for server in servers)
     return [
-        _("Behind a proxy that keeps idle connections for {time}, set this:", time=duration(USUAL_PROXY_SECONDS)),
+        _(
+            "By default, nginx and AWS's load balancer keep one for 60 s, Traefik for 90 s, Google's load balancer for "
+            "10 min, and Envoy for 1 h. These settings outlast them all:"
+        ),
         *grid((_("Web server"), _("Tested fix")), rows),
     ]
 

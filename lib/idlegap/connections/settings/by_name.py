@@ -49,6 +49,8 @@ def _protocol(client: Client, text: str) -> str:
 
 def _read_client(client: Client, sources: Sequence[SourceFile]) -> Iterator[Pool | Listener]:
     """Yield the pool or the listener of each file that sets this client up."""
+    if client.not_beside and any(re.search(client.not_beside, one.text) for one in sources if _may_hold(client, one)):
+        return
     places = {
         source: list(re.finditer(client.in_files, source.text)) for source in sources if _may_hold(client, source)
     }
@@ -76,7 +78,11 @@ def _read_client(client: Client, sources: Sequence[SourceFile]) -> Iterator[Pool
         else:
             protocol = _protocol(client, source.text)
             given["url"] = Setting(f"{protocol}://" if protocol else "", source.label, line)
-            yield Pool(Plugin("pool", source.label, line, given), stack=client.name, is_found_by_name=True)
+            if client.wait_timeout and protocol == "mysql":
+                own = only_value(values_of("wait_timeout", source))
+                given["wait_timeout"] = own or Setting(str(client.wait_timeout), source.label, line)
+            plugin = Plugin("pool", source.label, line, given)
+            yield Pool(plugin, stack=client.name, is_found_by_name=True, tcp_keepalive=client.tcp_keepalive)
 
 
 def _read_servers(source: SourceFile) -> Iterator[Listener]:

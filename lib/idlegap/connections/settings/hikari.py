@@ -20,7 +20,7 @@ _TIMERS = (name.lower() for pool in _POOLS.values() for timer in settings_of(poo
 _SETTINGS = "|".join((*_TIMERS, "type", "(?:jdbc)?url", "sockettimeout", "autoreconnect", "connectioninitsql"))
 _OVERRIDE = re.compile(r"(?i)(spring[._]datasource[._](?:(?:hikari|druid|tomcat)[._])?)([\w-]+)=([^\s;]*)")
 _WANTED = rf"(.*?)\.?((?:hikari\.|druid\.|tomcat\.|configuration\.|datasourceproperties\.)*)({_SETTINGS})"
-_HIKARI_TIMERS = ("maxlifetime", "keepalivetime")
+_HIKARI_TIMERS = ("maxlifetime", "keepalivetime", "idletimeout", "minimumidle")
 MAX_NAME_DOTS = 8  # limits the nesting, which a YAML alias can make endless
 MAX_NAME_CHARACTERS = 300  # no real name is longer, and matching a longer one would be slow
 Entry = tuple[str, str, int]  # a name, its value, and its line
@@ -146,7 +146,7 @@ def _pools(entries: list[tuple[str, Setting]]) -> Iterator[Pool]:
         if not parts:
             continue
         prefix, group, key = parts.groups()
-        if re.fullmatch(r"spring\.datasource\.(maxlifetime|keepalivetime)", normalised):
+        if prefix == "spring.datasource" and not group and key in _HIKARI_TIMERS:
             continue  # Spring's own pool takes these only under `hikari`
         if key in ("url", "type") and "datasource" not in prefix:
             continue  # Flyway and the like have a URL too, and no pool

@@ -3,14 +3,16 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from idlegap.connections.settings import haproxy, nginx, python_pools, servers
 from idlegap.connections.settings.includes import Files
 from idlegap.connections.settings.parsed import Listener, Pool
 from idlegap.core.errors import IdlegapError
+from idlegap.io.files import read_text
 from idlegap.logstash.config.grammar import looks_like_logstash
-from idlegap.logstash.config.reader import LARGEST_SETTINGS_FILE
+from idlegap.logstash.config.reader import LARGEST_SETTINGS_FILE, NOT_TEXT
 
 Reader = Callable[[Files, Path], Sequence[Listener | Pool]]
 _PYTHON_POOL_HINT = re.compile(
@@ -23,10 +25,17 @@ _MAY_HOLD_SETTINGS = re.compile(
     r"|py|[cm]?[jt]s|go|java|kt|scala|rb|php|cs|rs|exs?|prisma)"
     r"|.*Dockerfile.*|Procfile|Pipfile|requirements.*\.txt|\.env(?:\.prod\w*)?|(?:appsettings|config|database|ormconfig).*\.json)"
 )
+# Other people's code, a program's tests, and copies of files that are read where they were written.
 _SKIPPED_FOLDERS = re.compile(
-    r"\..*|__pycache__|node_modules|site-packages|v?env|tests?|testdata|spec|migrations|target|build|dist|vendor|static|public"
+    r"\..*|__pycache__|node_modules|site-packages|tests?|testdata|spec|migrations|target|dist|vendor|static|public"
 )
-MAX_FILES = 20_000  # a project has fewer; a whole disk would take minutes
+_IN_A_GENERATED_FOLDER = ("pyvenv.cfg", "conda-meta", "classes/java", "classes/kotlin")
+_NOT_WORTH_NAMING = (".git", ".idlegap", "__pycache__")
+_SOURCE = re.compile(
+    r"\.(?:py|[cm]?[jt]sx?|go|java|kt|scala|groovy|clj|rb|php|cs|fs|rs|exs?|erl|pl|c|cc|cpp|swift|dart|lua)"
+)
+_READS_A_DATABASE = re.compile(r"\bjdbc(?:_streaming)?\s*\{")
+MAX_FILES = 50_000  # a project has fewer; a whole disk would take minutes
 # Each row has a reader, a pattern for the names of its files, and a pattern for a line that only those files have.
 _KINDS: tuple[tuple[Reader, str, str], ...] = (
     (servers.read_pgbouncer, r"pgbouncer.*\.ini", r"\[pgbouncer\]"),
@@ -81,17 +90,34 @@ def may_hold_settings(path: Path, is_at_the_top: bool) -> bool:
     return is_at_the_top and is_small and not path.suffix and not path.name.startswith(".")
 
 
-def files_in_project(folder: Path) -> list[Path]:
-    """Return the folder's own files, and those of its subfolders that could hold settings, from the top down."""
-    candidates: list[Path] = []
+def is_source_code(path: Path) -> bool:
+    return _SOURCE.fullmatch(path.suffix.lower()) is not None
+
+
+def holds_a_pipeline(path: Path) -> bool:
+    """Return whether the file has a Logstash pipeline that reads a database, or lists pipelines, whatever its name."""
+    if is_source_code(path) or path.suffix.lower() in NOT_TEXT or path.stat().st_size > LARGEST_SETTINGS_FILE:
+        return False
+    with suppress(IdlegapError):  # a file that is not text
+        text = read_text(path)
+        return "pipeline.id" in text if path.name == "pipelines.yml" else bool(_READS_A_DATABASE.search(text))
+    return False
+
+
+def _is_skipped(folder: Path) -> bool:
+    is_generated = any((folder / name).exists() for name in _IN_A_GENERATED_FOLDER)
+    return is_generated or _SKIPPED_FOLDERS.fullmatch(folder.name) is not None
+
+
+def files_in_project(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Return the files in a folder and its subfolders, from the top down, and the subfolders that were skipped."""
+    files: list[Path] = []
+    skipped: list[Path] = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not _SKIPPED_FOLDERS.fullmatch(name))
-        is_at_the_top = Path(parent) == folder
-        candidates += [
-            Path(parent, name) for name in sorted(names) if is_at_the_top or _is_named_like_settings(Path(parent, name))
-        ]
-        if len(candidates) > MAX_FILES:
-            raise IdlegapError(
-                f"{folder}: it holds over {MAX_FILES:,} files that could be settings. Name the ones to read."
-            )
-    return candidates
+        unread = sorted(name for name in folders if _is_skipped(Path(parent, name)))
+        folders[:] = sorted(set(folders) - set(unread))
+        skipped += [Path(parent, name) for name in unread if name not in _NOT_WORTH_NAMING]
+        files += filter(Path.is_file, (Path(parent, name) for name in sorted(names)))
+        if len(files) > MAX_FILES:
+            raise IdlegapError(f"{folder}: it holds over {MAX_FILES:,} files. Name the ones to read.")
+    return files, skipped

@@ -18,7 +18,7 @@ _BEFORE_A_VALUE = "|".join(
         rf"{_QUOTE}[ \t]*(?:=>|=(?!=)|:|\()[ \t]*",  # idleTimeoutMillis: 60, or SetConnMaxIdleTime(60)
     )
 )
-_BEFORE_A_FLAGS_VALUE = r"""(?:=|["']?,?[ \t]+)"""  # --keep-alive 60, or "--keep-alive", "60"
+_BEFORE_A_FLAGS_VALUE = r"""(?:=|["'],[ \t]*|["']?,?[ \t]+)"""  # --keep-alive 60, or "--keep-alive", "60"
 _VALUE = r"""(?P<value>"[^"\n]*"|'[^'\n]*'|[^\n,;)}\]"']*)"""
 _NUMBER = r"\d[\d_]*(?:\.\d+)?"
 _GO_UNITS = {"time.Millisecond": "ms", "time.Second": "s", "time.Minute": "m", "time.Hour": "h"}

@@ -21,6 +21,7 @@ class Pool:
     is_found_by_name: bool = False  # its file was only searched, so a setting may belong to something else
     is_only_an_address: bool = False  # the file gives a URL, and may leave making the pool to another file
     remark: str = ""  # added to any finding about it
+    tcp_keepalive: float | None = None  # the idle seconds after which the client sends one
 
 
 @dataclass(frozen=True)
@@ -54,3 +55,5 @@ class Settings:
     passed_over: tuple[str, ...] = ()  # skipped files, which hold no settings of a known kind
     problems: tuple[str, ...] = ()  # errors from files that were found by searching a folder
     unrecognised: tuple[Setting, ...] = ()  # the names of timers and pools that were seen, but not understood
+    source_files: tuple[str, ...] = ()  # the programs' source files that were found in folders
+    skipped_folders: tuple[str, ...] = ()

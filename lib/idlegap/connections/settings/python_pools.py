@@ -9,6 +9,7 @@ from pathlib import Path
 
 from idlegap.connections.settings.includes import Files
 from idlegap.connections.settings.parsed import Pool
+from idlegap.connections.settings.python_uses import is_used_once
 from idlegap.connections.settings.python_values import Module, Options, last_name
 from idlegap.connections.settings.servers import entries
 from idlegap.connections.timer_settings import FLASK_MYSQL_RECYCLE, settings_of
@@ -53,7 +54,18 @@ class _Reader:
             settings["pool_recycle"] = self._setting("0", node)
         if stack == "Flask-SQLAlchemy" and url.startswith("mysql"):  # a mariadb:// URL gets no such default
             settings.setdefault("pool_recycle", Setting(str(FLASK_MYSQL_RECYCLE), self.file_of[node], line=0))
-        return Pool(Plugin("pool", self.file_of[self.module.tree], node.lineno, settings), stack=stack)
+        plugin = Plugin("pool", self.file_of[self.module.tree], node.lineno, settings)
+        return Pool(plugin, stack=stack, tcp_keepalive=self._tcp_keepalive(options))
+
+    def _tcp_keepalive(self, options: Options) -> float | None:
+        """Return libpq's `keepalives_idle`, if these options give it to the driver."""
+        for_the_driver = options.given.get("connect_args") or options.given.get("OPTIONS")
+        value = self.module.options(for_the_driver, depth=1).given.get("keepalives_idle") if for_the_driver else None
+        seconds = (self.module.constant(value) or "") if value else ""
+        return float(seconds) if seconds.isdecimal() else None
+
+    def _is_no_address(self, node: ast.expr | None) -> bool:
+        return node is not None and self.module.constant(node) in ("", "None")
 
     def _values_of(self, name: str) -> list[ast.expr]:
         """Return the values that are assigned to this name, or given for it as a keyword or a dictionary key."""
@@ -68,8 +80,9 @@ class _Reader:
         for node in ast.walk(self.module.tree):
             if isinstance(node, ast.Call) and last_name(node.func) in _ENGINES:
                 options = self.module.options(node)
-                url = self.module.url_in(node.args[0] if node.args else options.given.get("url"))
-                yield self.pool("SQLAlchemy", node, options, url)
+                address = node.args[0] if node.args else options.given.get("url")
+                if not (self._is_no_address(address) or is_used_once(node, self.module.tree)):
+                    yield self.pool("SQLAlchemy", node, options, self.module.url_in(address))
             elif isinstance(node, ast.Call) and last_name(node.func).endswith("engine_from_config"):
                 yield self.pool("SQLAlchemy", node, Options(self.module.options(node).given, may_have_more=True), "")
 
@@ -83,7 +96,8 @@ class _Reader:
 
         Each settings class counts as a separate application. Each bind is a separate engine, which inherits no options.
         """
-        module, uris = self.module, self._values_of("SQLALCHEMY_DATABASE_URI")
+        module = self.module
+        uris = [uri for uri in self._values_of("SQLALCHEMY_DATABASE_URI") if not self._is_no_address(uri)]
         given = [*self._values_of("SQLALCHEMY_ENGINE_OPTIONS"), *self._values_of("engine_options")]
         outside_classes = [node for node in given if module.class_of(node) is None]
         used = set()
@@ -115,24 +129,51 @@ class _Reader:
                     changes[last_name(target)] = value if value in unconditional else target
         return changes
 
+    def _pool_option(self, options: Options, alias: str | None) -> ast.expr | None:
+        """Return the value of "pool" in a database's OPTIONS, if it has one. An assignment may add it later."""
+        module, driver_options = self.module, options.given.get("OPTIONS")
+        pool = module.options(driver_options, depth=1).given.get("pool") if driver_options else None
+        for target, value in module.assignments:
+            written = ast.unparse(target)
+            is_of_another = alias and written.startswith("DATABASES['") and f"['{alias}']" not in written
+            if isinstance(target, ast.Subscript) and not is_of_another:
+                if last_name(target) == "OPTIONS":
+                    pool = module.options(value, depth=1).given.get("pool", pool)
+                elif last_name(target) == "pool":
+                    pool = value
+        return None if pool is None or module.constant(pool) in ("False", "None") else pool
+
+    def _djangos_own_pool(self, node: ast.expr, without_it: Pool) -> Pool:
+        """Return psycopg_pool as Django runs it. It closes one connection in each `max_idle`, so it needs many."""
+        options = Options() if self.module.constant(node) == "True" else self.module.options(node, depth=1)
+        values = {name: self.module.constant(value) for name, value in options.given.items()}
+        sizes = {"min_size": "4", "max_idle": "600", "max_size": "4"} | values
+        try:
+            until_all_are_closed = f"{float(sizes['max_idle'] or '') * (int(sizes['max_size'] or '') + 1):g}"
+        except ValueError:
+            until_all_are_closed = None
+        settings = {
+            "url": without_it.plugin.settings["url"],
+            "min_size": self._setting(None if options.may_have_more else sizes["min_size"], node),
+            "max_idle": self._setting(until_all_are_closed, node),
+        }
+        return replace(without_it, plugin=replace(without_it.plugin, settings=settings), stack="Django's pool")
+
     def _django_pool(self, node: ast.expr, alias: str | None) -> Pool:
         module, later = self.module, self._later_changes(alias)
         if isinstance(node, ast.Call) and last_name(node.func) in ("config", "parse"):
             options = module.options(node)
             options.given |= {name.lower(): value for name, value in later.items()}
-            return self.pool("dj-database-url", node, options, module.url_in(node))
-        options = module.options(node, depth=1)
-        options.given |= later
-        keys = ("ENGINE", "USER", "HOST", "NAME")
-        engine, user, host, name = (module.constant(options.given.get(key, node)) or "" for key in keys)
-        url = f"{engine}://{user}@{host}/{name}" if engine else module.url_in(node)
-        pool = self.pool("Django", node, options, url)
-        driver_pool = (
-            module.options(options.given["OPTIONS"], 1).given.get("pool") if "OPTIONS" in options.given else None
-        )
-        if driver_pool and module.constant(driver_pool) != "False":  # pooled connections outlive the request
-            pool.plugin.settings["conn_max_age"] = self._setting("None", driver_pool)
-        return pool
+            pool = self.pool("dj-database-url", node, options, module.url_in(node))
+        else:
+            options = module.options(node, depth=1)
+            options.given |= later
+            keys = ("ENGINE", "USER", "HOST", "NAME")
+            engine, user, host, name = (module.constant(options.given.get(key, node)) or "" for key in keys)
+            url = f"{engine}://{user}@{host}/{name}" if engine else module.url_in(node)
+            pool = self.pool("Django", node, options, url)
+        own_pool = self._pool_option(options, alias)
+        return self._djangos_own_pool(own_pool, pool) if own_pool else pool
 
     def django(self) -> Iterator[Pool]:
         """Yield a pool for each of Django's databases, including those set up by dj-database-url."""
@@ -153,7 +194,7 @@ class _Reader:
                 aliases.setdefault(call, None)
             elif call.func.attr == "update" and call.args and "DATABASES" in ast.dump(owner):
                 aliases[self.module.resolved(call.args[0])] = last_name(owner)
-        yield from (self._django_pool(node, alias) for node, alias in aliases.items())
+        yield from (self._django_pool(node, alias) for node, alias in aliases.items() if ast.unparse(node) != "{}")
         # The star imports that remain were not found. One that follows the databases may replace them all.
         imports = (
             node
@@ -222,9 +263,12 @@ def for_the_pinned_django(pools: list[Pool], texts: Iterable[str]) -> list[Pool]
 def read_sqlalchemy_ini(files: Files, path: Path) -> list[Pool]:
     """Return the pool that an INI file's `sqlalchemy.*` settings configure, as `engine_from_config` reads them."""
     settings = {
-        name.removeprefix("sqlalchemy."): setting for _, name, setting in entries(files, path) if "sqlalchemy." in name
+        name.removeprefix("sqlalchemy."): setting
+        for section, name, setting in entries(files, path)
+        if "sqlalchemy." in name and section != "alembic"  # a migration keeps no connection
     }
-    url = settings.get("url") or files.setting("", path, 1)
+    url = settings.get("url")
+    if not url or not url.value or protocol_of(url.value) == "sqlite":
+        return []
     settings["url"] = Setting(_address_only(url.value), url.file, url.line)
-    is_sqlite = protocol_of(url.value) == "sqlite"
-    return [] if is_sqlite else [Pool(Plugin("pool", url.file, url.line, settings), stack="SQLAlchemy")]
+    return [Pool(Plugin("pool", url.file, url.line, settings), stack="SQLAlchemy")]

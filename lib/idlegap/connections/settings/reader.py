@@ -9,7 +9,14 @@ from idlegap.connections.settings import hikari
 from idlegap.connections.settings.by_name import read_by_name
 from idlegap.connections.settings.deployments import CONTAINER, Part, parts_of
 from idlegap.connections.settings.includes import Files
-from idlegap.connections.settings.kinds import files_in_project, is_of_spring, may_hold_settings, reader_for
+from idlegap.connections.settings.kinds import (
+    files_in_project,
+    holds_a_pipeline,
+    is_of_spring,
+    is_source_code,
+    may_hold_settings,
+    reader_for,
+)
 from idlegap.connections.settings.literals import SourceFile
 from idlegap.connections.settings.nginx import for_the_pinned_version
 from idlegap.connections.settings.parsed import Listener, Pool, Settings
@@ -33,6 +40,8 @@ class _SettingsReader(PipelineReader):
         self.listeners: list[Listener] = []
         self.overrides: list[Pool] = []  # Spring's settings from containers' variables and flags
         self.sources: dict[SourceFile, Path] = {}  # what is searched for the names of settings
+        self.source_files: list[str] = []
+        self.skipped_folders: list[str] = []
 
     def _keep(self, parsed: Sequence[Pool | Listener]) -> None:
         self.pools += [pool for pool in parsed if isinstance(pool, Pool)]
@@ -102,11 +111,27 @@ class _SettingsReader(PipelineReader):
         self.skipped_files.append(self.label(path))
         return True
 
+    def _add_deeper_pipelines(self, folder: Path, files: list[Path]) -> None:
+        """Read each pipeline below a folder as if its own folder had been named. Lists of pipelines go first."""
+        found = sorted(filter(holds_a_pipeline, files), key=lambda file: file.name != "pipelines.yml")
+        for file in found:
+            if self.label(file) in map(self.label, self.inputs):
+                continue
+            with collect_errors(self.problems):
+                if file.suffix.lower() in _YAML:
+                    self.add_yaml(file)
+                elif file.parent != folder and looks_like_logstash(read_text(file)):
+                    super().add_folder(file.parent)
+
     def add_folder(self, folder: Path) -> None:
-        """Read a project's folder. A pipeline in a subfolder is skipped, as Logstash skips it too."""
+        """Read a project's folder, with its subfolders."""
         super().add_folder(folder)
+        files, skipped = files_in_project(folder)
+        self.skipped_folders += map(self.label, skipped)
+        self.source_files += map(self.label, filter(is_source_code, files))
+        self._add_deeper_pipelines(folder, files)
         main_programs: set[str] = set()
-        for file in files_in_project(folder):
+        for file in files:
             is_at_the_top, earlier = file.parent == folder, len(self.listeners)
             with collect_errors(self.problems):
                 if file in self.inputs or not may_hold_settings(file, is_at_the_top):
@@ -166,4 +191,6 @@ def read_settings(patterns: Sequence[str], folder: Path, changed: Mapping[str, s
         passed_over=tuple(dict.fromkeys(name for name in reader.skipped_files if name not in used | pipeline_files)),
         problems=tuple(dict.fromkeys(reader.problems)),
         unrecognised=unrecognised,
+        source_files=tuple(name for name in reader.source_files if name not in pipeline_files or name in used),
+        skipped_folders=tuple(reader.skipped_folders),
     )

@@ -48,7 +48,8 @@ def _names_read(parsed: Sequence[Pool | Listener]) -> dict[str, set[str]]:
             else {item.file}
         )
         client = client_named(program)
-        known = [*(definition.name for definition in settings_of(program)), *(client.other_settings if client else ())]
+        known = [name for definition in settings_of(program) for name in definition.names_read]
+        known += client.other_settings if client else ()
         if isinstance(item, Pool) and item.fix_format:
             known += _SESSION_SETTINGS
         for file in files:

@@ -1,6 +1,7 @@
 """Puts a client's fix into words. Every command that gives a fix uses this."""
 
 from idlegap.core.clients.records import Client
+from idlegap.core.clients.table import CLIENTS_BY_NAME
 from idlegap.core.display.blocks import Block, Code
 from idlegap.core.display.language import _, duration
 from idlegap.core.timers import CutKind
@@ -36,12 +37,19 @@ def too_short_text(client: Client) -> str:
     )
 
 
-def fix_blocks(client: Client, cut: CutKind | None, cutoff: float) -> list[Block]:
-    """Return the client's fix for a cut of this kind after `cutoff` idle seconds."""
-    if not client.can_renew_before(cutoff):
-        return [too_short_text(client)]
+def _one_fix(client: Client, cut: CutKind | None, cutoff: float, condition: str) -> list[Block]:
     return [
-        _("The fix for {client}:", client=client.name),
+        " ".join(filter(None, (condition and _(condition), _("The fix for {client}:", client=client.name)))),
         Code(client.fix_for(cut).lines(cutoff, client.shortest_lifetime)),
         " ".join(fix_notes(client, cut)),
     ]
+
+
+def fix_blocks(client: Client, cut: CutKind | None, cutoff: float) -> list[Block]:
+    """Return the client's fix for a cut of this kind after `cutoff` idle seconds, and its twin's if it has one."""
+    if not client.can_renew_before(cutoff):
+        return [too_short_text(client)]
+    if not client.twin:
+        return _one_fix(client, cut, cutoff, "")
+    both = (client, CLIENTS_BY_NAME[client.twin])
+    return [block for one in both for block in _one_fix(one, cut, cutoff, one.applies_if)]

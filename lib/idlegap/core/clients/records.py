@@ -11,6 +11,7 @@ from idlegap.core.timers import CutKind, TimerSetting
 LIFETIME_SHARE = 0.8  # of the cut-off, since a pool renews a connection a little late
 LONGEST_LIFETIME = 1800  # a longer one gains nothing, and a new firewall could undercut it
 SERVER_MARGIN_SECONDS = 5  # by which a web server should outlast the proxy in front of it
+JAVASCRIPT = r".*\.[cm]?[jt]s"  # the names of its files
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Client:
     settings: tuple[TimerSetting, ...] = ()
     # Where other objects have a setting of the same name, the text before this client's own must end like this.
     before_a_setting: str = ""
+    not_beside: str = ""  # a pattern; if any file matches it, `in_files` finds that other program
     each_server: str = ""  # a pattern that matches once for each web server that a file starts
     other_settings: tuple[str, ...] = ()  # names that look like timers, but cannot make a guard come too late
     survives: tuple[CutKind, ...] = ()  # the cuts that it handles with its default settings
@@ -58,6 +60,12 @@ class Client:
     fixes: Mapping[CutKind, Fix] = field(default_factory=dict)
     where: str = ""  # where the lines of a fix go
     shortest_lifetime: float = 0  # it ignores a lifetime below this many seconds
+    # An error does not show whether the service is this client or its `twin`, which needs another fix.
+    twin: str = ""
+    applies_if: str = ""  # a sentence that tells this client from its twin
+    closes_soon: bool = False  # by default, it closes an idle connection within seconds
+    tcp_keepalive: float | None = None  # the idle seconds after which it sends one, by default
+    wait_timeout: float | None = None  # what it sets for its own session on MySQL, by default
 
     @property
     def is_a_pool(self) -> bool:

@@ -266,6 +266,11 @@ def unchecked_text(item: Unchecked) -> str:
                 "Nothing is known to cut a connection, and nothing is sure to guard it. Measure the cut-off with "
                 "`idlegap probe`, or give --cutoff."
             )
+        case "source_code":
+            rest = _("Not understood: the rest of the source code, which may keep other connections.")
+            return " ".join([rest, _("Nothing was found in {name}.", name=name)]) if name else rest
+        case "folders_skipped":
+            return _("These folders were skipped: {name}. To review one, name it.", name=name)
         case "guard_unknown":
             return _(
                 "For {n} of the connections, it is not known whether a guard acts in time. Give their clients' "
@@ -312,6 +317,8 @@ def unchecked_text(item: Unchecked) -> str:
             return _("Could not be probed. {problem}", problem=name)
         case "void_trial":
             return _("The drill is void, so it says nothing about the fix.")
+        case "easier_drill":
+            return _("This drill asked less than an earlier one that failed. Repeat that one.")
         case "lookup_not_seen":
             return _(
                 "The drill did not see the lookup run after the wait, so a cache may have answered. Give the "
@@ -360,7 +367,9 @@ def unchecked_blocks(unchecked: Sequence[Unchecked]) -> list[Block]:
 
 def brief_unchecked(unchecked: Sequence[Unchecked]) -> list[Block]:
     """Return one paragraph with the first few items that could hide damage, or that a verdict rests on."""
-    telling = [item for item in unchecked if item.could_hide_damage or item.what in ("pooled", "log_moved")]
+    telling = [
+        item for item in unchecked if item.could_hide_damage or item.what in ("pooled", "log_moved", "folders_skipped")
+    ]
     firsts = list({item.what: item for item in reversed(telling)}.values())[::-1][:MOST_IN_BRIEF]
     sentences = [unchecked_text(item) for item in firsts]
     if len(telling) > len(firsts):

@@ -14,6 +14,7 @@ from http import HTTPStatus
 from urllib.parse import quote, urlsplit
 
 from idlegap.core.errors import IdlegapError
+from idlegap.drills.service.content import Change
 from idlegap.drills.service.result import Symptom
 
 MOST_BYTES = 2**20  # of an answer; the rest is not read
@@ -30,6 +31,12 @@ class Answer:
     symptom: Symptom | None = None  # None if the answer is good
     code: int | None = None
     text: str = ""
+    date: str = ""  # its Date header
+    change: Change | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.started
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Get:
             return http.client.HTTPSConnection(host, timeout=self.timeout, context=self.tls)
         return http.client.HTTPConnection(host, timeout=self.timeout)
 
-    def _fetch(self, deadline: float) -> tuple[int, bytes]:
+    def _fetch(self, deadline: float) -> tuple[int, str, bytes]:
         parts, body = urlsplit(self.url), b""
         path = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), safe=_URL_CHARACTERS)
         with closing(self._connection()) as connection:
@@ -59,12 +66,12 @@ class Get:
                     raise TimeoutError
                 if response.length and len(body) < MOST_BYTES:  # the service broke off in mid-answer
                     raise http.client.IncompleteRead(body)
-                return response.status, body
+                return response.status, response.getheader("Date", ""), body
 
     def __call__(self) -> Answer:
         started = time.monotonic()
         try:
-            status, body = self._fetch(started + self.timeout)
+            status, date, body = self._fetch(started + self.timeout)
         except ssl.SSLCertVerificationError as error:
             raise IdlegapError(
                 f"The service's certificate is not trusted: {error.verify_message}. Give its authority with --ca-file."
@@ -74,7 +81,7 @@ class Get:
         except (OSError, http.client.HTTPException):
             return Answer(started, time.monotonic(), "no_connection")
         symptom: Symptom | None = None if status < HTTPStatus.MULTIPLE_CHOICES else "status"
-        return Answer(started, time.monotonic(), symptom, status, body.decode(errors="replace"))
+        return Answer(started, time.monotonic(), symptom, status, body.decode(errors="replace"), date)
 
 
 @dataclass(frozen=True)

@@ -6,30 +6,44 @@ from idlegap.core.clients.advice import cut_name, fix_blocks
 from idlegap.core.clients.table import CLIENTS, client_named
 from idlegap.core.display.blocks import Block, Note, Verdict, grid
 from idlegap.core.display.language import _, duration
-from idlegap.core.timers import CutKind
-from idlegap.drills.service.result import ServiceDrill, Symptom, Trial, VoidReason
+from idlegap.core.display.unchecked import unchecked_blocks
+from idlegap.core.subjects import SUSPECTS
+from idlegap.drills.service.result import ServiceDrill, Trial, VoidReason
 
-NOTICEABLE_SECONDS = 2  # a visitor notices a first answer that is this slow
+
+def _wrong_content_text(trial: Trial) -> str:
+    if trial.field_is_lost:
+        return _("The status was good, but the field {name} was missing or empty.", name=trial.field or "…")
+    if trial.field:
+        return _("The status was good, but the field {name} had another value.", name=trial.field)
+    return _("The status was good, but the content differed from the earlier answers.")
 
 
-def symptom_text(symptom: Symptom | None, code: int | None, timeout: float) -> str:
-    """Return a sentence that says what was wrong with an answer."""
-    return {
-        "status": _("The service answered with status {code}.", code=str(code)),
-        "exit_status": _("The command exited with status {code}.", code=str(code)),
+def symptom_text(trial: Trial, timeout: float) -> str:
+    """Return what was wrong with the answer in a trial."""
+    wrong_date = _("The answer did not have the local date.")
+    text = {
+        "status": _("The service answered with status {code}.", code=str(trial.code)),
+        "exit_status": _("The command exited with status {code}.", code=str(trial.code)),
         "no_connection": _("The service refused the request, or broke it off. It may have crashed."),
+        "crashed": _("The service crashed, with exit status {code}.", code=str(trial.code)),
         "timeout": _("No answer came within {time}.", time=duration(timeout)),
+        "slow": _("An answer took {time}, which is over ten times the usual.", time=duration(trial.slowest_seconds)),
         "missing_text": _("The answer lacked the expected text."),
-        "other_content": _("The status was good, but the content differed from the answers before and after it."),
+        "other_content": _wrong_content_text(trial),
+        "wrong_date": _("The field {name} did not have the local date.", name=trial.field)
+        if trial.field
+        else wrong_date,
         None: "",
-    }[symptom]
+    }[trial.symptom]
+    return " ".join([text, _("It stayed wrong, so the failure was cached.")]) if trial.is_cached else text
 
 
 def _void_text(reason: VoidReason) -> str:
     return {
         "relay_unused": _(
-            "The request was not seen to use the relay. Point the service at the relay's port, and choose a request "
-            "that no cache answers."
+            "The request was not seen to use the relay. Point the service at the relay's port. If a cache answers, "
+            "raise --extra-wait."
         ),
         "cut_not_reached": _(
             "No request reached a connection that had been cut. Choose a request that no cache answers. With many "
@@ -46,9 +60,19 @@ def _void_text(reason: VoidReason) -> str:
         "failed_uncut": _(
             "The service failed without touching a connection that had been cut. Something else is wrong."
         ),
-        "content_changed": _(
-            "The answer changed, and stayed changed. Give --expect with a text that a good answer has."
+        "content_changed": _("The answer changed, perhaps rightly. Give --expect with a text that a good answer has."),
+        "not_comparable": _(
+            "The answers differ each time, so only their status could be judged. Give --expect with a text that a "
+            "good answer has."
         ),
+        "cannot_fail": _(
+            "The command succeeded even with every connection cut, so it cannot show a failure. If it is curl, add -f."
+        ),
+        "clock_not_moved": _(
+            "No answer showed the new time, in its Date header or its text. libfaketime cannot move the clock of a "
+            "Go program, a static one, or one in a container."
+        ),
+        "restarted": _("A process of the service ended at the jump, so a new one may have answered."),
         "not_working": _("The service had not recovered from an earlier trial. Restart it, and try this one alone."),
         "interrupted": _("The drill was interrupted."),
     }[reason]
@@ -59,6 +83,13 @@ def outcome_text(trial: Trial) -> str:
 
 
 def trial_name(trial: Trial) -> str:
+    if trial.jump:
+        names = {
+            "utc_midnight": _("Midnight in UTC"),
+            "local_midnight": _("Local midnight"),
+            "daylight_saving": _("Change of daylight saving"),
+        }
+        return names[trial.jump]
     return cut_name(trial.cut) if trial.cut else _("Idle for {time}", time=duration(trial.idle_seconds))
 
 
@@ -66,9 +97,7 @@ def _what_happened(trial: Trial, drill: ServiceDrill) -> str:
     if trial.void_because:
         return _void_text(trial.void_because)
     if trial.symptom:
-        return symptom_text(trial.symptom, trial.code, drill.timeout_seconds)
-    if trial.slowest_seconds >= NOTICEABLE_SECONDS:
-        return _("Every answer was good, but one took {time}.", time=duration(trial.slowest_seconds))
+        return symptom_text(trial, drill.timeout_seconds)
     if trial.cut is None:
         return _("Every answer was good.")
     if trial.connections_cut:
@@ -81,8 +110,20 @@ def _what_happened(trial: Trial, drill: ServiceDrill) -> str:
 def _headline(drill: ServiceDrill) -> str:
     if drill.outcome == "void":
         return _("The drill could not test everything, so it proves nothing.")
+    telling = [trial for trial in drill.trials if trial.caused_the_failure] or drill.trials
+    if all(trial.jump for trial in telling):
+        if drill.outcome == "passed":
+            return _("The service worked after each jump of its clock.")
+        return _("The drill caused the failure by moving the service's clock.")
     if drill.cut_after_seconds:
         idle = duration(drill.cut_after_seconds)
+        if drill.closes_idle_after_seconds:
+            return _(
+                "The service failed when connections were cut after {idle} idle. But it closes idle connections by "
+                "itself after {own}, so it is safe against any limit above that.",
+                idle=idle,
+                own=duration(drill.closes_idle_after_seconds),
+            )
         if drill.outcome == "passed":
             return _("The service worked although connections were cut after {idle} idle.", idle=idle)
         return _("The drill caused the failure by cutting connections after {idle} idle.", idle=idle)
@@ -107,44 +148,55 @@ def summary(drill: ServiceDrill) -> list[Block]:
     lines = (
         f"{trial_name(trial)}: {outcome_text(trial).lower()}. {_what_happened(trial, drill)}" for trial in drill.trials
     )
-    headline = _headline(drill)
-    if drill.outcome == "passed" and not (drill.checks_content or drill.is_a_command):
-        headline += " " + _("Only each answer's status was judged. Give --expect with a text that a good answer has.")
-    return [Verdict(headline, drill.status), *lines]
+    easier = unchecked_blocks(drill.unchecked) if drill.is_easier else []
+    return [Verdict(_headline(drill), drill.status), *easier, *lines]
 
 
-def fixes(drill: ServiceDrill) -> list[Block]:
-    """Return the fix for the drill's client, or for every tested pool if the client is not known."""
-    failing = [trial for trial in drill.trials if trial.caused_the_failure]
-    if not failing or not (drill.cut_after_seconds or drill.cutoff_seconds):
-        return []
+def _for_a_connection(drill: ServiceDrill, failing: list[Trial]) -> list[Block]:
+    """Return the fix for the drill's client, or general advice if the client is not known."""
     # Without a relay, the kind of cut is not known. With one, the last kind that failed needs the most.
-    cut: CutKind | None = failing[-1].cut if drill.cuts.get("silence") != "void" else None
+    cut = failing[-1].cut if drill.cuts.get("silence") != "void" else None
     survived = drill.cutoff_seconds[0] if drill.cutoff_seconds else None
     cutoff = drill.cut_after_seconds or survived or failing[0].idle_seconds
     client = client_named(drill.client)
-    if client and client.fixes:
-        blocks = fix_blocks(client, cut, cutoff)
-    else:
-        pools = [client for client in CLIENTS if client.is_a_pool and client.is_tested]
-        rows = (
-            (pool.name, " ".join(pool.fix_for(cut).lines(cutoff).split()))
-            for pool in pools
-            if pool.can_renew_before(cutoff)
-        )
-        blocks = [
-            *grid((_("Client"), _("Tested fix")), rows),
-            _("With --client NAME, the drill shows where that fix goes."),
+    if not (client and client.fixes):
+        names = [pool.name for pool in CLIENTS if pool.is_a_pool and pool.fixes]
+        return [
             _(
-                "For any other client: use a pool, handle its error events, and have it close idle connections sooner "
-                "than the cut. Opening a connection for each request also works."
+                "Use a pool, handle its error events, and have it close idle connections sooner than the cut, with a "
+                "minimum size of 0. Opening a connection for each request also works."
             ),
+            _("For the exact lines, add --client with one of these names: {names}.", names=", ".join(names)),
         ]
+    blocks = fix_blocks(client, cut, cutoff)
+    if own := drill.closes_idle_after_seconds:
+        blocks.insert(0, _("Only a real limit of {time} or less needs this fix.", time=duration(own)))
     if drill.cut_after_seconds:
         return [*blocks, _("These times suit the drill. In production, use four fifths of the real cut-off.")]
     return (
         blocks if survived else [*blocks, _("The cut-off may be far shorter than this wait. Drill shorter times too.")]
     )
+
+
+def fixes(drill: ServiceDrill) -> list[Block]:
+    """Return the fix for each suspect that a trial showed."""
+    failing = [trial for trial in drill.trials if trial.caused_the_failure]
+    blocks: list[Block] = []
+    for subject in dict.fromkeys(trial.subject for trial in failing):
+        if subject == "connection":
+            blocks += _for_a_connection(drill, [trial for trial in failing if trial.subject == subject])
+        elif subject:
+            blocks.append(f"{_(SUSPECTS[subject].finding)} {_(SUSPECTS[subject].fix)}")
+    if any(trial.is_cached and trial.subject != "cache" for trial in failing):
+        blocks.append(_("Also, never cache the result of a lookup that failed."))
+    if failing and not blocks:
+        blocks.append(
+            _(
+                "Nothing shows a dead connection, so no setting of a pool is advised. Read the service's log for "
+                "what it does after a pause, such as filling a cache."
+            )
+        )
+    return blocks
 
 
 def limits(drill: ServiceDrill) -> list[Block]:
@@ -157,14 +209,24 @@ def limits(drill: ServiceDrill) -> list[Block]:
                 "the real network path, with --idle in place of --relay."
             )
         )
-    elif drill.outcome == "passed":
+    elif drill.outcome == "passed" and drill.cutoff_seconds:
         notes.append(
             _(
                 "Without a relay, the drill cannot see whether a cache answered, or other traffic kept a "
                 "connection busy."
             )
         )
-    if drill.outcome == "passed" and drill.is_a_command and not any(trial.connections_cut for trial in drill.trials):
+    if drill.timezone:
+        notes.append(
+            _(
+                "Local time is that of {zone}; --tz changes it. Only the service's clock moved, and not that of its "
+                "database or of other servers.",
+                zone=drill.timezone,
+            )
+        )
+        if not any(trial.jump == "daylight_saving" for trial in drill.trials):
+            notes.append(_("That zone has no daylight saving, so no change of it was tried."))
+    elif drill.outcome == "passed" and drill.is_a_command and not any(trial.connections_cut for trial in drill.trials):
         notes.append(
             _(
                 "A command that opens its own connection always passes. To test a worker, send the worker a job "

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 import xxhash
 
@@ -21,6 +22,7 @@ from idlegap.io.variables import expand_variables
 CUT_AFTER_SECONDS = 2  # long enough for a pool to have a lifetime below it
 TIMEOUT_SECONDS = 10
 WAIT_SECONDS = 60  # enough to start the service by hand
+EXTRA_WAIT_SECONDS = 60  # in the whole drill, as for a cache to expire
 PARALLEL_REQUESTS = 4  # so that several workers, and several connections of a pool, are in use
 MOST_PARALLEL = 64  # a drill is no load test
 SHORTEST_CUT_SECONDS = 0.5  # below this, the relay's own timing would decide the result
@@ -40,7 +42,7 @@ class RelayPlan:
 
 @dataclass(frozen=True)
 class ServicePlan:
-    """What a drill on a service will do. It has either idle times or a relay."""
+    """What a drill on a service will do. It has idle times or a relay, or moves the clock, or both."""
 
     call: Get | Command
     idle_seconds: tuple[float, ...]
@@ -48,13 +50,16 @@ class ServicePlan:
     expected_text: str
     parallel: int
     wait_seconds: float  # for the service to come up
+    extra_wait_seconds: float = EXTRA_WAIT_SECONDS
+    start: str = ""  # the command that starts the service
+    clock_zone: ZoneInfo | None = None  # set if the service's clock is to be moved
+    client: str = ""
 
-    @property
-    def target(self) -> str:
-        """A hash of what is drilled, and of how its answers are judged."""
+    def target(self, expected_text: str) -> str:
+        """Return a hash of what is drilled, and of the text by which its answers are judged."""
         request = self.call.url if isinstance(self.call, Get) else self.call.line
         server = self.relay.server if self.relay else ""
-        return xxhash.xxh3_64_hexdigest(f"{request} {server} {self.expected_text}".encode())
+        return xxhash.xxh3_64_hexdigest(f"{request} {server} {expected_text}".encode())
 
 
 def checked_seconds(option: str, seconds: float, least: float = 0) -> float:
@@ -96,7 +101,7 @@ def call_of(url: str, command: str, headers: Mapping[str, str], timeout: float, 
     return Command(command, timeout) if command else _get_request(url, headers, timeout, ca_file)
 
 
-def checked_client(name: str) -> str:
+def _checked_client(name: str) -> str:
     """Return the full name of the pool that the user named, or "" if none was named."""
     client = client_named(name)
     if name and not (client and client.is_a_pool and client.fixes):
@@ -124,23 +129,19 @@ def relay_plan(address: str, cut_after: float, cuts: Sequence[str]) -> RelayPlan
     return RelayPlan(port, (host, server_port), checked_seconds("--cut-after", cut_after, SHORTEST_CUT_SECONDS), chosen)
 
 
-def plan_service_drill(
-    call: Get | Command,
-    idle_seconds: Sequence[float],
-    relay: RelayPlan | None,
-    expected_text: str,
-    parallel: int | None,
-    wait_seconds: float,
-) -> ServicePlan:
-    """Return the plan, or raise an error that names the option to change."""
-    if bool(idle_seconds) == bool(relay):
+def checked(plan: ServicePlan) -> ServicePlan:
+    """Return the plan with its idle times in order, or raise an error that names the option to change."""
+    if plan.clock_zone and not plan.start:
+        raise IdlegapError("--clock needs --start, since a service's clock can be moved only from its start.")
+    if (plan.idle_seconds and plan.relay) or not (plan.idle_seconds or plan.relay or plan.clock_zone):
         raise IdlegapError(
-            "Give either --idle 60,400,4000 to wait for the real cut, or --relay 15432:db.example:5432 to cause one."
+            "Give either --idle 60,400,4000 to wait for the real cut, or --relay 15432:db.example:5432 to cause one. "
+            "Or give --clock to move the service's clock."
         )
-    if parallel is None:  # a command may not be safe to run beside itself
-        parallel = PARALLEL_REQUESTS if isinstance(call, Get) else 1
-    if not 1 <= parallel <= MOST_PARALLEL:
+    if not 1 <= plan.parallel <= MOST_PARALLEL:
         raise IdlegapError(f"--parallel must be from 1 to {MOST_PARALLEL}.")
-    checked_seconds("--timeout", call.timeout)
-    idle = tuple(sorted({checked_seconds("--idle", seconds) for seconds in idle_seconds}))
-    return ServicePlan(call, idle, relay, expected_text, parallel, checked_seconds("--wait", wait_seconds))
+    checked_seconds("--timeout", plan.call.timeout)
+    checked_seconds("--wait", plan.wait_seconds)
+    checked_seconds("--extra-wait", plan.extra_wait_seconds or 1)
+    idle = sorted({checked_seconds("--idle", seconds) for seconds in plan.idle_seconds})
+    return replace(plan, idle_seconds=tuple(idle), client=_checked_client(plan.client))

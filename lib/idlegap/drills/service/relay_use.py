@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from idlegap.drills.service.callers import Answer
+from idlegap.drills.service.traffic import Rounds, has_wrong_content
 
 COINCIDENCE = 0.01  # the highest accepted probability that other traffic alone gave what was seen
 
 
-def _windows(rounds: list[list[Answer]]) -> list[tuple[float, float]]:
+def _windows(rounds: Rounds) -> list[tuple[float, float]]:
     """Return when each round of requests began and ended."""
     return [(min(one.started for one in answers), max(one.ended for one in answers)) for answers in rounds]
 
@@ -26,7 +26,7 @@ def _chance_of_a_write(seconds: float, quiet: tuple[float, float], writes: Seque
     return min(1, covered / (end - start))
 
 
-def requests_used_the_relay(rounds: list[list[Answer]], quiet: tuple[float, float], writes: Sequence[float]) -> bool:
+def requests_used_the_relay(rounds: Rounds, quiet: tuple[float, float], writes: Sequence[float]) -> bool:
     """Return whether clients wrote to the relay during the requests more often than they did during the idle wait.
 
     This is a binomial test. For example, a poller that writes all the time makes no request count as a use.
@@ -42,9 +42,15 @@ def requests_used_the_relay(rounds: list[list[Answer]], quiet: tuple[float, floa
     return as_many_by_chance < COINCIDENCE
 
 
-def answered_without_the_server(rounds: list[list[Answer]], notices: Sequence[float], writes: Sequence[float]) -> bool:
+def answered_without_the_server(rounds: Rounds, notices: Sequence[float], writes: Sequence[float]) -> bool:
     """Return whether a request met a cut connection, and was answered without using a working one.
 
     The service then hid the error, for example by giving its last good value.
     """
     return any(_holds_any(window, notices) and not _holds_any(window, writes) for window in _windows(rounds))
+
+
+def was_served_again(rounds: Rounds, uses: Sequence[float]) -> bool:
+    """Return whether a wrong answer came a second time, with no use of any connection. A cache has then kept it."""
+    wrong = [answers for answers in rounds if any(map(has_wrong_content, answers))]
+    return any(not _holds_any(window, uses) for window in _windows(wrong[1:]))

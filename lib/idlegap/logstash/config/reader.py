@@ -16,7 +16,7 @@ from idlegap.logstash.pipeline import Pipeline, Plugin, Setting, Span, Steps, pl
 LARGEST_SETTINGS_FILE = 4 * 2**20
 Sections = list[tuple[str, Steps]]
 _NOT_PIPELINES = (".sql", ".yml", ".yaml", ".properties", ".json", ".jar", ".md", ".rb", ".options", ".patch")
-_NOT_TEXT = (".png", ".jpg", ".pdf", ".zip", ".pyc", ".sqlite", ".sqlite3", ".db", ".xlsx", ".jks", ".p12")
+NOT_TEXT = (".png", ".jpg", ".pdf", ".zip", ".pyc", ".sqlite", ".sqlite3", ".db", ".xlsx", ".jks", ".p12")
 # For each plugin: the setting that names a file, and the setting that receives the file's text.
 _EXTERNAL_FILE_SETTINGS = {"jdbc": ("statement_filepath", "statement"), "ruby": ("path", "script")}
 
@@ -164,7 +164,7 @@ class PipelineReader:
         for file in _candidate_files(folder):
             with collect_errors(self.problems):
                 is_text = file.stat().st_size <= LARGEST_SETTINGS_FILE and file.suffix.lower() not in (
-                    *_NOT_TEXT,
+                    *NOT_TEXT,
                     ".bat",
                 )
                 if is_text and looks_like_logstash(read_text(file)) and file.suffix.lower() != ".py":

@@ -82,6 +82,8 @@ def session_wait_timeout(plugin: Plugin) -> float | None:
     if is_overridden_by_sequel(plugin):
         timeout = str(sequel_options(plugin).get("timeout", ""))
         return float(timeout) if timeout.isdecimal() else SEQUEL_WAIT_TIMEOUT
+    if plugin.name == "pool" and str(plugin.get("wait_timeout")).isdecimal():
+        return float(str(plugin.get("wait_timeout")))
     session_settings = unquote(f"{url_of(plugin)} {plugin.get('connectioninitsql', '')}")
     if match := re.search(r"(?i)\bidle_session_timeout ?(?:=|TO) ?'?(\d+ ?(?:ms|s|min|h|d)?)", session_settings):
         return seconds_in(match[1], POSTGRES_UNITS) or math.inf

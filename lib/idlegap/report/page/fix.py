@@ -77,11 +77,8 @@ def _yes(week: Week) -> str:
 
 def _without_a_test(week: Week) -> list[Claim]:
     """Answer from the logs alone, which show that the failures have stopped."""
-    is_certain = week.is_of_a_service and week.fix == "stopped"  # a service's logs show every request
-    claims = [Claim(_yes(week) if is_certain else _("Probably.")), *_last_failure(week)]
-    if not week.is_of_a_service:
-        claims += cite(week, "tests", proof_text(week.proof))
-    return [*claims, *_what_the_fix_leaves(week)]
+    untested = cite(week, "tests", proof_text(week.proof))
+    return [Claim(_("Probably.")), *_last_failure(week), *untested, *_what_the_fix_leaves(week)]
 
 
 def _nothing_failed(week: Week) -> list[Claim]:

@@ -1,8 +1,4 @@
 production:
-  adapter: <%= ENV["DB_KIND"] == "postgres" ? "postgresql" : "mysql2" %>
-  host: 127.0.0.1
-  port: <%= ENV["DB_PORT"] %>
-  database: <%= ENV["DB_NAME"] %>
-  username: <%= ENV["DB_USER"] %>
-  password: <%= ENV["DB_PASSWORD"].inspect %>
+  adapter: postgresql  # the URL may name another
+  url: <%= ENV["RAILS_URL"] %>
   # FIX

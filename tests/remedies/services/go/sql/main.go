@@ -8,15 +8,15 @@ import (
 	"time"
 
 	_ "github.com/go-sql-driver/mysql"
-	_ "github.com/lib/pq"
+	_ "github.com/jackc/pgx/v5/stdlib"
 )
 
 func main() {
-	address := os.Getenv("DATABASE_URL") + "?sslmode=disable"
+	driver, address := "pgx", os.Getenv("DATABASE_URL")
 	if os.Getenv("DB_KIND") == "mysql" {
-		address = os.ExpandEnv("$DB_USER:$DB_PASSWORD@tcp(127.0.0.1:$DB_PORT)/$DB_NAME")
+		driver, address = "mysql", os.ExpandEnv("$DB_USER:$DB_PASSWORD@tcp(127.0.0.1:$DB_PORT)/$DB_NAME")
 	}
-	db, err := sql.Open(os.Getenv("DB_KIND"), address)
+	db, err := sql.Open(driver, address)
 	if err != nil {
 		log.Fatal(err)
 	}
