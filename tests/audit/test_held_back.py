@@ -198,7 +198,7 @@ def test_the_plan_names_the_database_the_index_and_the_time(shop):
     result = api.audit(shop(STALE))
     for text in (repr(result), result.repair_sql.replace("-- ", "")):
         words = " ".join(text.split())
-        assert "audit of index.ndjson at" in words and "shop.sqlite" in words
+        assert "audit of index.ndjson was run on" in words and "shop.sqlite" in words
         assert f"{result.finding.repair.audited_at:%Y %H:%M} (UTC)" in words
 
 

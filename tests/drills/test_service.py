@@ -11,6 +11,7 @@ from idlegap import api
 from idlegap.drills.lab.server import free_port
 from idlegap.drills.saved import load_experiments
 from idlegap.drills.service.proof import prove_on_a_service
+from idlegap.drills.service.result import Trial
 from tests.remedies.catalogue import GUNICORN
 from tests.remedies.drilling import Backend, drill_through_a_relay, running
 from tests.support.running import ROOT, answer, process, run_example, write
@@ -132,7 +133,7 @@ def test_a_wrong_option_is_named(options, words):
         ({"cut_after_seconds": 60}, "other_timeout"),
         ({"timeout_seconds": 999}, "easier_drill"),
         ({"parallel": 1}, "easier_drill"),
-        ({"cuts": {"close": "passed"}}, "easier_drill"),
+        ({"trials": (Trial("passed", 2, "close"),)}, "easier_drill"),
         ({"target": "elsewhere"}, "other_target"),
         ({"outcome": "void"}, "still_fails"),
     ],

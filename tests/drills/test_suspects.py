@@ -17,6 +17,7 @@ from idlegap import api
 from idlegap.causes.result import CauseVerdict
 from idlegap.drills.lab.server import free_port
 from idlegap.drills.saved import load_experiments
+from idlegap.drills.service.content import TIMES, usual_content
 from idlegap.drills.service.proof import prove_on_a_service
 from idlegap.drills.service.result import Trial
 from tests.remedies.catalogue import SERVICES
@@ -76,6 +77,21 @@ def test_a_cached_empty_answer_fails_and_its_fix_passes_once_the_cache_has_expir
 def test_a_cache_that_outlasts_the_extra_wait_is_no_pass(drill):
     status, found = drill("/cached-prices", "--extra-wait", 0.5, fixed=True)
     assert (status, found["trials"][0]["void_because"]) == (2, "relay_unused")
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"due": "1970-01-01"}, "due"),
+        ({"ticket": 0}, "ticket"),
+        ({"picks": ["None"]}, "picks[]"),
+        ({"at": "09:30"}, None),
+    ],
+)
+def test_a_fallback_value_is_seen_in_a_date_a_counter_and_a_random_list(change, field):
+    good = [{"due": "2031-05-06", "ticket": n, "picks": [f"a{n}", "b"], "at": "09:29"} for n in range(1, 9)]
+    found = usual_content(list(map(json.dumps, good)), TIMES).change_in(json.dumps(good[0] | change))
+    assert (found and found.field) == field
 
 
 def test_a_sound_service_may_say_that_an_answer_was_not_cached(drill):
@@ -188,12 +204,17 @@ class TestClock:
         assert (status, trial["jump"], trial["symptom"], trial["field"]) == (1, "local_midnight", "wrong_date", "day")
         assert drill("/todays-offers", *CLOCK, fixed=True)[0] == 0
 
+    def test_a_stale_date_that_is_not_todays_is_no_pass(self, drill):
+        status, found = drill("/delivery", *CLOCK)
+        assert (status, found["trials"][1]["void_because"]) == (2, "date_lags")
+        assert drill("/delivery", *CLOCK, fixed=True)[0] == 0
+
     def test_a_token_expires(self, drill):
         status, found = drill("/partner", *CLOCK)
         assert (status, {(trial["code"], trial["subject"]) for trial in found["trials"]}) == (1, {(401, "token")})
 
     def test_a_jump_that_does_not_reach_the_service_is_void(self, drill):
-        status, found = drill("/book-today", *CLOCK, start=f"unset LD_PRELOAD; {FLASK}")
+        status, found = drill("/partner", *CLOCK, start=f"unset LD_PRELOAD; {FLASK}")
         assert (status, {trial["void_because"] for trial in found["trials"]}) == (2, {"clock_not_moved"})
 
     def test_without_libfaketime_it_says_how_to_install_it(self, drill, monkeypatch, tmp_path):

@@ -55,7 +55,9 @@ def test_a_wrong_password_and_an_unknown_authority_are_named(shop, monkeypatch):
     assert (status, "--ca-file" in message) == (2, True)
 
 
-@pytest.mark.parametrize(("typed", "shown"), [("p@ss/word", "1 product is damaged"), ("wrong-word", "401")])
+@pytest.mark.parametrize(
+    ("typed", "shown"), [("p@ss/word", "1 product is damaged"), ("wrong-word", "Run the cell again")]
+)
 def test_a_notebook_asks_once_for_a_missing_password(shop, typed, shown):
     _, _, products, _, url, _, ca_file = map(str, shop[0])
     settings = {"catalog": {"products": products}, "index": {"source": url, "user": "ana", "ca_file": ca_file}}

@@ -26,16 +26,20 @@ def from_both(tmp_path, index, requests, mappings=MAPPINGS):
 
 
 def essentials(found):
-    """The file leaves out the durations of quick requests, which moves their times by 40 ms."""
     lead = found.lead
-    times = pytest.approx([failure.time.timestamp() for failure in found.failures], abs=0.05, rel=0)
-    return found.status, lead.cause, lead.is_a_race, lead.successes, times, [day.lookups for day in lead.days]
+    return found.status, lead.cause, lead.is_a_race, lead.successes, [day.lookups for day in lead.days]
+
+
+def agree(found, expected):
+    """The file leaves out the durations of quick requests, which moves their times by 40 ms."""
+    times, expected_times = ([failure.time.timestamp() for failure in one.failures] for one in (found, expected))
+    return essentials(found) == essentials(expected) and times == pytest.approx(expected_times, abs=0.05, rel=0)
 
 
 @pytest.mark.parametrize("trouble", ["idle timeout", "hangs", "chance", "none"])
 def test_the_cluster_counts_and_the_verdict_is_the_files(tmp_path, index, trouble):
     found, expected, bytes_each = from_both(tmp_path, index, list(busy_requests(1, days=1, trouble=trouble)))
-    assert essentials(found) == essentials(expected) and bytes_each < 20
+    assert agree(found, expected) and bytes_each < 20
     if trouble in ("idle timeout", "hangs"):
         assert found.lead.cutoff_seconds == pytest.approx(expected.lead.cutoff_seconds, abs=1)
         assert found.lead.cutoff_seconds[0] <= LIMIT <= found.lead.cutoff_seconds[1]
@@ -43,12 +47,12 @@ def test_the_cluster_counts_and_the_verdict_is_the_files(tmp_path, index, troubl
 
 def test_a_race_is_not_lost_in_the_buckets(tmp_path, index):
     found, expected, _ = from_both(tmp_path, index, list(busy_requests(0.7, days=1, trouble="race")))
-    assert essentials(found) == essentials(expected) and found.lead.is_a_race
+    assert agree(found, expected) and found.lead.is_a_race
 
 
 def test_an_index_with_default_mappings(tmp_path, index):
     found, expected, _ = from_both(tmp_path, index, list(busy_requests(0.6, days=1)), {"dynamic": True})
-    assert essentials(found) == essentials(expected)
+    assert agree(found, expected)
 
 
 def test_errors_come_from_the_documents_and_from_the_lines_beside_them(index):
@@ -71,7 +75,7 @@ def test_a_cluster_that_forbids_patterns_sends_every_request(tmp_path, search, i
         found, expected, _ = from_both(tmp_path, index, list(busy_requests(0.1, days=1)))
     finally:
         request("PUT", f"{search}/_cluster/settings", {"persistent": {"search.allow_expensive_queries": None}})
-    assert essentials(found) == essentials(expected)
+    assert agree(found, expected)
 
 
 def test_fields_that_are_aliases_are_read(tmp_path, index):
@@ -89,7 +93,7 @@ def test_fields_that_are_aliases_are_read(tmp_path, index):
         mappings=mappings,
     )
     log = write(tmp_path / "access.log", "".join(line(*request) for request in requests))
-    assert essentials(diagnose(index)) == essentials(diagnose(log))
+    assert agree(diagnose(index), diagnose(log))
 
 
 def test_filebeats_haproxy_module_dates_a_request_from_its_start(index):

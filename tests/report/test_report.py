@@ -231,7 +231,7 @@ def test_a_trial_value_changes_no_report_but_an_added_cell_runs(workspace, tmp_p
 
     def try_things(cells):
         cells[1].source += f'\nlogs = ["{CASES}/copiers/healthy.log.gz"]\nweek = "2020-W01"'
-        cells.append(nbformat.v4.new_code_cell("print('Mine:', len(failures))"))
+        cells.append(nbformat.v4.new_code_cell("print('Mine:', len(failed))"))
         cells.append(nbformat.v4.new_code_cell("1 / 0", metadata={"tags": ["next-question"]}))
 
     edit(workspace / "notebooks/01-failures.ipynb", try_things)

@@ -96,7 +96,7 @@ def test_the_service_that_still_fails_leads(tmp_path):
     assert [(kind.name, kind.failures_in_period) for kind in week.kinds] == [("pharmacy", failed), ("visits", 0)]
     assert (week.fix, "No. The latest failure was on" in text) == ("not_tried", True)
     cells = run_cells("01", case_file=str(tmp_path))
-    assert cells.rate["rate"].dropna().tolist()[-2:] == [0, 1]
+    assert cells.by_gap["rate"].dropna().tolist()[-2:] == [0, 1]
 
 
 def test_a_service_whose_logs_stop_is_named(tmp_path):

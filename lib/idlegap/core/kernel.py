@@ -17,3 +17,8 @@ def in_a_notebook() -> bool:
 def someone_is_there() -> bool:
     """Return whether the running cell may ask for input. In JupyterLab it may, and under papermill it may not."""
     return in_a_notebook() and bool(_kernel().get_parent().get("content", {}).get("allow_stdin"))
+
+
+def running_cell() -> str:
+    """Return an id of this run of the cell."""
+    return str(_kernel().get_parent().get("header", {}).get("msg_id"))

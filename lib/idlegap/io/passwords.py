@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from idlegap.core import secrets
 from idlegap.core.errors import IdlegapError
-from idlegap.core.kernel import someone_is_there
+from idlegap.core.kernel import running_cell, someone_is_there
 
 Answer = TypeVar("Answer")
 _typed: dict[str, str] = {}
+_asked_in: dict[str, str] = {}  # for each login, the run of a cell that last asked for its password
 _asking = RLock()
 
 
@@ -28,14 +29,14 @@ def asking_if_refused(login: str, attempt: Callable[[], Answer]) -> Answer:
 
     `attempt` must take the password from `typed_password`.
     """
-    tried = typed_password(login)
     try:
         return attempt()
     except LoginError:
         if not someone_is_there():
             raise
     with _asking:
-        if typed_password(login) == tried:  # another thread may have asked by now
+        if _asked_in.get(login) != running_cell():  # another request may have asked by now
+            _asked_in[login] = running_cell()
             _typed[login] = getpass.getpass(f"Password for {login}: ")
             secrets.remember(_typed[login])
     try:

@@ -96,6 +96,7 @@ def _unchecked_inputs(
     settings = review_input.settings
     if settings.source_files:
         read = {source.file for source in settings.listeners} | {pool.plugin.file for pool in settings.pools}
+        read |= {setting.file for setting in settings.unrecognised}
         yield Unchecked("source_code", _first_few([name for name in settings.source_files if name not in read]))
     if settings.skipped_folders:
         yield Unchecked("folders_skipped", _first_few(settings.skipped_folders))

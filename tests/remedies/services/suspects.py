@@ -4,7 +4,7 @@ import os
 import time
 import uuid
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from flask import Flask
@@ -85,6 +85,11 @@ def book_today():
 @app.get("/todays-offers")
 def todays_offers():
     return {"offers": 3, "day": (datetime.now(SHOP_ZONE) if IS_FIXED else state["started"]).date().isoformat()}
+
+
+@app.get("/delivery")
+def delivery():
+    return {"on": ((datetime.now(SHOP_ZONE) if IS_FIXED else state["started"]).date() + timedelta(1)).isoformat()}
 
 
 @app.get("/partner")

@@ -20,6 +20,7 @@ from idlegap.drills.service.traffic import Rounds
 
 JUST_AFTER = timedelta(minutes=5)
 DAYS_AHEAD = 3  # where the clock starts, so that today's date in an answer can come only from that clock
+NEAR_DAYS = range(-1, 8)
 NOTICE_SECONDS = 1.5  # a server may work out its Date header only once a second
 _DATE_FORMATS = ("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %B %Y", "%B %d, %Y")
 _HTTP_DATE = re.compile(r"\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT")
@@ -99,6 +100,21 @@ def _with_wrong_date(trial: Trial, rounds: Rounds, usual: Answer, clock: Clock) 
     return None
 
 
+def _has_a_lagging_date(rounds: Rounds, usual: Answer, clock: Clock) -> bool:
+    """Return whether a weekday or a date near today, such as tomorrow's, has not moved as the local date has.
+
+    That may be right, as for the next working day.
+    """
+    near = [(timedelta(days), form) for days in NEAR_DAYS for form in _DATE_FORMATS]
+    return any(
+        re.search(_alone(clock.start.date() + shift, form), usual.text)
+        and not re.search(_alone(clock.today + shift, form), answer.text)
+        for shift, form in (*near, (timedelta(0), "%A"))
+        for answers in rounds
+        for answer in answers
+    )
+
+
 def clock_trial(session: Session, clock: Clock, planned: Trial) -> Trial:
     """Move the service's clock, and test the service."""
     assert planned.jump and session.service, "the plan has checked this"
@@ -114,6 +130,8 @@ def clock_trial(session: Session, clock: Clock, planned: Trial) -> Trial:
         return failed
     if trial.symptom == "other_content" and not trial.field_is_lost:  # a page may rightly change with the day
         return trial.void("content_changed")
+    if trial.outcome == "passed" and session.traffic.compares_content and _has_a_lagging_date(rounds, usual, clock):
+        return trial.void("date_lags")
     if trial.outcome == "passed" and not processes <= session.service.process_ids:
         return trial.void("restarted")
     return trial

@@ -72,6 +72,10 @@ def _void_text(reason: VoidReason) -> str:
             "No answer showed the new time, in its Date header or its text. libfaketime cannot move the clock of a "
             "Go program, a static one, or one in a container."
         ),
+        "date_lags": _(
+            "A date or a weekday in the answer did not move with the local date, so it may be stale. If it is right, "
+            "give --expect with a text that a good answer has."
+        ),
         "restarted": _("A process of the service ended at the jump, so a new one may have answered."),
         "not_working": _("The service had not recovered from an earlier trial. Restart it, and try this one alone."),
         "interrupted": _("The drill was interrupted."),
@@ -172,7 +176,11 @@ def _for_a_connection(drill: ServiceDrill, failing: list[Trial]) -> list[Block]:
     if own := drill.closes_idle_after_seconds:
         blocks.insert(0, _("Only a real limit of {time} or less needs this fix.", time=duration(own)))
     if drill.cut_after_seconds:
-        return [*blocks, _("These times suit the drill. In production, use four fifths of the real cut-off.")]
+        scale = _(
+            "Times in a fix suit the drill's cut-off of {time}. In production, scale them to the real one.",
+            time=duration(cutoff),
+        )
+        return [*blocks, scale] if "$" in client.fix_for(cut).template else blocks
     return (
         blocks if survived else [*blocks, _("The cut-off may be far shorter than this wait. Drill shorter times too.")]
     )
@@ -193,7 +201,7 @@ def fixes(drill: ServiceDrill) -> list[Block]:
         blocks.append(
             _(
                 "Nothing shows a dead connection, so no setting of a pool is advised. Read the service's log for "
-                "what it does after a pause, such as filling a cache."
+                "what it does after a pause, such as filling a cache or renewing a token."
             )
         )
     return blocks

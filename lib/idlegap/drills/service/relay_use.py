@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from idlegap.drills.service.traffic import Rounds, has_wrong_content
+from idlegap.drills.service.traffic import PAUSE_SECONDS, Rounds, has_wrong_content
 
 COINCIDENCE = 0.01  # the highest accepted probability that other traffic alone gave what was seen
 
@@ -47,7 +47,10 @@ def answered_without_the_server(rounds: Rounds, notices: Sequence[float], writes
 
     The service then hid the error, for example by giving its last good value.
     """
-    return any(_holds_any(window, notices) and not _holds_any(window, writes) for window in _windows(rounds))
+    return any(
+        _holds_any((start, end + PAUSE_SECONDS), notices) and not _holds_any((start, end), writes)
+        for start, end in _windows(rounds)
+    )
 
 
 def was_served_again(rounds: Rounds, uses: Sequence[float]) -> bool:

@@ -17,6 +17,7 @@ Symptom = Literal[
 VoidReason = Literal[
     "relay_unused", "cut_not_reached", "server_closed_first", "failed_uncut", "content_changed", "not_working",
     "not_replaced", "error_hidden", "interrupted", "not_comparable", "cannot_fail", "clock_not_moved", "restarted",
+    "date_lags",
 ]  # fmt: skip
 # Where the service's clock is moved to: just past each of these.
 Jump = Literal["utc_midnight", "local_midnight", "daylight_saving"]

@@ -19,8 +19,7 @@ def subject_of(trial: Trial, errors: str) -> Subject | None:
         for subject, suspect in SUSPECTS.items():
             if trial.code in suspect.statuses and not (trial.jump and subject == "server"):
                 return subject
-    if trial.field_is_lost or trial.symptom == "missing_text":
-        return "cache" if trial.cut is None else None
-    if trial.jump:
-        return "token" if lines.str.contains(SUSPECTS["token"].in_errors).any() else "clock"
-    return None
+    if trial.jump and lines.str.contains(SUSPECTS["token"].in_errors).any():
+        return "token"
+    is_empty = trial.field_is_lost or trial.symptom == "missing_text"  # as after an expired token or cache entry
+    return "clock" if trial.jump and not is_empty else None

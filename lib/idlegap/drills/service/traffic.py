@@ -9,13 +9,14 @@ from http import HTTPStatus
 
 from idlegap.core.errors import IdlegapError
 from idlegap.drills.service.callers import Answer, Get
-from idlegap.drills.service.content import UsualJson, UsualText, usual_content
+from idlegap.drills.service.content import TIMES, TIMES_AND_DATES, UsualJson, UsualText, usual_content
 from idlegap.drills.service.plan import ServicePlan
 
 WARM_UP_BURSTS = 3  # in a row, with only good answers; each burst is likely to reach other workers
 SINGLE_REQUESTS = 5  # one at a time after the wait, as the first visitor of the day sends them
 MOST_BURSTS = 8  # after the wait; by then a pool or a worker that is still unused will stay so
 RETRY_SECONDS = 0.5
+PAUSE_SECONDS = 0.05  # after each round, so that what the relay sees a little late still counts for that round
 TIMES_SLOWER, NOTICEABLE_SECONDS = 10, 1  # an answer is slow if it exceeds the usual time by both
 # A service that is starting gives no answer or a server error. With these it may be starting too.
 _WORTH_WAITING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
@@ -40,7 +41,8 @@ class Traffic:
         """Take these answers for good ones."""
         self.good_answers += answers
         if self.compares_content:
-            self.usual_content = usual_content([answer.text for answer in self.good_answers])
+            clock = TIMES_AND_DATES if self.plan.clock_zone else TIMES  # a jump's trial checks the dates itself
+            self.usual_content = usual_content([answer.text for answer in self.good_answers], clock)
 
     def _is_slow(self, answer: Answer) -> bool:
         usual = statistics.median(one.seconds for one in self.good_answers)
@@ -90,6 +92,7 @@ class Traffic:
             if number >= SINGLE_REQUESTS and not needs_more(number - SINGLE_REQUESTS):
                 break
             rounds.append([self.call()] if number < SINGLE_REQUESTS else self._burst())
+            time.sleep(PAUSE_SECONDS)
             if bad := first_bad(rounds):
                 more = SINGLE_REQUESTS if has_wrong_content(bad) else 0
                 return rounds + [[self.call()] for _ in range(more)]

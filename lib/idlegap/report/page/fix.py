@@ -57,7 +57,12 @@ def _after_a_passed_test(week: Week) -> list[Claim]:
         return [Claim(_("Not yet, but a fix is ready.")), *_test_passed(week), *cite(week, "logs", not_yet_seen)]
     if not (week.entry.logs or week.kinds):
         without_logs = _("This report was given no logs, so it cannot show that the fix is in production.")
-        return [Claim(_("A fix is ready.")), *_test_passed(week), Claim(without_logs), *_what_the_fix_leaves(week)]
+        return [
+            Claim(_("A fix is ready.")),
+            *cite(week, "tests", proof_text(week.proof)),
+            Claim(without_logs),
+            *_what_the_fix_leaves(week),
+        ]
     return [Claim(_yes(week)), *_last_failure(week), *_test_passed(week), *_what_the_fix_leaves(week)]
 
 
