@@ -106,7 +106,8 @@ def test_filebeats_haproxy_module_dates_a_request_from_its_start(index):
     assert LIMIT - 25 < low <= LIMIT <= high
 
 
-def test_the_rates_in_a_notebook_count_every_request_that_a_row_stands_for(tmp_path, index):
+def test_the_rates_in_a_notebook_count_every_request_that_a_row_stands_for(tmp_path, index, monkeypatch):
+    monkeypatch.setattr("idlegap.logs.request_index.buckets.MOST_ATTEMPTS", 10_000)
     requests = list(busy_requests(1, days=1, trouble="idle timeout"))
     fill(index, ((None, document(*request)) for request in requests), mappings=MAPPINGS)
     cells = run_cells("01", case_file=str(write(tmp_path / "case.toml", 'timezone = "UTC"')), logs=[index])

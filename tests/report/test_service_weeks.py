@@ -183,7 +183,7 @@ def test_an_expired_token_is_to_be_renewed(tmp_path):
     expired = "botocore.exceptions.ClientError: An error occurred (ExpiredToken): The provided token has expired."
     logs(tmp_path / "logs", [(time, error and expired) for time, error in requests(limit=HOUR)])
     text = page(tmp_path)[1]
-    assert "renew its token or password" in text and "an expired token" in text
+    assert "renew its token or password" in text and "The suspect is a token" in text
 
 
 def test_a_storefronts_failure_hits_no_product_and_undoes_no_proof(tmp_path):

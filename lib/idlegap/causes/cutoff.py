@@ -64,6 +64,7 @@ def _fitted(hypothesis: Hypothesis, grouping: Grouping) -> Interval:
         workers = _fit_workers(model, grouping, trials)
         if workers.log_marginal_likelihood > hypothesis.log_likelihood + ABOUT_AS_LIKELY:
             return workers.interval
+    whole = trials
     for other in (component for component in hypothesis.components if component.cause != "idle_timeout"):
         rest = trials.where(~other.model.at_risk(trials))
         if model.exposed(rest.failures).any() and len(rest.successes):
@@ -71,7 +72,13 @@ def _fitted(hypothesis: Hypothesis, grouping: Grouping) -> Interval:
     low, high = model.setting.interval or (0, np.inf)
     if model.setting.form == "race":
         return low - RESPONSE_SECONDS, high
-    return _with_random_workers(model, grouping, trials) if model.setting.reach > 1 else (low, high)
+    if model.setting.reach > 1:
+        return _with_random_workers(model, grouping, trials)
+    if hypothesis.holds("unrelated") and (alone := idle_timeout.fit(whole)).setting.reach > 1:
+        # What looks like outages may be a pool's runs of failures, and the rest would then fit too neatly.
+        pool_low, pool_high = _with_random_workers(alone, grouping, whole)
+        return min(low, pool_low), max(high, pool_high)
+    return low, high
 
 
 def _widened(interval: Interval, grouping: Grouping) -> Interval:

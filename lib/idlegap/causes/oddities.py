@@ -92,7 +92,7 @@ def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess)
         rows, screened = candidate.rows, assess(marked(candidate.rows), error)
         is_timed = _on_a_timer(screened, candidate.timers)
         if not (is_timed.any() and (keeps_to_a_timer(screened.verdict) or _follow_long_gaps(screened))):
-            if count := int(_on_a_timer(screened, candidate.suspected, FOR_A_DOUBT).sum()):
+            if (count := int(_on_a_timer(screened, candidate.suspected, FOR_A_DOUBT).sum())) >= FEWEST_FAILURES:
                 doubts = [Unchecked("may_keep_to_a_timer", screened.grouping.failures[0].text, count)]
             continue
         failing = np.union1d(rows[is_timed], in_an_outage)

@@ -231,7 +231,7 @@ class Screen:
         stand_out = max((found.odd for _, _, found in clear), default=0) >= NOTABLE_SHARE * len(rows)
         if stand_out and (self._are_regulars(rows, is_ordinary) or self._are_unlike_the_bots(rows, is_ordinary)):
             suspected.update(_LIMITS, _HOURS if keeps_to_hours else ["fixed_time"])
-        return Candidate(rows, possible, possible | suspected)
+        return Candidate(rows, possible, set(TIMERS) if possible else suspected)
 
     def candidates(self, oddity: Oddity) -> Iterator[Candidate]:
         """Yield each part of the oddity's rows that stands out, the likeliest first."""

@@ -14,6 +14,7 @@ import polars as pl
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError, collect_errors
 from idlegap.core.status import Unchecked
+from idlegap.core.subjects import SUSPECTS
 from idlegap.io.compression import decompressed
 from idlegap.io.files import expand, reporting_file_errors
 from idlegap.logs.parsing.bundles import MAX_DEPTH, members_of, seekable_copy
@@ -89,7 +90,8 @@ def _naming_in_errors(label: str) -> Iterator[None]:
 
 def _is_harmless(text: bytes) -> bool:
     """Return whether the text has no sign of an error, so that skipping it cannot hide a failure."""
-    anything = "|".join(f"(?:{pattern})" for pattern in (_TROUBLE, *(known.pattern for known in SIGNATURES)))
+    known = (*(signature.pattern for signature in SIGNATURES), SUSPECTS["server"].in_errors)
+    anything = "|".join(f"(?:{pattern})" for pattern in (_TROUBLE, *known))
     return not pl.Series([text.decode(errors="replace")]).str.contains(anything).item()
 
 
