@@ -214,9 +214,9 @@ class Screen:
             in_visits = best_threshold(_in_visits(series), series.gap() if by_gap else series.age())
             if _is_telling(in_visits) or self._replace_past_a_limit(series, by_gap, found, is_ordinary):
                 possible |= {"idle_timeout" if by_gap else "connection_age", "fixed_time"}
-        suspected = set(_LIMITS if possible else ())
         if keeps_to_hours and self._replace_in_a_window(pooled, window, is_ordinary):
             possible |= _HOURS
+        suspected = set(_LIMITS if possible else ())
         if clear:
             own, to_beat = (
                 self._evidence_for_the_callers_gap(rows, is_ordinary),
@@ -231,7 +231,7 @@ class Screen:
         stand_out = max((found.odd for _, _, found in clear), default=0) >= NOTABLE_SHARE * len(rows)
         if stand_out and (self._are_regulars(rows, is_ordinary) or self._are_unlike_the_bots(rows, is_ordinary)):
             suspected.update(_LIMITS, _HOURS if keeps_to_hours else ["fixed_time"])
-        return Candidate(rows, possible, set(TIMERS) if possible else suspected)
+        return Candidate(rows, possible, possible | suspected)
 
     def candidates(self, oddity: Oddity) -> Iterator[Candidate]:
         """Yield each part of the oddity's rows that stands out, the likeliest first."""
