@@ -87,7 +87,7 @@ def private_search(kind=None, authority=None):
             f"{prefix}_TMPDIR": str(home / "tmp"),
             f"{prefix}_JAVA_OPTS": "-Xms1g -Xmx1g",
         }
-        settings = {"network.host": "127.0.0.1", "http.port": port, "transport.port": free_port()}
+        settings = {"network.host": "127.0.0.1", "http.port": port, "transport.port": 0}
         settings |= {"discovery.type": "single-node", "cluster.routing.allocation.disk.threshold_enabled": False}
         settings["action.destructive_requires_name"] = False
         if kind == "elasticsearch":
