@@ -11,7 +11,7 @@ from idlegap.core.case import Case
 from idlegap.core.display.as_json import as_json, to_builtins
 from idlegap.core.display.blocks import Block, Chart, Note, Verdict
 from idlegap.core.display.charts import CHART_STYLE
-from idlegap.core.display.language import _, listed, using_case_language
+from idlegap.core.display.language import _, listed_briefly, using_case_language
 from idlegap.core.display.view import VerdictRecord, View
 from idlegap.core.errors import IdlegapError, suggest
 from idlegap.core.kernel import in_a_notebook
@@ -27,9 +27,7 @@ MOST_SOURCES_NAMED = 10
 
 
 def _sources_note(names: list[str]) -> list[Block]:
-    more = len(names) - MOST_SOURCES_NAMED
-    named = [*names[:MOST_SOURCES_NAMED], _("{n} more", n=more)] if more > 0 else names
-    return [Note(_("Sources: {sources}.", sources=listed(named)))] if names else []
+    return [Note(_("Sources: {sources}.", sources=listed_briefly(names, MOST_SOURCES_NAMED)))] if names else []
 
 
 class Result(Generic[Finding]):

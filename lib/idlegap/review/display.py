@@ -9,7 +9,7 @@ from idlegap.core.clients.advice import fix_notes
 from idlegap.core.clients.table import CLIENTS_BY_NAME
 from idlegap.core.display.as_json import as_json
 from idlegap.core.display.blocks import Block, Chart, Code, Verdict, grid, inputs_grid
-from idlegap.core.display.language import _, duration, listed, ngettext
+from idlegap.core.display.language import _, duration, listed_briefly, ngettext
 from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks, unchecked_text
 from idlegap.core.protocols import DEFAULT_PORTS
 from idlegap.core.status import Unchecked
@@ -55,9 +55,7 @@ def _has_source_code(review: Review) -> bool:
 def _what_was_understood(review: Review) -> str:
     if not review.understood:
         return _("No pool, pipeline or server in these files was understood.")
-    more = len(review.understood) - MOST_IN_BRIEF
-    names = [*review.understood[:MOST_IN_BRIEF], *([_("{n} more", n=more)] if more > 0 else [])]
-    return _("Understood: {names}.", names=listed(names))
+    return _("Understood: {names}.", names=listed_briefly(review.understood, MOST_IN_BRIEF))
 
 
 def _headline(review: Review) -> str:

@@ -1,16 +1,10 @@
 """The sentences that qualify a verdict: where it applies, and what its cause does not explain."""
 
 from idlegap.causes.result import CauseVerdict, CheckedBin
-from idlegap.core.display.language import _, duration, listed, ngettext, weekdays
+from idlegap.core.display.language import _, duration, listed_briefly, ngettext, weekdays
 
 MOST_NAMES = 5
 MOST_UNEXPLAINED = 2  # the chart shows them all
-
-
-def _names(names: tuple[str, ...]) -> str:
-    if len(names) > MOST_NAMES:
-        return listed([*names[:MOST_NAMES], _("{n} more", n=len(names) - MOST_NAMES)])
-    return listed(names)
 
 
 def where_it_fails(verdict: CauseVerdict) -> list[str]:
@@ -18,14 +12,22 @@ def where_it_fails(verdict: CauseVerdict) -> list[str]:
     sentences, hosts, routes = [], verdict.only_clients, verdict.only_routes
     if any(hosts):
         sentences.append(
-            ngettext("Only the host {names} fails.", "Only the hosts {names} fail.", len(hosts), names=_names(hosts))
+            ngettext(
+                "Only the host {names} fails.",
+                "Only the hosts {names} fail.",
+                len(hosts),
+                names=listed_briefly(hosts, MOST_NAMES),
+            )
         )
     elif hosts:
         sentences.append(ngettext("Only {n} of the hosts fails.", "Only {n} of the hosts fail.", len(hosts)))
     if any(routes):
         sentences.append(
             ngettext(
-                "Only the route {names} fails.", "Only the routes {names} fail.", len(routes), names=_names(routes)
+                "Only the route {names} fails.",
+                "Only the routes {names} fail.",
+                len(routes),
+                names=listed_briefly(routes, MOST_NAMES),
             )
         )
     elif routes:
@@ -36,7 +38,10 @@ def where_it_fails(verdict: CauseVerdict) -> list[str]:
         )
     if any(verdict.stopped_on):
         sentences.append(
-            _("The failures have stopped on {names}, but not on every host.", names=_names(verdict.stopped_on))
+            _(
+                "The failures have stopped on {names}, but not on every host.",
+                names=listed_briefly(verdict.stopped_on, MOST_NAMES),
+            )
         )
     elif verdict.stopped_on:
         sentences.append(_("The failures have stopped on some hosts, but not on all."))

@@ -2,7 +2,7 @@
 
 import gettext
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import date, datetime
@@ -141,6 +141,12 @@ def odds(chance: float) -> str:
 def listed(items: Iterable[str], style: str = "standard") -> str:
     """Join items as "a, b and c" in the current language. `style` is a Babel list style, such as "or"."""
     return lists.format_list(list(items), style, locale=locale())  # type: ignore[arg-type]
+
+
+def listed_briefly(names: Sequence[str], most: int) -> str:
+    """Join the first names, and count the rest, as in "a, b and 3 more"."""
+    more = len(names) - most
+    return listed([*names[:most], _("{n} more", n=more)] if more > 0 else names)
 
 
 def weekdays(width: str = "abbreviated") -> list[str]:
