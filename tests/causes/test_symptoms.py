@@ -194,7 +194,15 @@ def test_a_date_that_is_stale_until_the_next_restart_is_a_clock(diagnose):
         ("another 4xx", 5009),  # few of the requests at risk are hit
         ("empty answer", 5039),  # at the start of each visit
         ("cached empty answer", 5013),  # four answers in five are empty
+        ("slow answer", 9025),  # most answers are slow, and the log names no unit
+        ("redirect to the login", 9002),  # in a short window, which few visits meet
+        ("redirect to the login", 9029),
     ],
 )
 def test_a_fault_that_is_hard_to_tell_from_noise_is_not_clear(kind, seed):
     assert outcome_of(kind, seed).status != "clear"
+
+
+@pytest.mark.parametrize("seed", [9002, 9024, 9040, 9042])
+def test_noise_that_is_hard_to_tell_from_a_fault_is_clear(seed):
+    assert outcome_of("healthy, with bots", seed).status == "clear"

@@ -70,6 +70,10 @@ class Series:
         """How many odd requests came before each in the sample."""
         return np.searchsorted(np.flatnonzero(self.all_odd), self.kept)
 
+    def odd_within(self, window: "Range") -> Flags:
+        """Flag the odd requests whose time of day lies in a window, which may end after 24:00."""
+        return self.is_odd & ((self.time_of_day - window.low) % DAY <= window.high - window.low)
+
     def age(self, shift: float = 0) -> Times:
         """Return the seconds since the last odd request, had each request come `shift` seconds later."""
         time = self.time + shift

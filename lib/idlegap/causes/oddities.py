@@ -91,7 +91,8 @@ def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess)
     for candidate in screen.candidates(oddity):
         rows, screened = candidate.rows, assess(marked(candidate.rows), error)
         is_timed = _on_a_timer(screened, candidate.timers)
-        if not (is_timed.any() and (keeps_to_a_timer(screened.verdict) or _follow_long_gaps(screened))):
+        follow_long_gaps = is_timed.sum() >= FEWEST_FAILURES and _follow_long_gaps(screened)
+        if not (follow_long_gaps or (is_timed.any() and keeps_to_a_timer(screened.verdict))):
             if (count := int(_on_a_timer(screened, candidate.suspected, FOR_A_DOUBT).sum())) >= FEWEST_FAILURES:
                 doubts = [Unchecked("may_keep_to_a_timer", screened.grouping.failures[0].text, count)]
             continue

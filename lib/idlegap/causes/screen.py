@@ -63,9 +63,14 @@ def _in_visits(series: Series) -> Series:
 
 def _in_visits_within(series: Series, window: Range) -> float:
     """Return the share of a window's odd requests that are part of visits, or 0 if they are too few to tell."""
-    is_inside = (series.time_of_day - window.low) % DAY <= window.high - window.low
-    count = _in_visits(series).weight[series.is_odd & is_inside].sum()
+    count = _in_visits(series).weight[series.odd_within(window)].sum()
     return float(count / window.odd) if count >= FEWEST_IN_VISITS else 0
+
+
+def _come_on_some_days(series: Series, window: Range) -> bool:
+    """Return whether a window's odd requests skip most days, as visitors do. A scanner comes each day."""
+    bursts = 1 + np.count_nonzero(np.diff(series.time[series.odd_within(window)]) > DAY / 2)
+    return bool(1 < bursts <= series.span / DAY / 2)
 
 
 def _is_telling(found: Range) -> bool:
@@ -121,12 +126,14 @@ class Screen:
             return False
         return bool(self._of_known_callers(rows, is_ordinary).mean() > 1 / 2)
 
+    def _other_refusals(self, rows: Positions) -> Positions:
+        assert self.details, "only requests are refused"
+        return np.flatnonzero((self.details.status >= FIRST_REFUSAL) & ~self._flags(rows))
+
     def _are_unlike_the_bots(self, rows: Positions, is_ordinary: Flags) -> bool:
-        """Return whether these came from callers who are served, while other refusals are few, or mostly did not."""
-        if self.details is None or self._callers is None or not self._of_known_callers(rows, is_ordinary).all():
-            return False
-        others = np.flatnonzero((self.details.status >= FIRST_REFUSAL) & ~self._flags(rows))
-        return bool(len(others) < len(rows) or self._of_known_callers(others, is_ordinary).mean() < 1 / 2)
+        """Return whether these came from callers who are served, while the other refusals mostly did not."""
+        are_known = self._of_known_callers(self._other_refusals(rows), is_ordinary)
+        return bool(self._of_known_callers(rows, is_ordinary).all() and 2 * are_known.sum() < len(are_known))
 
     def _of_known_callers(self, rows: Positions, is_ordinary: Flags) -> Flags:
         if self._callers is None:
@@ -207,7 +214,7 @@ class Screen:
         ]
         clear = [limit for limit in limits if limit[2].evidence > STANDS_OUT]
         if not may_be_bots or not (clear or keeps_to_hours):
-            timers = set(TIMERS if clear or keeps_to_hours else ())
+            timers = set(TIMERS if clear else _HOURS if keeps_to_hours else ())
             return Candidate(rows, timers, timers)
         possible: set[Cause] = set()
         for series, by_gap, found in clear:
@@ -226,11 +233,16 @@ class Screen:
                 # If the service's gap explains them just as well, the log cannot decide.
                 others = possible - {"idle_timeout"}
                 return Candidate(rows, others, others if own > to_beat + BEYOND_CHANCE else possible | suspected)
-        if keeps_to_hours and _in_visits_within(pooled, window) >= SHARE_IN_VISITS / 2:
+        if keeps_to_hours and (
+            _in_visits_within(pooled, window) >= SHARE_IN_VISITS / 2 or _come_on_some_days(pooled, window)
+        ):
             suspected |= _HOURS
-        stand_out = max((found.odd for _, _, found in clear), default=0) >= NOTABLE_SHARE * len(rows)
-        if stand_out and (self._are_regulars(rows, is_ordinary) or self._are_unlike_the_bots(rows, is_ordinary)):
-            suspected.update(_LIMITS, _HOURS if keeps_to_hours else ["fixed_time"])
+        at_risk = max(clear, key=lambda limit: limit[2].evidence)[2].odd if clear else 0
+        if at_risk >= NOTABLE_SHARE * len(rows):
+            if self._are_regulars(rows, is_ordinary) or self._are_unlike_the_bots(rows, is_ordinary):
+                suspected.update(_LIMITS, _HOURS if keeps_to_hours else ["fixed_time"])
+            elif self._other_refusals(rows).size < at_risk and self._of_known_callers(rows, is_ordinary).all():
+                suspected.update(_LIMITS, ["fixed_time"])  # bots would have left other refusals too
         return Candidate(rows, possible, possible | suspected)
 
     def candidates(self, oddity: Oddity) -> Iterator[Candidate]:

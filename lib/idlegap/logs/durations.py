@@ -1,5 +1,6 @@
 """Converts the durations in logs and tables to seconds."""
 
+import numpy as np
 import polars as pl
 
 from idlegap.core.times import HOUR
@@ -19,6 +20,7 @@ def seconds_in(text: pl.Expr) -> pl.Expr:
 def likely_unit(durations: pl.Series) -> float:
     """Return the seconds in the unit of bare numbers: the largest unit in which they are plausible durations."""
     known = durations.filter(durations > 0)
-    usual, longest = (known.quantile(share) or 0 for share in (0.5, 0.999))
+    # The geometric mean stays plausible even if most requests were slow, which the median does not.
+    usual, longest = float(np.exp(np.log(known.to_numpy()).mean())) if len(known) else 0, known.quantile(0.999) or 0
     units = SECONDS_PER_UNIT.values()
     return next((unit for unit in units if usual * unit < SLOWEST_USUAL_SECONDS and longest * unit < HOUR), min(units))
