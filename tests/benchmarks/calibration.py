@@ -10,7 +10,7 @@ from tests.support.services import KINDS
 from tests.support.traffic import TRAFFIC_KINDS
 from tests.support.verdicts import KINDS_IN_FILES, outcome_of
 
-FIRST_SEED = 10_000  # the model was tuned, and is tested, on seeds below this
+FIRST_SEED = 11_000  # the model was tuned, and is tested, on seeds below this
 SHUFFLED_STEP = 5  # every fifth service is judged again with its outcomes shuffled
 GROUPS = {"tables": (*KINDS, *TRAFFIC_KINDS), "files": KINDS_IN_FILES}
 BANDS = (0, 0.6, 0.8, 0.95, 0.99, 1.01)

@@ -197,6 +197,8 @@ def test_a_date_that_is_stale_until_the_next_restart_is_a_clock(diagnose):
         ("slow answer", 9025),  # most answers are slow, and the log names no unit
         ("redirect to the login", 9002),  # in a short window, which few visits meet
         ("redirect to the login", 9029),
+        ("401 or 403", 10034),  # among more refusals of bots, behind a proxy
+        ("401 or 403", 10042),
     ],
 )
 def test_a_fault_that_is_hard_to_tell_from_noise_is_not_clear(kind, seed):

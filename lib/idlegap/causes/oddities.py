@@ -93,8 +93,9 @@ def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess)
         is_timed = _on_a_timer(screened, candidate.timers)
         follow_long_gaps = is_timed.sum() >= FEWEST_FAILURES and _follow_long_gaps(screened)
         if not (follow_long_gaps or (is_timed.any() and keeps_to_a_timer(screened.verdict))):
-            if (count := int(_on_a_timer(screened, candidate.suspected, FOR_A_DOUBT).sum())) >= FEWEST_FAILURES:
-                doubts = [Unchecked("may_keep_to_a_timer", screened.grouping.failures[0].text, count)]
+            count = int(_on_a_timer(screened, candidate.suspected, FOR_A_DOUBT).sum())
+            if count >= FEWEST_FAILURES or candidate.is_plain:
+                doubts = [Unchecked("may_keep_to_a_timer", screened.grouping.failures[0].text, count or len(rows))]
             continue
         failing = np.union1d(rows[is_timed], in_an_outage)
         if np.array_equal(failing, rows):

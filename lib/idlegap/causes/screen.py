@@ -25,6 +25,7 @@ from idlegap.logs.attempts import Attempts
 from idlegap.logs.coverage import missing_data_in
 
 STANDS_OUT, BEYOND_CHANCE = 8, 4  # log units: for the best of many ranges, and for a single test
+PLAIN = 40  # log units; a pattern this strong, and unlike a bot's, needs no fit to withhold an all-clear
 SHIFTS = (-3, -2, -1, 1, 2, 3)  # mean gaps
 FEWEST_REGULARS = 5  # addresses; fewer may be those of proxies
 TIMES_BETTER = 1.5  # a caller's own gap must explain a refusal this much better than the service's gap does
@@ -98,6 +99,7 @@ class Candidate:
     rows: Positions
     timers: set[Cause]  # the requests are failures if one of these explains them
     suspected: set[Cause]  # if one of these does, there is no all-clear
+    is_plain: bool = False  # there is no all-clear, even if bots among them spoil the fit
 
 
 class Screen:
@@ -224,18 +226,15 @@ class Screen:
         if keeps_to_hours and self._replace_in_a_window(pooled, window, is_ordinary):
             possible |= _HOURS
         suspected = set(_LIMITS if possible else ())
+        to_beat = max(found.evidence for *_, found in limits)
         if clear:
-            own, to_beat = (
-                self._evidence_for_the_callers_gap(rows, is_ordinary),
-                max(found.evidence for *_, found in clear),
-            )
+            own = self._evidence_for_the_callers_gap(rows, is_ordinary)
             if own > (to_beat - 1 if self._are_redirects(rows) else TIMES_BETTER * to_beat):
                 # If the service's gap explains them just as well, the log cannot decide.
                 others = possible - {"idle_timeout"}
                 return Candidate(rows, others, others if own > to_beat + BEYOND_CHANCE else possible | suspected)
-        if keeps_to_hours and (
-            _in_visits_within(pooled, window) >= SHARE_IN_VISITS / 2 or _come_on_some_days(pooled, window)
-        ):
+        are_in_visits = keeps_to_hours and _in_visits_within(pooled, window) >= SHARE_IN_VISITS / 2
+        if are_in_visits or (keeps_to_hours and _come_on_some_days(pooled, window)):
             suspected |= _HOURS
         at_risk = max(clear, key=lambda limit: limit[2].evidence)[2].odd if clear else 0
         if at_risk >= NOTABLE_SHARE * len(rows):
@@ -243,7 +242,8 @@ class Screen:
                 suspected.update(_LIMITS, _HOURS if keeps_to_hours else ["fixed_time"])
             elif self._other_refusals(rows).size < at_risk and self._of_known_callers(rows, is_ordinary).all():
                 suspected.update(_LIMITS, ["fixed_time"])  # bots would have left other refusals too
-        return Candidate(rows, possible, possible | suspected)
+        is_plain = ("idle_timeout" in possible and to_beat > PLAIN) or (are_in_visits and window.evidence > PLAIN)
+        return Candidate(rows, possible, possible | suspected, is_plain)
 
     def candidates(self, oddity: Oddity) -> Iterator[Candidate]:
         """Yield each part of the oddity's rows that stands out, the likeliest first."""
