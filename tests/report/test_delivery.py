@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 from aiosmtpd.controller import Controller
+from playwright.sync_api import expect
 
 from idlegap.drills.lab.server import free_port
 from idlegap.report.runner.export import without_evidence_links
@@ -59,7 +60,7 @@ def report(folder, addresses, *options, variables=None):
     return process("report", folder, "--week", "2026-W46", "--out", folder / "out", *options, env=environment)
 
 
-def test_the_verdict_and_the_page_arrive_and_the_address_is_written_nowhere(tmp_path, mailbox, webhook):
+def test_the_page_arrives_without_links_and_the_address_is_written_nowhere(tmp_path, mailbox, webhook):
     init(tmp_path)
     done = report(tmp_path, [mailbox.url, "${CHAT}"], variables={"CHAT": webhook.url})
     assert (done.returncode, done.stderr) == (0, "")
@@ -68,10 +69,37 @@ def test_the_verdict_and_the_page_arrive_and_the_address_is_written_nowhere(tmp_
     assert 'href="analysis/' in saved and b"href=" not in page and verdict.encode() in page
     (letter,), (message,) = mailbox.letters, webhook.messages
     assert letter["Subject"] == message["title"] == "Loja <b>São</b> 2026-W46: Not enough evidence"
-    assert verdict in letter.get_body(("plain",)).get_content() and message["message"] == verdict
+    assert "Loja &lt;b&gt;São&lt;/b&gt;" in letter.get_body(("html",)).get_content()
     assert [part.get_payload(decode=True) for part in letter.iter_attachments()] == [page]
     assert [base64.b64decode(part["base64"]) for part in message["attachments"]] == [page]
     assert not [path for path in tmp_path.rglob("*.*") if path.is_file() and b"hush-token" in path.read_bytes()]
+
+
+THREE_ANSWERS = (
+    "What did customers see?",
+    "Customers see errors in search for 11 of 399 products. We found 5 products with no price",
+    "Is it fixed?",
+    "The bug that erased prices is fixed, but its damage remains.",
+    "Who must do what?",
+    "Catalogue operations: Run the prepared repair",
+    "Search engineering: Find and remove the cause",
+)
+
+
+def test_the_mail_its_plain_twin_and_a_chat_each_give_the_three_answers(tmp_path, mailbox, webhook, browser):
+    init(tmp_path, example=True)
+    settings = (tmp_path / "case.toml").read_text()
+    write(tmp_path / "case.toml", settings.replace("[report]", f"[report]\nnotify = {[mailbox.url, webhook.url]}"))
+    assert process("report", tmp_path).returncode == 0
+    (letter,), (message,) = mailbox.letters, webhook.messages
+    phone = browser.new_context(offline=True, viewport={"width": 390, "height": 720}).new_page()
+    phone.set_content(letter.get_body(("html",)).get_content())
+    for text in (phone.inner_text("body"), letter.get_body(("plain",)).get_content(), message["message"]):
+        places = [text.index(words) for words in THREE_ANSWERS]
+        assert places == sorted(places) and "<" not in text
+    assert phone.locator("a, img, style, script").count() == 0
+    expect(phone.locator("li").last).to_be_in_viewport(ratio=1)
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
 
 
 @pytest.mark.parametrize("damage", ["notebook", "setting"])

@@ -6,55 +6,19 @@ from dataclasses import replace
 
 import pytest
 
-from data.example.simulator import DAY, HOUR, Shop, simulate, text_of
 from idlegap import api
 from idlegap.core.display.blocks import Chart
 from idlegap.core.display.language import using_case_language
-from idlegap.report.workspace.create import init
+from idlegap.core.times import DAY, HOUR
+from idlegap.logs.events import Incident
+from idlegap.report.page.decisions import decisions
+from idlegap.report.page.story import story_chart
+from idlegap.report.staff_notes import count_by_problem
 from tests.support.running import CASES, write
+from tests.support.weeks import FAILING, START, WORKSPACES, service_in, shop_in
 
-SETTINGS = """
-name = "A simulated shop"
-timezone = "America/Sao_Paulo"
-report.week = "2026-W46"
-logs.paths = ["a.log"]
-catalog = {{ products = "{audit}/products.csv", variants = "{audit}/variants.csv" }}
-index = {{ source = "{audit}/index.ndjson", as_of = 2026-11-16T07:00:00 }}
-pipeline = {{ paths = ["{cases}/reviews/{pipeline}.conf"], cutoff_seconds = 28800 }}
-"""
 # Words that these languages share with English.
 ALIKE = {"total", "chance", "logs", "log", "min", "pipeline", "gateway", "cache", "error"}
-FAILING = Shop(idle_limit=8 * HOUR, products=range(1000, 1040))
-FAILED_POLL = (
-    "[2026-11-{day}T{hour:02}:{minute:02}:00,100][WARN ][logstash.inputs.jdbc][main] "
-    "Exception when executing JDBC query "
-    "{{:exception=>\"Java::JavaSql::SQLSyntaxErrorException: Unknown column 'p.updated_at' in 'where clause'\"}}\n"
-)
-
-
-def shop_in(folder, shop, index="sound", pipeline="fixed", more_log=""):
-    write(folder / "a.log", text_of(simulate(shop).log) + more_log)
-    write(folder / "case.toml", SETTINGS.format(audit=CASES / "audits" / index, cases=CASES, pipeline=pipeline))
-
-
-def stalled(folder):
-    polls = (
-        FAILED_POLL.format(day=day, hour=hour, minute=minute)
-        for day in (13, 14, 15)
-        for hour in range(24)
-        for minute in range(60)
-    )
-    shop_in(folder, Shop(seconds=11 * DAY), more_log="".join(polls))
-
-
-WORKSPACES = {
-    "healthy": lambda folder: shop_in(folder, Shop()),
-    "failing": lambda folder: shop_in(folder, FAILING, "damaged", "as-first-written"),
-    "stalled": stalled,
-    "fixed": lambda folder: init(folder, example=True),
-    "no-data": init,
-    "service": lambda folder: init(folder, service=True),
-}
 
 
 def page_of(folder, **changes):
@@ -68,18 +32,12 @@ def page_of(folder, **changes):
 
 
 @pytest.mark.parametrize(
-    ("name", "workspace", "changes"),
-    [
-        *((name, name, {}) for name in ("healthy", "failing", "stalled", "fixed", "service")),
-        ("no-data", "no-data", {"timezone": "UTC", "report": {"week": "2026-W46"}}),
-        ("before-the-fix", "fixed", {"report": {"week": "2026-W44"}}),
-        ("fixed-pt", "fixed", {"language": "pt"}),
-        ("service-es", "service", {"language": "es"}),
-    ],
+    ("workspace", "language"), [*((name, "en") for name in WORKSPACES), ("fixed", "pt"), ("service", "es")]
 )
-def test_a_page_reads_as_stored(tmp_path, name, workspace, changes):
+def test_a_page_reads_as_stored(tmp_path, workspace, language):
     WORKSPACES[workspace](tmp_path)
-    page, stored = page_of(tmp_path, **changes), CASES / "pages" / f"{name}.txt"
+    name = workspace if language == "en" else f"{workspace}-{language}"
+    page, stored = page_of(tmp_path, language=language), CASES / "pages" / f"{name}.txt"
     if os.environ.get("IDLEGAP_TEST_REWRITE"):
         write(stored, page)
     assert page.split() == stored.read_text(encoding="utf-8").split()
@@ -102,3 +60,48 @@ def test_a_translated_example_has_no_english(tmp_path, workspace, language):
         set(re.findall(r"\b[a-z]{3,}\b", page_of(tmp_path, language=each))) for each in ("en", language)
     )
     assert english & translated <= ALIKE
+
+
+def week_of(folder, workspace):
+    WORKSPACES[workspace](folder)
+    return api.weekly(api.load_case(folder))
+
+
+def test_stray_errors_ask_nothing_and_keep_their_status(tmp_path):
+    week = week_of(tmp_path, "stray-error")
+    assert (week.record().verdict["status"], decisions(week.finding)) == ("findings", [])
+    assert "Needs action" not in week.show()._repr_html_()
+
+
+@pytest.mark.parametrize("failures", [4, 6])
+def test_errors_are_no_strays_if_they_are_more_than_a_few_or_keep_to_a_timer(tmp_path, failures):
+    errors = iter([500] * failures)
+    is_due = (lambda gap, luck: gap > 6 * HOUR) if failures == 4 else (lambda gap, luck: luck < 0.01)
+    service_in(tmp_path, lambda time, gap, luck: next(errors, 200) if time > 17 * DAY and is_due(gap, luck) else 200)
+    week = api.weekly(api.load_case(tmp_path)).finding
+    assert (week.entry.logs.failures, len(decisions(week))) == (failures, 1)
+
+
+def test_the_chart_keeps_the_bugs_damage_apart_and_level_after_the_fix(tmp_path):
+    week = week_of(tmp_path, "fixed")
+    told = story_chart(week.finding).draw.keywords["told"]
+    fixed_on, days = told.fix[0], sorted(told.left_wrong)
+    assert (str(fixed_on), max(told.failures), sum(told.failures.values())) == ("2026-11-11", fixed_on, 18)
+    assert {told.left_wrong[day] for day in days if day >= fixed_on} == {5}
+    assert list(told.other_damage.values()) == [6]
+
+
+@pytest.mark.parametrize(
+    ("note", "problem"),
+    [
+        ("Product without price", "no_price"),
+        ("PRODUTO SEM PREÇO", "no_price"),
+        ("el precio vacío", "no_price"),
+        ("price was wrong", "wrong_price"),
+        ("não aparece na busca", "not_found"),
+        ("Stock shown as zero", "wrong_stock"),
+        ("Price is right, but no photo", "other"),
+    ],
+)
+def test_a_staff_note_is_counted_under_its_problem(note, problem):
+    assert count_by_problem([Incident(START, note, "")]) == {problem: 1}

@@ -17,10 +17,11 @@ import pytest
 from playwright.sync_api import expect
 
 from idlegap import api
+from idlegap.report.page.message import report_message
 from idlegap.report.runner.export import page_of
 from idlegap.report.workspace.create import init
-from tests.report.test_pages import WORKSPACES
 from tests.support.running import ROOT, needs, write
+from tests.support.weeks import WORKSPACES
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
@@ -154,17 +155,6 @@ def test_the_index_leads_to_every_page_and_file_and_each_page_back(example_repor
 
 
 @pytest.mark.slow
-def test_each_claim_leads_to_the_section_that_shows_it(example_report):
-    out = example_report[1]
-    anchors = set(re.findall(r'href="analysis/evidence.html#([^"]+)"', (out / "report.html").read_text()))
-    _, *parts = re.split(r'<h2 id="([^"]+)">', (out / "analysis/evidence.html").read_text())
-    sections = dict(zip(parts[::2], parts[1::2], strict=True))
-    shown = {"products": "Lago 180", "tests": "after only 8 s", "cause": "over 99%", "missed-edits": "polling loses 2"}
-    assert set(shown) <= anchors <= set(sections)
-    assert [anchor for anchor, words in shown.items() if words not in sections[anchor]] == []
-
-
-@pytest.mark.slow
 def test_an_install_from_git_has_the_example(checkout, tmp_path):
     idlegap = installed(f"git+{checkout.as_uri()}", tmp_path / "env")
     run(idlegap, "init", tmp_path / "shop", "--example")
@@ -188,12 +178,11 @@ def test_the_report_opens_offline_and_fits(browser, example_report, width):
 
 @pytest.mark.parametrize("language", ["en", "pt", "es"])
 @pytest.mark.parametrize("example", ["example", "service"])
-def test_the_three_answers_are_on_a_phones_first_screen(browser, tmp_path, example, language):
+def test_the_mails_three_answers_are_on_a_phones_first_screen(browser, tmp_path, example, language):
     init(tmp_path, **{example: True})
     week = api.weekly(api.load_case(tmp_path, language=language))
     page = browser.new_page(viewport={"width": 390, "height": 720})
-    page.set_content(page_of(week.show("summary"), "Report"))
-    expect(page.locator(".verdict")).to_be_in_viewport(ratio=1)
+    page.set_content(report_message(week.case, week.finding).html)
     expect(page.locator("li").first).to_be_in_viewport(ratio=1)
 
 

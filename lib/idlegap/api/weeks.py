@@ -21,9 +21,9 @@ from idlegap.io.case_file import with_changes
 from idlegap.io.saved import load
 from idlegap.report.checks import checks_for
 from idlegap.report.load_week import load_week
-from idlegap.report.page import sections as display
-from idlegap.report.page.charts import trend_chart
+from idlegap.report.page import outline
 from idlegap.report.page.customers import verdict
+from idlegap.report.page.story import story_chart
 from idlegap.report.result import Check, Findings, Week
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class WeekResult(Result[Week]):
 
         Draws on `ax`, or on a new figure, and returns the matplotlib axes.
         """
-        return self._plot(trend_chart, ax)
+        return self._plot(story_chart, ax)
 
     def record(self) -> VerdictRecord:
         """Hand the page's verdict and figures to the report.
@@ -124,4 +124,4 @@ def weekly(case: Case, findings_file: str = "") -> WeekResult:
     period = period_of(case)
     case = with_changes(case, report={"since": period.start.date(), "until": period.last_day})
     findings = load(Path(findings_file), Findings) if findings_file else _findings(case)
-    return WeekResult("weekly", load_week(case, period, findings), case, display.SECTIONS)
+    return WeekResult("weekly", load_week(case, period, findings), case, outline.SECTIONS)

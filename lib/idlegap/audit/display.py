@@ -39,7 +39,7 @@ def state_meaning(state: State) -> str:
     return {
         "broken": _("Shown without a price or variants"),
         "stale": _("Shown with wrong details"),
-        "missing": _("Missing from search"),
+        "missing": _("missing from search").capitalize(),
         "orphaned": _("In search, not in the catalogue"),
         "duplicated": _("In search more than once"),
         "hollow": _("May have lost its variants"),

@@ -127,6 +127,7 @@ class Day:
     day: date
     lookups: int
     risky: int
+    by_hour: tuple[int, ...] = ()  # the attempts of each hour, from midnight
 
 
 @dataclass(frozen=True)
@@ -210,6 +211,7 @@ class CauseVerdict:
     cached_repeats: int = 0  # further bad answers or events that followed the failures
     clock_event: ClockEvent | None = None
     stopped_on: tuple[str, ...] = ()  # the hosts where the failures have stopped, while others may still fail
+    gaps_since: tuple[GapBin, ...] = ()  # once the failures have stopped, `gaps` ends at the last one, and these follow
 
     @property
     def certainty(self) -> Certainty:

@@ -44,21 +44,24 @@ def _on_comparable_days(trials: Trials) -> Trials:
     return trials.where(np.isin(is_weekend, is_weekend[trials.failed]))
 
 
+def chance_of_a_calm(occasions: int, tried: int, failed: int) -> float:
+    """Return the beta-binomial probability that so many occasions all pass, if `failed` of `tried` did not before."""
+    passed = tried - failed
+    return exp(lgamma(passed + occasions + 1) - lgamma(passed + 1) + lgamma(tried + 2) - lgamma(tried + occasions + 2))
+
+
 def _since(component: Component, trials: Trials, last_failure: float) -> SinceLastFailure:
-    """Count the risky occasions since the last failure, with the beta-binomial probability that all would pass."""
+    """Count the risky occasions since the last failure, with the probability that all would pass."""
     trials = _on_comparable_days(trials)
     occasion, is_later = _occasions(component, trials), trials.time > last_failure
     first_failure = trials.time[trials.failed].min(initial=np.inf)
     earlier = np.unique(occasion[~is_later & (trials.time >= first_failure)])
     failed = np.flatnonzero(np.isin(earlier, occasion[trials.failed]))
     since = len(np.setdiff1d(occasion[is_later], occasion[~is_later]))
-    # The earlier rate is itself uncertain, so the chance is averaged over it.
-    tried, passed = len(earlier), len(earlier) - len(failed)
-    log_chance = lgamma(passed + since + 1) - lgamma(passed + 1) + lgamma(tried + 2) - lgamma(tried + since + 2)
     longest_calm = int(np.diff(failed).max(initial=1)) - 1
     if component.cause == "unrelated":  # nothing says how often such trouble comes, but the calm before it began
         longest_calm = max(longest_calm, len(np.unique(occasion[trials.time < first_failure])) - 1)
-    return SinceLastFailure(since, exp(log_chance), longest_calm)
+    return SinceLastFailure(since, chance_of_a_calm(since, len(earlier), len(failed)), longest_calm)
 
 
 def is_proof(since: SinceLastFailure) -> bool:

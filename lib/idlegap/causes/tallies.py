@@ -7,7 +7,7 @@ import numpy as np
 
 from idlegap.causes.groupings import Grouping
 from idlegap.causes.result import Day, GapBin, Points
-from idlegap.core.times import DAY, HOUR, Times, local_seconds
+from idlegap.core.times import DAY, HOUR, Flags, Times, local_seconds
 from idlegap.logs.attempts import Attempts
 
 GAP_EDGES = (0, 2, 5, 10, 20, 45, 150, 350, 900, 1800, 3600, 7200, 14400, 28800, 57600, 172800)
@@ -29,10 +29,10 @@ def gap_edges(cutoff: tuple[float, float] | None, is_a_band: bool, longest: floa
 
 
 def gap_bins(
-    grouping: Grouping, cutoff: tuple[float, float] | None, until: float, is_a_band: bool = False
+    grouping: Grouping, cutoff: tuple[float, float] | None, among: Flags | bool = True, is_a_band: bool = False
 ) -> tuple[GapBin, ...]:
     """Count failures and successes by length of idle gap."""
-    counted = grouping.counts & (grouping.attempts.time <= until) & ~np.isnan(grouping.gaps)
+    counted = grouping.counts & among & ~np.isnan(grouping.gaps)
     *edges, last = gap_edges(cutoff, is_a_band, float(grouping.gaps[counted].max(initial=0)))
     total, failed = (
         grouping.attempts.count_in(np.searchsorted(edges, grouping.gaps[rows], side="right") - 1, rows, len(edges))
@@ -43,18 +43,19 @@ def gap_bins(
 
 
 def days(attempts: Attempts, risky_times: Times, zone: ZoneInfo) -> tuple[Day, ...]:
-    """Count the attempts of each day, and the risky ones among them."""
+    """Count the attempts of each day and of each of its hours, and the day's risky ones."""
     times = attempts.time
     if not len(times):
         return ()
     first, last = (datetime.fromtimestamp(moment, zone).date() for moment in (times[0], times[-1]))
     dates = [first + timedelta(number) for number in range((last - first).days + 2)]
-    midnights = [datetime.combine(date, time(), zone).timestamp() for date in dates]
-    so_far = np.searchsorted(times, midnights)
+    hours = [datetime.combine(date, time(hour), zone).timestamp() for date in dates for hour in range(24)][:-23]
+    so_far = np.searchsorted(times, hours)
     if attempts.stands_for is not None:
         so_far = np.append(0, np.cumsum(attempts.stands_for, dtype=np.int64))[so_far]
-    counts = np.diff(so_far).tolist(), np.diff(np.searchsorted(risky_times, midnights)).tolist()
-    return tuple(Day(date, used, risky) for date, used, risky in zip(dates, *counts, strict=False) if used)
+    counts = np.diff(so_far).reshape(-1, 24).tolist(), np.diff(np.searchsorted(risky_times, hours[::24])).tolist()
+    each_day = zip(dates, *counts, strict=False)
+    return tuple(Day(date, sum(by_hour), risky, tuple(by_hour)) for date, by_hour, risky in each_day if any(by_hour))
 
 
 def _some(rows: np.ndarray, gaps: Times) -> np.ndarray:

@@ -164,7 +164,7 @@ def _by_counts_alone(
     elif base.failures:
         found = replace(found, also_possible=tuple(CAUSES))
     days = tallies.days(grouping.all_attempts, NO_TIMES, ZoneInfo(grouping.zone))
-    return Assessment(replace(found, gaps=tallies.gap_bins(grouping, None, np.inf), days=days), grouping, server)
+    return Assessment(replace(found, gaps=tallies.gap_bins(grouping, None), days=days), grouping, server)
 
 
 def _with_proof_of_stopping(verdict: CauseVerdict, shares: Shares, grouping: Grouping) -> CauseVerdict:
@@ -175,11 +175,13 @@ def _with_proof_of_stopping(verdict: CauseVerdict, shares: Shares, grouping: Gro
     last_attempt = float(grouping.attempts.time[grouping.failure_rows[-1]])
     since = stopping.since_last_failure(possible, trials, interval, last_attempt)
     has_stopped = verdict.cause != "undetermined" and stopping.is_proof(since)
+    is_since = has_stopped & (grouping.attempts.time > last_attempt)
     return replace(
         verdict,
         since_last_failure=since,
         stopped_after=to_datetime(max(failure.time for failure in grouping.failures), zone) if has_stopped else None,
-        gaps=tallies.gap_bins(grouping, interval, last_attempt if has_stopped else np.inf, verdict.is_a_race),
+        gaps=tallies.gap_bins(grouping, interval, ~is_since, verdict.is_a_race),
+        gaps_since=tallies.gap_bins(grouping, interval, is_since, verdict.is_a_race) if has_stopped else (),
         days=tallies.days(grouping.all_attempts, trials.time[stopping.risky(possible[0], trials, interval)], zone),
     )
 

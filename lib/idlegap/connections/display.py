@@ -6,11 +6,17 @@ from idlegap.causes.display.words import cutoff_words
 from idlegap.connections import timer_axes
 from idlegap.connections.result import ConnectionStatus, Cut
 from idlegap.core.display.blocks import Block, Chart, Note, grid
-from idlegap.core.display.language import _, duration, listed, translate_case_text
+from idlegap.core.display.language import N_, _, duration, listed, translate_case_text
 from idlegap.core.timers import Timer
 
 _SYSTEMS = {"mysql": "MySQL", "postgres": "PostgreSQL", "redis": "Redis", "http": "HTTP", "tsql": "SQL Server"}
 _WORST_FIRST = ("no", "unknown", "likely", "yes")
+CUTTERS = {
+    "database": N_("The database"),
+    "server": N_("The server"),
+    "network": N_("Something on the way"),
+    "unknown": N_("The server or a proxy"),
+}
 MAX_CHART_ROWS = 30  # keeps the chart to a readable height
 
 
@@ -38,13 +44,7 @@ def who_cuts(cut: Cut) -> str:
         return listed(dict.fromkeys(map(_who, cut.cuts_first)), "or")
     if cut.cutoff_seconds is None:
         return _("Nothing seen") if cut.survived_seconds else _("Not known")
-    return {
-        "database": _("The database"),
-        "server": _("The server"),
-        "network": _("Something on the way"),
-        "unknown": _("The server or a proxy"),
-        None: _("Not known"),
-    }[cut.cut_by]
+    return _(CUTTERS[cut.cut_by]) if cut.cut_by else _("Not known")
 
 
 def after_how_long(cut: Cut) -> str:

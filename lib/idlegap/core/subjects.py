@@ -15,6 +15,7 @@ class Suspect:
     statuses: tuple[int, ...]  # those that point to it where no text does
     usual_timers: tuple[KnownTimer, ...]
     finding: str
+    in_plain_words: str  # the finding, for leadership
     fix: str
     drill: str
 
@@ -30,6 +31,7 @@ SUSPECTS: dict[Subject, Suspect] = {
         statuses=(),
         usual_timers=(),
         finding=N_("The suspect is a clock or a date."),
+        in_plain_words=N_("The likely cause is a clock: the service gets the date or the time wrong."),
         fix=N_(
             "Keep the servers' clocks synchronised. Work out the date at each request, in the business's own time "
             "zone. Store times in UTC, which has no daylight saving."
@@ -56,6 +58,7 @@ SUSPECTS: dict[Subject, Suspect] = {
             KnownTimer("Auth0 access token", DAY),
         ),
         finding=N_("The suspect is a token, a session or a password that has expired."),
+        in_plain_words=N_("The likely cause is a token: a temporary password that is still used after it has expired."),
         fix=N_(
             "Renew the credential before it expires, and read it again for each new connection. After a refusal, renew "
             "it and retry once."
@@ -75,6 +78,9 @@ SUSPECTS: dict[Subject, Suspect] = {
             KnownTimer("Amazon CloudFront", DAY),
         ),
         finding=N_("The suspect is a cache."),
+        in_plain_words=N_(
+            "The likely cause is a cache: a saved copy of some data, which runs out or holds a bad result."
+        ),
         fix=N_(
             "Refresh an entry before it expires, and serve the old one until the new one is ready. Never cache the "
             "result of a lookup that failed."
@@ -99,6 +105,7 @@ SUSPECTS: dict[Subject, Suspect] = {
             KnownTimer("Azure SQL serverless", HOUR),
         ),
         finding=N_("The suspect is a server that goes to sleep when it is idle, and then has a cold start."),
+        in_plain_words=N_("The likely cause is a server that goes to sleep when it is not used, and is slow to wake."),
         fix=N_(
             "Turn off the automatic pause, or keep one instance running. Or have the caller retry until the server is "
             "up. No setting of a connection pool can prevent this."
@@ -117,6 +124,9 @@ SUSPECTS: dict[Subject, Suspect] = {
         statuses=(),
         usual_timers=KNOWN_TIMERS,
         finding=N_("The suspect is a connection that the network drops without telling either end."),
+        in_plain_words=N_(
+            "The likely cause is a connection between two systems, which is still used after it was closed."
+        ),
         fix=N_(
             "Have the pool replace idle connections sooner than the cut-off. A check before each use is not enough, "
             "because the check hangs too."

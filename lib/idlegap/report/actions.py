@@ -32,6 +32,9 @@ class Action(StrEnum):
     RUN_THE_PARTIAL_REPAIR = N_(
         "Run the prepared repair, which corrects {n} of the {all} wrong products. Correct what is left by hand."
     )
+    EXPLAIN_THE_DAMAGE = N_(
+        "Find and remove the cause for {n} of the {all} wrong products, or that damage can return after the repair."
+    )
     CONFIRM_OR_CORRECT = N_("Confirm that the difference is intended, or correct it.")
     HOLD_THE_CHANGE = N_("Do not release the new query until its differences are explained.")
     APPLY_THE_PATCH = N_("Apply the fix, which is a prepared change of settings.")
@@ -45,12 +48,12 @@ class Action(StrEnum):
     SUPPLY_WHAT_IS_ASKED = N_("Provide the missing data that the analysis lists.")
     KEEP_WATCHING = N_("Keep watching. It takes more time without failures to show that the bug is fixed.")
     DEPLOY_THE_FIX = N_("Put the tested fix into production.")
-    DRILL = N_("Test the fix on staging, to prove that it works.")
-    ANSWER_THE_QUESTIONS = N_("Answer the open questions near the end of this page.")
+    DRILL = N_("Test the fix on a copy of the system, to prove that it works.")
+    ANSWER_THE_QUESTIONS = N_("Answer the questions that the report leaves open.")
     PROBE = N_("Leave test connections unused, and time how long they last.")
     SUPPLY_THE_PIPELINE = N_("Review the settings of the program that updates search.")
     CHECK_FOR_A_ROLLBACK = N_("Find out whether a fix was undone.")
-    DRILL_AND_FIX = N_("Reproduce the failure on staging, apply the fix, and repeat the test.")
+    DRILL_AND_FIX = N_("Prove the fix: cause the failure on a copy of the system, apply the fix, and test again.")
     SUPPLY_SERVICE_LOGS = N_("Provide the service's access and error logs.")
     SUPPLY_COPIER_LOGS = N_("Provide the logs of the program that updates search.")
 

@@ -10,24 +10,25 @@ from idlegap.core.period import Period
 from idlegap.drills.proof import prove
 from idlegap.drills.result import Experiments
 from idlegap.drills.service.proof import prove_on_a_service
+from idlegap.logs.sources import has_logs_or_attempts
 from idlegap.report.concerns import with_concerns
 from idlegap.report.conclusions import (
     diagnosis_for_page,
     experiments_known_by,
-    had_stopped_after,
     is_of_a_service,
-    kinds_of_failure,
     silent_services,
     with_conclusions,
 )
 from idlegap.report.history import merged
 from idlegap.report.index_figures import index_figures
+from idlegap.report.kinds import had_stopped_after, kinds_of_failure, with_a_new_stop
 from idlegap.report.later import later_checks
 from idlegap.report.log_figures import log_figures
 from idlegap.report.privacy import public_entry
 from idlegap.report.result import Accepted, Damage, Entry, Findings, IndexFigures, Week
+from idlegap.report.totals import totals_so_far
 
-TREND_PERIODS = 11  # earlier periods in the trend; with the current one, the chart has twelve bars
+TREND_PERIODS = 11  # earlier periods in the trend; with the current one, the chart covers twelve
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,13 @@ def _changes_since(previous: IndexFigures | None, current: IndexFigures | None) 
 
 
 def _with_first_seen(current: IndexFigures, previous: IndexFigures) -> IndexFigures:
-    """Date damage from the previous audit, where that shows it to be older than this audit can."""
+    """Take the date and the reason of damage from the previous audit, where the log that gave them is gone."""
     earlier = _by_product(previous, current)
 
     def dated(damage: Damage) -> Damage:
         before = earlier.get(damage.key) if damage.key else None
+        if before and damage.reason is None and before.state == damage.state:
+            damage = replace(damage, reason=before.reason, by_a_failure=before.by_a_failure)
         if before is None or (damage.since and not damage.since_is_a_bound):
             return damage
         since = min(filter(None, (damage.since, before.since or previous.as_of)), default=None)
@@ -113,16 +116,20 @@ def assess_week(
         entry = replace(entry, index=_with_first_seen(entry.index, previous))
     while earlier and not _has_figures(earlier[0]):
         earlier.pop(0)
-    kinds = kinds_of_failure(case, findings.diagnose, entry, earlier)
+    entry = replace(entry, so_far=totals_so_far([*earlier, entry], history, findings.diagnose))
+    saved_earlier = [saved for name, saved in history.items() if name != period.name]
+    kinds = kinds_of_failure(case, findings.diagnose, [*earlier, entry], saved_earlier)
+    entry = with_a_new_stop(entry, kinds, saved_earlier)
     lead_in_logs = findings.diagnose.lead if findings.diagnose else CauseVerdict()
     later = later_checks(period, findings, experiments)
     experiments = experiments_known_by(period, experiments)
     is_a_service = is_of_a_service(case, findings, [*earlier, entry])
     week = Week(
         is_of_a_service=is_a_service,
+        checks_only_search=bool(entry.index and not (entry.logs or kinds or has_logs_or_attempts(case))),
         lead=kinds[0] if kinds else lead_in_logs,
         kinds=kinds,
-        had_stopped_after=had_stopped_after(kinds, (saved for name, saved in history.items() if name != period.name)),
+        had_stopped_after=had_stopped_after(kinds, saved_earlier),
         silent_services=silent_services(case, findings.diagnose, period),
         uses_saved_figures=uses_saved_figures,
         name=case.name,

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from idlegap.connections.result import ConnectionStatus
 from idlegap.core.status import HasStatus, Status
 from idlegap.report.result import Check, Concern, Question, Week
+from idlegap.review.result import Finding
 
 MOST_UNMEASURED = 1  # open questions that are tolerated: a healthy team may never have timed its connections
 # A check reports these unchecked items for all the time that it covers. The period's figures are used instead.
@@ -57,6 +59,24 @@ def _alerts(week: Week, level: str) -> list[Concern]:
     return [Concern(name, count) for name, count in week.entry.logs.alerts(level)] if week.entry.logs else []
 
 
+def _broken_rules(week: Week) -> list[Finding]:
+    review, accepted = week.findings.review, {risk.topic for risk in week.accepted}
+    return [finding for finding in (review.findings if review else ()) if finding.rule not in accepted]
+
+
+def _late_connections(week: Week) -> list[ConnectionStatus]:
+    """Return the connections that no guard protects in time, if the case names them all."""
+    late = [row for row in week.connections if row.in_time == "no"]
+    are_a_fault = any(finding.rule in GUARD_RULES for finding in _broken_rules(week))
+    return late if are_a_fault and all(row.name for row in late) else []
+
+
+def settings_to_correct(week: Week) -> list[Finding]:
+    """Return the broken rules that no concern about a connection covers."""
+    covered = GUARD_RULES if _late_connections(week) else ()
+    return [finding for finding in _broken_rules(week) if finding.rule not in covered]
+
+
 def _faults(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
     """Yield the concerns that show something to be wrong, in the order of the page."""
     logs, index, findings = week.entry.logs, week.entry.index, week.findings
@@ -74,15 +94,10 @@ def _faults(week: Week, accepted: set[str | None]) -> Iterator[Concern]:
         yield Concern("rounding")
     if findings.compare and not findings.compare.identical:
         yield Concern("queries")
-    open_rules = (
-        [finding for finding in findings.review.findings if finding.rule not in accepted] if findings.review else []
-    )
-    late = [row for row in week.connections if row.in_time == "no"]
-    if late and all(row.name for row in late) and any(finding.rule in GUARD_RULES for finding in open_rules):
+    if late := _late_connections(week):
         yield Concern("late_guards", len(late))
-        open_rules = [finding for finding in open_rules if finding.rule not in GUARD_RULES]
-    if open_rules:
-        yield Concern("settings", sum(len(finding.places) for finding in open_rules))
+    if broken := settings_to_correct(week):
+        yield Concern("settings", sum(len(finding.places) for finding in broken))
     if findings.watermark and findings.watermark.faults:
         yield Concern("faulty_watermark")
     if findings.watermark and findings.watermark.loses_changes and "watermark" not in accepted:

@@ -1,15 +1,15 @@
 """The conclusions that the page's sections share, worked out once so that the sections cannot disagree."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from idlegap.causes.result import CauseVerdict, Diagnosis
+from idlegap.causes.result import Diagnosis
 from idlegap.causes.unchecked import watched_in
-from idlegap.connections.routes import is_of_service
 from idlegap.core.case import Case
 from idlegap.core.period import MAX_LOG_GAP_SECONDS, Period
 from idlegap.drills.result import Experiments
+from idlegap.report.hit_hours import HitHours, hit_hours
+from idlegap.report.kinds import service_of
 from idlegap.report.later import last_moment_for
 from idlegap.report.public_text import public_name
 from idlegap.report.result import Entry, Findings, Fix, Week
@@ -40,50 +40,13 @@ def diagnosis_for_page(diagnosis: Diagnosis) -> Diagnosis:
     return replace(diagnosis, connections=tuple(verdicts), failures=failures)
 
 
-def had_stopped_after(kinds: tuple[CauseVerdict, ...], saved: Iterable[Entry]) -> datetime | None:
-    """Return when an earlier report found that the failures had stopped, if they have since come back.
-
-    The history holds no service names, so this works only if exactly one kind of failure needs a fix.
-    """
-    needing_a_fix = [kind for kind in kinds if kind.needs_a_fix]
-    if len(needing_a_fix) != 1 or needing_a_fix[0].stopped_after or not needing_a_fix[0].failures_in_period:
-        return None
-    verdicts = (entry.logs.verdict for entry in saved if entry.logs and entry.logs.verdict)
-    similar = (
-        past for past in verdicts if past.needs_a_fix and past.dead_connection == needing_a_fix[0].dead_connection
-    )
-    return max((past.stopped_after for past in similar if past.stopped_after), default=None)
-
-
-def _service_of(verdict: CauseVerdict, case: Case) -> str:
-    """Return the case's name for the verdict's service, or "". A name taken from a file could reveal a host."""
-    names = (source.service for source in case.logs.sources if source.service)
-    return next((name for name in names if is_of_service(verdict, name)), "")
-
-
-def kinds_of_failure(
-    case: Case, diagnosis: Diagnosis | None, entry: Entry, earlier: list[Entry]
-) -> tuple[CauseVerdict, ...]:
-    """Return a verdict for each kind of failure in the logs, or else the latest verdict in the history.
-
-    Failures that have rotated out of the logs still have their cause, and their fix still needs proof.
-    """
-    if diagnosis and diagnosis.failures:
-        failing = (verdict for verdict in diagnosis.connections if verdict.failures)
-        return tuple(replace(kind.without_names(), name=_service_of(kind, case)) for kind in failing)
-    for past in (entry, *reversed(earlier)):
-        if past.logs and past.logs.verdict:
-            return (replace(past.logs.verdict, failures_in_period=entry.logs.failures if entry.logs else 0),)
-    return ()
-
-
 def silent_services(case: Case, diagnosis: Diagnosis | None, period: Period) -> tuple[str, ...]:
     """Return the services that the case names and whose logs do not cover the period."""
     watched = watched_in(diagnosis, period) if diagnosis else []
     lacking = (
         verdict for verdict in watched if period.seconds - period.seconds_within(verdict.covered) > MAX_LOG_GAP_SECONDS
     )
-    return tuple(dict.fromkeys(filter(None, (_service_of(verdict, case) for verdict in lacking))))
+    return tuple(dict.fromkeys(filter(None, (service_of(verdict, case) for verdict in lacking))))
 
 
 def experiments_known_by(period: Period, experiments: Experiments) -> Experiments:
@@ -133,6 +96,14 @@ def _fix_status(week: Week) -> Fix:
     return "no_timer" if week.is_of_a_service and has_failed and not week.unfixed else "not_tried"
 
 
+def _hours(week: Week) -> HitHours | None:
+    diagnosis = week.findings.diagnose
+    if diagnosis is None:
+        return None
+    verdicts = [verdict for verdict in diagnosis.connections if week.is_of_a_service or not verdict.is_of_requests]
+    return hit_hours(diagnosis, verdicts, week.entry.period)
+
+
 def with_conclusions(week: Week) -> Week:
-    """Return the week with its product names and its fix status filled in."""
-    return replace(week, names=_product_names(week), fix=_fix_status(week))
+    """Return the week with its product names, the hours that are hit, and its fix status filled in."""
+    return replace(week, names=_product_names(week), hours=_hours(week), fix=_fix_status(week))

@@ -18,8 +18,7 @@ class Remedy:
     action: Action
     owner: Owner
     connections: tuple[ConnectionStatus, ...] = ()
-    repaired: int = 0  # products that a partial repair covers
-    left: int = 0  # products that it does not
+    products: int = 0  # how many of the wrong products it is about, if not all
     client: str = ""  # a name from the table of clients
     setting: str = ""  # the fix for that client, from the same table
 
@@ -103,14 +102,17 @@ def remedy_for_failures(kind: CauseVerdict, week: Week) -> Remedy:
     if not is_cut_by_a_timer:
         return Remedy(Action.FIND_THE_CAUSE, team)
     if kind in week.relevant_kinds and _is_guarded_today(week):
-        return Remedy(Action.CONFIRM_THE_SETTINGS, team)
+        if not week.proof.gap:
+            return Remedy(Action.DEPLOY_THE_FIX, team)
+        if "review" not in week.later:  # later settings say nothing of the period's
+            return Remedy(Action.CONFIRM_THE_SETTINGS, team)
     if any(row in week.listed_connections("no") for row in _failing_connections(week)):
         return _guard_late_connections(week, team)
     if is_a_service:
         return _fix_for_a_service(kind, week, Action.GUARD_THE_SERVICE)
     if week.findings.review and any(finding.rule in GUARD_RULES for finding in week.findings.review.findings):
         return _change_the_settings(week, team)
-    return Remedy(Action.GUARD_THE_COPIER, team)
+    return Remedy(Action.GUARD_THE_COPIER if week.proof.gap else Action.DEPLOY_THE_FIX, team)
 
 
 def _remedy_for_damage(week: Week, damaged: int) -> Remedy:
@@ -123,7 +125,29 @@ def _remedy_for_damage(week: Week, damaged: int) -> Remedy:
         return Remedy(Action.RUN_THE_REPAIR, owner)
     if left == damaged:
         return Remedy(Action.REPAIR_BY_HAND, owner)
-    return Remedy(Action.RUN_THE_PARTIAL_REPAIR, owner, repaired=damaged - left, left=left)
+    return Remedy(Action.RUN_THE_PARTIAL_REPAIR, owner, products=damaged - left)
+
+
+def drill_for(week: Week) -> Action:
+    """Choose between testing a fix that is in place, and making one first."""
+    return Action.DRILL_AND_FIX if week.unfixed else Action.DRILL
+
+
+def _towards_a_proof(week: Week) -> Action:
+    if week.fix != "failed_since":
+        return Action.KEEP_WATCHING if week.is_of_a_service else drill_for(week)
+    if week.is_calm:
+        return Action.KEEP_WATCHING
+    return Action.CHECK_FOR_A_ROLLBACK if week.had_stopped_after else Action.DEPLOY_THE_FIX
+
+
+def asks_nothing(concern: Concern, week: Week) -> bool:
+    """Return whether a concern keeps the period from being all clear, and yet needs no decision."""
+    if week.checks_only_search:
+        return concern.what in ("coverage", "unmeasured")
+    if concern.what == "unmeasured":  # the work on the failures comes first, and answers most of the questions
+        return any(other.what in ("failures", "other_failures", "stalls") for other in week.concerns)
+    return week.has_only_strays and concern.what in ("failures", "other_failures", "no_proof")
 
 
 def remedy_for(concern: Concern, week: Week) -> Remedy:
@@ -143,10 +167,8 @@ def remedy_for(concern: Concern, week: Week) -> Remedy:
             return Remedy(Action.INVESTIGATE_THESE_CONNECTIONS, team, tuple(week.listed_connections("unknown")))
         case "settings":
             return _change_the_settings(week, team)
-        case "no_proof" if week.is_of_a_service and week.fix != "failed_since":
-            return Remedy(Action.KEEP_WATCHING, team)
         case "no_proof":
-            return Remedy(Action.DEPLOY_THE_FIX if week.fix == "failed_since" else Action.DRILL, team)
+            return Remedy(_towards_a_proof(week), team)
     action, owner = _CONSTANT_REMEDIES[concern.what]
     return Remedy(action, owner or team)
 
@@ -155,4 +177,4 @@ def remedy_for_missing_evidence(week: Week) -> Remedy:
     """Choose the step for a period that has no concern, and is still not all clear."""
     if not (week.is_of_a_service or (week.entry.index and week.entry.index.is_clear)):
         return Remedy(Action.AUDIT_AGAIN, Owner.ANALYST)
-    return Remedy(Action.DRILL, Owner.SERVICE_TEAM if week.is_of_a_service else Owner.SEARCH_ENGINEERING)
+    return Remedy(drill_for(week), Owner.SERVICE_TEAM if week.is_of_a_service else Owner.SEARCH_ENGINEERING)

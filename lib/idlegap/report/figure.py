@@ -1,7 +1,7 @@
 """The record that describes one weekly figure: how it is measured, merged and worded."""
 
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from idlegap.report.actions import Action, Owner
@@ -19,6 +19,7 @@ class Alert:
 
     # A headline is a fault that opens the page. A fault needs action. A gap only keeps the period from being clear.
     level: Literal["headline", "fault", "gap"]
+    label: str  # names the figure in the evidence
     finding: Callable[[int], str]  # the sentence, given the figure
     action: Action
     owner: Owner | None = None  # None is the team that runs the service or the copier
@@ -44,7 +45,7 @@ def figure(
     *,
     merge: Merge | None = None,
     alert: Alert | None = None,
-    default: Any = MISSING,
+    **default: Any,
 ) -> Any:
-    """Declare a field of `LogFigures`. A new one needs a `default`, which history that was saved without it gets."""
-    return field(default=default, metadata={"figure": Figure(measure, merge, alert)})
+    """Declare a field of `LogFigures`. A new one needs a `default` or a `default_factory`, for older history."""
+    return field(**default, metadata={"figure": Figure(measure, merge, alert)})

@@ -69,7 +69,9 @@ def _merged_logs(saved: LogFigures | None, fresh: LogFigures | None) -> LogFigur
         return fresh
     # Staff have cleared their fixed-by-hand list, so the saved counts are kept.
     unexplained = max(saved.unexplained_fixes, fresh.unexplained_fixes)
-    return replace(fresh, fixes_by_hand=saved.fixes_by_hand, unexplained_fixes=unexplained)
+    return replace(
+        fresh, fixes_by_hand=saved.fixes_by_hand, staff_reports=saved.staff_reports, unexplained_fixes=unexplained
+    )
 
 
 def _merged_index(saved: IndexFigures | None, fresh: IndexFigures | None, period: Period) -> IndexFigures | None:

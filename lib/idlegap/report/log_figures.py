@@ -1,13 +1,13 @@
 """The weekly figures that come from the logs. Each field says how it is measured, merged and worded."""
 
 from dataclasses import dataclass, fields
-from datetime import datetime
+from datetime import date, datetime
 from typing import get_args
 
 from idlegap.causes.display.sentences import failed_validations_text, other_failures_text
 from idlegap.causes.result import AffectedProduct, CauseVerdict, Diagnosis
 from idlegap.core.case import Catalog
-from idlegap.core.display.language import _, ngettext
+from idlegap.core.display.language import N_, _, ngettext
 from idlegap.core.period import MAX_LOG_GAP_SECONDS, Period
 from idlegap.core.status import TroubleKind
 from idlegap.logs.observations import LogFingerprint
@@ -15,6 +15,7 @@ from idlegap.report import merging
 from idlegap.report.actions import Action, Owner
 from idlegap.report.figure import Alert, Figure, figure
 from idlegap.report.period_logs import PeriodLogs
+from idlegap.report.staff_notes import count_by_problem
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class LogFigures:
     has_public_keys: bool = figure(lambda logs: True, default=False)
     verdict: CauseVerdict | None = figure(lambda logs: logs.public_verdict, merge=merging.fuller_verdict)
     lookups: int = figure(lambda logs: logs.attempts)  # attempts of any kind, including web requests
+    other_attempts: int = figure(lambda logs: logs.other_attempts, default=0)  # those that update no product
     risky_gaps: int = figure(lambda logs: sum(day.risky for day in logs.days))
     connections: int = figure(lambda logs: len(logs.verdicts), default=0)
     covered_seconds: float = figure(
@@ -66,6 +68,7 @@ class LogFigures:
         lambda logs: logs.count("rejected"),
         alert=Alert(
             "headline",
+            N_("Updates that search refused"),
             lambda n: ngettext("Search refused {n} product update.", "Search refused {n} product updates.", n),
             Action.FIX_THE_ERROR,
         ),
@@ -75,6 +78,7 @@ class LogFigures:
         lambda logs: logs.count("is_untracked") > 0,
         alert=Alert(
             "headline",
+            N_("Pipelines that lose track"),
             lambda n: _("The program that updates search keeps copying the same products again."),
             Action.FIX_THE_ERROR,
             name="untracked",
@@ -84,18 +88,36 @@ class LogFigures:
     # Requests that failed on an error that names another cause.
     other_failures: int = figure(
         lambda logs: logs.count("other_failures"),
-        alert=Alert("fault", other_failures_text, Action.FIX_THE_ERROR, Owner.SERVICE_TEAM),
+        alert=Alert(
+            "fault",
+            N_("Failures that name their own cause"),
+            other_failures_text,
+            Action.FIX_THE_ERROR,
+            Owner.SERVICE_TEAM,
+        ),
         default=0,
+    )
+    other_failures_by_day: dict[date, int] = figure(
+        lambda logs: logs.within(logs.diagnosis.other_failures_by_day),
+        merge=lambda saved, fresh: merging.larger_counts(saved.other_failures_by_day, fresh.other_failures_by_day),
+        default_factory=dict,
     )
     failed_validations: int = figure(
         lambda logs: logs.count("failed_validations"),
-        alert=Alert("fault", failed_validations_text, Action.LOG_THE_DURATIONS, Owner.SERVICE_TEAM),
+        alert=Alert(
+            "fault",
+            N_("Dead connections that a pool found"),
+            failed_validations_text,
+            Action.LOG_THE_DURATIONS,
+            Owner.SERVICE_TEAM,
+        ),
         default=0,
     )
     failed_probes: int = figure(
         lambda logs: logs.count("failed_probes"),
         alert=Alert(
             "fault",
+            N_("Failed health checks"),
             lambda n: ngettext("{n} automatic health check failed.", "{n} automatic health checks failed.", n),
             Action.FIND_THE_CAUSE,
             Owner.OPERATIONS,
@@ -103,11 +125,17 @@ class LogFigures:
         default=0,
     )
     fixes_by_hand: int = figure(lambda logs: len(logs.fixes_by_hand), default=0)
+    staff_reports: dict[str, int] = figure(
+        lambda logs: count_by_problem(logs.fixes_by_hand),
+        merge=lambda saved, fresh: merging.larger_counts(saved.staff_reports, fresh.staff_reports),
+        default_factory=dict,
+    )
     unexplained_fixes: int = figure(
         lambda logs: sum(not fix.failure for fix in logs.fixes_by_hand),
         merge=merging.unexplained_fixes,
         alert=Alert(
             "fault",
+            N_("Staff reports that the logs do not explain"),
             lambda n: ngettext(
                 "Staff corrected {n} problem by hand that the logs do not explain.",
                 "Staff corrected {n} problems by hand that the logs do not explain.",
@@ -118,9 +146,10 @@ class LogFigures:
         ),
     )
     unexplained_errors: int = figure(
-        lambda logs: logs.total(logs.diagnosis.unexplained_errors_by_day),
+        lambda logs: sum(logs.within(logs.diagnosis.unexplained_errors_by_day).values()),
         alert=Alert(
             "gap",
+            N_("Unfamiliar errors"),
             lambda n: ngettext(
                 "The logs hold {n} unfamiliar error, which may be a failure.",
                 "The logs hold {n} unfamiliar errors, which may be failures.",
@@ -131,9 +160,10 @@ class LogFigures:
         ),
     )
     failed_connects: int = figure(
-        lambda logs: logs.total(logs.diagnosis.failed_connects_by_day),
+        lambda logs: sum(logs.within(logs.diagnosis.failed_connects_by_day).values()),
         alert=Alert(
             "gap",
+            N_("Requests that could not connect"),
             lambda n: ngettext(
                 "{n} request could not connect, or timed out.", "{n} requests could not connect, or timed out.", n
             ),

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from idlegap.causes.result import AffectedProduct, CauseVerdict
 from idlegap.core.period import Period
 
 if TYPE_CHECKING:
     from idlegap.report.log_figures import LogFigures
+
+Key = TypeVar("Key")
 
 
 def _only_saved(saved: Sequence[datetime], fresh: Sequence[datetime]) -> list[int]:
@@ -22,6 +24,10 @@ def _only_saved(saved: Sequence[datetime], fresh: Sequence[datetime]) -> list[in
         else:
             positions.append(position)
     return positions
+
+
+def larger_counts(saved: dict[Key, int], fresh: dict[Key, int]) -> dict[Key, int]:
+    return dict(Counter(saved) | Counter(fresh))
 
 
 def merge_hits(saved: "LogFigures", fresh: "LogFigures") -> tuple[AffectedProduct, ...]:

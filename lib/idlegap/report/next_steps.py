@@ -2,6 +2,7 @@
 
 from idlegap.causes.result import TIMERS
 from idlegap.report.actions import Action
+from idlegap.report.decisions import drill_for
 from idlegap.report.result import Question, Week
 
 # The checks that each question's answer comes from.
@@ -36,7 +37,7 @@ def next_step(question: Question, week: Week) -> Action:
     if question == "proved" and week.had_stopped_after:
         return Action.CHECK_FOR_A_ROLLBACK
     if question == "proved" and not week.is_of_a_service:
-        return Action.DRILL
+        return drill_for(week)
     if week.findings.diagnose and week.findings.diagnose.connections and not (logs and logs.is_whole):
         return Action.SUPPLY_COMPLETE_LOGS
     if question == "proved" and any(kind.cause in TIMERS for kind in week.unfixed):

@@ -13,6 +13,12 @@ from idlegap.logs.events import Incident, Stall
 from idlegap.report.public_text import is_product_key, public_hits
 
 
+def days_of(verdicts: list[CauseVerdict], period: Period) -> list[Day]:
+    """Return each service's daily counts in a period. A service with several verdicts counts once."""
+    services = {verdict.name: verdict for verdict in reversed(verdicts)}.values()
+    return [day for verdict in services for day in verdict.days if period.contains_day(day.day)]
+
+
 @dataclass(frozen=True)
 class PeriodLogs:
     """The diagnosis of all the logs, with the parts of it that fall in one period."""
@@ -21,9 +27,9 @@ class PeriodLogs:
     period: Period
     catalog: Catalog
 
-    def total(self, by_day: dict[date, int]) -> int:
-        """Add up the counts of the period's days."""
-        return sum(count for day, count in by_day.items() if self.period.contains_day(day))
+    def within(self, by_day: dict[date, int]) -> dict[date, int]:
+        """Return the counts of the period's days."""
+        return {day: count for day, count in by_day.items() if self.period.contains_day(day)}
 
     def count(self, kind: TroubleKind) -> int:
         """Return how much of one kind of the diagnosis's troubles came in the period."""
@@ -61,9 +67,13 @@ class PeriodLogs:
 
     @property
     def days(self) -> list[Day]:
-        """Each service's daily counts. A service with several verdicts counts once."""
-        services = {verdict.name: verdict for verdict in reversed(self.verdicts)}.values()
-        return [day for verdict in services for day in verdict.days if self.period.contains_day(day.day)]
+        return days_of(self.verdicts, self.period)
+
+    @property
+    def other_attempts(self) -> int:
+        """How many of the attempts were web requests or polls."""
+        others = [verdict for verdict in self.verdicts if verdict.is_of_requests or "polls" in verdict.successes_from]
+        return min(self.attempts, sum(day.lookups for day in days_of(others, self.period)))
 
     @property
     def attempts(self) -> int:
@@ -80,4 +90,5 @@ class PeriodLogs:
     def public_verdict(self) -> CauseVerdict | None:
         """The leading verdict without names or error text, if anything has failed."""
         lead = self.diagnosis.lead
-        return replace(lead.without_names(), gaps=(), days=(), covered=(), suspects=()) if lead.failures else None
+        brief = replace(lead.without_names(), gaps=(), gaps_since=(), days=(), covered=(), suspects=())
+        return brief if lead.failures else None

@@ -5,16 +5,18 @@ from datetime import date, datetime
 from typing import Literal, get_args
 
 from idlegap.audit.result import Audit, Reason, State
-from idlegap.causes.result import CauseVerdict, Diagnosis
+from idlegap.causes.result import TIMERS, CauseVerdict, Diagnosis
 from idlegap.compare.result import Comparison
 from idlegap.connections.result import ConnectionStatus, InTime
 from idlegap.core.period import Period
 from idlegap.core.status import Status
 from idlegap.drills.result import Experiments, Proof
+from idlegap.report.hit_hours import HitHours
 from idlegap.report.log_figures import ALERTS, LogFigures
 from idlegap.review.result import Review
 from idlegap.review.watermark.result import WatermarkStudy
 
+MOST_STRAYS, HIGHEST_STRAY_SHARE = 5, 0.005  # failed requests in a period, and their share of all
 # The checks, each named after its command.
 Check = Literal["diagnose", "audit", "review", "watermark", "compare"]
 # Concerns that are faults. Every other one is a gap in the evidence, unless a figure's alert says otherwise.
@@ -92,10 +94,29 @@ class IndexFigures:
     fields: int = 0  # how many fields were compared, or ignored on purpose
 
     @property
+    def by_the_bug(self) -> list[Damage]:
+        return [damage for damage in self.damaged if damage.by_a_failure]
+
+    @property
+    def value(self) -> float | None:
+        """The total value of the damaged products, or None if none of them has one."""
+        values = [damage.value for damage in self.damaged if damage.value is not None]
+        return sum(values) if values else None
+
+    @property
     def is_clear(self) -> bool:
         """Whether the audit was complete, and found nothing wrong or unconfirmed."""
         problems = self.damaged or self.mapping_differences or self.rounded_fields
         return self.is_whole and not (problems or self.unconfirmed)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The running totals at the end of a period. They outlive the logs."""
+
+    since: datetime  # the start of the first logs that were counted
+    failures: int
+    products: tuple[str, ...] = ()  # the keys of the products that a failure is known to have damaged
 
 
 @dataclass(frozen=True)
@@ -105,6 +126,7 @@ class Entry:
     period: Period
     logs: LogFigures | None
     index: IndexFigures | None
+    so_far: Totals | None = None
 
 
 @dataclass(frozen=True)
@@ -159,11 +181,13 @@ class Week:
     silent_services: tuple[str, ...] = ()  # named by the case, with logs that do not cover the period
     had_stopped_after: datetime | None = None  # if failures have come back: when an earlier report saw them stop
     is_of_a_service: bool = False  # the report is about web requests, with no search index
+    checks_only_search: bool = False  # the case has an index, and no logs
     later: tuple[Check, ...] = ()  # the checks that describe a later time than the period
     value_name: str = ""  # what the products' values are, such as "weekly sales"
     value_unit: str = ""
     # The rest is worked out from all the above.
     names: dict[str, str] = field(default_factory=dict)  # of the products that were hit
+    hours: HitHours | None = None
     fix: Fix = "not_tried"
     measured: tuple[Question, ...] = ()  # the questions that the evidence answers
     concerns: tuple[Concern, ...] = ()
@@ -175,10 +199,29 @@ class Week:
         audit, index = self.findings.audit, self.entry.index
         return bool(audit and index and audit.as_of == index.as_of)
 
-    def missed_by_polling(self, key: str) -> bool:
-        """Return whether the study of the watermark shows that polling lost this product's last edit."""
-        study = self.findings.watermark
-        return bool(study and study.in_use and key in study.in_use.never_repaired)
+    def is_an_accepted_risk(self, damage: Damage) -> bool:
+        """Return whether polling lost this product's last edit, and the case accepts that risk."""
+        study, is_accepted = self.findings.watermark, any(risk.topic == "watermark" for risk in self.accepted)
+        was_missed = study and study.in_use and damage.key in study.in_use.never_repaired
+        return bool(is_accepted and was_missed and damage.reason == "not_polled")
+
+    @property
+    def other_damage(self) -> list[Damage]:
+        """The damage that neither the failures nor an accepted risk explain."""
+        damaged = self.entry.index.damaged if self.entry.index else ()
+        return [damage for damage in damaged if not (damage.by_a_failure or self.is_an_accepted_risk(damage))]
+
+    @property
+    def has_only_strays(self) -> bool:
+        """Whether a service had just a few failures, and nothing in them points to a timer or to what expired."""
+        logs = self.entry.logs
+        if not (self.is_of_a_service and logs and logs.troubles <= {"failures", "other_failures"}):
+            return False
+        are_few = 0 < logs.failed_requests <= min(MOST_STRAYS, HIGHEST_STRAY_SHARE * logs.lookups)
+        ongoing = (kind for kind in self.kinds if not kind.stopped_after)
+        return are_few and not any(
+            kind.cause in TIMERS or (kind.needs_a_fix and kind.subject) or kind.clock_event for kind in ongoing
+        )
 
     @property
     def is_calm(self) -> bool:

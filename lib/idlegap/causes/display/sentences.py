@@ -50,16 +50,21 @@ def what_happens(verdict: CauseVerdict) -> str:
     }.get(verdict.symptom or "", _("Attempts fail"))
 
 
-def what_expired(verdict: CauseVerdict) -> list[str]:
-    """Return the sentences that name the suspect, and say what points to a clock."""
+def clock_event(verdict: CauseVerdict) -> list[str]:
+    """Return the sentence that says what points to a clock, if anything does."""
     events = {
-        "starts_at_utc_midnight": _("That window starts at midnight in UTC, when the date changes there."),
-        "ends_at_utc_midnight": _("That window ends at midnight in UTC, when the date changes there."),
+        "starts_at_utc_midnight": _("The failures start at midnight in UTC, when the date changes there."),
+        "ends_at_utc_midnight": _("The failures end at midnight in UTC, when the date changes there."),
         "starts_at_midnight": _("The failures start at midnight, when the date changes."),
-        "ends_at_midnight": _("That window ends at midnight, when the date changes."),
+        "ends_at_midnight": _("The failures end at midnight, when the date changes."),
         "daylight_saving": _("The failures began at a change of daylight saving."),
     }
-    sentences = [events[verdict.clock_event]] if verdict.clock_event else []
+    return [events[verdict.clock_event]] if verdict.clock_event else []
+
+
+def what_expired(verdict: CauseVerdict) -> list[str]:
+    """Return the sentences that name the suspect, and say what points to a clock."""
+    sentences = clock_event(verdict)
     if verdict.subject and not (verdict.dead_connection or verdict.database_cuts_first):
         return [*sentences, _(SUSPECTS[verdict.subject].finding)]
     if verdict.subject or verdict.cause not in TIMERS or verdict.cause == "time_window":

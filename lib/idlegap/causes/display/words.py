@@ -57,7 +57,9 @@ def time_words(fit: Fit) -> str:
 
 
 def age_words(fit: Fit) -> str:
-    return cutoff_words(fit.interval_seconds) if fit.interval_seconds else _("at most {age}", age=duration(fit.seconds))
+    return (
+        cutoff_words(fit.interval_seconds) if fit.interval_seconds else _("at most {time}", time=duration(fit.seconds))
+    )
 
 
 def connection_words(backend: str) -> str:

@@ -1,6 +1,7 @@
 """Puts the results of probes into words."""
 
 from idlegap.causes.display.words import cutoff_words
+from idlegap.connections.display import CUTTERS
 from idlegap.connections.probe.result import Probe, Probes
 from idlegap.core.display.blocks import Block, Verdict, grid
 from idlegap.core.display.language import _, duration
@@ -21,13 +22,12 @@ def who_cuts(probe: Probe) -> str:
             if low
             else _("The probe ended before it learnt anything.")
         )
-    cutoff = cutoff_words((low or 0, high))
-    return {
-        "database": _("The database cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff),
-        "server": _("The server cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff),
-        "network": _("Something on the way cuts first, when a connection is unused for {cutoff}.", cutoff=cutoff),
-        "unknown": _("The server or a proxy closes a connection that is unused for {cutoff}.", cutoff=cutoff),
-    }[probe.cut_by or "unknown"]
+    who = CUTTERS[probe.cut_by or "unknown"]
+    return _(
+        "{who} cuts first, when a connection is unused for {cutoff}.",
+        who=_(who),
+        cutoff=cutoff_words((low or 0, high)),
+    )
 
 
 def _server_limit_text(probe: Probe) -> str:

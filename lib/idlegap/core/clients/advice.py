@@ -19,7 +19,7 @@ def fix_notes(client: Client, cut: CutKind | None) -> list[str]:
     else:
         tested = _("This fix was not tested with {client}. Check it with `idlegap drill`.", client=client.name)
     sentences = (
-        _(client.where),
+        client.where and _(client.where, name=client.place),
         _("Remove any earlier value of these settings."),
         fix.caution and _(fix.caution),
         tested,

@@ -1,6 +1,6 @@
 """The pools, with their settings and their fixes."""
 
-from idlegap.core.clients.records import JAVASCRIPT, Client, Fix
+from idlegap.core.clients.records import IN_THE_CALL, IN_THE_OPTIONS, IN_THE_PLACE, JAVASCRIPT, Client, Fix
 from idlegap.core.display.language import N_
 from idlegap.core.timers import ANY_VALUE, Condition, CutKind, Sweep, TimerSetting
 from idlegap.core.units import GO_UNITS, MILLISECONDS, SECONDS, SWITCH
@@ -140,13 +140,15 @@ POOLS = (
         in_files=r"create_(?:async_)?engine\(",
         settings=_SQLALCHEMY_SETTINGS,
         fixes=_check_and_lifetime("pool_pre_ping=True,", "pool_recycle=$seconds,"),
-        where=N_("It goes in the call to create_engine()."),
+        where=IN_THE_CALL,
+        place="create_engine()",
     ),
     Client(
         "Flask-SQLAlchemy",
         settings=_SQLALCHEMY_SETTINGS,
         fixes=_check_and_lifetime('"pool_pre_ping": True,', '"pool_recycle": $seconds,'),
-        where=N_("It goes in SQLALCHEMY_ENGINE_OPTIONS."),
+        where=IN_THE_PLACE,
+        place="SQLALCHEMY_ENGINE_OPTIONS",
     ),
     Client(
         "Django",
@@ -167,7 +169,8 @@ POOLS = (
             TimerSetting("conn_max_age", "lifetime", SECONDS, 0, zero_is_off=False),
         ),
         fixes=_check_and_lifetime("conn_health_checks=True,", "conn_max_age=$seconds,", _DJANGO_CAUTION),
-        where=N_("It goes in the call to config() or parse()."),
+        where=IN_THE_CALL,
+        place="config() / parse()",
         twin="Django's pool",
         applies_if=_WITHOUT_DJANGOS_POOL,
     ),
@@ -204,7 +207,8 @@ POOLS = (
         survives=("close", "reset"),
         fixes={"silence": Fix("min_connections: 0\nidle_timeout: $seconds\nreaping_frequency: $sweep_seconds")},
         wait_timeout=2147483,
-        where=N_("It goes in config/database.yml."),
+        where=IN_THE_PLACE,
+        place="config/database.yml",
     ),
     Client(
         "Knex",
@@ -281,7 +285,8 @@ POOLS = (
                 ),
             ),
         },
-        where=N_("It goes in the call to Redis() or from_url()."),
+        where=IN_THE_CALL,
+        place="Redis() / from_url()",
     ),
 )
 
@@ -293,7 +298,8 @@ DRIVERS_POOLS = (
         r"psycopg[_.]pool|discarding closed connection",
         protocol="postgres",
         fixes={"silence": Fix("min_size=0,\nmax_size=10,\nmax_idle=$sweep_seconds,", caution=_ONE_AT_A_TIME)},
-        where=N_("It goes in the call to ConnectionPool() or AsyncConnectionPool()."),
+        where=IN_THE_CALL,
+        place="ConnectionPool() / AsyncConnectionPool()",
     ),
     Client(
         "asyncpg",
@@ -301,7 +307,8 @@ DRIVERS_POOLS = (
         protocol="postgres",
         survives=("close",),
         fixes={"silence": Fix("min_size=0,\nmax_inactive_connection_lifetime=$seconds,")},
-        where=N_("It goes in the call to create_pool()."),
+        where=IN_THE_CALL,
+        place="create_pool()",
     ),
     Client(
         "node-postgres",
@@ -314,7 +321,8 @@ DRIVERS_POOLS = (
                 caution=N_('Also call pool.on("error", ...). Without that, a closed connection ends the process.'),
             )
         },
-        where=N_("It goes in the options of new Pool()."),
+        where=IN_THE_OPTIONS,
+        place="new Pool()",
         closes_soon=True,
     ),
     Client(
@@ -328,7 +336,8 @@ DRIVERS_POOLS = (
                 caution=N_("With another connectionLimit, keep maxIdle below it. Otherwise idleTimeout does nothing."),
             )
         },
-        where=N_("It goes in the options of createPool()."),
+        where=IN_THE_OPTIONS,
+        place="createPool()",
     ),
     Client(
         "pgx",

@@ -6,12 +6,17 @@ from dataclasses import dataclass, field
 from string import Template
 from typing import Literal
 
+from idlegap.core.display.language import N_
 from idlegap.core.timers import CutKind, TimerSetting
 
 LIFETIME_SHARE = 0.8  # of the cut-off, since a pool renews a connection a little late
 LONGEST_LIFETIME = 1800  # a longer one gains nothing, and a new firewall could undercut it
 SERVER_MARGIN_SECONDS = 5  # by which a web server should outlast the proxy in front of it
 JAVASCRIPT = r".*\.[cm]?[jt]s"  # the names of its files
+
+
+IN_THE_CALL, IN_THE_OPTIONS = N_("It goes in the call to {name}."), N_("It goes in the options of {name}.")
+IN_THE_PLACE = N_("It goes in {name}.")
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,8 @@ class Client:
     survives: tuple[CutKind, ...] = ()  # the cuts that it handles with its default settings
     may_survive_more: bool = False  # with some versions or options, which `review` cannot see
     fixes: Mapping[CutKind, Fix] = field(default_factory=dict)
-    where: str = ""  # where the lines of a fix go
+    where: str = ""  # a sentence on where the lines of a fix go, with `{name}` for `place`
+    place: str = ""
     shortest_lifetime: float = 0  # it ignores a lifetime below this many seconds
     # An error does not show whether the service is this client or its `twin`, which needs another fix.
     twin: str = ""

@@ -1,6 +1,6 @@
 """The proxies and the web servers, with their settings and their fixes."""
 
-from idlegap.core.clients.records import JAVASCRIPT, Client, Fix
+from idlegap.core.clients.records import IN_THE_OPTIONS, JAVASCRIPT, Client, Fix
 from idlegap.core.display.language import N_
 from idlegap.core.timers import TimerSetting
 from idlegap.core.units import MILLISECONDS, NGINX_UNITS, SECONDS
@@ -72,7 +72,8 @@ WEB_SERVERS = (
         settings=(TimerSetting("keepAliveTimeout", "server", MILLISECONDS, 72),),
         before_a_setting=rf"\.server\.|{_STARTS_FASTIFY}\s*\{{[^{{}}]*",
         fixes={"close": Fix("keepAliveTimeout: $longer_milliseconds,")},
-        where=N_("It goes in the options of Fastify()."),
+        where=IN_THE_OPTIONS,
+        place="Fastify()",
     ),
     Client(
         "uWSGI",

@@ -3,8 +3,9 @@
 Blocks hold unescaped text, which the HTML template escapes. The template selects on their class names.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from idlegap.core.display.language import _, ngettext, shown
@@ -26,14 +27,6 @@ class Title:
 
 
 @dataclass(frozen=True)
-class Heading:
-    """The heading of a section."""
-
-    text: str
-    anchor: str = ""  # lets a link lead to the section
-
-
-@dataclass(frozen=True)
 class Link:
     """A link to another file of the report."""
 
@@ -42,11 +35,32 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Claim:
-    """One or more sentences, with a link to the evidence for them."""
+class Heading:
+    """The heading of a section."""
 
     text: str
-    link: Link | None = None
+    anchor: str = ""  # lets a link lead to the section
+    link: Link | None = None  # to the section's evidence
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The tables behind some claims. They are built only for the evidence page."""
+
+    topic: str
+    tables: Callable[[], Sequence["Block"]] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One or more sentences, with the tables in which each of their figures stands."""
+
+    text: str
+    evidence: Evidence | None = None
+
+    @property
+    def figures(self) -> set[str]:
+        return figures_in(self.text)
 
 
 @dataclass(frozen=True)
@@ -67,7 +81,28 @@ class Verdict:
 
     text: str
     status: Status
-    claims: Sequence[Claim] = ()  # the same text, split up and linked to its evidence
+    claims: Sequence[Claim] = ()  # the same text, split up; the first is in bold
+    label: str = ""  # in place of the status's own
+
+
+@dataclass(frozen=True)
+class KeyFigure:
+    """A large number, with what it counts and its change on the period before."""
+
+    label: str
+    value: str
+    detail: str  # follows the value, as "of 399" does
+    change: str
+
+
+@dataclass(frozen=True)
+class KeyFigures:
+    """A row of key figures."""
+
+    figures: Sequence[KeyFigure]
+
+    def __bool__(self) -> bool:
+        return bool(self.figures)
 
 
 @dataclass(frozen=True)
@@ -119,6 +154,7 @@ class Grid:
     rows: Sequence[Sequence[Cell]]
     left_out: str = ""  # a sentence that says how many rows are not shown
     has_sentences: bool = False  # on a phone, each row then becomes a paragraph
+    amounts: Sequence[int] = ()  # the columns to align right
 
 
 @dataclass(frozen=True)
@@ -153,7 +189,12 @@ class Chart:
     width: float = 5
 
 
-Block = str | Title | Heading | Verdict | Claims | Decisions | Link | Grid | Code | Note | Stop | Chart
+Block = str | Title | Heading | Verdict | KeyFigures | Claims | Decisions | Link | Grid | Code | Note | Stop | Chart
+
+
+def figures_in(text: str) -> set[str]:
+    """Return the numbers in a text, such as `7,489`, `08:00` and `25`."""
+    return set(re.findall(r"\d+(?:[.,:]\d+)*", text))
 
 
 def grid(
@@ -167,6 +208,11 @@ def grid(
     hidden_count = (len(rows) if total is None else total) - len(rows[:most])
     note = ngettext("{n} more row is not shown.", "{n} more rows are not shown.", hidden_count) if hidden_count else ""
     return [Grid(headers, [[_cell(value) for value in row] for row in rows[:most]], note)] if rows else []
+
+
+def facts_grid(facts: Iterable[tuple[str, object]]) -> list[Block]:
+    """Return a table of names and values. A value of None is left out."""
+    return grid((_("What"), _("Value")), (fact for fact in facts if fact[1] is not None), most=60)
 
 
 def _cell(value: object) -> Cell:

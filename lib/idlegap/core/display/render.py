@@ -21,6 +21,7 @@ from idlegap.core.display.blocks import (
     Decisions,
     Grid,
     Heading,
+    KeyFigures,
     Link,
     Note,
     Stop,
@@ -36,12 +37,17 @@ if TYPE_CHECKING:
 
 TEMPLATES = Path(__file__).parent / "templates"
 NARROWEST_WRAPPED = 17  # characters of a column, which keeps a date and its time together
+PHONE_INCHES = 3.7  # a chart that is twice as wide is drawn again at this width, so that its text stays legible
 WIDEST = 110  # longer lines are hard to read
 
 
-def as_text(blocks: Iterable[Block], environment: str = "") -> str:
-    """Render blocks for a terminal, without the charts and the links. `environment` labels each verdict."""
-    text = "\n\n".join(filter(None, (_block_text(block, environment) for block in blocks)))
+def as_text(blocks: Iterable[Block], environment: str = "", width: int = 0) -> str:
+    """Render blocks as text, without the charts and the links. `environment` labels each verdict.
+
+    Lines wrap at `width`, which by default is the terminal's.
+    """
+    width = width or min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST)
+    text = "\n\n".join(filter(None, (_block_text(block, environment, width) for block in blocks)))
     return re.sub(
         r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text
     )  # control codes in the data must not reach a terminal
@@ -76,21 +82,23 @@ def _filled(text: str, width: int, later: str = "") -> str:
     return textwrap.fill(text, width, subsequent_indent=later, break_on_hyphens=False, break_long_words=False)
 
 
-def _block_text(block: Block, environment: str) -> str:
-    width = min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST)
+def _block_text(block: Block, environment: str, width: int) -> str:
     match block:
         case str() | Note() | Stop():
             return _filled(block if isinstance(block, str) else block.text, width)
         case Verdict():
-            return _block_text(f"[{environment}] {block.text}" if environment else block.text, environment)
+            return _filled(f"[{environment}] {block.text}" if environment else block.text, width)
         case Title():
             return f"{block.text}\n{block.subtitle}"
         case Heading():
             return f"{block.text}\n{'-' * len(block.text)}"
         case Claims():
-            return _block_text(_claims_text(block.claims), environment)
+            return _filled(_claims_text(block.claims), width)
         case Decisions():
             lines = (f"- {one.owner}: {one.action} {_claims_text(one.reasons)}" for one in block.decisions)
+            return "\n".join(_filled(line, width, later="  ") for line in lines)
+        case KeyFigures():
+            lines = (f"{one.label}: {one.value} {one.detail}".strip() + f". {one.change}" for one in block.figures)
             return "\n".join(_filled(line, width, later="  ") for line in lines)
         case Code():
             return textwrap.indent(block.text, "    ")
@@ -111,27 +119,24 @@ def status_label(status: Status) -> str:
     return {"clear": _("All clear"), "findings": _("Needs action"), "not_proved": _("Not enough evidence")}[status]
 
 
-def as_html(blocks: Iterable[Block], environment: str = "") -> str:
+def as_html(blocks: Iterable[Block], environment: str = "", template: str = "blocks.html") -> str:
     """Render blocks as an HTML fragment. `environment` labels each verdict."""
     named = [(type(block).__name__, block) for block in blocks if block]
-    return (
-        _templates()
-        .get_template("blocks.html")
-        .render(blocks=named, environment=environment, label_of=status_label, picture=_chart_url)
-    )
+    helpers = {"label_of": status_label, "picture": _chart_url, "phone_inches": PHONE_INCHES}
+    return _templates().get_template(template).render(blocks=named, environment=environment, **helpers)
 
 
 def stylesheet() -> str:
     return (TEMPLATES / "style.css").read_text(encoding="utf-8")
 
 
-def _chart_url(chart: Chart) -> str:
-    """Draw a chart, and return it as an SVG data URL."""
+def _chart_url(chart: Chart, inches: float) -> str:
+    """Draw a chart at this width, and return it as an SVG data URL."""
     import matplotlib
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(CHART_STYLE):
-        figure = Figure(figsize=(chart.width, chart.height), layout="constrained")
+        figure = Figure(figsize=(inches, chart.height), layout="constrained")
         chart.draw(figure.subplots())
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))

@@ -82,7 +82,9 @@ def unchecked_text(item: Unchecked) -> str:
         case "no_outcome":
             return _("Rows of {name} that do not say whether the attempt failed: {n}.", name=name, n=count)
         case "failed_connects":
-            return _("Requests that could not connect, or timed out: {n}.", n=count)
+            return ngettext(
+                "{n} request could not connect, or timed out.", "{n} requests could not connect, or timed out.", count
+            )
         case "holes":
             return _("Log data of {name} are missing for {time} in all.", name=name, time=time)
         case "host_silent":

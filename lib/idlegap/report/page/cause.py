@@ -1,23 +1,38 @@
 """Explains to leadership why the failures happened. The probabilities and intervals stay in the analysis."""
 
-from collections import Counter
-
 from idlegap.causes.display.caveats import where_it_fails
-from idlegap.causes.display.sentences import what_expired, what_happens, why
-from idlegap.causes.display.words import connection_words, sentence_case
-from idlegap.causes.result import CauseVerdict, Diagnosis
-from idlegap.core.display.blocks import Block, Claim, Claims, Heading
-from idlegap.core.display.language import _, long_date, ngettext, translate_case_text, weekdays
-from idlegap.report.page.links import cite
-from idlegap.report.page.words import range_in_words, this_period
+from idlegap.causes.display.sentences import clock_event, why
+from idlegap.causes.display.words import sentence_case
+from idlegap.causes.result import TIMERS, CauseVerdict
+from idlegap.core.display.blocks import Block, Claim, Claims
+from idlegap.core.display.language import _, long_date, ngettext, translate_case_text
+from idlegap.core.subjects import SUSPECTS
+from idlegap.report.log_figures import ALERTS
+from idlegap.report.page.claims import cite
+from idlegap.report.page.connections import closed_after
+from idlegap.report.page.log_tables import timer_of, unexplained_failures
+from idlegap.report.page.words import this_period
 from idlegap.report.result import Week
 
-MOST_KINDS = 3  # kinds of failure that are explained; the analysis has the rest
-# A weekday stands out if it has twice the share of one working day, over enough days for that not to be one outage.
-WORST_DAY_SHARE, WORST_DAY_DATES = 0.4, 3
+MOST_KINDS = 3  # kinds of failure that are explained; the evidence has the rest
 
 
-def _idle_timeout(kind: CauseVerdict, time: str) -> list[str]:
+def when_it_fails(kind: CauseVerdict, week: Week) -> str:
+    """Say what sets the failures off."""
+    timer = timer_of(kind)
+    if kind.cause == "time_window" and week.hours and week.hours.hit and len(week.kinds) == 1:
+        return _("The failures depend on the time of day. A pause makes no difference.")  # the page has the hours
+    return {
+        "idle_timeout": _("The failures come after {time} without use.", time=timer),
+        "fixed_time": _("The failures come just after something that happens {time}.", time=timer),
+        "connection_age": _("The failures come when something reaches an age of {time}.", time=timer),
+        "time_window": _("The failures come {time}. A pause makes no difference.", time=timer),
+        "unrelated": _("The failures follow no regular pattern."),
+    }.get(kind.cause if timer or kind.cause == "unrelated" else "", "")
+
+
+def _closed_connection(kind: CauseVerdict) -> list[str]:
+    time = timer_of(kind)
     if kind.is_a_race:
         return [
             _(
@@ -26,22 +41,27 @@ def _idle_timeout(kind: CauseVerdict, time: str) -> list[str]:
                 time=time,
             )
         ]
-    if not kind.dead_connection:
-        return [_("{what} after {time} without use.", what=what_happens(kind), time=time), *what_expired(kind)]
-    if kind.database_cuts_first:
-        cut = _("The database closes its connection after {time} without use.", time=time)
-    else:
-        cut = _(
-            "{connection} is closed after {time} without use.", connection=connection_words(kind.backend), time=time
-        )
+    cut = _("A connection between two systems is closed after {time} without use.", time=time)
+    if kind.database_cuts_first and kind.cutoff_seconds:
+        cut = closed_after(_("The database"), kind.cutoff_seconds)
     if kind.kind == "lookup":
-        return [sentence_case(cut), _("The next product update still uses that connection, and fails.")]
+        return [cut, _("The next product update still uses that connection, and fails.")]
     if kind.pool_size > 1:
-        return [
-            sentence_case(cut),
-            _("The service keeps several connections, so one pause can make several requests fail."),
-        ]
-    return [sentence_case(cut), _("The next request still uses that connection, and fails.")]
+        return [cut, _("The service keeps several connections, so one pause can make several requests fail.")]
+    return [cut, _("The next request still uses that connection, and fails.")]
+
+
+def _in_plain_words(kind: CauseVerdict, week: Week) -> list[str]:
+    if kind.cause == "idle_timeout" and kind.cutoff_seconds and (kind.dead_connection or kind.is_a_race):
+        return [*_closed_connection(kind), _how_sure(kind)]
+    sentences = [when_it_fails(kind, week) or why(kind), _how_sure(kind), *clock_event(kind)]
+    if kind.subject and (kind.cause in TIMERS or kind.has_its_own_fix):
+        return [*sentences, _(SUSPECTS[kind.subject].in_plain_words)]
+    return (
+        [*sentences, _("We do not know yet which part of the system is at fault.")]
+        if kind.cause in TIMERS
+        else sentences
+    )
 
 
 def _how_sure(kind: CauseVerdict) -> str:
@@ -55,120 +75,71 @@ def _how_sure(kind: CauseVerdict) -> str:
     }[kind.certainty]
 
 
-def _how_often(kind: CauseVerdict, week: Week) -> str:
-    """Count one kind of failure, unless the verdict already has."""
-    diagnosis = week.findings.diagnose
-    if len(week.kinds) > 1 and kind.failures_in_period:
-        return ngettext(
-            "This caused {n} failure {when}.",
-            "This caused {n} failures {when}.",
-            kind.failures_in_period,
-            when=this_period(week),
-        )
-    if not (diagnosis and diagnosis.failures):
-        return _("An earlier report found this cause.")
-    if kind.failures == kind.failures_in_period or not diagnosis.logs_cover:
-        return ""
-    return ngettext(
-        "There has been {n} such failure since {day}.",
-        "There have been {n} such failures since {day}.",
-        kind.failures,
-        day=long_date(diagnosis.logs_cover.start),
-    )
-
-
-def _explanation(kind: CauseVerdict, week: Week) -> Claims:
-    is_timed = kind.cause == "idle_timeout" and kind.cutoff_seconds
-    cause = (
-        _idle_timeout(kind, range_in_words(*kind.cutoff_seconds)) if is_timed and kind.cutoff_seconds else [why(kind)]
-    )
-    name = f"{sentence_case(translate_case_text(kind.name))}:" if kind.name and len(week.kinds) > 1 else ""
+def _explanation(kind: CauseVerdict, week: Week) -> list[Claim]:
+    is_one_of_several = len(week.kinds) > 1
+    name = f"{sentence_case(translate_case_text(kind.name))}:" if kind.name and is_one_of_several else ""
     follows_newer_trouble = _other_trouble(week) or any(other.failures_in_period for other in week.kinds)
     earlier = _("Earlier failures had another cause.") if follows_newer_trouble and not kind.failures_in_period else ""
-    return Claims(
-        [
-            *cite(week, "cause", name, earlier, *where_it_fails(kind), *cause, _how_sure(kind)),
-            *cite(week, "failures", _how_often(kind, week)),
-        ]
+    count = ngettext(
+        "This caused {n} failure {when}.",
+        "This caused {n} failures {when}.",
+        kind.failures_in_period,
+        when=this_period(week),
     )
+    sentences = (*where_it_fails(kind), *_in_plain_words(kind, week))
+    return cite(week, "cause", name, earlier, *sentences, count * bool(is_one_of_several and kind.failures_in_period))
 
 
-def _worst_weekday(diagnosis: Diagnosis) -> str:
-    counts = Counter(failure.time.weekday() for failure in diagnosis.failures)
-    for weekday, count in counts.most_common(1):
-        dates = {failure.time.date() for failure in diagnosis.failures if failure.time.weekday() == weekday}
-        if count >= WORST_DAY_SHARE * counts.total() and len(dates) >= WORST_DAY_DATES:
-            return _(
-                "The worst day of the week is {day}, with {n} of the failures.", day=weekdays("wide")[weekday], n=count
-            )
-    return ""
-
-
-def _what_staff_noticed(diagnosis: Diagnosis) -> str:
-    if diagnosis.unnoticed_failures is None or not diagnosis.failures:
+def _in_all(week: Week) -> str:
+    logs, so_far = week.entry.logs, week.entry.so_far
+    if not (so_far and week.kinds) or (logs and logs.failures == so_far.failures):
         return ""
-    noticed = len(diagnosis.failures) - diagnosis.unnoticed_failures
-    return _("Staff noticed {n} of these failures.", n=noticed) if noticed else ""
-
-
-def _share_of_the_damage(week: Week) -> str:
-    """Say that the failures do not explain every affected product, if they do not."""
-    damaged = week.entry.index.damaged if week.entry.index else ()
-    others = sum(not damage.by_a_failure for damage in damaged)
-    if others == len(damaged) > 0 and week.kinds:
-        return _("We could not link any wrong product to these failures. The damage may have another cause.")
-    text = ngettext(
-        "For {n} of the affected products, the cause is different or not known.",
-        "For {n} of the affected products, the causes are different or not known.",
-        others,
+    return ngettext(
+        "In all, there has been {n} failure since {day}.",
+        "In all, there have been {n} failures since {day}.",
+        so_far.failures,
+        day=long_date(so_far.since),
     )
-    return text if others and week.kinds else ""
+
+
+def _unlinked_damage(week: Week) -> str:
+    index = week.entry.index
+    if week.kinds and index and index.damaged and not index.by_the_bug:
+        return _("We could not link any wrong product to these failures. The damage may have another cause.")
+    return ""
 
 
 def _other_trouble(week: Week) -> list[Claim]:
     """Mention the period's trouble that has no verdict of its own."""
     logs, sentences = week.entry.logs, []
     if logs and logs.other_failures:
-        sentences.append(
-            ngettext(
-                "{n} request failed on an error that names its own cause, such as an outage.",
-                "{n} requests failed on errors that name their own cause, such as an outage.",
-                logs.other_failures,
-            )
-        )
+        sentences.append(ALERTS["other_failures"].finding(logs.other_failures))
     if logs and (logs.stalls or logs.rejected):
         sentences.append(_("The logs name the error that kept updates from reaching search."))
     return cite(week, "logs", *sentences)
 
 
 def _what_is_left_out(week: Week) -> list[Claim]:
-    logs, sentences = week.entry.logs, []
-    if logs and (gone := logs.failures - sum(kind.failures_in_period for kind in week.kinds)) > 0:
-        sentences.append(
-            ngettext(
-                "We cannot explain {n} failure, because its log is gone.",
-                "We cannot explain {n} failures, because their logs are gone.",
-                gone,
-            )
-        )
-    if len(week.kinds) > MOST_KINDS:
-        sentences.append(_("The analysis lists further kinds of failure."))
-    return cite(week, "logs", *sentences)
+    gone = unexplained_failures(week)
+    unexplained = ngettext(
+        "We cannot explain {n} failure, because its log is gone.",
+        "We cannot explain {n} failures, because their logs are gone.",
+        gone,
+    )
+    more = _("The evidence lists further kinds of failure.") if len(week.kinds) > MOST_KINDS else ""
+    return cite(week, "cause", unexplained if gone else "", more)
 
 
-def cause(week: Week) -> list[Block]:
-    """Return the section on the cause, with a paragraph for each kind of failure."""
-    blocks: list[Block] = [_explanation(kind, week) for kind in week.kinds[:MOST_KINDS]]
-    diagnosis, remarks = week.findings.diagnose, []
-    if diagnosis:
-        remarks = [
-            *cite(week, "timing", _worst_weekday(diagnosis)),
-            *cite(week, "by-hand", _what_staff_noticed(diagnosis)),
-            *cite(week, "products", _share_of_the_damage(week)),
-        ]
-    if len(blocks) == 1 and isinstance(blocks[0], Claims):
-        blocks, remarks = [Claims([*blocks[0].claims, *remarks])], []
-    blocks = [
-        block for block in (Claims(_other_trouble(week)), *blocks, Claims(remarks + _what_is_left_out(week))) if block
+def why_it_happened(week: Week) -> list[Block]:
+    """Return a paragraph for each kind of failure. Stray errors get none."""
+    kinds = [kind for kind in week.kinds if kind.stopped_after or not week.has_only_strays]
+    if week.has_only_strays and not kinds:
+        return []
+    *paragraphs, last = [_other_trouble(week), *(_explanation(kind, week) for kind in kinds[:MOST_KINDS])]
+    remarks = [
+        *cite(week, "logs", _in_all(week)),
+        *cite(week, "products", _unlinked_damage(week)),
+        *_what_is_left_out(week),
     ]
-    return [Heading(_("Why did it happen?")), *blocks] if blocks else []
+    paragraphs += [last, remarks] if len(kinds) > 1 else [last + remarks]
+    return [Claims(paragraph) for paragraph in paragraphs]

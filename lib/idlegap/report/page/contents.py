@@ -1,6 +1,6 @@
 """The analysts' side of a report: its table of contents, the header of each page, and the saved trials."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,7 +15,7 @@ from idlegap.drills.result import Drill, Experiments
 from idlegap.drills.service import display as service
 from idlegap.drills.service.result import ServiceDrill
 
-INDEX_PAGE, TRIALS_PAGE = "index.html", "trials.html"
+EVIDENCE_PAGE, INDEX_PAGE, TRIALS_PAGE = "evidence.html", "index.html", "trials.html"
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Headline:
         return self.text or _("This notebook could not be completed.")
 
 
-def _question(check: str) -> str:
+def question_of(check: str) -> str:
     return {
         "diagnose": _("When does it fail, and why?"),
         "audit": _("Which products are damaged?"),
@@ -50,7 +50,11 @@ def _subtitle(name: str, period: Period) -> str:
 
 
 def page_header(name: str, period: Period) -> list[Block]:
-    return [Link(_("← All the evidence"), INDEX_PAGE), _subtitle(name, period)]
+    return [
+        Link(_("← The report"), "../report.html"),
+        Link(_("← All the evidence"), INDEX_PAGE),
+        _subtitle(name, period),
+    ]
 
 
 def later_notice(check: str, later: Sequence[str]) -> list[Block]:
@@ -77,7 +81,7 @@ def trials(experiments: Experiments, name: str, period: Period) -> list[Block]:
     """Return the page of saved drills and probes, the latest first, and the last lab run."""
     blocks: list[Block] = [
         *page_header(name, period),
-        Title(_question("trials"), _("All that the workspace has saved.")),
+        Title(question_of("trials"), _("All that the workspace has saved.")),
     ]
     drills: list[Drill | ServiceDrill] = [*experiments.drills, *experiments.service_drills]
     for drill in sorted(drills, key=lambda drill: drill.time, reverse=True):
@@ -116,22 +120,16 @@ def _file_descriptions() -> dict[str, str]:
 
 def index(
     headlines: Sequence[Headline],
-    claims: Iterable[Claim],
     files: Sequence[str],
     name: str,
     period: Period,
     later: Sequence[str],
 ) -> list[Block]:
-    """Return the table of contents, which starts with the report's claims and the evidence for each."""
+    """Return the table of contents."""
     pages = {headline.check: f"{headline.notebook}.html" for headline in headlines}
-    evidence: list[Sequence[str | Link]] = [
-        (claim.text, Link(claim.link.text, claim.link.address.removeprefix("analysis/")))
-        for claim in claims
-        if claim.link
-    ]
     notebooks: list[Sequence[str | Link]] = [
         (
-            Link(_question(headline.check), pages[headline.check]),
+            Link(question_of(headline.check), pages[headline.check]),
             status_label(headline.status),
             _("Later: {heading}", heading=headline.words) if headline.check in later else headline.words,
             Link(".ipynb", f"{headline.notebook}.ipynb"),
@@ -148,11 +146,10 @@ def index(
         Link(_("← The report"), "../report.html"),
         Title(_("The evidence"), _subtitle(name, period)),
         Verdict(headlines[-1].words, headlines[-1].status),
-        Heading(_("What the report says, and where it is shown")),
-        Grid((_("Claim"), _("Evidence")), evidence) if evidence else _("None."),
+        *([Link(_("Tables and charts"), EVIDENCE_PAGE)] if has_finished else ()),
         Heading(_("Notebooks")),
         Grid((_("Question"), _("Status"), _("Verdict"), ""), notebooks),
-        Link(_question("trials"), TRIALS_PAGE),
+        Link(question_of("trials"), TRIALS_PAGE),
         Heading(_("Files")),
         Grid((_("File"), _("What it holds")), listed) if listed else _("None."),
     ]

@@ -1,56 +1,41 @@
 """Answers the page's first question: what did customers see?"""
 
-from collections import Counter
-from math import sqrt
-
-from idlegap.core.display.blocks import Claim, Verdict
-from idlegap.core.display.language import _, long_date, ngettext, percent, shown, translate_case_text
+from idlegap.core.display.blocks import Block, Claim, Verdict
+from idlegap.core.display.language import _, ngettext, translate_case_text
+from idlegap.core.display.render import status_label
+from idlegap.report.decisions import asks_nothing
 from idlegap.report.log_figures import LogFigures
+from idlegap.report.page.claims import cite
+from idlegap.report.page.counts import attempt_count, by_problem, failure_count
 from idlegap.report.page.findings import coverage_text, failures_text, finding
-from idlegap.report.page.links import cite
-from idlegap.report.page.words import the_period_before, this_period
-from idlegap.report.result import Harm, IndexFigures, Week
+from idlegap.report.page.words import amount_text, hit_rate, products_with, share_text, this_period
+from idlegap.report.result import IndexFigures, Week
 
-SMALLEST_SHARE = 0.001  # a smaller share would be shown as 0.0%
-
-
-def failure_count(week: Week, logs: LogFigures) -> int:
-    """Return the count that the page follows: a service's failed requests, or products whose update failed."""
-    return logs.failed_requests if week.is_of_a_service else logs.products_hit
-
-
-def _change_in_failures(week: Week) -> str:
-    """Compare the count with the period before. A change smaller than one standard error is "about the same"."""
-    current, previous = week.entry.logs, week.earlier[-1].logs if week.earlier else None
-    if not (current and previous and current.is_whole and previous.is_whole and previous.is_evidence):
-        return ""
-    if "diagnose" in week.findings.failed or current.stalls:
-        return ""
-    now, before, when = failure_count(week, current), failure_count(week, previous), the_period_before(week)
-    if not before:
-        return _("None failed {when}.", when=when)
-    standard_error = sqrt(now + before)  # of a difference of Poisson counts
-    if abs(now - before) < standard_error:
-        return _("About as many failed {when}.", when=when)
-    if now > before:
-        return _("That is up from {n} {when}.", n=before, when=when)
-    return _("That is down from {n} {when}.", n=before, when=when)
+NOTABLE_SHARE = 0.01  # below this, the two counts say more than a percentage
 
 
 def _failed_requests(week: Week, logs: LogFigures) -> str:
-    """Return the share of requests that failed, or only their number if the share is not known."""
-    share = logs.failed_requests / logs.lookups if logs.lookups else 0
-    if not SMALLEST_SHARE <= share <= 1 or any(kind.is_sampled for kind in week.kinds):
-        return failures_text(week, logs.failed_requests)
-    figures = {"share": percent(share), "when": this_period(week), "n": logs.failed_requests, "all": logs.lookups}
-    if any(kind.outcome != "error" and kind.failures_in_period for kind in week.kinds):
-        return _("{share} of requests went wrong {when} ({n} of {all}).", **figures)
-    return _("{share} of requests failed {when} ({n} of {all}).", **figures)
+    """Return the failed requests beside their total, or alone if that is not known."""
+    count, total, when = logs.failed_requests, attempt_count(week, logs), this_period(week)
+    if not total:
+        return failures_text(week, count)
+    if count < NOTABLE_SHARE * total:
+        return ngettext(
+            "{n} of {all} requests failed {when}.", "{n} of {all} requests failed {when}.", count, all=total, when=when
+        )
+    share = share_text(count, total)
+    return _("{share} of requests failed {when} ({n} of {all}).", share=share, when=when, n=count, all=total)
+
+
+def _in_the_hours_hit(week: Week) -> str:
+    """Give the rate in the hours that are hit, if it is a rate of this period."""
+    hours = week.hours
+    return hit_rate(hours) + "." if hours and hours.hit and hours.days.start in week.entry.period else ""
 
 
 def _what_callers_got(week: Week) -> str:
     failing = [kind for kind in week.kinds if kind.failures_in_period]
-    if not (failing and all(kind.is_of_requests for kind in failing)):
+    if week.has_only_strays or not (failing and all(kind.is_of_requests for kind in failing)):
         return ""  # the attempts may be a worker's, which no customer saw
     outcomes = {kind.outcome for kind in failing}
     if len(outcomes) > 1:
@@ -68,86 +53,76 @@ def _what_callers_got(week: Week) -> str:
     return f"{sentence} {more}" if repeats else sentence
 
 
-def _failures(week: Week) -> list[Claim]:
-    logs, when = week.entry.logs, this_period(week)
-    if logs is None:
-        return []
-    if week.is_of_a_service and logs.failed_requests:
-        share = cite(week, "failures", _failed_requests(week, logs))
-        return [*share, *cite(week, "failures", _change_in_failures(week), _what_callers_got(week))]
-    if logs.hits and not week.is_of_a_service:
-        updates = ngettext(
-            "The update of {n} product failed {when}.",
-            "The updates of {n} products failed {when}.",
-            logs.products_hit,
-            when=when,
-        )
-        others = logs.other_failures + sum(kind.failures_in_period for kind in week.kinds if kind.is_of_requests)
-        requests = ngettext("{n} request failed {when}.", "{n} requests failed {when}.", others, when=when)
-        return cite(week, "failures", updates, _change_in_failures(week), requests if others else "")
-    if logs.failed_requests:
-        return cite(week, "failures", failures_text(week, logs.failed_requests))
+def _in_all(week: Week, logs: LogFigures) -> str:
+    total = attempt_count(week, logs)
+    if week.is_of_a_service:
+        return ngettext("There was {n} request in all.", "There were {n} requests in all.", total) if total else ""
+    return ngettext("There was {n} update in all.", "There were {n} updates in all.", total) if total else ""
+
+
+def _failed_updates(week: Week, logs: LogFigures) -> list[Claim]:
+    when = this_period(week)
+    updates = ngettext(
+        "The update of {n} product failed {when}.",
+        "The updates of {n} products failed {when}.",
+        failure_count(week, logs),
+        when=when,
+    )
+    others = logs.other_failures + sum(kind.failures_in_period for kind in week.kinds if kind.is_of_requests)
+    requests = ngettext("{n} request failed {when}.", "{n} requests failed {when}.", others, when=when)
+    return [
+        *cite(week, "periods", updates, _in_all(week, logs)),
+        *cite(week, "hours", _in_the_hours_hit(week)),
+        *cite(week, "cause", requests if others else ""),
+    ]
+
+
+def _no_failure(week: Week, logs: LogFigures) -> list[Claim]:
     if not logs.is_evidence or "diagnose" in week.findings.failed or logs.stalls or logs.rejected:
         return []
     if week.stopped_after and week.entry.index and week.entry.index.damaged:
         return []  # the next section says when the failures stopped
+    when = this_period(week)
     if week.is_of_a_service:
-        return cite(week, "logs", _("No request failed {when}.", when=when))
-    return cite(week, "logs", _("No product update failed {when}.", when=when))
+        none = _("No request failed {when}.", when=when)
+    else:
+        none = _("No product update failed {when}.", when=when)
+    return cite(week, "periods", none, _in_all(week, logs))
 
 
-def _prices(harms: Counter[Harm]) -> str:
-    count = harms["no_price"] + harms["wrong_price"]
-    if harms["no_price"] and harms["wrong_price"]:
-        return _("Customers see no price or a wrong price for {n} products.", n=count)
-    if harms["no_price"]:
-        return ngettext("Customers see no price for {n} product.", "Customers see no price for {n} products.", count)
-    if harms["wrong_price"]:
-        return ngettext(
-            "Customers see a wrong price for {n} product.", "Customers see a wrong price for {n} products.", count
-        )
-    return ""
+def _failures(week: Week) -> list[Claim]:
+    logs = week.entry.logs
+    if logs is None:
+        return []
+    if week.is_of_a_service and logs.failed_requests:
+        return [
+            *cite(week, "periods", _failed_requests(week, logs)),
+            *cite(week, "hours", _in_the_hours_hit(week)),
+            *cite(week, "cause", _what_callers_got(week)),
+        ]
+    if logs.hits and not week.is_of_a_service:
+        return _failed_updates(week, logs)
+    if logs.failed_requests:
+        return cite(week, "logs", failures_text(week, logs.failed_requests))
+    return _no_failure(week, logs)
 
 
-def _harm_sentences(index: IndexFigures) -> list[str]:
-    """Say what customers see: prices first, then products that cannot be found, and then the rest."""
-    harms = Counter(damage.what_customers_see for damage in index.damaged)
-    sentences = list(filter(None, [_prices(harms)]))
-    if lost := harms["not_found"]:
-        if sentences:
-            sentences.append(
-                ngettext("{n} other product cannot be found.", "{n} other products cannot be found.", lost)
-            )
-        else:
-            sentences.append(
-                ngettext("Customers cannot find {n} product.", "Customers cannot find {n} products.", lost)
-            )
-    if others := len(index.damaged) - harms["no_price"] - harms["wrong_price"] - lost:
-        if sentences:
-            sentences.append(ngettext("{n} more has another error.", "{n} more have other errors.", others))
-        else:
-            sentences.append(
-                ngettext(
-                    "Customers see an error in search for {n} product.",
-                    "Customers see errors in search for {n} products.",
-                    others,
-                )
-            )
-    return sentences
-
-
-def amount_text(week: Week, amount: float) -> str:
-    """Return a product's value, or a total, with the case's unit."""
-    number = shown(round(amount) if abs(amount) >= 100 else round(amount, 2))  # cents do not matter in a large sum
-    return _("{number} {unit}", number=number, unit=translate_case_text(week.value_unit)).strip()
+def _staff_reports(week: Week) -> list[Claim]:
+    logs = week.entry.logs
+    if not (logs and logs.fixes_by_hand):
+        return []
+    if week.is_of_a_service or set(logs.staff_reports) <= {"other"}:
+        text = ngettext("Staff reported {n} problem.", "Staff reported {n} problems.", logs.fixes_by_hand)
+    else:
+        text = _("Staff reported {products}.", products=products_with(logs.staff_reports))
+    return cite(week, "by-hand", text)
 
 
 def _at_stake(week: Week, index: IndexFigures) -> str:
-    values = [damage.value for damage in index.damaged if damage.value is not None]
-    if not (values and week.value_name):
+    if index.value is None or not week.value_name:
         return ""
-    amount = amount_text(week, sum(values))
-    if len(values) < len(index.damaged):
+    amount = amount_text(week, index.value)
+    if any(damage.value is None for damage in index.damaged):
         amount = _("at least {amount}", amount=amount)
     return ngettext(
         "This product accounts for {amount} in {name}.",
@@ -158,24 +133,20 @@ def _at_stake(week: Week, index: IndexFigures) -> str:
     )
 
 
-def _change_in_damage(week: Week, index: IndexFigures) -> str:
-    previous = week.earlier[-1].index if week.earlier else None
-    if not (previous and previous.is_whole and index.is_whole and previous.as_of != index.as_of):
-        return ""
-    now, before, when = len(index.damaged), len(previous.damaged), the_period_before(week)
-    if now > before:
-        return _("The number of wrong products rose to {now}, from {n} {when}.", now=now, n=before, when=when)
-    if now < before:
-        return _("The number of wrong products fell to {now}, from {n} {when}.", now=now, n=before, when=when)
-    return _("Just as many were wrong {when}.", when=when) if now else ""
+def _damage(week: Week, index: IndexFigures) -> list[Claim]:
+    count, problems = len(index.damaged), by_problem(index.damaged)
+    if count > index.checked:  # the index also has products that the catalogue lacks
+        lead = ngettext("{n} product is wrong in search.", "{n} products are wrong in search.", count)
+    else:
+        lead = _("Customers see errors in search for {n} of {all} products.", n=count, all=index.checked)
+    which = _("We found {products}.", products=products_with(problems)) if set(problems) != {"other"} else ""
+    return [*cite(week, "products", lead), *cite(week, "products", which, _at_stake(week, index))]
 
 
 def _search(week: Week) -> list[Claim]:
     index = week.entry.index
     if index and index.damaged:
-        worst, *others = _harm_sentences(index)
-        rest = (*others, _at_stake(week, index), _change_in_damage(week, index))
-        return [*cite(week, "products", worst), *cite(week, "products", *rest)]
+        return _damage(week, index)
     if "audit" in week.findings.failed:
         return cite(week, None, _("We could not finish checking search, so we do not know what customers saw there."))
     if index and index.is_clear and any(concern.is_headline or concern.what == "failures" for concern in week.concerns):
@@ -186,27 +157,12 @@ def _search(week: Week) -> list[Claim]:
             "Customers see the right details for all {n} products in search.",
             index.checked,
         )
-        return cite(week, "products", correct, _change_in_damage(week, index))
+        return cite(week, "products", correct)
     if index and index.is_whole:
         return []  # a concern says what keeps it from being clear
+    if week.entry.logs and week.entry.logs.fixes_by_hand:
+        return cite(week, None, _("Search was not fully checked at the time, so there may have been more."))
     return cite(week, None, _("Search was not fully checked at the time, so we do not know what customers saw there."))
-
-
-def verdict(week: Week) -> Verdict:
-    """Return the page's opening. If customers saw nothing wrong, it also gives the first concern that there is."""
-    claims = [claim for concern in week.concerns if concern.is_headline for claim in finding(concern, week)]
-    index = week.entry.index
-    if week.is_of_a_service:
-        claims += _failures(week)
-    elif index and (index.damaged or (index.is_clear and not any(one.what == "failures" for one in week.concerns))):
-        claims += [*_search(week), *_failures(week)]
-    else:
-        claims += [*_failures(week), *_search(week)]
-    claims += cite(week, "logs", coverage_text(week))
-    concerns = [concern for concern in week.concerns if concern.is_fault] or week.concerns
-    if concerns and not any(is_in_the_verdict(concern.what) or concern.is_headline for concern in concerns):
-        claims += finding(concerns[0], week)
-    return Verdict(" ".join(claim.text for claim in claims), week.status, claims)
 
 
 def is_in_the_verdict(concern: str) -> bool:
@@ -214,15 +170,32 @@ def is_in_the_verdict(concern: str) -> bool:
     return concern in ("failures", "other_failures", "damage", "coverage")
 
 
-def check_date(week: Week) -> str:
-    """Return the sentence that says when search was checked, and how many products the check covered."""
+def _has_only_strays(week: Week) -> bool:
+    return week.has_only_strays and all(asks_nothing(concern, week) for concern in week.concerns)
+
+
+def label(week: Week) -> str:
+    """Return the few words above the verdict, which are also in the mail's subject."""
+    return _("Stray errors only") if _has_only_strays(week) else status_label(week.status)
+
+
+def verdict(week: Week) -> Verdict:
+    """Return the page's opening. If customers saw nothing wrong, it also gives the first concern that there is."""
+    claims = [claim for concern in week.concerns if concern.is_headline for claim in finding(concern, week)]
     index = week.entry.index
-    if not index:
-        return ""
-    if index.as_of:
-        return _(
-            "Search was checked on {day}, against a catalogue of {n} products.",
-            day=long_date(index.as_of),
-            n=index.checked,
-        )
-    return _("We do not know on which day search was checked.")
+    if week.is_of_a_service:
+        claims += [*_failures(week), *_staff_reports(week)]
+    elif index and (index.damaged or (index.is_clear and not any(one.what == "failures" for one in week.concerns))):
+        claims += [*_search(week), *_failures(week), *_staff_reports(week)]
+    else:
+        claims += [*_failures(week), *_staff_reports(week), *_search(week)]
+    claims += cite(week, "logs", coverage_text(week))
+    concerns = [concern for concern in week.concerns if concern.is_fault] or week.concerns
+    if concerns and not any(is_in_the_verdict(concern.what) or concern.is_headline for concern in concerns):
+        claims += finding(concerns[0], week)
+    colour = "clear" if _has_only_strays(week) else week.status
+    return Verdict(" ".join(claim.text for claim in claims), colour, claims, label(week))
+
+
+def what_customers_saw(week: Week) -> list[Block]:
+    return [verdict(week)]

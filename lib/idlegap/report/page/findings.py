@@ -1,27 +1,25 @@
 """States each concern in a sentence."""
 
 from idlegap.core.display.blocks import Claim
-from idlegap.core.display.language import _, listed, ngettext, percent, translate_case_text
+from idlegap.core.display.language import _, listed, ngettext, translate_case_text
 from idlegap.report.log_figures import ALERTS
-from idlegap.report.page.links import Evidence, cite
-from idlegap.report.page.words import this_period, time_in_words
+from idlegap.report.page.claims import Topic, cite
+from idlegap.report.page.counts import covered_share, stalled_time
+from idlegap.report.page.words import this_period
 from idlegap.report.result import Check, Concern, Week
 
-SHORTEST_STALL_SECONDS = 60  # one failed poll has no length of its own
-HIGHEST_PARTIAL_SHARE = 0.99  # logs with a hole must not round up to 100%
-_EVIDENCE_OF: dict[str, Evidence] = {
-    **dict.fromkeys(("stalls", "coverage", *ALERTS), "logs"),
+_EVIDENCE_OF: dict[str, Topic] = {
+    **dict.fromkeys(("stalls", "coverage", "failures", *ALERTS), "logs"),
     **dict.fromkeys(("mapping", "rounding", "unconfirmed"), "products"),
     **dict.fromkeys(("late_guards", "unknown_guards"), "connections"),
     **dict.fromkeys(("faulty_watermark", "lost_changes"), "missed-edits"),
     **dict.fromkeys(("still_fails", "no_proof"), "tests"),
-    "failures": "cause",
     "damage": "repair",
     "unexplained_fixes": "by-hand",
     "settings": "settings",
     "queries": "queries",
 }
-_LIMITS_OF: dict[Check, Evidence] = {
+_LIMITS_OF: dict[Check, Topic] = {
     "diagnose": "logs",
     "audit": "products",
     "review": "settings",
@@ -47,6 +45,8 @@ def coverage_text(week: Week) -> str:
     logs = week.entry.logs
     if "diagnose" in week.findings.failed:
         return _("We could not finish checking the logs, so this page may miss some failures.")
+    if week.checks_only_search:
+        return _("This report checks only search. It was given no logs, so it does not show whether updates failed.")
     if logs is None or not (logs.covered_seconds or logs.hits or logs.stalls or logs.lookups):
         return _("We have no logs for these dates, so we cannot tell whether anything failed.")
     if not logs.is_whole and week.silent_services:
@@ -55,7 +55,7 @@ def coverage_text(week: Week) -> str:
     if not logs.covered_seconds:
         return _("One system has no logs for these dates, so this page may miss some failures.")
     if not logs.is_whole:
-        share = percent(min(logs.covered_seconds / week.entry.period.seconds, HIGHEST_PARTIAL_SHARE))
+        share = covered_share(week.entry)
         return _("The logs cover only {share} of the time, so this page may miss some failures.", share=share)
     if logs.is_evidence or logs.stalls:
         return ""
@@ -67,14 +67,12 @@ def coverage_text(week: Week) -> str:
 def failures_text(week: Week, count: int) -> str:
     """Return the sentence that counts the period's failures, as requests where that is what they were."""
     failing, when = [kind for kind in week.kinds if kind.failures_in_period], this_period(week)
-    if any(kind.outcome != "error" for kind in failing):
-        return ngettext("{n} request went wrong {when}.", "{n} requests went wrong {when}.", count, when=when)
     if week.is_of_a_service or (failing and all(kind.is_of_requests for kind in failing)):
         return ngettext("{n} request failed {when}.", "{n} requests failed {when}.", count, when=when)
     return ngettext("There was {n} failure {when}.", "There were {n} failures {when}.", count, when=when)
 
 
-def _stall_text(week: Week, seconds: int) -> str:
+def _stall_text(week: Week) -> str:
     stalls = week.entry.logs.stalls if week.entry.logs else ()
     if week.entry.logs and week.entry.logs.is_still_stalled:
         return _(
@@ -83,7 +81,7 @@ def _stall_text(week: Week, seconds: int) -> str:
         )
     return _(
         "No product update reached search for {time}, so customers may have seen old prices and details until {end}.",
-        time=time_in_words(max(seconds, SHORTEST_STALL_SECONDS)),
+        time=stalled_time(week.entry),
         end=max(stall.end for stall in stalls),
     )
 
@@ -92,7 +90,7 @@ def _finding_text(concern: Concern, week: Week) -> str:
     count = concern.count
     match concern.what:
         case "stalls":
-            return _stall_text(week, count)
+            return _stall_text(week)
         case "failures":
             return failures_text(week, count)
         case "damage":
@@ -139,6 +137,8 @@ def _finding_text(concern: Concern, week: Week) -> str:
             )
         case "partly_checked":
             return _("We could only partly check {checks}.", checks=check_names(concern.checks))
+        case "no_proof" if week.fix == "failed_since":
+            return _("Nothing shows yet that the fix works in production.")
         case "no_proof":
             return _("No test has confirmed a fix.")
         case "unmeasured":
@@ -147,6 +147,6 @@ def _finding_text(concern: Concern, week: Week) -> str:
 
 
 def finding(concern: Concern, week: Week) -> list[Claim]:
-    """Return the sentence that states a concern, with the link to its evidence."""
+    """Return the sentence that states a concern, with its evidence."""
     evidence = _LIMITS_OF[concern.checks[0]] if concern.checks else _EVIDENCE_OF.get(concern.what)
     return cite(week, evidence, _finding_text(concern, week))

@@ -1,9 +1,12 @@
 """Answers the page's second question: is it fixed?"""
 
-from idlegap.core.display.blocks import Claim
+from idlegap.core.display.blocks import Block, Claim, Claims
 from idlegap.core.display.language import _, long_date, ngettext, translate_case_text
 from idlegap.drills.display import proof_text
-from idlegap.report.page.links import cite
+from idlegap.report.page.claims import cite
+from idlegap.report.page.counts import by_problem
+from idlegap.report.page.log_tables import chances_since
+from idlegap.report.page.words import products_with
 from idlegap.report.result import Week
 
 
@@ -22,27 +25,25 @@ def _last_failure(week: Week) -> list[Claim]:
     """Say when the failures stopped, and how often they could have happened since."""
     if not week.stopped_after:
         return []
-    day = long_date(week.stopped_after)
-    last = _("The logs show no sign of this bug after {day}.", day=day)
-    chances = [kind.since_last_failure.risky_gaps for kind in week.relevant_kinds if kind.since_last_failure]
-    if week.fix == "proved" or not chances:
-        return cite(week, "logs", last)
-    since = _("Since then, the conditions that caused it have come up {n} times without a failure.", n=min(chances))
-    return cite(week, "logs", last, since)
+    last, chances = _("The last failure was on {day}.", day=long_date(week.stopped_after)), chances_since(week)
+    since = _("Since then, the conditions that caused it have come up {n} times without a failure.", n=chances)
+    return cite(week, "logs", last, since if chances else "")
 
 
 def _what_the_fix_leaves(week: Week) -> list[Claim]:
     """Say what a fix does not cure: earlier damage, and this period's failures of other kinds."""
     logs, index, claims = week.entry.logs, week.entry.index, []
     damaged = index.damaged if index else ()
-    if count := sum(bool(damage.by_a_failure) for damage in damaged):
-        left = ngettext(
-            "The bug damaged {n} of the {all} affected products, which stays wrong until it is repaired.",
-            "The bug damaged {n} of the {all} affected products, which stay wrong until they are repaired.",
-            count,
-            all=len(damaged),
+    if index and index.by_the_bug:
+        left = _(
+            "This bug left {products}, and only a repair will correct that.",
+            products=products_with(by_problem(index.by_the_bug)),
         )
-        claims += cite(week, "products", left)
+        rest = len(damaged) - len(index.by_the_bug)
+        other = ngettext(
+            "Another product is wrong for another reason.", "Another {n} are wrong for other reasons.", rest
+        )
+        claims += cite(week, "products", left, other if rest else "")
     elif damaged:
         claims += cite(week, "products", _("The products stay wrong until they are repaired."))
     others = (kind.failures_in_period for kind in week.relevant_kinds if not kind.needs_a_fix)
@@ -88,15 +89,23 @@ def _without_a_test(week: Week) -> list[Claim]:
 
 def _nothing_failed(week: Week) -> list[Claim]:
     if week.entry.index and week.entry.index.damaged:
-        return [Claim(_("No.")), Claim(_("The products stay wrong until they are repaired."))]
-    return [Claim(_("The logs show no failure that needs a fix."))]
+        return [Claim(_("No.")), *cite(week, "products", _("The products stay wrong until they are repaired."))]
+    return [Claim(_("Nothing shows a bug."))]
+
+
+def _too_early(week: Week) -> list[Claim]:
+    """Say why a period with no failure does not show a fix."""
+    diagnosis = week.findings.diagnose
+    if diagnosis and diagnosis.failures and chances_since(week) == 0 and not week.lead.also_possible:
+        return cite(week, "logs", _("What sets off the failures has not happened since, so the calm proves nothing."))
+    return cite(week, "logs", _("The failures may have stopped, but the calm has been too short to be sure."))
 
 
 def _not_shown_to_be_fixed(week: Week) -> list[Claim]:
-    logs, diagnosis = week.entry.logs, week.findings.diagnose
+    logs = week.entry.logs
     if week.had_stopped_after:
         came_back = _("The failures stopped after {day}, but have come back.", day=long_date(week.had_stopped_after))
-        return [Claim(_("No.")), *cite(week, "failures", came_back)]
+        return [Claim(_("No.")), *cite(week, "logs", came_back)]
     if logs and logs.is_still_stalled:
         return [Claim(_("No.")), *cite(week, "logs", _("Updates were still stuck when the logs ended."))]
     if logs and logs.stalls and not week.unfixed:
@@ -107,18 +116,21 @@ def _not_shown_to_be_fixed(week: Week) -> list[Claim]:
             "The latest failure was on {day}, and nothing shows that a fix has been applied.",
             day=long_date(max(logs.failure_times)),
         )
-        return [Claim(_("No.")), *cite(week, "failures", latest), *tested]
-    if week.unfixed and diagnosis and week.is_calm:
-        if logs and logs.risky_gaps:
-            too_early = _("The failures may have stopped, but the calm has been too short to be sure.")
-        else:
-            too_early = _("The conditions that caused the failures have not come up, so the calm proves nothing.")
-        return [Claim(_("We cannot tell yet.")), *cite(week, "logs", too_early), *tested]
+        return [Claim(_("No.")), *cite(week, "logs", latest), *tested]
+    if week.unfixed and week.is_calm:
+        return [Claim(_("We cannot tell yet.")), *_too_early(week), *tested]
     return [Claim(_("We cannot tell yet.")), *tested]
 
 
-def is_it_fixed(week: Week) -> list[Claim]:
+def answer(week: Week) -> list[Claim]:
     """Return the short answer, and then the reasons for it."""
+    if week.has_only_strays and week.fix in ("no_timer", "not_tried"):
+        return [
+            Claim(_("Nothing shows a bug.")),
+            *cite(week, "cause", _("So few errors, with no pattern, are normal.")),
+        ]
+    if week.checks_only_search and week.fix == "not_tried":
+        return _nothing_failed(week)
     match week.fix:
         case "proved":
             return _after_a_passed_test(week)
@@ -129,9 +141,11 @@ def is_it_fixed(week: Week) -> list[Claim]:
         case "changes_the_rows":
             differs = _("The new query does not return the same data as the old one.")
             return [Claim(_("The proposed change is not safe yet.")), *cite(week, "queries", differs)]
+        case "failed_since" if week.is_calm:
+            return [Claim(_("We cannot tell yet.")), *_test_passed(week), *_too_early(week)]
         case "failed_since":
             since = _("There have been failures since then, so the fix may not be in production.")
-            return [Claim(_("No.")), *_test_passed(week), *cite(week, "failures", since)]
+            return [Claim(_("No.")), *_test_passed(week), *cite(week, "logs", since)]
         case "partly_compared":
             unsure = _("We could not fully check that the new query returns the same data as the old one.")
             return [Claim(_("We cannot tell yet.")), *_test_passed(week), *cite(week, "queries", unsure)]
@@ -142,3 +156,7 @@ def is_it_fixed(week: Week) -> list[Claim]:
             return [Claim(_("We cannot tell yet.")), *cite(week, "cause", irregular)]
         case "not_tried":
             return _not_shown_to_be_fixed(week)
+
+
+def is_it_fixed(week: Week) -> list[Block]:
+    return [Claims(answer(week), has_a_lead=True)]

@@ -1,4 +1,4 @@
-"""Sends the verdict and the page to the case's `[report] notify` addresses."""
+"""Sends a message, and the page, to the case's `[report] notify` addresses."""
 
 import logging
 from pathlib import Path
@@ -7,9 +7,10 @@ from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError, collect_errors
 from idlegap.core.secrets import remember
 from idlegap.io.variables import expand_variables
+from idlegap.report.page.message import Message
 
 
-def _send(address: str, title: str, text: str, page: Path | None) -> None:
+def _send(address: str, message: Message, page: Path | None) -> None:
     import apprise  # loads a hundred services
 
     logging.getLogger("apprise").disabled = True  # its messages quote the address
@@ -19,11 +20,16 @@ def _send(address: str, title: str, text: str, page: Path | None) -> None:
     if not services.add(url):
         raise IdlegapError("It is not a URL that Apprise knows.")
     attached = str(page) if page and all(service.attachment_support for service in services) else None
-    if not services.notify(text, " ".join(title.split()), body_format=apprise.NotifyFormat.TEXT, attach=attached):
+    # Some chats prefer HTML too, but they know few of its tags. Unlike mail, they limit a message's length.
+    is_mail = all(
+        one.resolve_format() == "html" and one.body_maxlen >= apprise.NotifyBase.body_maxlen for one in services
+    )
+    body, body_format = (message.html, "html") if is_mail and message.html else (message.text, "text")
+    if not services.notify(body, " ".join(message.subject.split()), body_format=body_format, attach=attached):
         raise IdlegapError("The service did not take the message.")
 
 
-def deliver(case: Case, title: str, text: str, page: Path | None) -> list[str]:
+def deliver(case: Case, message: Message, page: Path | None = None) -> list[str]:
     """Send the message to every address, and return a sentence for each one that failed.
 
     An address may itself be a secret, so it is identified by its position in the list.
@@ -32,6 +38,6 @@ def deliver(case: Case, title: str, text: str, page: Path | None) -> list[str]:
     for number, address in enumerate(case.report.notify, 1):
         errors: list[str] = []
         with collect_errors(errors):
-            _send(address, title, text, page)
+            _send(address, message, page)
         problems += [f"The report was not sent to address {number} of [report] notify. {problem}" for problem in errors]
     return problems

@@ -51,3 +51,8 @@ def page_of(view: View, title: str, cells: list[NotebookNode] | None = None) -> 
 def without_evidence_links(html: str) -> str:
     """Return the page for mailing. Its links would lead to files that are not sent with it."""
     return re.sub(r'<a class="evidence" href="analysis/[^>]*>[^<]*</a>', "", html)
+
+
+def for_the_analysis_folder(html: str) -> str:
+    """Return a copy of the page whose links work from inside analysis/."""
+    return html.replace('<a class="evidence" href="analysis/', '<a class="evidence" href="')

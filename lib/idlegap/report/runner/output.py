@@ -11,7 +11,7 @@ from idlegap.core.display.view import View
 from idlegap.core.errors import IdlegapError
 from idlegap.io.files import reporting_file_errors
 from idlegap.io.write_gate import LEDGER, OutputFolder
-from idlegap.report.page.sections import unfinished
+from idlegap.report.page.outline import unfinished
 from idlegap.report.runner.export import page_of
 
 PAGE, RESULTS = "report.html", "results.json"

@@ -32,10 +32,8 @@ from idlegap.report.later import later_checks
 from idlegap.report.load_week import load_week
 from idlegap.report.page import contents
 from idlegap.report.page.evidence import evidence_page
-from idlegap.report.page.links import EVIDENCE_PAGE
-from idlegap.report.page.sections import claims
 from idlegap.report.result import Check, Entry, Findings, Week
-from idlegap.report.runner.export import export, page_of
+from idlegap.report.runner.export import export, for_the_analysis_folder, page_of
 from idlegap.report.runner.kernels import Kernels
 from idlegap.report.runner.notebooks import Executed, execute
 from idlegap.report.runner.output import PAGE, RESULTS, claim_folder
@@ -65,6 +63,7 @@ class Run:
     """A finished report: its page, the contents of results.json, and any problems to tell the user."""
 
     page: Path
+    week: Week
     results: dict[str, Any]
     problems: list[str]
 
@@ -104,7 +103,7 @@ class _Report:
         opening = View(
             self.case, lambda: contents.opening(self.headline(name), self.case.name, self.period, self.later)
         )
-        html = page_of(opening, stem, notebook.cells)
+        html = for_the_analysis_folder(page_of(opening, stem, notebook.cells))
         self.analysis.write({f"{stem}.ipynb": nbformat.writes(notebook), f"{stem}.html": html})
 
     def share_diagnosis(self, verdict: dict[str, Any]) -> None:
@@ -124,18 +123,16 @@ class _Report:
         return msgspec.convert({**by_check, "failed": list(problems)}, Findings), problems
 
     def write_contents(self, week: Week | None) -> None:
-        """Write the analysts' pages. Without a `week`, as when the last notebook failed, there are no claims."""
+        """Write the analysts' pages. Without a `week`, as when the last notebook failed, there is no evidence page."""
         case, experiments = self.case, load_experiments(self.case.folder)
         headlines = [self.headline(name) for name in NOTEBOOKS if name in self.executed]
         files = [name for name in self.analysis.written_names() if (self.analysis.path / name).stat().st_size]
         pages: dict[str, Callable[[], list[Block]]] = {
             contents.TRIALS_PAGE: lambda: contents.trials(experiments, case.name, self.period),
-            contents.INDEX_PAGE: lambda: contents.index(
-                headlines, claims(week) if week else (), files, case.name, self.period, self.later
-            ),
+            contents.INDEX_PAGE: lambda: contents.index(headlines, files, case.name, self.period, self.later),
         }
         if week:
-            pages[EVIDENCE_PAGE] = lambda: evidence_page(week, files)
+            pages[contents.EVIDENCE_PAGE] = lambda: evidence_page(week, files)
         self.analysis.write({name: page_of(View(case, blocks), case.name) for name, blocks in pages.items()})
 
 
@@ -189,8 +186,9 @@ def run_report(case: Case, out: Path) -> Run:
             report.save_notebook(name)
         weekly = report.executed["weekly"] = running.result()
         report.save_notebook("weekly")
-        report.write_contents(load_week(case, report.period, findings) if weekly.verdict else None)
-        if not weekly.verdict:
+        week = load_week(case, report.period, findings) if weekly.verdict else None
+        report.write_contents(week)
+        if not (week and weekly.verdict):
             raise IdlegapError(f"{weekly.problem} The executed copy is in {report.analysis.path}.")
         notices = _save_in_history(msgspec.convert(weekly.verdict["finding"], Entry), case)
         with using_case_language(case):
@@ -206,4 +204,4 @@ def run_report(case: Case, out: Path) -> Run:
             **{name: _JSON_OF.get(name, as_json)(finding) for name in names if (finding := getattr(findings, name))},
         }
         report.analysis.write({RESULTS: json.dumps(results, indent=1, ensure_ascii=False)})
-    return Run(out / PAGE, results, list(dict.fromkeys(problems.values())))
+    return Run(out / PAGE, week, results, list(dict.fromkeys(problems.values())))

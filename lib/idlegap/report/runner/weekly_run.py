@@ -6,31 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from idlegap.core.case import Case
-from idlegap.core.display.language import translate_case_text, using_case_language
-from idlegap.core.display.render import status_label
 from idlegap.core.errors import IdlegapError
 from idlegap.core.period import period_of
-from idlegap.core.status import Status
 from idlegap.io.case_file import case_settings, read_case
 from idlegap.io.files import read_text
 from idlegap.io.write_gate import OutputFolder
 from idlegap.report.accepted_risks import check_topics
-from idlegap.report.page.sections import unfinished_text
+from idlegap.report.page.message import failure_message, report_message
 from idlegap.report.runner.delivery import deliver
 from idlegap.report.runner.export import without_evidence_links
 from idlegap.report.runner.run import Run, folder_for, run_report
-
-
-def _title(case: Case, status: Status, period: str) -> str:
-    with using_case_language(case):
-        return f"{translate_case_text(case.name) or 'idlegap'} {period}".strip() + f": {status_label(status)}"
-
-
-def _send_failure(case: Case) -> list[str]:
-    """Send a notice that the report failed. The reason may name hosts and files, so it is left out."""
-    with using_case_language(case):
-        text = unfinished_text(failed=True)
-    return deliver(case, _title(case, "not_proved", ""), text, None)
 
 
 def _notification_settings(path: Path) -> Case:
@@ -55,7 +40,8 @@ def notify_if_unreadable(path: Path, language: str | None) -> None:
         period_of(case)
     except IdlegapError:
         with suppress(IdlegapError):
-            _send_failure(_notification_settings(path).changed(language=language))
+            case = _notification_settings(path).changed(language=language)
+            deliver(case, failure_message(case))
 
 
 def make_and_send(case: Case, out: Path | None) -> Run:
@@ -63,12 +49,13 @@ def make_and_send(case: Case, out: Path | None) -> Run:
     try:
         run = run_report(case, folder_for(case, out))
     except Exception as error:
-        undelivered = _send_failure(case)
+        undelivered = deliver(case, failure_message(case))
         if undelivered and isinstance(error, IdlegapError):
             raise IdlegapError("\n".join([str(error), *undelivered])) from None
         raise
-    title = _title(case, run.results["status"], period_of(case).name)
+    if not case.report.notify:
+        return run
     with tempfile.TemporaryDirectory(prefix="idlegap-") as folder:
         OutputFolder(Path(folder)).write({run.page.name: without_evidence_links(read_text(run.page))})
-        undelivered = deliver(case, title, run.results["verdict"], Path(folder, run.page.name))
+        undelivered = deliver(case, report_message(case, run.week), Path(folder, run.page.name))
     return replace(run, problems=[*run.problems, *undelivered])
