@@ -124,16 +124,16 @@ OLD = {"1": {"id": 1, "name": "Old lamp", "updated_at": "2026-11-01T12:00:00Z"}}
 def test_a_lesser_check_of_search_does_not_replace_a_whole_one(tmp_path, report):
     log(tmp_path, "a.log", WEEK)
     index = index_of(tmp_path, "1,Lamp,2026-11-01 09:00:00\n", OLD)
-    assert "an error in search for 1 product" in page(report(index + CATALOG))
-    assert "an error in search for 1 product" in page(report(index))  # with no catalogue
+    assert "errors in search for 1 of 1 product" in page(report(index + CATALOG))
+    assert "errors in search for 1 of 1 product" in page(report(index))  # with no catalogue
     write(tmp_path / "ids.csv", "id\n1\n")
-    assert "an error in search for 1 product" in page(
+    assert "errors in search for 1 of 1 product" in page(
         report(index + 'catalog.products = "ids.csv"')
     )  # with fewer columns
     index = index_of(tmp_path, "1,Old lamp,2026-11-01 09:00:00\n", OLD, "2026-11-08T03:00:00")
-    assert "an error in search for 1 product" in page(report(index + CATALOG))  # from before the damage
+    assert "errors in search for 1 of 1 product" in page(report(index + CATALOG))  # from before the damage
     index = index_of(tmp_path, "1,Lamp,2026-11-09 07:59:50\n", OLD, "2026-11-09T08:00:00")
-    assert "an error in search for 1 product" in page(report(index + CATALOG))  # just repaired, and not yet copied
+    assert "errors in search for 1 of 1 product" in page(report(index + CATALOG))  # just repaired, and not yet copied
     copied = {"1": {"id": 1, "name": "Lamp", "updated_at": "2026-11-09T10:59:50Z"}}
     index = index_of(tmp_path, "1,Lamp,2026-11-09 07:59:50\n", copied, "2026-11-09T08:10:00")
     assert "Customers see the right details" in page(report(index + CATALOG))

@@ -51,7 +51,7 @@ def test_real_logs(workspace, tmp_path):
     assert (done.returncode, done.stderr) == (1, "")
     for words in (
         "failed in this period",
-        "The database closes its connection after about 20 seconds without use.",
+        "The database closes the connection after about 20 seconds without use.",
         "Search was not fully checked",
         "Our own remark",
     ):
@@ -248,7 +248,7 @@ def test_a_workspace_of_the_first_release_reports_with_its_own_notebooks_and_his
         log.unlink()
     done = process("report", tmp_path, "--out", tmp_path / "out")
     assert (done.returncode, done.stderr.count("is older than")) == (0, 7), done.stderr
-    assert "a wrong price for 6 products" in done.stdout and "9 Nov 3" in page(tmp_path / "out")
+    assert "5 products with no price" in done.stdout and "9 Nov: 3" in page(tmp_path / "out")
 
 
 def test_kernels_are_forked_before_polars_starts_its_threads():
@@ -276,7 +276,7 @@ def test_a_workspace_of_the_second_release_reports_with_its_own_notebooks_histor
     os.utime(tmp_path / "out/analysis/incidents.csv", (0, 0))
     done = process("report", tmp_path, "--out", tmp_path / "out")
     assert done.returncode == 0, done.stderr
-    assert "a wrong price for 6 products" in done.stdout and "9 Nov 3" in page(tmp_path / "out")
+    assert "5 products with no price" in done.stdout and "9 Nov: 3" in page(tmp_path / "out")
     assert (tmp_path / "out/analysis/incidents.csv").stat().st_mtime > 0  # replaced, since the ledger lists it
 
 
@@ -286,7 +286,7 @@ def test_a_workspace_of_the_third_release_reports_with_its_own_notebooks(tmp_pat
     shutil.copytree(CASES / "third-workspace", tmp_path, dirs_exist_ok=True)
     done = process("report", tmp_path, "--out", tmp_path / "out")
     assert (done.returncode, done.stderr.count("is older than")) == (0, 8), done.stderr
-    assert "a wrong price for 6 products" in done.stdout
+    assert "5 products with no price" in done.stdout
 
 
 def test_an_unknown_topic_of_an_accepted_risk_is_refused(workspace):
@@ -313,5 +313,5 @@ def test_a_past_weeks_evidence_marks_what_came_later(tmp_path):
     marked = {name for name, text in pages.items() if "Later: this check" in text}
     assert marked == {"02-index-audit", "03-timers", "06-query-comparison", "evidence"}
     assert pages["trials"].count("Drill, ") == pages["trials"].count("Later: Drill, ") == 2
-    assert 'id="products"' not in pages["evidence"] and 'id="tests"' not in pages["evidence"]
+    assert "Product without price" in pages["evidence"] and "Product without" not in page(tmp_path / "out")
     assert "passed its test" not in page(tmp_path / "out") and "accepted later" in page(tmp_path / "out")

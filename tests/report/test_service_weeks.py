@@ -71,7 +71,7 @@ def test_an_outage_is_counted_and_is_given_no_fix(tmp_path, with_errors, old_lim
     failed = logs(tmp_path / "logs", requests(limit=old_limit, fixed_on_day=10, also=in_the_outage), with_errors)
     week, text = page(tmp_path)
     assert (week.status, week.entry.logs.failed_requests) == ("findings", failed)
-    assert f"37% of requests failed this week ({failed} of 254). None failed the week before." in text
+    assert f"37% of requests failed this week ({failed} of 254)." in text and "Up from 0 the week before." in text
     assert "keep it in place" not in text and "check its connection" not in text
     assert week.findings.diagnose.status == "findings"
 
@@ -146,7 +146,10 @@ def test_failed_health_checks_are_no_users_requests(tmp_path):
     week, text = page(tmp_path)
     made = sum(ITS_START <= time < ITS_START + 7 * DAY for time, _ in rows)
     assert (week.status, week.entry.logs.failed_requests, week.entry.logs.lookups) == ("findings", 0, made)
-    assert f"No request failed this week. {made} automatic health checks failed." in text
+    assert (
+        f"No request failed this week. There were {made} requests in all. {made} automatic health checks failed."
+        in text
+    )
 
 
 def keep_the_week_before(folder):
@@ -183,7 +186,7 @@ def test_an_expired_token_is_to_be_renewed(tmp_path):
     expired = "botocore.exceptions.ClientError: An error occurred (ExpiredToken): The provided token has expired."
     logs(tmp_path / "logs", [(time, error and expired) for time, error in requests(limit=HOUR)])
     text = page(tmp_path)[1]
-    assert "renew its token or password" in text and "The suspect is a token" in text
+    assert "renew its token or password" in text and "The likely cause is a token: a temporary password" in text
 
 
 def test_a_storefronts_failure_hits_no_product_and_undoes_no_proof(tmp_path):
@@ -203,5 +206,5 @@ def test_hangs_on_one_host_reach_the_page_without_the_hosts_name(tmp_path):
     write(tmp_path / "case.toml", 'timezone = "UTC"\nattempts.source = "requests.csv"\nreport.week = "2026-W46"')
     result = api.weekly(api.load_case(tmp_path))
     words = " ".join(repr(result.show()).split())
-    assert result.finding.status == "findings" and "Only 1 of the hosts fails. Requests hang after" in words
+    assert result.finding.status == "findings" and "Only 1 of the hosts fails. The failures come after" in words
     assert "replace unused connections" not in words and "web-1" not in words + repr(result.finding.entry)

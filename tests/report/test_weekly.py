@@ -83,12 +83,12 @@ def test_history_outlives_the_logs_and_the_damage(report, tmp_path):
     later = report(fixed, "2026-W45", "sound", "2026-11-14T07:00:00", since=7 * DAY)[1]
     assert (
         "The updates of 5 products failed" in later
-        and f"of the {damaged} affected products" in later
+        and f"errors in search for {damaged} of" in later
         and "saved by an earlier report" in later
     )
     text = report(fixed, since=7 * DAY)[1]
-    assert f"The number of wrong products fell to 0, from {damaged} the week before." in text
-    assert "The connection to the database is closed" in text
+    assert f"wrong in search: 0 of 60. ▼ Down from {damaged} the week before." in text
+    assert "A connection between two systems is closed" in text
     assert len(list((tmp_path / "history/case").iterdir())) == 2
 
 
