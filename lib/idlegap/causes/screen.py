@@ -218,11 +218,12 @@ class Screen:
         if not may_be_bots or not (clear or keeps_to_hours):
             timers = set(TIMERS if clear else _HOURS if keeps_to_hours else ())
             return Candidate(rows, timers, timers)
-        possible: set[Cause] = set()
+        possible, is_plain = set[Cause](), False
         for series, by_gap, found in clear:
             in_visits = best_threshold(_in_visits(series), series.gap() if by_gap else series.age())
             if _is_telling(in_visits) or self._replace_past_a_limit(series, by_gap, found, is_ordinary):
                 possible |= {"idle_timeout" if by_gap else "connection_age", "fixed_time"}
+            is_plain |= _is_telling(in_visits) and in_visits.evidence > PLAIN
         if keeps_to_hours and self._replace_in_a_window(pooled, window, is_ordinary):
             possible |= _HOURS
         suspected = set(_LIMITS if possible else ())
@@ -242,7 +243,7 @@ class Screen:
                 suspected.update(_LIMITS, _HOURS if keeps_to_hours else ["fixed_time"])
             elif self._other_refusals(rows).size < at_risk and self._of_known_callers(rows, is_ordinary).all():
                 suspected.update(_LIMITS, ["fixed_time"])  # bots would have left other refusals too
-        is_plain = ("idle_timeout" in possible and to_beat > PLAIN) or (are_in_visits and window.evidence > PLAIN)
+        is_plain |= are_in_visits and window.evidence > PLAIN
         return Candidate(rows, possible, possible | suspected, is_plain)
 
     def candidates(self, oddity: Oddity) -> Iterator[Candidate]:
