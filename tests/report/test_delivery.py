@@ -82,7 +82,7 @@ THREE_ANSWERS = (
     "The bug that erased prices is fixed, but its damage remains.",
     "Who must do what?",
     "Catalogue operations: Run the prepared repair",
-    "Search engineering: Find and remove the cause",
+    "Search engineering: Find and remove the other causes",
 )
 
 

@@ -18,7 +18,7 @@ from tests.support.running import CASES, write
 from tests.support.weeks import FAILING, START, WORKSPACES, service_in, shop_in
 
 # Words that these languages share with English.
-ALIKE = {"total", "chance", "logs", "log", "min", "pipeline", "gateway", "cache", "error"}
+ALIKE = {"total", "chance", "logs", "log", "min", "pipeline", "gateway", "cache", "error", "comparable"}
 
 
 def page_of(folder, **changes):

@@ -96,7 +96,7 @@ def says_fixed(week):
 def check_one_page(week, text):
     asked = " ".join(decision.action for decision in decisions(week))
     if "passed its test" in text:
-        untested = ("not proved", "No test has", "not tested", "Test the fix", "Prove the fix")
+        untested = ("No fix is proved", "No test has", "not tested", "Test the fix", "Prove the fix")
         assert [words for words in untested if words in text] == []
     if says_fixed(week):
         assert "failures go on" not in text and "into production" not in asked and "Prove the fix" not in asked

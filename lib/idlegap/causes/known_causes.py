@@ -73,8 +73,8 @@ CAUSES: dict[Cause, KnownCause] = {
         prior=0.1,
         fit=time_window.fit,
         setting=lambda verdict, fit: time_words(fit),
-        of_a_connection=N_("{connection} keeps breaking {setting}, however recent its last use."),
-        of_a_symptom=N_("{what} {setting}, however recent the last one."),
+        of_a_connection=N_("{connection} keeps breaking {setting}. Idle time makes no difference."),
+        of_a_symptom=N_("{what} {setting}. Idle time makes no difference."),
         next_step=N_("Look for a backup, a batch job, a peak of load, or a date that is out of step at that time."),
     ),
 }

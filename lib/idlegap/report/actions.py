@@ -8,7 +8,7 @@ from idlegap.core.display.language import N_
 class Action(StrEnum):
     """A next step, with its wording in English."""
 
-    FIND_THE_CAUSE = N_("Find the cause. The analysis suggests the next test.")
+    FIND_THE_CAUSE = N_("Find the cause. The analysts' pages say which test to run next.")
     FIX_THE_ERROR = N_("Fix the error that the analysis names.")
     PREVENT_THE_ERROR = N_("Make sure that the error named in the analysis cannot come back.")
     KEEP_THE_FIX = N_("If a fix stopped the failures, keep it in place.")
@@ -32,9 +32,7 @@ class Action(StrEnum):
     RUN_THE_PARTIAL_REPAIR = N_(
         "Run the prepared repair, which corrects {n} of the {all} wrong products. Correct what is left by hand."
     )
-    EXPLAIN_THE_DAMAGE = N_(
-        "Find and remove the cause for {n} of the {all} wrong products, or that damage can return after the repair."
-    )
+    EXPLAIN_THE_DAMAGE = N_("Find and remove the other causes, or their damage can return after the repair.")
     CONFIRM_OR_CORRECT = N_("Confirm that the difference is intended, or correct it.")
     HOLD_THE_CHANGE = N_("Do not release the new query until its differences are explained.")
     APPLY_THE_PATCH = N_("Apply the fix, which is a prepared change of settings.")

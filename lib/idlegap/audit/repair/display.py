@@ -146,7 +146,14 @@ def _left_texts(repair: Repair) -> Iterator[str]:
     for why in sorted(set(repair.left.values())):
         keys = [key for key, its_reason in repair.left.items() if its_reason == why]
         details = {"n": len(keys), "keys": _named(keys), "reason": why_left_text(why, repair)}
-        if why in ("no_plan", "not_polled"):
+        if why == "duplicated":
+            yield ngettext(
+                "Product {keys} has more than one document. Choose which one to keep.",
+                "Products {keys} each have more than one document. Choose which ones to keep.",
+                len(keys),
+                keys=_named(keys),
+            )
+        elif why in ("no_plan", "not_polled"):
             yield _(
                 "Listed in reindex.txt but left out of repair.sql, {n} in all: {keys}. Reason: {reason}.", **details
             )

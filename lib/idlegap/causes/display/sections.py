@@ -52,7 +52,7 @@ def _rejections(found: Diagnosis) -> list[Block]:
 
 def _error_name(kind: ErrorKind) -> str:
     if kind.dead_connection:
-        return _("Dead: {connection}", connection=connection_words(kind.backend))
+        return sentence_case(_("{connection} had been closed", connection=connection_words(kind.backend)))
     names = {"slow": _("A slow answer"), "unanswered": _("No answer"), "size": _("A short answer")}
     return kind.template or names.get(kind.symptom, _("No error logged"))
 
@@ -291,7 +291,6 @@ def limits(found: Diagnosis) -> list[Block]:
             )
         )
     sources = {
-        "watermark": _("Logstash's progress from one poll to the next"),
         "reload": _("polls that read every row"),
         "lines": _("log lines or events"),
         "edits": _("the table of edits"),
@@ -299,10 +298,12 @@ def limits(found: Diagnosis) -> list[Block]:
         "requests": _("the access log (health checks and static files are not counted)"),
         "table": _("the table of attempts"),
     }
-    if lead.successes:
+    if lead.successes and "watermark" in lead.successes_from:
         sentences.append(
-            _("Successes are known from {sources}.", sources=listed(sources[source] for source in lead.successes_from))
+            _("Logstash does not log a lookup that works, so we count one each time that it copied a change.")
         )
+    if lead.successes and (named := [sources[source] for source in lead.successes_from if source in sources]):
+        sentences.append(_("Successes are known from {sources}.", sources=listed(named)))
     if lead.pool_size > 1:
         sentences.append(
             _(

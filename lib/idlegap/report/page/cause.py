@@ -21,17 +21,19 @@ def when_it_fails(kind: CauseVerdict, week: Week) -> str:
     """Say what sets the failures off."""
     timer = timer_of(kind)
     if kind.cause == "time_window" and week.hours and week.hours.hit and len(week.kinds) == 1:
-        return _("The failures depend on the time of day. A pause makes no difference.")  # the page has the hours
+        return _(
+            "The failures depend on the time of day, and not on how long the service was unused."
+        )  # the page has the hours
     return {
         "idle_timeout": _("The failures come after {time} without use.", time=timer),
         "fixed_time": _("The failures come just after something that happens {time}.", time=timer),
         "connection_age": _("The failures come when something reaches an age of {time}.", time=timer),
-        "time_window": _("The failures come {time}. A pause makes no difference.", time=timer),
+        "time_window": _("The failures come {time}, however long the service was unused.", time=timer),
         "unrelated": _("The failures follow no regular pattern."),
     }.get(kind.cause if timer or kind.cause == "unrelated" else "", "")
 
 
-def _closed_connection(kind: CauseVerdict) -> list[str]:
+def _closed_connection(kind: CauseVerdict, week: Week) -> list[str]:
     time = timer_of(kind)
     if kind.is_a_race:
         return [
@@ -45,7 +47,10 @@ def _closed_connection(kind: CauseVerdict) -> list[str]:
     if kind.database_cuts_first and kind.cutoff_seconds:
         cut = closed_after(_("The database"), kind.cutoff_seconds)
     if kind.kind == "lookup":
-        return [cut, _("The next product update still uses that connection, and fails.")]
+        damaged = week.entry.index.by_the_bug if week.entry.index else []
+        has_erased = any(damage.what_customers_see == "no_price" for damage in damaged)
+        erases = _("The product then reaches search without its price.") if has_erased else ""
+        return [cut, _("The next product update still uses that connection, and fails."), erases]
     if kind.pool_size > 1:
         return [cut, _("The service keeps several connections, so one pause can make several requests fail.")]
     return [cut, _("The next request still uses that connection, and fails.")]
@@ -53,7 +58,7 @@ def _closed_connection(kind: CauseVerdict) -> list[str]:
 
 def _in_plain_words(kind: CauseVerdict, week: Week) -> list[str]:
     if kind.cause == "idle_timeout" and kind.cutoff_seconds and (kind.dead_connection or kind.is_a_race):
-        return [*_closed_connection(kind), _how_sure(kind)]
+        return [*_closed_connection(kind, week), _how_sure(kind)]
     sentences = [when_it_fails(kind, week) or why(kind), _how_sure(kind), *clock_event(kind)]
     if kind.subject and (kind.cause in TIMERS or kind.has_its_own_fix):
         return [*sentences, _(SUSPECTS[kind.subject].in_plain_words)]
@@ -86,6 +91,8 @@ def _explanation(kind: CauseVerdict, week: Week) -> list[Claim]:
         kind.failures_in_period,
         when=this_period(week),
     )
+    if kind.stopped_after and kind.needs_a_fix and not earlier:
+        earlier = _("This is what used to happen.")
     sentences = (*where_it_fails(kind), *_in_plain_words(kind, week))
     return cite(week, "cause", name, earlier, *sentences, count * bool(is_one_of_several and kind.failures_in_period))
 

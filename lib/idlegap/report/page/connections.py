@@ -12,7 +12,7 @@ def closed_after(who: str, cutoff_seconds: tuple[float, float]) -> str:
     return _("{who} closes the connection after {time} without use.", who=who, time=range_in_words(*cutoff_seconds))
 
 
-def _cut_text(row: ConnectionStatus) -> str:
+def how_it_is_closed(row: ConnectionStatus) -> str:
     cut = row.cut
     if cut.cutoff_seconds:
         return closed_after(who_cuts(cut) if cut.cuts_first or cut.cut_by else _("Something"), cut.cutoff_seconds)
@@ -36,7 +36,7 @@ def _protection_text(row: ConnectionStatus) -> str:
 
 
 def closing_and_protection(row: ConnectionStatus) -> str:
-    return f"{_cut_text(row)} {_protection_text(row)}".strip()
+    return f"{how_it_is_closed(row)} {_protection_text(row)}".strip()
 
 
 def _safety(row: ConnectionStatus) -> Flag:

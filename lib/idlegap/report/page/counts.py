@@ -62,6 +62,10 @@ def by_problem(damaged: Iterable[Damage]) -> Counter[str]:
     return Counter(one.what_customers_see if one.what_customers_see in PROBLEMS else "other" for one in damaged)
 
 
+def accepted_damage(week: Week) -> int:
+    return sum(map(week.is_an_accepted_risk, week.entry.index.damaged if week.entry.index else ()))
+
+
 def hit_and_healed(week: Week) -> tuple[int, int]:
     """Return how many products the failures are known to have damaged, and how many of those are right again."""
     index, so_far = week.entry.index, week.entry.so_far
@@ -96,3 +100,8 @@ def by_pause(kind: CauseVerdict, gaps: Iterable[GapBin]) -> list[tuple[str, int,
         for name, own in groups.items()
         if own
     ]
+
+
+def unknown_pauses(kind: CauseVerdict) -> int:
+    """Return how many failures came after a pause of unknown length, as the first in a log does."""
+    return max(kind.failures - sum(gap.failed for gap in kind.gaps), 0) if kind.gaps else 0

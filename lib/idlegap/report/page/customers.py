@@ -1,14 +1,14 @@
 """Answers the page's first question: what did customers see?"""
 
 from idlegap.core.display.blocks import Block, Claim, Verdict
-from idlegap.core.display.language import _, ngettext, translate_case_text
+from idlegap.core.display.language import _, long_date, ngettext, translate_case_text
 from idlegap.core.display.render import status_label
 from idlegap.report.decisions import asks_nothing
 from idlegap.report.log_figures import LogFigures
 from idlegap.report.page.claims import cite
 from idlegap.report.page.counts import attempt_count, by_problem, failure_count
 from idlegap.report.page.findings import coverage_text, failures_text, finding
-from idlegap.report.page.words import amount_text, hit_rate, products_with, share_text, this_period
+from idlegap.report.page.words import amount_text, products_with, rate_text, share_text, this_period, when_hit
 from idlegap.report.result import IndexFigures, Week
 
 NOTABLE_SHARE = 0.01  # below this, the two counts say more than a percentage
@@ -30,7 +30,12 @@ def _failed_requests(week: Week, logs: LogFigures) -> str:
 def _in_the_hours_hit(week: Week) -> str:
     """Give the rate in the hours that are hit, if it is a rate of this period."""
     hours = week.hours
-    return hit_rate(hours) + "." if hours and hours.hit and hours.days.start in week.entry.period else ""
+    if not (hours and hours.hit and hours.days.start in week.entry.period):
+        return ""
+    when, rate = when_hit(hours), rate_text(hours.failures_inside, hours.attempts_inside)
+    if hours.failures_inside == sum(hours.failures) and not hours.is_of_one_day:
+        return _("All of them came {when}. In those hours, {rate}.", when=when, rate=rate)
+    return _("The worst time was {when}. In those hours, {rate}.", when=when, rate=rate)
 
 
 def _what_callers_got(week: Week) -> str:
@@ -165,6 +170,22 @@ def _search(week: Week) -> list[Claim]:
     return cite(week, None, _("Search was not fully checked at the time, so we do not know what customers saw there."))
 
 
+def _other_audit(week: Week) -> str:
+    """Mention an audit that does not count for this period."""
+    audit = week.findings.audit
+    if not (audit and audit.as_of) or week.has_its_own_audit:
+        return ""
+    day, count = long_date(audit.as_of), len(audit.damaged_products)
+    if audit.as_of < week.entry.period.end:
+        return _("The check of search on {day} came too early to count.", day=day)
+    return ngettext(
+        "Later, on {day}, a check found {n} wrong product in search.",
+        "Later, on {day}, a check found {n} wrong products in search.",
+        count,
+        day=day,
+    )
+
+
 def is_in_the_verdict(concern: str) -> bool:
     """Return whether the verdict always states this concern."""
     return concern in ("failures", "other_failures", "damage", "coverage")
@@ -189,7 +210,7 @@ def verdict(week: Week) -> Verdict:
         claims += [*_search(week), *_failures(week), *_staff_reports(week)]
     else:
         claims += [*_failures(week), *_staff_reports(week), *_search(week)]
-    claims += cite(week, "logs", coverage_text(week))
+    claims += [*cite(week, "inputs", _other_audit(week)), *cite(week, "logs", coverage_text(week))]
     concerns = [concern for concern in week.concerns if concern.is_fault] or week.concerns
     if concerns and not any(is_in_the_verdict(concern.what) or concern.is_headline for concern in concerns):
         claims += finding(concerns[0], week)

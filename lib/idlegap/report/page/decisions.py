@@ -1,13 +1,15 @@
 """Answers the page's third question: what do you need from me?"""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from idlegap.connections.result import ConnectionStatus
 from idlegap.core.display.blocks import Block, Claim, Claims, Decision, Decisions
-from idlegap.core.display.language import _, listed, translate_case_text
+from idlegap.core.display.language import _, listed, ngettext, translate_case_text
 from idlegap.report.actions import Action, Owner
 from idlegap.report.decisions import Remedy, asks_nothing, remedy_for, remedy_for_failures, remedy_for_missing_evidence
 from idlegap.report.page.claims import cite
+from idlegap.report.page.counts import accepted_damage
 from idlegap.report.page.customers import is_in_the_verdict, verdict
 from idlegap.report.page.findings import failures_text, finding
 from idlegap.report.page.fix import answer
@@ -40,6 +42,18 @@ def _reason(concern: Concern, week: Week, already_said: set[str]) -> list[Claim]
     return [Claim("", one.evidence) if is_said or one.text in already_said else one for one in finding(concern, week)]
 
 
+def _further_steps(concern: Concern, week: Week) -> Iterator[tuple[list[Claim], Remedy]]:
+    """Give an owner to damage that nobody has looked for, and to damage with no known cause."""
+    logs, index = week.entry.logs, week.entry.index
+    if concern.what == "failures" and logs and logs.hits and not (index or week.is_of_a_service):
+        yield [], Remedy(Action.PREPARE_A_REPAIR, Owner.CATALOGUE_OPERATIONS)
+    if concern.what == "damage" and week.other_damage:
+        count, accepted = len(week.other_damage), accepted_damage(week)
+        affected = ngettext("They affect {n} product.", "They affect {n} products.", count)
+        apart = _("That leaves out the {n} under a risk that was accepted.", n=accepted) if accepted else ""
+        yield cite(week, "repair", affected, apart), Remedy(Action.EXPLAIN_THE_DAMAGE, Owner.SEARCH_ENGINEERING)
+
+
 def decisions(week: Week) -> list[Decision]:
     """Return the page's decisions. Concerns that ask the same of the same people share one.
 
@@ -57,9 +71,8 @@ def decisions(week: Week) -> list[Decision]:
             shares if is_split else [(_reason(concern, week, already_said), remedy_for(concern, week))]
         ):
             reasons.setdefault(_action_and_owner(remedy, week), []).extend(claims)
-        if concern.what == "damage" and week.other_damage:
-            remedy = Remedy(Action.EXPLAIN_THE_DAMAGE, Owner.SEARCH_ENGINEERING, products=len(week.other_damage))
-            reasons[_action_and_owner(remedy, week)] = _reason(concern, week, already_said)
+        for claims, remedy in _further_steps(concern, week):
+            reasons.setdefault(_action_and_owner(remedy, week), []).extend(claims)
     if not week.concerns and week.status != "clear":
         reasons[_action_and_owner(remedy_for_missing_evidence(week), week)] = []
     return [Decision(list(dict.fromkeys(claims)), action, owner) for (action, owner), claims in reasons.items()]

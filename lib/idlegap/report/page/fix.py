@@ -36,7 +36,7 @@ def _what_the_fix_leaves(week: Week) -> list[Claim]:
     damaged = index.damaged if index else ()
     if index and index.by_the_bug:
         left = _(
-            "This bug left {products}, and only a repair will correct that.",
+            "This bug left {products}.",
             products=products_with(by_problem(index.by_the_bug)),
         )
         rest = len(damaged) - len(index.by_the_bug)
@@ -90,7 +90,7 @@ def _without_a_test(week: Week) -> list[Claim]:
 def _nothing_failed(week: Week) -> list[Claim]:
     if week.entry.index and week.entry.index.damaged:
         return [Claim(_("No.")), *cite(week, "products", _("The products stay wrong until they are repaired."))]
-    return [Claim(_("Nothing shows a bug."))]
+    return [Claim(_("We found nothing to fix."))]
 
 
 def _too_early(week: Week) -> list[Claim]:
@@ -126,7 +126,7 @@ def answer(week: Week) -> list[Claim]:
     """Return the short answer, and then the reasons for it."""
     if week.has_only_strays and week.fix in ("no_timer", "not_tried"):
         return [
-            Claim(_("Nothing shows a bug.")),
+            Claim(_("We found nothing to fix.")),
             *cite(week, "cause", _("So few errors, with no pattern, are normal.")),
         ]
     if week.checks_only_search and week.fix == "not_tried":

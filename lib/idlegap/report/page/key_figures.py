@@ -20,7 +20,7 @@ def _change(week: Week, now: float, before: float | None, text: str = "", noise:
     """Compare two values. `text` is how the earlier one reads, and a difference below `noise` is no change."""
     when = the_period_before(week)
     if before is None:
-        return _("No figure to compare with.")
+        return _("No comparable figure {when}.", when=when)
     if now == before:
         return _("The same as {when}.", when=when)
     if abs(now - before) < noise:
@@ -49,7 +49,8 @@ def _of_failures(week: Week, logs: LogFigures) -> Iterator[KeyFigure]:
     if week.is_of_a_service and total:
         total_before = counts.attempt_count(week, earlier) if earlier else 0
         share = before / total_before if before is not None and total_before else None
-        change = _change(week, now / total, share, share_text(before or 0, total_before), noise / total)
+        share_noise = noise / total * (2 if abs(now - (before or 0)) < noise else 1)  # so that the two figures agree
+        change = _change(week, now / total, share, share_text(before or 0, total_before), share_noise)
         yield KeyFigure(_("Share that failed"), share_text(now, total), "", change)
 
 

@@ -132,6 +132,7 @@ def pauses(week: Week) -> list[Block]:
     return [
         *_rates(counts.by_pause(lead, lead.gaps), _("Up to the latest failure") if lead.gaps_since else _("Idle gap")),
         *_rates(counts.by_pause(lead, lead.gaps_since), _("Since the latest failure")),
+        *facts_grid([(_("Not known"), counts.unknown_pauses(lead) or None)]),
     ]
 
 

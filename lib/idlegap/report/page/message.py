@@ -35,7 +35,9 @@ def report_message(case: Case, week: Week) -> Message:
             blocks += [Heading(_(section.heading)), *section.blocks(week)]
         answers = [block for block in blocks if not isinstance(block, KeyFigures)]
         figures = [block for block in blocks if isinstance(block, KeyFigures)]
-        mail = [*answers, *([Heading(_("Key figures")), *figures] if figures else ()), Note(definition(week))]
+        cause = next(section for section in OUTLINE if section.anchor == "cause")
+        why = [Heading(_(cause.heading)), *content] if (content := cause.blocks(week)) else []
+        mail = [*answers, *why, *([Heading(_("Key figures")), *figures] if figures else ()), Note(definition(week))]
         environment = translate_case_text(case.environment)
         return Message(
             subject=f"{_name(case)} {week.entry.period.name}: {label(week)}",

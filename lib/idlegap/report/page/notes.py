@@ -31,22 +31,6 @@ def accepted_risks(week: Week) -> list[Block]:
     return [_accepted(risk, week) for risk in week.accepted]
 
 
-def _other_audit(week: Week) -> str:
-    """Mention an audit that does not count for this period."""
-    audit = week.findings.audit
-    if not (audit and audit.as_of) or week.has_its_own_audit:
-        return ""
-    day, count = long_date(audit.as_of), len(audit.damaged_products)
-    if audit.as_of < week.entry.period.end:
-        return _("The check of search on {day} came too early to count.", day=day)
-    return ngettext(
-        "Later, on {day}, a check found {n} wrong product in search.",
-        "Later, on {day}, a check found {n} wrong products in search.",
-        count,
-        day=day,
-    )
-
-
 def definition(week: Week) -> str:
     """Say what it is that the page counts."""
     if week.is_of_a_service:
@@ -63,5 +47,5 @@ def about(week: Week) -> list[Block]:
         versions=", ".join(f"{name} {version}" for name, version in week.versions.items()),
         fingerprint=data_reference(week),
     )
-    sentences = (definition(week), _other_audit(week), saved if week.uses_saved_figures else "", made)
+    sentences = (definition(week), saved if week.uses_saved_figures else "", made)
     return [Claims(cite(week, "inputs", *sentences), is_a_note=True)]

@@ -8,11 +8,11 @@ from idlegap.causes.display.words import sentence_case
 from idlegap.causes.result import CauseVerdict
 from idlegap.core.display.blocks import Block, Chart, Claims
 from idlegap.core.display.charts import BAD, GOOD, add_legend, use_count_ticks
-from idlegap.core.display.language import _
+from idlegap.core.display.language import _, ngettext
 from idlegap.report.hit_hours import HitHours
 from idlegap.report.page.claims import cite
-from idlegap.report.page.counts import by_pause
-from idlegap.report.page.words import days_text, hit_rate, rate_text, share_text
+from idlegap.report.page.counts import attempts_label, by_pause, unknown_pauses
+from idlegap.report.page.words import days_text, rate_text, share_text, when_hit
 from idlegap.report.result import Week
 
 if TYPE_CHECKING:
@@ -70,12 +70,13 @@ def _pause_chart(week: Week, lead: CauseVerdict) -> Chart | None:
     return Chart(title, f"{title}. {text}", partial(_draw_pauses, parts=parts), inches, WIDTH)
 
 
-def _draw_hours(ax: "Axes", hours: HitHours) -> None:
+def _draw_hours(ax: "Axes", hours: HitHours, counted: str) -> None:
     worked = [total - failed for failed, total in zip(hours.failures, hours.attempts, strict=True)]
     ax.bar(range(24), hours.failures, 0.85, align="edge", color=BAD, label=_("Failed"))
     ax.bar(range(24), worked, 0.85, hours.failures, align="edge", color=GOOD, label=_("Succeeded"))
     ax.set_xticks(range(0, 25, 6), [f"{hour:02}:00" for hour in range(0, 25, 6)])
     ax.set_xlim(0, 24)
+    ax.set_ylabel(counted, size=8.5, wrap=True)
     use_count_ticks(ax.yaxis)
     add_legend(ax, 2)
 
@@ -84,10 +85,10 @@ def _hour_chart(week: Week) -> Chart | None:
     hours = week.hours
     if not (hours and hours.hit):
         return None
-    title = hit_rate(hours)
+    title = sentence_case(f"{when_hit(hours)}, {rate_text(hours.failures_inside, hours.attempts_inside)}")
     if not (hours.is_of_one_day or hours.days == week.entry.period):
         title = f"{days_text(hours.days)}. {title}"
-    return Chart(title, title, partial(_draw_hours, hours=hours), HEIGHT, WIDTH)
+    return Chart(title, title, partial(_draw_hours, hours=hours, counted=attempts_label(week)), HEIGHT, WIDTH)
 
 
 def patterns(week: Week) -> list[Block]:
@@ -95,6 +96,10 @@ def patterns(week: Week) -> list[Block]:
     lead, notes = week.lead, []
     if (of_pauses := _pause_chart(week, lead)) and lead.failures_below_cutoff and lead.pool_size > 1:
         notes.append(_("After a short pause, a request can still get a connection that was closed earlier."))
+    if of_pauses and (unknown := unknown_pauses(lead)):
+        notes.append(
+            ngettext("For {n} failure, the pause is not known.", "For {n} failures, the pause is not known.", unknown)
+        )
     if of_pauses and lead.failures != lead.failures_in_period:
         notes.append(_("The chart of pauses includes earlier weeks."))
     return [*filter(None, (of_pauses, _hour_chart(week))), Claims(cite(week, "pauses", *notes), is_a_note=True)]

@@ -5,7 +5,7 @@ from datetime import datetime
 from idlegap.causes.display.words import sentence_case
 from idlegap.core.display.blocks import Block, Grid, facts_grid, grid
 from idlegap.core.display.language import N_, _, long_date, translate_case_text
-from idlegap.report.page.counts import by_problem, hit_and_healed
+from idlegap.report.page.counts import accepted_damage, by_problem, hit_and_healed
 from idlegap.report.page.words import PROBLEMS, amount_text, time_in_words
 from idlegap.report.result import HARMS, Damage, Harm, Week
 
@@ -137,5 +137,6 @@ def repair(week: Week) -> list[Block]:
             (_("Products wrong in search"), len(index.damaged)),
             (_("Corrected by the prepared repair"), covered),
             (_("Explained by neither this bug nor an accepted risk"), len(week.other_damage)),
+            (_("Missed edit (accepted risk)"), accepted_damage(week) or None),
         ]
     )

@@ -10,7 +10,7 @@ from idlegap.drills.display import proof_text, shortened_timeout_text
 from idlegap.report.next_steps import next_step
 from idlegap.report.page.cause import when_it_fails
 from idlegap.report.page.claims import cite
-from idlegap.report.page.connections import closed_after, closing_and_protection, connection_table
+from idlegap.report.page.connections import closed_after, closing_and_protection, connection_table, how_it_is_closed
 from idlegap.report.page.counts import hit_and_healed
 from idlegap.report.page.words import hours_in_words
 from idlegap.report.result import Question, Week
@@ -23,7 +23,7 @@ WORST_DAY_SHARE, WORST_DAY_DATES = 0.4, 3
 def _which_errors(week: Week) -> list[Claim]:
     hit, healed = hit_and_healed(week)
     if hit:
-        until = _("None does: a product stays wrong until someone saves it again.")
+        until = _("None does. A product stays wrong until a later edit or a repair copies it again.")
         so_far = ngettext(
             "Of the {all} products that the bug damaged, {n} is right again.",
             "Of the {all} products that the bug damaged, {n} are right again.",
@@ -73,7 +73,8 @@ def _when(week: Week) -> list[Claim]:
 def _how_long(week: Week) -> list[Claim]:
     lead = week.lead
     if len(week.connections) == 1:
-        return cite(week, "connections", closing_and_protection(week.connections[0]))
+        describe = how_it_is_closed if "review" in week.later else closing_and_protection
+        return cite(week, "connections", describe(week.connections[0]))
     if week.connections:
         return cite(week, "connections", _("The table below gives each connection between our systems."))
     if lead.cause == "idle_timeout" and lead.dead_connection and lead.cutoff_seconds:
@@ -83,7 +84,7 @@ def _how_long(week: Week) -> list[Claim]:
 
 
 def _half_a_product(week: Week) -> list[Claim]:
-    review, index = week.findings.review, week.entry.index
+    review, index = None if "review" in week.later else week.findings.review, week.entry.index
     if review and review.keeps_old_document:
         return cite(week, "settings", _("With today's settings, it erases nothing. Search keeps the old version."))
     if review and review.keeps_old_document is False:
@@ -102,11 +103,11 @@ def _proved(week: Week) -> list[Claim]:
             after=long_date(proof.after.time),
         )
         is_the_same = compared and compared.identical and compared.status == "clear"
-        same_data = _("The changed database query returns the same data as before.") if is_the_same else ""
+        same_data = _("We also checked that the fix does not change which data is copied.") if is_the_same else ""
         return [*cite(week, "tests", method, shortened_timeout_text(proof)), *cite(week, "queries", same_data)]
     if week.nothing_failed or week.has_only_strays:
         return cite(week, "periods", _("No fix was needed."))
-    return cite(week, "tests", _("It is not proved."), proof_text(proof))
+    return cite(week, "tests", _("No fix is proved yet."), proof_text(proof))
 
 
 _QUESTIONS: dict[Question, tuple[str, Callable[[Week], list[Claim]]]] = {
@@ -135,7 +136,7 @@ def _notes_on_the_connections(week: Week) -> list[Claim]:
     likely = _("“Probably protected” means that the settings look right, but we have not seen them work in production.")
     is_likely = len(week.connections) > 1 and any(row.in_time == "likely" for row in week.connections)
     return cite(
-        week, None, later if "review" in week.later and week.findings.review else "", likely if is_likely else ""
+        week, None, later if "review" in week.later and len(week.connections) > 1 else "", likely if is_likely else ""
     )
 
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from math import ceil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from idlegap.core.display.charts import BAD, DARK, GOOD, INK, PALE, use_count_ticks
 from idlegap.core.display.language import _, ngettext, short_date, shown
+from idlegap.core.times import SATURDAY
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 GREY, CALM = "#777777", "#e8f3fa"
 FAILURES_INCHES, DAMAGE_INCHES, OTHERS_INCHES, TITLE_INCHES, DATES_INCHES = 1.35, 0.75, 0.26, 0.32, 0.3
 INCHES_A_LABEL = 0.62
+MOST_DAYS_WITH_WEEKENDS = 100
 
 
 @dataclass(frozen=True)
@@ -46,22 +48,32 @@ def _labels_that_fit(ax: "Axes") -> int:
     return int(ax.figure.bbox.width / ax.figure.dpi / INCHES_A_LABEL)
 
 
+def _shade_weekends_and_missing_logs(ax: "Axes", told: Story) -> None:
+    """Mark the days on which no bar may mean no work, or no log."""
+    days = range(told.starts[0].toordinal(), told.last_day.toordinal() + 1)
+    weekend_days = [day for day in days if date.fromordinal(day).weekday() >= SATURDAY]
+    spans: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "linewidth": 0, "zorder": 0.5}
+    if len(days) <= MOST_DAYS_WITH_WEEKENDS:
+        weekends = [(day, 1) for day in weekend_days]
+        ax.broken_barh(weekends, (0, 0.035), color="#aaaaaa", label=_("Weekend"), **spans)
+    if missing := [(first.toordinal(), (last - first).days + 1) for first, last in told.incomplete]:
+        ax.broken_barh(missing, (0, 0.72), fc="none", ec="#aaaaaa", hatch="///", label=_("Logs incomplete"), **spans)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="upper left", ncols=2, borderaxespad=0, fontsize=8, handlelength=1, columnspacing=1)
+
+
 def _failures(ax: "Axes", told: Story) -> str:
     fixed_on = told.fix[0] if told.fix else date.max
     days = sorted(told.failures)
     colours = [BAD if day <= fixed_on else GREY for day in days]
     ax.bar([day.toordinal() + 0.5 for day in days], [told.failures[day] for day in days], 0.75, color=colours)
-    for first, last in told.incomplete:
-        ax.axvspan(first.toordinal(), last.toordinal() + 1, fill=False, hatch="///", color=PALE, lw=0, zorder=0.5)
-    if told.incomplete:
-        ax.fill([], [], fill=False, hatch="////", color=GREY, lw=0, label=_("Logs incomplete"))
-        ax.legend(loc="upper left", borderaxespad=0.3, fontsize=8.5, frameon=True, edgecolor="white", framealpha=1)
+    _shade_weekends_and_missing_logs(ax, told)
     ax.set_ylim(0, max([1, *told.failures.values()]) * 1.45)
     use_count_ticks(ax.yaxis)
     ax.locator_params(axis="y", nbins=3)
     if told.fix:
         is_late = (told.last_day - fixed_on) < (fixed_on - told.starts[0])
-        place, alignment = (fixed_on.toordinal() + 1, ax.get_ylim()[1]), "right" if is_late else "left"
+        place, alignment = (fixed_on.toordinal() + 1, ax.get_ylim()[1] * 0.86), "right" if is_late else "left"
         ax.text(*place, f"\N{NO-BREAK SPACE}{told.fix[1]}\N{NO-BREAK SPACE}", ha=alignment, va="top", weight="bold")
         has_room = (told.last_day - fixed_on) > (told.last_day - told.starts[0]) / _labels_that_fit(ax) * 1.5
         if has_room and not any(day > fixed_on for day in days):
@@ -77,24 +89,18 @@ def _left_wrong(ax: "Axes", told: Story) -> str:
         shown(values[-1]), (days[-1] + 1, values[-1]), (-3, 2), textcoords="offset points", ha="right", weight="bold"
     )
     ax.set(ylim=(0, max(values) * 1.45), yticks=[0, max(values)])
-    return _("Products that this bug has left wrong")
+    return _("Products that stayed wrong because of this bug")
 
 
 def _other_damage(ax: "Axes", told: Story) -> str:
     box = {"boxstyle": "round,pad=0.2", "facecolor": PALE, "linewidth": 0}
     for day, count in told.other_damage.items():
-        ax.annotate(
-            shown(count),
-            (day.toordinal() + 1, 0.5),
-            (-3, 0),
-            textcoords="offset points",
-            ha="right",
-            va="center",
-            bbox=box,
-        )
+        alone = _("{n} at the latest check. Not counted before.", n=count)
+        text = alone if len(told.other_damage) == 1 and day == told.last_day else shown(count)
+        ax.text(day.toordinal() + 0.8, 0.5, text, ha="right", va="center", size=8.5, bbox=box)
     ax.set(ylim=(0, 1), yticks=[])
     ax.spines["left"].set_visible(False)
-    return _("Products wrong for other reasons, at each check")
+    return _("Wrong for other reasons")
 
 
 def story(ax: "Axes", told: Story) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from babel import units
 
-from idlegap.causes.display.words import sentence_case
 from idlegap.core.display.language import (
     N_,
     _,
@@ -79,18 +78,17 @@ def share_text(part: float, whole: float) -> str:
 
 
 def days_text(days: Period) -> str:
-    return _("{low} to {high}", low=long_date(days.start), high=long_date(days.last_day))
+    return _("From {first} to {last}", first=long_date(days.start), last=long_date(days.last_day))
 
 
 def rate_text(failed: int, total: int) -> str:
     return _("{share} failed ({n} of {all})", share=share_text(failed, total), n=failed, all=total)
 
 
-def hit_rate(hours: HitHours) -> str:
-    """Return the rate in the hours that are hit, such as `Between 07:00 and 12:00, 25% failed (90 of 360)`."""
-    parts = [hours_in_words(hours), rate_text(hours.failures_inside, hours.attempts_inside)]
+def when_hit(hours: HitHours) -> str:
+    """Return the hours that are hit, with their day if they are those of one day."""
     day = [_("on {day}", day=long_date(hours.days.start))] if hours.is_of_one_day else []
-    return sentence_case(", ".join([*day, *parts]))
+    return ", ".join([*day, hours_in_words(hours)])
 
 
 def amount_text(week: Week, amount: float) -> str:
