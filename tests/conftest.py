@@ -17,6 +17,7 @@ from tests.support.search import HOMES, main_server, private_search, request
 os.environ["COLUMNS"] = "110"  # results wrap to the terminal
 
 # Only Elasticsearch has a security module here. Without it, the summary says what was used.
+pytest_plugins = ["tests.support.recipients"]
 collect_ignore = [] if main_server() == "elasticsearch" else ["io/test_secured_index.py"]
 
 

@@ -3,6 +3,9 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +13,7 @@ from idlegap.api.notebooks import show_table
 from idlegap.api.pickers import MOST_OPTIONS, Picker
 from idlegap.api.result import Result
 from idlegap.audit import display
+from idlegap.audit.alerts import alerts_of
 from idlegap.audit.audited import Audited
 from idlegap.audit.comparison.side_by_side import side_by_side
 from idlegap.audit.expected.documents import KEY
@@ -17,6 +21,7 @@ from idlegap.audit.repair.files import plan_files, repair_sql_text
 from idlegap.audit.repair.updates import Consent, Update
 from idlegap.audit.result import Audit, Product
 from idlegap.audit.run import run_audit
+from idlegap.audit.selection import Selection, parse_since
 from idlegap.audit.values import parse_time
 from idlegap.causes.result import Diagnosis
 from idlegap.core.case import Case, Logs
@@ -177,7 +182,8 @@ class AuditResult(Result[Audit]):
     def files(self) -> dict[str, str]:
         """Return the text of `damage.csv` and of each file of the repair plan, such as `repair.sql`, by name."""
         with using_case_language(self.case):
-            return {"damage.csv": csv_of(self.finding.products, Product), **plan_files(self._audited, self._updates)}
+            plan = {} if self.finding.is_partial else plan_files(self._audited, self._updates)
+            return {"damage.csv": csv_of(self.finding.products, Product), **plan}
 
 
 def _from_the_logs(diagnosis: "DiagnosisResult | None", case: Case) -> Diagnosis | None:
@@ -188,6 +194,17 @@ def _from_the_logs(diagnosis: "DiagnosisResult | None", case: Case) -> Diagnosis
     return context_from_logs(case, diagnosis)
 
 
+def _selection(
+    case: Case, since: str | datetime | timedelta | None, keys: Iterable[str | int] | None
+) -> Selection | None:
+    if since is None and keys is None:
+        return None
+    named = frozenset(map(str, [keys] if isinstance(keys, str) else () if keys is None else keys))
+    if keys is not None and not named:
+        raise IdlegapError("The list of keys is empty, so there is nothing to check.")
+    return Selection(None if since is None else parse_since(since, case.zone), named)
+
+
 def audit(
     case: Case,
     diagnosis: "DiagnosisResult | None" = None,
@@ -195,6 +212,9 @@ def audit(
     expected: "pd.DataFrame | None" = None,
     accept_losses: int | None = None,
     with_triggers: bool = False,
+    since: str | datetime | timedelta | None = None,
+    keys: Iterable[str | int] | None = None,
+    notify: bool = False,
 ) -> AuditResult:
     """Compare every document in the search index with its row in the database, and list the products that differ.
 
@@ -208,6 +228,9 @@ def audit(
             A column `_id` or `_index` gives each document's id or index.
         accept_losses: The number of documents that the plan held back. If it is exactly that, the plan covers them too.
         with_triggers: Write a `repair_sql` that runs even if the table has triggers on UPDATE, and so fires them.
+        since: Check only what was edited or written since then, such as "1h" or a time. There is then no repair plan.
+        keys: Check only the products with these keys, and with `since` those too.
+        notify: Send a message to the addresses under `[catalog] notify`, if any damage is new to them.
 
     Returns:
         An AuditResult. Start with its `products`, `versions(key)` and `repair_sql`.
@@ -218,5 +241,12 @@ def audit(
         11
     """
     consent = Consent(accept_losses, with_triggers, edit_column=case.catalog.updated_at)
-    audited, case, updates = run_audit(case, partial(_from_the_logs, diagnosis), wait, consent, expected)
+    selection = _selection(case, since, keys)
+    with alerts_of(case) if notify else nullcontext() as alerts:
+        if selection and alerts:
+            selection = replace(selection, remembered=frozenset(alerts.told.products))
+        reasons = partial(_from_the_logs, diagnosis)
+        audited, case, updates = run_audit(case, reasons, wait, consent, expected, selection)
+        if alerts:
+            alerts.tell(audited.finding)
     return AuditResult(audited, case, updates)

@@ -99,6 +99,18 @@ def _headline(audit: Audit) -> str:
     return _("No product is damaged, of {all} checked.", all=audit.checked)
 
 
+def _scope(audit: Audit) -> list[str]:
+    """Say what an audit of only some products cannot see."""
+    if audit.since:
+        return [
+            _(
+                "This covers what was edited or written since {time}. It cannot see older damage, or deleted rows.",
+                time=audit.since,
+            )
+        ]
+    return [_("This covers only the named products.")] if audit.is_partial else []
+
+
 def _fields_wrong_everywhere(audit: Audit) -> list[str]:
     """Point out a field that differs in nearly every document, since the index may never have been meant to hold it."""
     counts = Counter(label for document in audit.damaged for label in document.fields)
@@ -156,7 +168,7 @@ def summary(audit: Audit) -> list[Block]:
         if (keys := audit.keys(state))
     )
     return [
-        Verdict(_headline(audit), audit.status),
+        Verdict(" ".join([_headline(audit), *_scope(audit)]), audit.status),
         *grid((_("State"), _("Products"), _("Meaning")), rows),
         *origin_text(audit),
         *_about_fields(audit),
@@ -171,7 +183,7 @@ def brief(audit: Audit) -> list[Block]:
         keys[item.state, reason_text(item)].append(item.key)
     rows = ((state_meaning(state), audit.count_products(own), own[0], reason) for (state, reason), own in keys.items())
     return [
-        Verdict(" ".join([_headline(audit), *origin_text(audit)]), audit.status),
+        Verdict(" ".join([_headline(audit), *_scope(audit), *origin_text(audit)]), audit.status),
         *grid((_("What is wrong"), _("Products"), _("Example"), _("Why")), rows, most=MOST_KINDS),
         *_about_fields(audit),
         *brief_unchecked(audit.unchecked),

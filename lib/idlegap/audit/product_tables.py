@@ -8,10 +8,11 @@ from functools import cached_property
 import polars as pl
 
 from idlegap.audit.expected.documents import ExpectedDocuments
+from idlegap.audit.part_of_the_catalogue import where_in
 from idlegap.core.errors import IdlegapError
 from idlegap.io.database.queries import Queries
 from idlegap.io.database.statement import Statement
-from idlegap.io.tables.pieces import Storage, sample_of
+from idlegap.io.tables.pieces import Storage, columns_of, sample_of
 from idlegap.io.tables.table import EXACT_JSON
 from idlegap.logstash.queries.base_table import BaseTable, find_base_table, values_by_key
 
@@ -22,8 +23,9 @@ KEYS_SAMPLED = 200  # catalogue keys, which must all be in the table
 class ProductTables:
     """Looks the tables up when they are first needed, which for a sound index is never."""
 
-    def __init__(self, expected: ExpectedDocuments, queries: Queries) -> None:
-        self.expected, self.queries = expected, queries
+    def __init__(self, expected: ExpectedDocuments, queries: Queries, wider: ExpectedDocuments | None = None) -> None:
+        """If `expected` has only some products, `wider` has enough of them to recognise their tables by."""
+        self.expected, self.queries, self.wider = expected, queries, wider
         self.problem = ""  # why the tables could not be read
 
     def _has_their_rows(self, table: BaseTable, sample: pl.DataFrame) -> bool:
@@ -44,7 +46,7 @@ class ProductTables:
     def _find(self, number: int) -> BaseTable | None:
         source = self.expected.sources[number]
         own = pl.col("source_number").eq(number) & pl.col("document").is_not_null() & pl.col("product").is_not_null()
-        sample = sample_of(self.expected.pieces, KEYS_SAMPLED, own)
+        sample = sample_of((self.wider or self.expected).pieces, KEYS_SAMPLED, own)
         keys = sample["product"].to_list()
         if not (self.queries.case.database.url and source.key_column and keys):
             return None
@@ -66,6 +68,12 @@ class ProductTables:
         session = self.queries.session
         text = f"SELECT {session.quoted(table.key)} FROM {session.quoted_table(table.table)} WHERE ({condition}\n)"
         sql = Statement.parse(text, "gone_when", session.dialect).bound(session.clock)
+        if self.wider:
+            rows, keys = (
+                self.queries.peeked_rows(sql, "gone_when"),
+                columns_of(self.wider.pieces, "product").drop_nulls(),
+            )
+            sql = where_in(rows, next(iter(rows.columns)), keys["product"].to_list())
         return self.queries.read(sql, "gone_when")[0].to_series()
 
     @cached_property
@@ -98,8 +106,8 @@ class ProductTables:
         )
         is_a_gone_document = is_gone.fill_null(False) & pl.col("document").is_not_null()  # deletes stay
         frames = (piece().filter(~is_a_gone_document) for piece in self.expected.pieces)
-        pieces = [storage.put(frame) for frame in frames if len(frame)]
-        if not any(piece()["document"].count() for piece in pieces):
+        pieces = [storage.put(frame) for frame in frames if len(frame) or self.wider]
+        if not (self.wider or any(piece()["document"].count() for piece in pieces)):
             raise IdlegapError(
                 "Every product meets gone_when. It should be true only of those that search must not show."
             )

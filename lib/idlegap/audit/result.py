@@ -113,6 +113,8 @@ class Audit:
         default_factory=dict
     )  # mapped as integers; how many documents lose decimals
     other_documents: tuple[str, ...] = ()  # as "index/id": those that are no products, and were left out of the audit
+    is_partial: bool = False  # only some products were checked, and there is no repair plan
+    since: datetime | None = None  # those that were edited or written since then, among others
 
     def keys(self, state: State) -> list[str]:
         """Return the keys of the products in this state. Shorter keys come first, so "9" precedes "10"."""

@@ -17,10 +17,13 @@ from idlegap.audit.expected.from_code import from_code
 from idlegap.audit.healed import with_healed
 from idlegap.audit.orphans import with_orphans_explained
 from idlegap.audit.ownership import with_foreign
+from idlegap.audit.part_of_the_catalogue import PartOfTheCatalogue
+from idlegap.audit.part_of_the_index import PartOfTheIndex
 from idlegap.audit.product_tables import ProductTables
 from idlegap.audit.reasons import with_log_reasons, with_start_times, with_unwatched_tables
 from idlegap.audit.repair.plan import with_repair
 from idlegap.audit.repair.updates import Consent, Update
+from idlegap.audit.selection import Selection
 from idlegap.audit.set_aside import compare_own_documents
 from idlegap.audit.summary import with_unconfirmed
 from idlegap.audit.worth import ignoring_the_value_column, with_values
@@ -36,6 +39,7 @@ from idlegap.io.index.documents import is_live, read_documents
 from idlegap.io.tables.pieces import Storage
 from idlegap.io.tables.table import Documents
 from idlegap.logstash.following import with_output_index, with_pipeline_defaults
+from idlegap.logstash.queries.polls import Narrow
 from idlegap.logstash.sync.sync import Sync
 
 if TYPE_CHECKING:
@@ -53,6 +57,7 @@ class _Job:
     sync: Sync | None = None
     pipeline_files: tuple[Input, ...] = ()
     frame: "pd.DataFrame | None" = None
+    selection: Selection | None = None  # None for all products
     stated_key: str = ""  # the product's key as the user gave it, before the pipeline supplied one
 
 
@@ -77,14 +82,14 @@ def _with_its_pipeline(case: Case, consent: Consent) -> _Job:
 
 
 def _expected(
-    job: _Job, queries: Queries, read_index: Callable[[], Documents], storage: Storage
+    job: _Job, queries: Queries, read_index: Callable[[], Documents], storage: Storage, narrow: Narrow | None = None
 ) -> ExpectedDocuments | None:
     """Return the expected documents from whichever source the job has, or None if it has none."""
     settings = job.case.catalog
     if job.sync:
         from idlegap.audit.expected.from_pipeline import from_pipeline  # imported late: it loads the Ruby parser
 
-        return from_pipeline(job.sync, job.pipeline_files, job.stated_key, queries, storage)
+        return from_pipeline(job.sync, job.pipeline_files, job.stated_key, queries, storage, narrow)
     if job.frame is not None or settings.expected:
         return from_code(job.case, job.frame, read_index, storage)
     if settings.all_lookups and not settings.products:
@@ -103,7 +108,28 @@ def _read_written_indexes(job: _Job, expected: ExpectedDocuments | None, storage
     return read_documents(case.index.source, case, storage=storage)
 
 
-def _audit_once(job: _Job) -> tuple[Audited, list[Update]]:
+def _compared(
+    expected: ExpectedDocuments | None,
+    documents: Documents,
+    tables: ProductTables,
+    classifier: Classifier,
+    storage: Storage,
+) -> Audited:
+    """Compare the two sides, and explain the damage as far as the database can."""
+    case, wanted = tables.queries.case, tables.without_gone_products(storage)
+    if expected is None:
+        audited = check_documents_alone(documents, classifier, case, storage)
+    else:
+        compare = partial(compare_with_expected, wanted, classifier=classifier, case=case, storage=storage)
+        audited = compare_own_documents(compare, documents, case.catalog)
+    audit = replace(audited.finding, remarks=(*audited.finding.remarks, *classifier.replica_remarks))
+    if audit.keys("stale"):
+        audit = with_unwatched_tables(audit, audited.expected.unwatched_tables(), case.catalog)
+    audit = with_foreign(replace(audited, finding=audit), case.catalog)
+    return replace(audited, finding=with_orphans_explained(replace(audited, finding=audit), tables, classifier))
+
+
+def _audit_all(job: _Job) -> tuple[Audited, list[Update]]:
     case, storage, stop = job.case, Storage(), threading.Event()
     # Read the index and the database at the same time, so that few edits fall between the two reads.
     with Queries(case) as queries, ThreadPoolExecutor(1) as pool:
@@ -119,20 +145,33 @@ def _audit_once(job: _Job) -> tuple[Audited, list[Update]]:
             stop.set()
         classifier = Classifier.of(case, documents, queries.replica)
         tables = ProductTables(expected or NO_EXPECTED_DOCUMENTS, queries)
-        wanted = tables.without_gone_products(storage)
-        if expected is None:
-            audited = check_documents_alone(documents, classifier, case, storage)
-        else:
-            compare = partial(compare_with_expected, wanted, classifier=classifier, case=case, storage=storage)
-            audited = compare_own_documents(compare, documents, case.catalog)
-        audit = replace(audited.finding, remarks=(*audited.finding.remarks, *classifier.replica_remarks))
-        if audit.keys("stale"):
-            audit = with_unwatched_tables(audit, audited.expected.unwatched_tables(), case.catalog)
-        audit = with_foreign(replace(audited, finding=audit), case.catalog)
-        audit = with_orphans_explained(replace(audited, finding=audit), tables, classifier)
-        audit, updates = with_repair(replace(audited, finding=audit), tables, classifier, job.consent)
+        audited = _compared(expected, documents, tables, classifier, storage)
+        audit, updates = with_repair(audited, tables, classifier, job.consent)
         audit = with_values(audit, queries)
     return replace(audited, finding=with_unconfirmed(audit, classifier)), updates
+
+
+def _audit_a_part(job: _Job, selection: Selection) -> Audited:
+    """Audit only some products. There is no repair plan, since a plan's safeguards need the whole picture."""
+    case, storage = job.case, Storage()
+    if not case.index.source:
+        raise IdlegapError("To audit only some products, name the index. Give --index, or source under [index].")
+    with Queries(case) as queries, PartOfTheIndex(case, selection, storage) as index:
+        catalogue = PartOfTheCatalogue(queries, index.since, index.other_keys)
+        wider = _expected(job, queries, lambda: index.sample, storage, catalogue.narrowed)
+        if wider is None:
+            raise IdlegapError("To audit only some products, give --products, --pipeline or --expected.")
+        expected = catalogue.selected(wider)
+        documents, remarks = index.documents_for(expected)
+        classifier = Classifier.of(case, documents, queries.replica)
+        audited = _compared(expected, documents, ProductTables(expected, queries, wider), classifier, storage)
+    since = index.start and index.start.astimezone(case.zone)
+    audit = replace(audited.finding, is_partial=True, since=since, remarks=(*audited.finding.remarks, *remarks))
+    return replace(audited, finding=with_unconfirmed(audit, classifier))
+
+
+def _audit_once(job: _Job) -> tuple[Audited, list[Update]]:
+    return (_audit_a_part(job, job.selection), []) if job.selection else _audit_all(job)
 
 
 def _audit_until_settled(job: _Job) -> tuple[Audited, list[Update]]:
@@ -153,7 +192,12 @@ def _audit_until_settled(job: _Job) -> tuple[Audited, list[Update]]:
 
 
 def run_audit(
-    case: Case, diagnose: Callable[[Case], Diagnosis | None], wait: bool, consent: Consent, frame: "pd.DataFrame | None"
+    case: Case,
+    diagnose: Callable[[Case], Diagnosis | None],
+    wait: bool,
+    consent: Consent,
+    frame: "pd.DataFrame | None",
+    selection: Selection | None = None,
 ) -> tuple[Audited, Case, list[Update]]:
     """Audit the case's index, and take the reasons for damage from the diagnosis that `diagnose` gives.
 
@@ -165,12 +209,14 @@ def run_audit(
     case = ignoring_the_value_column(case)
     is_followed = case.pipeline.follow and frame is None
     job = _with_its_pipeline(case, consent) if is_followed else _Job(case, consent, frame=frame)
+    job = replace(job, selection=selection)
     if not (job.sync or case.index.source):
         raise IdlegapError("There is no index to audit. Give --index, or source under [index] in case.toml.")
     audited, updates = _audit_until_settled(job) if wait else _audit_once(job)
     audit = audited.finding
-    if diagnosis := diagnose(job.case):
+    if (audit.damaged or not selection) and (diagnosis := diagnose(job.case)):
         unreadable = (Unchecked("reasons_unknown", problem) for problem in diagnosis.unreadable)
-        audit = with_healed(with_log_reasons(audit, diagnosis, job.case.catalog.lag_seconds), audited, diagnosis)
+        audit = with_log_reasons(audit, diagnosis, job.case.catalog.lag_seconds)
+        audit = audit if selection else with_healed(audit, audited, diagnosis)
         audit = replace(audit, remarks=(*audit.remarks, *unreadable))
     return replace(audited, finding=with_start_times(audit)), job.case, updates

@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from idlegap.cli.checks import audit, compare, diagnose, review, snapshot
+from idlegap.cli.audits import audit
+from idlegap.cli.checks import compare, diagnose, review, snapshot
 from idlegap.cli.drills import drill
 from idlegap.cli.experiments import lab, probe
 from idlegap.cli.help import GroupedCommand

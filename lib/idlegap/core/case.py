@@ -221,6 +221,7 @@ class Catalog(Section):
     default_hash: dict[str, Any] = {}
     only_writer: bool = False  # nothing else writes the index, so a document with no row is a leftover
     gone_when: str | None = None  # an SQL condition on the products' table, such as "active = 0"
+    notify: Names = Field(default=(), repr=False)  # Apprise URLs, which `audit --notify` tells of new damage
 
     @property
     def all_lookups(self) -> tuple[LookupSettings, ...]:

@@ -57,6 +57,8 @@ BlindSpot = Literal[
     "rounded_dump",
     "not_in_source",
     "two_indexes",
+    "written_without_a_row",
+    "unknown_keys",
     # review
     "rules",  # some rules could not be checked
     "cutoff_assumed",
@@ -99,6 +101,7 @@ Remark = Literal[
     "server_closes_unused",
     "no_edit_times",
     "no_read_time",
+    "no_write_times",
     "ignored_fields",
     "other_fields",
     "other_documents",

@@ -8,6 +8,7 @@ from idlegap.core.times import DAY, HOUR, MINUTE, WEEK
 Units = Mapping[str, float]  # seconds per unit; the key "" is for a number without a unit
 SECONDS: Units = {"": 1}
 SWITCH: Units = {}  # marks an on/off setting; when on, it acts at every use
+TYPED_UNITS: Units = {"s": 1, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}  # in our own options
 GO_UNITS: Units = {"": 1e-9, "ms": 1e-3, "s": 1, "m": MINUTE, "h": HOUR}
 MILLISECONDS: Units = {"": 1e-3}
 POSTGRES_UNITS: Units = {"": 1e-3, "us": 1e-6, "ms": 1e-3, "s": 1, "min": MINUTE, "h": HOUR, "d": DAY}

@@ -20,6 +20,7 @@ from idlegap.io.tables.pieces import Storage, columns_of
 from idlegap.logstash.pipeline import Pipeline, plugins
 from idlegap.logstash.queries.lookups import LookupRows
 from idlegap.logstash.queries.polls import (
+    Narrow,
     Polled,
     full_load_statement,
     initial_watermark,
@@ -67,17 +68,19 @@ def refuse_what_cannot_be_audited(sync: Sync, has_database: bool) -> None:
 class _Replayed:
     """All the rows of a sync, and the writes that its pipelines make from them."""
 
-    def __init__(self, sync: Sync, queries: Queries, storage: Storage) -> None:
+    def __init__(self, sync: Sync, queries: Queries, storage: Storage, narrow: Narrow | None) -> None:
         self.sync, self.case = sync, queries.case
         pool = queries.enter_context(ThreadPoolExecutor(1))
-        self.polled = [read_full_load(poller, queries, pool, storage) for poller in sync.pollers]
+        self.polled = [read_full_load(poller, queries, pool, storage, narrow) for poller in sync.pollers]
         self.row_count = sum(polled.row_count for polled in self.polled)
         if not self.row_count:
             place = sync.pollers[0].plugin.place
             raise IdlegapError(f"{place}: it gave no rows, so every document would look orphaned.")
         polled_database = database_of(sync.pollers[0].plugin)
         reachable = (lookup for lookup in sync.lookups if database_of(lookup.plugin) == polled_database)
-        self.lookups = {lookup: LookupRows(lookup, queries, self.row_count) for lookup in reachable}
+        # A bulk lookup reads its whole table, which pays off much later if only a part of the products is wanted.
+        products = self.row_count // 10 if narrow else self.row_count
+        self.lookups = {lookup: LookupRows(lookup, queries, products) for lookup in reachable}
         self.has_found_rows: dict[Lookup, bool] = {}  # for each lookup that has run
         settings, product_keys = self.case.catalog, (polled.key_column for polled in self.polled)
         self.key_field = settings.source_key or next(filter(None, product_keys), settings.key)
@@ -152,10 +155,10 @@ def _may_share_ids(polled: Polled, stated_key: str) -> bool:
 
 
 def from_pipeline(
-    sync: Sync, inputs: tuple[Input, ...], stated_key: str, queries: Queries, storage: Storage
+    sync: Sync, inputs: tuple[Input, ...], stated_key: str, queries: Queries, storage: Storage, narrow: Narrow | None
 ) -> ExpectedDocuments:
     """Replay the pipeline on the database's rows, and return what it writes. `stated_key` is the user's own."""
-    replayed = _Replayed(sync, queries, storage)
+    replayed = _Replayed(sync, queries, storage, narrow)
     pieces = [storage.put(writes) for writes in replayed.writes()]
     if not any(piece()["document"].count() for piece in pieces):
         place = sync.outputs[0].place

@@ -187,6 +187,8 @@ def origin_text(audit: Audit) -> list[str]:
 
 def repair_sentences(audit: Audit) -> list[str]:
     """Return sentences that say which products the plan covers, and why it leaves the others."""
+    if audit.is_partial:
+        return [_("For a repair plan, audit the whole index.")]
     repair, sentences = audit.repair, []
     copied, deleted = audit.count_products(repair.copied_again), len(repair.deleted)
     if total := len(audit.damaged_products):

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 TEMPLATES = Path(__file__).parent / "templates"
 NARROWEST_WRAPPED = 17  # characters of a column, which keeps a date and its time together
 PHONE_INCHES = 3.7  # a chart that is twice as wide is drawn again at this width, so that its text stays legible
+UNWRAPPED = 10_000  # characters of a line, for a chat, which wraps the text itself
 WIDEST = 110  # longer lines are hard to read
 
 

@@ -186,6 +186,16 @@ def unchecked_text(item: Unchecked) -> str:
             return _(
                 "Documents that are no products, such as {name}, were left out of the audit: {n}.", name=name, n=count
             )
+        case "written_without_a_row":
+            return _(
+                "Documents that were written lately, and match no row: {n}, such as {name}. Audit the whole index.",
+                n=count,
+                name=name,
+            )
+        case "unknown_keys":
+            return _("Keys with neither a row nor a document: {n}, such as {name}.", n=count, name=name)
+        case "no_write_times":
+            return _("The index cannot be searched by @timestamp, so a document written without an edit is not seen.")
         case "two_indexes":
             return _(
                 "Two indexes hold the same products, as during a reindex, and only the first was audited: {names}.",
@@ -370,7 +380,9 @@ def unchecked_blocks(unchecked: Sequence[Unchecked]) -> list[Block]:
 def brief_unchecked(unchecked: Sequence[Unchecked]) -> list[Block]:
     """Return one paragraph with the first few items that could hide damage, or that a verdict rests on."""
     telling = [
-        item for item in unchecked if item.could_hide_damage or item.what in ("pooled", "log_moved", "folders_skipped")
+        item
+        for item in unchecked
+        if item.could_hide_damage or item.what in ("pooled", "log_moved", "folders_skipped", "no_write_times")
     ]
     firsts = list({item.what: item for item in reversed(telling)}.values())[::-1][:MOST_IN_BRIEF]
     sentences = [unchecked_text(item) for item in firsts]

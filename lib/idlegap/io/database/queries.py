@@ -1,7 +1,7 @@
 """Reads rows from a source, which is either a table file or a .sql file to run on the case's database."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -42,6 +42,10 @@ class QueryRows:
     name: str
     columns: dict[str, Column]
     origin: Input
+
+    def with_sql(self, sql: str) -> Self:
+        """Return the rows of other SQL, under the same name."""
+        return replace(self, sql=sql, columns=self.session.describe(sql, self.name))
 
     def packed(self, names: list[str], for_documents: bool = False) -> Iterator[pl.Series]:
         """Yield these columns in batches of packed rows, with a progress bar."""
@@ -102,6 +106,7 @@ class Queries(ExitStack):
         super().__init__()
         self.case, self.server = case, server
         self.unsaved: dict[str, str] = {}  # in-memory statements, each under a name that ends in .sql
+        self.narrowing: dict[str, Callable[[QueryRows], str]] = {}  # by source: gives SQL for only some of its rows
 
     def __enter__(self) -> Self:
         return self
@@ -202,11 +207,18 @@ class Queries(ExitStack):
         statement = self.statement(source)
         sql = self.bound(statement, last_value or self.initial_watermark(statement))
         origin = Input(source, "") if source in self.unsaved else describe(self.case.path(source))
-        return QueryRows(self.session, sql, statement.name, self.session.describe(sql, statement.name), origin)
+        if source not in self.narrowing:
+            return replace(self.unnamed_rows(sql, statement.name), origin=origin)
+        rows = replace(self.peeked_rows(sql, statement.name), origin=origin)
+        return rows.with_sql(self.narrowing[source](rows))
 
     def unnamed_rows(self, sql: str, name: str) -> QueryRows:
         """Return the rows of SQL that comes from no file. `name` identifies it in error messages."""
         return QueryRows(self.session, sql, name, self.session.describe(sql, name), Input(name, ""))
+
+    def peeked_rows(self, sql: str, name: str) -> QueryRows:
+        """Return rows that show only their columns. To fetch any, call `with_sql` on them."""
+        return QueryRows(self.session, sql, name, self.session.peek(sql, name), Input(name, ""))
 
     def read(self, sql: str, name: str) -> tuple[pl.DataFrame, dict[str, Column]]:
         """Run SQL, and return its rows as text with a description of each column."""

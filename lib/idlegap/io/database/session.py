@@ -71,6 +71,9 @@ class Session(Protocol):
     def describe(self, sql: str, name: str) -> dict[str, Column]:
         """Return a query's columns, by their unique lower-case names."""
 
+    def peek(self, sql: str, name: str) -> dict[str, Column]:
+        """Return a query's columns without running all of it. Their types may be those of its first rows only."""
+
     def packed(
         self, sql: str, name: str, columns: dict[str, Column], names: list[str], for_documents: bool
     ) -> Iterator[pl.Series]:

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from idlegap.io.database.statement import literal
 from idlegap.io.tables.packing import Column, pack
 from idlegap.io.tables.reader import from_values, unique_names
 
+PEEKED_ROWS = 100
 STEPS_BETWEEN_CHECKS = 100_000  # SQLite instructions between timeout checks: a few milliseconds' worth
 
 
@@ -53,20 +55,20 @@ class SqliteSession:
         """The literal that replaces 'now' in a statement, since SQLite has no session clock."""
         return {"now": f"'{datetime.fromtimestamp(self.frozen_at, UTC):%Y-%m-%d %H:%M:%S}'"}
 
-    def _run(self, sql: str, name: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+    def _run(self, sql: str, name: str, most: int | None = None) -> tuple[list[str], list[tuple[Any, ...]]]:
         deadline = time.monotonic() + self.timeout_seconds
         self.connection.set_progress_handler(lambda: time.monotonic() > deadline, STEPS_BETWEEN_CHECKS)
         try:
             cursor = self.connection.execute(sql)
-            return [column[0] for column in cursor.description or ()], cursor.fetchall()
+            return [column[0] for column in cursor.description or ()], list(islice(cursor, most))
         except sqlite3.Error as error:
             raise IdlegapError(f"{name}: SQLite refused it: {error}.") from None
 
     def rows(self, sql: str, name: str) -> list[tuple[Any, ...]]:
         return self._run(sql, name)[1]
 
-    def _run_typed(self, sql: str, name: str) -> tuple[dict[str, Column], pl.DataFrame]:
-        original_names, rows = self._run(sql, name)
+    def _run_typed(self, sql: str, name: str, most: int | None = None) -> tuple[dict[str, Column], pl.DataFrame]:
+        original_names, rows = self._run(sql, name, most)
         frame, types = from_values(unique_names(original_names), rows)
         pairs = zip(types.items(), original_names, strict=True)
         return {column: Column(kind, original_name=original_name) for (column, kind), original_name in pairs}, frame
@@ -79,6 +81,9 @@ class SqliteSession:
         # Column types can only be inferred from the values, so run the query and keep its result for `packed`.
         columns, self.results[sql] = self._run_typed(sql, name)
         return columns
+
+    def peek(self, sql: str, name: str) -> dict[str, Column]:
+        return self._run_typed(sql, name, PEEKED_ROWS)[0]
 
     def packed(
         self, sql: str, name: str, columns: dict[str, Column], names: list[str], for_documents: bool

@@ -237,12 +237,14 @@ class SearchIndex:
         if seen != total.value or total.relation != "eq":
             raise IdlegapError(f"{self.name}: the read is partial: {seen} of {total.value} documents arrived.")
 
-    def read_whole_documents(self, convert: Callable[[list[Hit]], Batch], stop: Event | None) -> list[Batch]:
-        """Read every document, as `read` does, with its sequence number and its vectors too.
+    def read_whole_documents(
+        self, convert: Callable[[list[Hit]], Batch], stop: Event | None, query: dict[str, Any] | None = None
+    ) -> list[Batch]:
+        """Read every document that matches, as `read` does, with its sequence number and its vectors too.
 
         Elasticsearch 9.2 leaves vectors out unless it is asked for them, and older servers refuse that option.
         """
-        search: dict[str, Any] = {"seq_no_primary_term": True}
+        search: dict[str, Any] = {"seq_no_primary_term": True, "query": query or {"match_all": {}}}
         with_vectors = {"_source": {"exclude_vectors": False}}
         with suppress(IdlegapError):
             self.request("POST", self.search_path, {"size": 0, **with_vectors})

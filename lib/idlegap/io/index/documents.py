@@ -98,6 +98,18 @@ def _read_live(source: str, case: Case, stop: Event | None, storage: Storage) ->
     return replace(_documents(batches, started, Input(index.index, digest)), name=index.name, mapping=mapping)
 
 
+def read_some(index: SearchIndex, count: int, storage: Storage) -> Documents:
+    """Read any few documents of a live index, with its mapping."""
+    started, batch = datetime.now(UTC), _stored(index.hits({"size": count}), storage)
+    return replace(_documents([batch], started, Input(index.index, "")), name=index.name, mapping=index.mapping())
+
+
+def read_matching(index: SearchIndex, query: dict[str, Any], storage: Storage) -> list[Piece]:
+    """Read the documents that match a query. There is always at least one piece."""
+    batches = index.read_whole_documents(partial(_stored, storage=storage), None, query)
+    return _documents(batches, None, Input(index.index, "")).pieces
+
+
 def _lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_DOCUMENT_BYTES + 1), b""), 1):
         if len(line) > MAX_DOCUMENT_BYTES:
@@ -148,9 +160,14 @@ def _header(line: bytes, path: Path) -> _Header | None:
     return header
 
 
+def timestamps(documents: pl.DataFrame) -> pl.Series:
+    """Return each document's @timestamp, or null where it has none."""
+    stamps = documents["source"].str.extract(r'"@timestamp"\s*:\s*"([^"]+)"').str.replace("Z$", "+00:00")
+    return stamps.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%:z", strict=False, time_zone="UTC")
+
+
 def _newest_timestamp(frame: pl.DataFrame) -> datetime | None:
-    stamps = frame["source"].str.extract(r'"@timestamp"\s*:\s*"([^"]+)"').str.replace("Z$", "+00:00")
-    newest = stamps.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%:z", strict=False, time_zone="UTC").max()
+    newest = timestamps(frame).max()
     return newest if isinstance(newest, datetime) else None
 
 

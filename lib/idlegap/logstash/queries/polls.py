@@ -1,6 +1,6 @@
 """Reads all the rows that a poller would copy if it started from the beginning."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from idlegap.core.errors import IdlegapError
-from idlegap.io.database.queries import INITIAL_WATERMARK, Queries
+from idlegap.io.database.queries import INITIAL_WATERMARK, Queries, QueryRows
 from idlegap.io.database.statement import Statement
 from idlegap.io.tables.packing import Column
 from idlegap.io.tables.pieces import Piece, Storage, sample_of
@@ -25,6 +25,7 @@ from idlegap.logstash.sync.sync import Poller, Reader
 
 EDIT_TIME_ALIAS = "idlegap_edited"  # the alias of the edit time column that `_with_edit_time` adds
 BATCH_ROWS = 2000  # so that a batch's events stay in the processor's cache
+Narrow = Callable[[QueryRows, str | None, str | None], str]  # gives SQL, from the columns for key and edit time
 
 
 def refuse_if_unusable(reader: Reader, dialect: str) -> None:
@@ -133,13 +134,16 @@ def _product_column(poller: Poller, columns: dict[str, Column], queries: Queries
     return next(unique, None) or next((name for name in (*in_ids, "id") if name in columns), None)
 
 
-def _read(sql: str, poller: Poller, queries: Queries, pool: Executor, storage: Storage) -> tuple[Polled, bool]:
+def _read(
+    sql: str, poller: Poller, queries: Queries, pool: Executor, storage: Storage, narrow: Narrow | None
+) -> tuple[Polled, bool]:
     """Run a full load. Return the result, and whether any product's key is in several rows."""
-    rows = queries.unnamed_rows(sql, poller.plugin.place)
+    rows = queries.peeked_rows(sql, poller.plugin.place)
     names = (EDIT_TIME_ALIAS, _edit_column(poller), queries.case.catalog.updated_at.lower(), "updated_at")
     edit_column = next((name for name in names if name in rows.columns), None)
+    key_column = _product_column(poller, rows.columns, queries)
+    rows = rows.with_sql(narrow(rows, key_column, edit_column) if narrow else sql)
     columns = {name: column for name, column in rows.columns.items() if name != EDIT_TIME_ALIAS}
-    key_column = _product_column(poller, columns, queries)
     converter = RowConverter(poller.plugin, queries.case.database_zone)
 
     def convert(frame: pl.DataFrame) -> tuple[Piece, Decoder[list[Row]]]:
@@ -157,8 +161,10 @@ def _read(sql: str, poller: Poller, queries: Queries, pool: Executor, storage: S
     )
 
 
-def read_full_load(poller: Poller, queries: Queries, pool: Executor, storage: Storage) -> Polled:
-    """Run a poller's full load, and convert its rows to JSON in `pool`.
+def read_full_load(
+    poller: Poller, queries: Queries, pool: Executor, storage: Storage, narrow: Narrow | None = None
+) -> Polled:
+    """Run a poller's full load, and convert its rows to JSON in `pool`. `narrow` may keep only some products.
 
     Order matters only if several rows write one document. So where keys are likely to be unique, the statement is first
     run in a form that lets the server skip its ORDER BY. If a key does repeat, it is run again in order.
@@ -171,8 +177,9 @@ def read_full_load(poller: Poller, queries: Queries, pool: Executor, storage: St
     sql = queries.bound(statement, initial_watermark(poller))
     ordered_sql, keys = keeping_order(sql, dialect), key_columns(poller.pipeline)
     has_an_aggregate = any(plugins(poller.pipeline.filters, "aggregate"))
-    if len(keys) == len(poller.tables) == 1 and not has_an_aggregate and ordered_sql != sql and dialect != "sqlite":
-        polled, keys_repeat = _read(sql, poller, queries, pool, storage)
+    is_worth_trying = narrow or (len(poller.tables) == 1 and dialect != "sqlite")
+    if len(keys) == 1 and is_worth_trying and not has_an_aggregate and ordered_sql != sql:
+        polled, keys_repeat = _read(sql, poller, queries, pool, storage, narrow)
         if polled.key_column == keys[0] and not keys_repeat:
             return polled
-    return _read(ordered_sql, poller, queries, pool, storage)[0]
+    return _read(ordered_sql, poller, queries, pool, storage, narrow)[0]

@@ -1,27 +1,16 @@
 """The report as a message. It gives the page's three answers, so that nobody has to open anything."""
 
-from dataclasses import dataclass
-
 from idlegap.core.case import Case
 from idlegap.core.display.blocks import Block, Heading, KeyFigures, Note
 from idlegap.core.display.language import _, translate_case_text, using_case_language
-from idlegap.core.display.render import as_html, as_text, status_label
+from idlegap.core.display.render import UNWRAPPED, as_html, as_text, status_label
+from idlegap.io.delivery import Message
 from idlegap.report.page.customers import label
 from idlegap.report.page.notes import definition
 from idlegap.report.page.outline import OUTLINE, title, unfinished_text
 from idlegap.report.result import Week
 
 THREE_ANSWERS = ("customers", "fix", "decisions")
-UNWRAPPED = 10_000  # characters of a line; a chat wraps the text itself
-
-
-@dataclass(frozen=True)
-class Message:
-    """What an address is sent. A mail gets `html`, if there is any, and a chat gets `text`."""
-
-    subject: str
-    text: str
-    html: str = ""
 
 
 def _name(case: Case) -> str:

@@ -9,11 +9,11 @@ from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
 from idlegap.core.period import period_of
 from idlegap.io.case_file import case_settings, read_case
+from idlegap.io.delivery import deliver
 from idlegap.io.files import read_text
 from idlegap.io.write_gate import OutputFolder
 from idlegap.report.accepted_risks import check_topics
 from idlegap.report.page.message import failure_message, report_message
-from idlegap.report.runner.delivery import deliver
 from idlegap.report.runner.export import without_evidence_links
 from idlegap.report.runner.run import Run, folder_for, run_report
 
@@ -41,7 +41,7 @@ def notify_if_unreadable(path: Path, language: str | None) -> None:
     except IdlegapError:
         with suppress(IdlegapError):
             case = _notification_settings(path).changed(language=language)
-            deliver(case, failure_message(case))
+            deliver(case.report.notify, "report", failure_message(case))
 
 
 def make_and_send(case: Case, out: Path | None) -> Run:
@@ -49,7 +49,7 @@ def make_and_send(case: Case, out: Path | None) -> Run:
     try:
         run = run_report(case, folder_for(case, out))
     except Exception as error:
-        undelivered = deliver(case, failure_message(case))
+        undelivered = deliver(case.report.notify, "report", failure_message(case))
         if undelivered and isinstance(error, IdlegapError):
             raise IdlegapError("\n".join([str(error), *undelivered])) from None
         raise
@@ -57,5 +57,5 @@ def make_and_send(case: Case, out: Path | None) -> Run:
         return run
     with tempfile.TemporaryDirectory(prefix="idlegap-") as folder:
         OutputFolder(Path(folder)).write({run.page.name: without_evidence_links(read_text(run.page))})
-        undelivered = deliver(case, report_message(case, run.week), Path(folder, run.page.name))
+        undelivered = deliver(case.report.notify, "report", report_message(case, run.week), Path(folder, run.page.name))
     return replace(run, problems=[*run.problems, *undelivered])

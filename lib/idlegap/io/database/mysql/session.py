@@ -194,6 +194,9 @@ class MariaSession:
             raise IdlegapError(f"{name}: give each column its own name, so that FLOAT values can be read exactly.")
         return columns
 
+    def peek(self, sql: str, name: str) -> dict[str, Column]:
+        return self.describe(sql, name)
+
     def packed(
         self, sql: str, name: str, columns: dict[str, Column], names: list[str], for_documents: bool
     ) -> Iterator[pl.Series]:

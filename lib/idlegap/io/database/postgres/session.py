@@ -157,6 +157,9 @@ class PostgresSession:
         texts = ", ".join(values.as_text(aliases[key], column, for_documents=True) for key, column in columns.items())
         return columns, [list(row) for row in self.rows(f"SELECT {texts} {source}", name)]
 
+    def peek(self, sql: str, name: str) -> dict[str, Column]:
+        return self.describe(sql, name)
+
     def packed(
         self, sql: str, name: str, columns: dict[str, Column], names: list[str], for_documents: bool
     ) -> Iterator[pl.Series]:

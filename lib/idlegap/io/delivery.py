@@ -1,13 +1,22 @@
-"""Sends a message, and the page, to the case's `[report] notify` addresses."""
+"""Sends a message to Apprise addresses: mail, chats and webhooks."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError, collect_errors
 from idlegap.core.secrets import remember
 from idlegap.io.variables import expand_variables
-from idlegap.report.page.message import Message
+
+
+@dataclass(frozen=True)
+class Message:
+    """What an address is sent. A mail gets `html`, if there is any, and a chat gets `text`."""
+
+    subject: str
+    text: str
+    html: str = ""
 
 
 def _send(address: str, message: Message, page: Path | None) -> None:
@@ -29,15 +38,15 @@ def _send(address: str, message: Message, page: Path | None) -> None:
         raise IdlegapError("The service did not take the message.")
 
 
-def deliver(case: Case, message: Message, page: Path | None = None) -> list[str]:
+def deliver(addresses: Sequence[str], section: str, message: Message, page: Path | None = None) -> list[str]:
     """Send the message to every address, and return a sentence for each one that failed.
 
-    An address may itself be a secret, so it is identified by its position in the list.
+    An address may itself be a secret, so it is identified by its position under `notify` in that section of the case.
     """
     problems = []
-    for number, address in enumerate(case.report.notify, 1):
+    for number, address in enumerate(addresses, 1):
         errors: list[str] = []
         with collect_errors(errors):
             _send(address, message, page)
-        problems += [f"The report was not sent to address {number} of [report] notify. {problem}" for problem in errors]
+        problems += [f"Nothing was sent to address {number} of [{section}] notify. {problem}" for problem in errors]
     return problems
