@@ -132,11 +132,17 @@ class Routes:
         self.database_url = database_url if database_url and is_server(database_url) else None
         self.database = Endpoint.of(self.database_url or "")
         self.probes = load_probes(case.folder) if case.file else ()
+        self._already_read: dict[tuple[str, ...], Settings] = {(): NO_SETTINGS}
         self.pipeline_files = self._files(case.pipeline.paths)  # the files under [pipeline]
         self.listed = [self._read_connection(connection) for connection in case.connections]
 
+    def _read(self, patterns: tuple[str, ...]) -> Settings:
+        if patterns not in self._already_read:
+            self._already_read[patterns] = read_settings(patterns, self.case.folder)
+        return self._already_read[patterns]
+
     def _files(self, patterns: Sequence[str]) -> frozenset[str]:
-        return frozenset(read_settings(patterns, self.case.folder).texts) if patterns else frozenset()
+        return frozenset(self._read(tuple(patterns)).texts)
 
     def _read_connection(self, connection: ConnectionSettings) -> _ListedConnection:
         """Resolve a connection's address and settings files.
@@ -156,7 +162,7 @@ class Routes:
     def settings(self, changed: Mapping[str, str]) -> Settings:
         """Read all of the case's settings files. `changed` has texts to read in place of some of them."""
         patterns = [*self.case.pipeline.paths, *(pattern for listed in self.listed for pattern in listed.patterns)]
-        return read_settings(patterns, self.case.folder, changed) if patterns else NO_SETTINGS
+        return read_settings(patterns, self.case.folder, changed) if changed else self._read(tuple(patterns))
 
     @cached_property
     def server_limits(self) -> list[Timer]:

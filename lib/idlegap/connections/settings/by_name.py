@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from idlegap.connections.settings.hikari import flattened
-from idlegap.connections.settings.literals import SourceFile, only_value, values_of
+from idlegap.connections.settings.literals import SourceFile, naming, only_value, values_of, worth_searching
 from idlegap.connections.settings.parsed import Listener, Pool
 from idlegap.connections.timer_settings import timers_in
 from idlegap.core.clients.records import Client
@@ -29,16 +29,12 @@ _DRIVER = re.compile(r"""["':/ ](pg|pgx|postgres|postgresql|postgis|mysql2?|mari
 _DRIVER_PROTOCOLS = {"pg": "postgres", "pgx": "postgres", "trilogy": "mysql"}
 
 
-def _may_hold(client: Client, source: SourceFile) -> bool:
-    return bool(client.file_names and re.fullmatch(client.file_names, source.name))
-
-
 def _rails_production(source: SourceFile) -> SourceFile:
     """Return Rails's database.yml with only the lines that apply in production."""
     entries = (entry for document in yaml_documents(source.text, source.label) for entry in flattened(document))
     in_force = {name: line for name, _, line in entries if name.startswith("production.")}
     lines = (text if number in in_force.values() else "" for number, text in enumerate(source.text.split("\n"), 1))
-    return SourceFile(source.label, source.name, "\n".join(lines))
+    return replace(source, text="\n".join(lines))
 
 
 def _protocol(client: Client, text: str) -> str:
@@ -49,14 +45,25 @@ def _protocol(client: Client, text: str) -> str:
 
 def _read_client(client: Client, sources: Sequence[SourceFile]) -> Iterator[Pool | Listener]:
     """Yield the pool or the listener of each file that sets this client up."""
-    if client.not_beside and any(re.search(client.not_beside, one.text) for one in sources if _may_hold(client, one)):
+    file_names = re.compile(client.file_names)
+    sources = [source for source in sources if file_names.fullmatch(source.name)]
+    if client.not_beside and worth_searching(sources, client.not_beside):
         return
     places = {
-        source: list(re.finditer(client.in_files, source.text)) for source in sources if _may_hold(client, source)
+        source: list(re.finditer(client.in_files, source.text)) for source in worth_searching(sources, client.in_files)
+    }
+    places = {source: matches for source, matches in places.items() if matches}
+    # Another file may set something for this very client. A web server is often started from several files.
+    others = [source for source in sources if not (client.is_a_pool and source in places)] if places else []
+    set_anywhere = {
+        definition.name: [
+            (other, setting)
+            for other in naming(definition.name, others)
+            for setting in values_of(definition.name, other)
+        ]
+        for definition in client.settings
     }
     for source, matches in places.items():
-        if not matches:
-            continue
         given = {}
         server_count = len(re.findall(client.each_server, source.text)) if client.each_server else 1
         for definition in client.settings:
@@ -64,11 +71,9 @@ def _read_client(client: Client, sources: Sequence[SourceFile]) -> Iterator[Pool
                 values = values_of(name, source, client.before_a_setting)
                 if setting := only_value(values, len(matches) if client.is_a_pool else server_count):
                     given[name.lower()] = setting
-            # Another file may set it for this very client. A web server is often started from several files.
-            others = (other for other in places if other is not source and not (client.is_a_pool and places[other]))
             own = given.get(definition.name.lower())
-            for setting in (setting for other in others for setting in values_of(definition.name, other)):
-                if own is None or own.value != setting.value:
+            for other, setting in set_anywhere[definition.name]:
+                if other is not source and (own is None or own.value != setting.value):
                     given[definition.name.lower()] = Setting(None, setting.file, setting.line)
         line = source.line_at(matches[0].start())
         if client.role == "web server":
@@ -100,6 +105,6 @@ def _read_servers(source: SourceFile) -> Iterator[Listener]:
 def read_by_name(sources: Sequence[SourceFile]) -> list[Pool | Listener]:
     """Return the pools, web servers and servers that these files set up."""
     in_force = [_rails_production(source) if source.name == "database.yml" else source for source in sources]
-    parsed = [item for client in CLIENTS for item in _read_client(client, in_force)]
-    deployments = (source for source in in_force if _DEPLOYMENT_FILES.fullmatch(source.name))
+    parsed = [item for client in CLIENTS if client.file_names for item in _read_client(client, in_force)]
+    deployments = naming("timeout", [source for source in in_force if _DEPLOYMENT_FILES.fullmatch(source.name)])
     return [*parsed, *(listener for source in deployments for listener in _read_servers(source))]

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import yaml
 
-from idlegap.logstash.config.embedded import MAX_DEPTH
+from idlegap.logstash.config.embedded import MAX_DEPTH, yaml_documents
 
 CONTAINER = "container.sh"  # the name under which a container's command and variables are read
 _COMMAND_KEYS = ("entrypoint", "command", "args")
 _VARIABLE_KEYS = ("environment", "env")
 _FILE_NAME = re.compile(r"[\w.-]+\.[a-z]{2,10}")
+_KEY_OF_A_PART = re.compile(r"""(?:image|build|content|\.[a-z]{2,10})["']?\s*:""")
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,13 @@ def _container(mapping: dict[str, yaml.Node]) -> Part:
     for key in _VARIABLE_KEYS:
         for line, variable in _variables(mapping[key]) if key in mapping else ():
             lines[line].append(f"{variable};")
-    return Part(CONTAINER, "\n".join(" ".join(lines[line]) for line in range(max(lines, default=0) + 1)))
+    first, last = min(lines, default=0), max(lines, default=0)
+    return Part(CONTAINER, "\n" * first + "\n".join(" ".join(lines[line]) for line in range(first, last + 1)))
 
 
-def parts_of(documents: list[yaml.Node], name: str, text: str) -> list[Part]:
+def parts_of(text: str, name: str, label: str) -> list[Part]:
     """Return the embedded files and the containers of a YAML file, followed by the rest under the file's own name."""
+    documents = yaml_documents(text, label) if _KEY_OF_A_PART.search(text) else []  # parsing is slow
     parts: list[Part] = []
     taken: list[yaml.Node] = []
     for above, mapping in (item for document in documents for item in _mappings(document)):

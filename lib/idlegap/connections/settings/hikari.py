@@ -85,9 +85,10 @@ def read_entries(text: str, file: str, name: str) -> list[list[tuple[str, Settin
 
 def overrides_in(text: str, file: str) -> list[tuple[str, Setting]]:
     """Return the Spring settings that a container's variables and flags give, under their names as properties."""
+    body = text.lstrip("\n")
     return [
         (prefix.replace("_", ".") + name, Setting(value, file, number))
-        for number, line in enumerate(text.split("\n"), 1)
+        for number, line in enumerate(body.split("\n"), len(text) - len(body) + 1)
         for prefix, name, value in _OVERRIDE.findall(line)
     ]
 

@@ -1,13 +1,17 @@
 """Finds a setting's value by the setting's name, in a file of any language."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
+
+import polars as pl
 
 from idlegap.logstash.pipeline import Setting
 
 _COMMENT = re.compile(
-    r"""(?m)^[ \t]*(?:#|;|--[ \t]|\*).*|(?<![\S])(?://|#[ \t]).*|(?<![\S])/\*(?s:.*?)\*/|<!--(?s:.*?)-->"""
+    r"""(?m)^[ \t]*(?:#|;|--[ \t]|\*).*|/(?<!\S/)(?:/.*|\*(?s:.*?)\*/)|#(?<!\S#)[ \t].*|<!--(?s:.*?)-->"""
 )
 _QUOTE = r"""\\?["']?"""
 # What may stand between a name and its value.
@@ -33,13 +37,26 @@ class SourceFile:
     label: str
     name: str  # the file's name, which says what language it is in
     text: str
+    first_line: int = 1
 
     @classmethod
     def of(cls, label: str, name: str, text: str) -> "SourceFile":
-        return cls(label, name, _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text))
+        body = text.lstrip("\n")
+        without_comments = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), body)
+        return cls(label, name, without_comments, first_line=len(text) - len(body) + 1)
 
     def line_at(self, position: int) -> int:
-        return self.text.count("\n", 0, position) + 1
+        return self.text.count("\n", 0, position) + self.first_line
+
+
+def worth_searching(sources: Sequence[SourceFile], pattern: str) -> list[SourceFile]:
+    """Return the files that may match a pattern. Polars rules out the others many times faster than `re`.
+
+    Polars knows no look-ahead, so one at the pattern's end is left out.
+    """
+    without_look_ahead = re.split(r"\(\?[=!]", pattern)[0]
+    texts = pl.Series([source.text for source in sources], dtype=pl.String)
+    return list(compress(sources, texts.str.contains(without_look_ahead)))
 
 
 def plain_name(name: str) -> str:
@@ -47,9 +64,18 @@ def plain_name(name: str) -> str:
     return re.sub(r"[-_]", "", name.lower())
 
 
+def _any_spelling(name: str) -> str:
+    return "[-_]?".join(map(re.escape, plain_name(name)))
+
+
+def naming(name: str, sources: Sequence[SourceFile]) -> list[SourceFile]:
+    """Return the files in which a setting's name occurs, in any spelling."""
+    return worth_searching(sources, f"(?i){_any_spelling(name)}")
+
+
 @cache
 def _pattern(name: str) -> re.Pattern[str]:
-    any_spelling = "[-_]?".join(map(re.escape, plain_name(name)))
+    any_spelling = _any_spelling(name)
     prefix = "(?:set|pgbouncer_|uvicorn_)?"  # of a Java setter, or of an environment variable
     flag = rf"--{any_spelling}{_BEFORE_A_FLAGS_VALUE}"
     return re.compile(rf"(?i)(?<![\w-])(?:(?P<flag>{flag})|{prefix}{any_spelling}(?:{_BEFORE_A_VALUE})){_VALUE}")

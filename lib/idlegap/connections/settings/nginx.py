@@ -119,7 +119,12 @@ def _upstream_pools(upstream: _Directive) -> Iterator[Pool]:
 
 def for_the_pinned_version(pools: list[Pool], texts: Iterable[str]) -> list[Pool]:
     """Return the pools, with upstreams that keep no connection by default if every nginx image is too old for that."""
-    tags = [tag for text in texts for tag in re.findall(r"(?:FROM|image:) +[\w./'\"-]*\bnginx\b:?([\d.]*)", text)]
+    tags = [
+        tag
+        for text in texts
+        if "nginx" in text
+        for tag in re.findall(r"(?:FROM|image:) +[\w./'\"-]*\bnginx\b:?([\d.]*)", text)
+    ]
     versions = [tuple(map(int, re.findall(r"\d+", tag))) for tag in tags]
     if not versions or not all(len(version) > 1 and version < FIRST_TO_KEEP[: len(version)] for version in versions):
         return pools

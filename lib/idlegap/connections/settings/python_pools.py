@@ -249,7 +249,8 @@ def without_bare_addresses(pools: list[Pool], uses_flask_sqlalchemy: bool) -> li
 
 def for_the_pinned_django(pools: list[Pool], texts: Iterable[str]) -> list[Pool]:
     """Return the pools without Django's health checks, if the project pins a Django that is too old to have them."""
-    if not any(map(_DJANGO_BEFORE_4_1.search, texts)):
+    of_django = [pool for pool in pools if pool.stack in ("Django", "dj-database-url")]
+    if not of_django or not any(map(_DJANGO_BEFORE_4_1.search, texts)):
         return pools
 
     def without_checks(pool: Pool) -> Pool:
@@ -257,7 +258,7 @@ def for_the_pinned_django(pools: list[Pool], texts: Iterable[str]) -> list[Pool]
         remark = "the project pins a Django before 4.1, which ignores CONN_HEALTH_CHECKS, so upgrade Django too"
         return replace(pool, plugin=replace(pool.plugin, settings=settings), remark=remark)
 
-    return [without_checks(pool) if pool.stack in ("Django", "dj-database-url") else pool for pool in pools]
+    return [without_checks(pool) if pool in of_django else pool for pool in pools]
 
 
 def read_sqlalchemy_ini(files: Files, path: Path) -> list[Pool]:

@@ -24,7 +24,6 @@ from idlegap.connections.settings.python_pools import for_the_pinned_django, wit
 from idlegap.connections.settings.unrecognised import unrecognised_in
 from idlegap.core.errors import IdlegapError, collect_errors
 from idlegap.io.files import read_text
-from idlegap.logstash.config.embedded import yaml_documents
 from idlegap.logstash.config.grammar import looks_like_logstash
 from idlegap.logstash.config.reader import LARGEST_SETTINGS_FILE, PipelineReader
 
@@ -84,10 +83,10 @@ class _SettingsReader(PipelineReader):
             return
         parts = [Part(path.name, text)]
         with suppress(IdlegapError):  # a Helm template is not YAML yet, but its names can still be searched
-            parts = parts_of(yaml_documents(text, self.label(path)), path.name, text)
+            parts = parts_of(text, path.name, self.label(path))
         *inner_parts, rest = parts
         for part in inner_parts:
-            if not looks_like_logstash(part.text):
+            if part.name == CONTAINER or not looks_like_logstash(part.text):
                 self._add_part(path, part)
         self.sources[SourceFile.of(self.label(path), path.name, rest.text)] = path
 

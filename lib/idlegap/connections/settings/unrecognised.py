@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from idlegap.connections.settings.literals import SourceFile, plain_name
+from idlegap.connections.settings.literals import SourceFile, plain_name, worth_searching
 from idlegap.connections.settings.parsed import Listener, Pool
 from idlegap.connections.timer_settings import settings_of
 from idlegap.core.clients.table import client_named
@@ -27,7 +27,7 @@ _OTHER_THINGS = re.compile(
     r"\b(?:createPool|create_pool|new (?:\w+\.)?(?:Pool|Sequelize|PrismaClient|DataSource|(?:IO)?Redis|JedisPool)"
     r"|\w*ConnectionPool|PooledDB|pgxpool\.\w+|gorm\.Open|sql\.OpenDB|redis\.NewClient|MongoClient|Sequel\.connect"
     r"|Use(?:Npgsql|MySql|SqlServer)|(?:Pg|MySql)PoolOptions::new)\("
-    r"|(?:(?<== )|(?<== await ))(?:(?:pymysql|MySQLdb|mysql\.connector|mariadb|psycopg2?|asyncpg|aiomysql|pyodbc"
+    r"|= (?:await )?(?:(?:pymysql|MySQLdb|mysql\.connector|mariadb|psycopg2?|asyncpg|aiomysql|pyodbc"
     r"|pymssql|oracledb|PG)\.connect|\w+\.createConnection|new pg\.Client|Mysql2::Client\.new|pgx\.Connect"
     r"|DriverManager\.getConnection)\("
     r"|\b(?:BasicDataSource|ComboPooledDataSource|ATTR_PERSISTENT|quarkus\.datasource|spring\.r2dbc)\b"
@@ -60,11 +60,12 @@ def _names_read(parsed: Sequence[Pool | Listener]) -> dict[str, set[str]]:
 def unrecognised_in(sources: Sequence[SourceFile], parsed: Sequence[Pool | Listener]) -> Iterator[Setting]:
     """Yield the name and the place of each timer or pool that none of `parsed` accounts for."""
     names_read = _names_read(parsed)
-    for source in sources:
+    for source in worth_searching(sources, f"(?i:{_TIMER}|wait[-_]timeout)|{_OTHER_THINGS.pattern}"):
         for match in _TIMER_NAME.finditer(source.text):
             start_of_name = re.search(r"[\w-]*$", source.text[max(match.start() - 60, 0) : match.start()])
             name = (start_of_name[0] if start_of_name else "") + match[0]
             if not plain_name(name).endswith(tuple(names_read[source.label])):
                 yield Setting(name, source.label, source.line_at(match.start()))
         for match in _OTHER_THINGS.finditer(source.text):
-            yield Setting(match[0].removesuffix("("), source.label, source.line_at(match.start()))
+            name = match[0].removeprefix("= ").removeprefix("await ").removesuffix("(")
+            yield Setting(name, source.label, source.line_at(match.start()))

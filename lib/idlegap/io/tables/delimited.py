@@ -21,8 +21,13 @@ SAMPLED_ROWS = 200  # enough to outnumber any titles above the table
 _BATCH_ESCAPES = {"\\\\": "\\", "\\n": "\n", "\\t": "\t", "\\0": "\0"}
 
 
+def _lines(text: str) -> Iterator[str]:
+    """Yield lines as they are asked for. `io.StringIO` would first copy the whole text."""
+    return (match[0] for match in re.finditer(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++", text))
+
+
 def _rows(text: str, delimiter: str, quoting: bool = True) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar='"' if quoting else None)
+    return csv.reader(_lines(text), delimiter=delimiter, quotechar='"' if quoting else None)
 
 
 def _delimiter(text: str) -> str:
@@ -34,7 +39,7 @@ def _delimiter(text: str) -> str:
 
     # A list or a decimal may put commas in every row. Tabs in the first line are rarely anything but separators.
     best = max(",;\t|", key=consistency)
-    first_line = text.lstrip("\r\n").partition("\n")[0]
+    first_line = next(line for line in _lines(text) if line.strip("\r\n"))
     if best not in first_line and "\t" in first_line and consistency("\t")[0] > 1:
         return "\t"
     return best
@@ -80,15 +85,16 @@ def _with_loose_quotes_escaped(text: str, delimiter: str, path: Path) -> str:
 
 def _without_spaces_after(delimiter: str, text: str) -> str:
     output = io.StringIO()
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    rows = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
     csv.writer(output, delimiter=delimiter).writerows(rows)
     return output.getvalue()
 
 
 def _cells(text: str, delimiter: str, quoting: bool, skipped_lines: int, width: int) -> pl.DataFrame:
+    marked, blank_lines = re.subn(r"\n(?= *\r?\n| +\Z)", f"\n{_BLANK}", text)
     # Polars, unlike the csv module, tells an empty string from a missing value.
     body = pl.read_csv(
-        re.sub(r"\n(?= *\r?\n| +\Z)", f"\n{_BLANK}", text).encode(),
+        marked.encode(),
         separator=delimiter,
         quote_char='"' if quoting else None,
         has_header=False,
@@ -96,6 +102,8 @@ def _cells(text: str, delimiter: str, quoting: bool, skipped_lines: int, width: 
         raise_if_empty=False,
         schema={str(position): pl.String for position in range(width + SPARE_COLUMNS)},
     )
+    if not blank_lines:
+        return body
     is_blank = pl.col("0").str.starts_with(_BLANK).fill_null(False)
     return body.filter(~is_blank).select(pl.all().str.replace_all(_BLANK, "", literal=True))
 
@@ -110,7 +118,7 @@ def _unescaped(body: pl.DataFrame, text: str) -> pl.DataFrame:
 def read_delimited(path: Path, options: ReadOptions) -> CellGrid:
     """Read a delimited file, detecting its delimiter, its quoting and its header row."""
     text = read_text(path)
-    if not text.strip():
+    if not text or text.isspace():
         raise IdlegapError(f"{path}: the file is empty.")
     text = text if "\n" in text else text.replace("\r", "\n")
     try:
@@ -126,7 +134,7 @@ def read_delimited(path: Path, options: ReadOptions) -> CellGrid:
             text, is_batch = _without_spaces_after(delimiter, text), False
         if not is_batch:
             text = _with_loose_quotes_escaped(text, delimiter, path)
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar=None if is_batch else '"')
+        reader = csv.reader(_lines(text), delimiter=delimiter, quotechar=None if is_batch else '"')
         *titles, header = islice(reader, start + 1)
         body = _cells(text, delimiter, not is_batch, reader.line_num, len(header))
     except (csv.Error, pl.exceptions.PolarsError) as error:

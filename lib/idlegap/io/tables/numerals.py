@@ -3,7 +3,6 @@
 The values stay text, since `1.10` may also be a version or a code, and `1,200` a list.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -22,6 +21,8 @@ NUMERAL = rf"^-?(?:{_WHOLE}(?:\.[0-9]+)?|[0-9](?:\.[0-9]+[eE][+-]?|[eE][+-])[0-9
 _GROUPED = rf"^-?(?:[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+|{_WHOLE})(?:\.[0-9]+)?$"
 _SPACES = " \u00a0\u202f"
 _COMMA = rf"^-?(?:[1-9][0-9]{{0,2}}(?:[.{_SPACES}][0-9]{{3}})+|{_WHOLE})(?:,[0-9]+)?$"
+_STARTS_AS_A_NUMBER = "^-?[0-9][^-:/]*(?:$|[eE]-)"
+FIRST_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,6 @@ def with_points(texts: pl.Series, notation: Notation, place: str) -> pl.Series:
     return texts.str.replace_all(",", "") if notation == "grouped" else texts
 
 
-def with_point(text: str, notation: Notation, place: str) -> str:
-    """Rewrite one number with a decimal point and no grouping."""
-    text = text.strip()
-    if notation == "unclear" and re.search("[.,]", text):
-        raise _unclear_number_error(text, place)
-    if notation == "comma":
-        return re.sub(f"[.{_SPACES}]", "", text).replace(",", ".")
-    return text.replace(",", "")
-
-
 def _unclear_number_error(example: str, place: str) -> IdlegapError:
     return IdlegapError(
         f"In {place}, {example} could be thousands or a decimal. Give --decimal-mark . or --decimal-mark , "
@@ -71,7 +62,7 @@ def _unclear_number_error(example: str, place: str) -> IdlegapError:
 
 @dataclass(frozen=True)
 class _Candidate:
-    """A column's values, and whether they all parse with a decimal point, and with a decimal comma."""
+    """A column's distinct values, and whether they all parse with a decimal point, and with a decimal comma."""
 
     values: pl.Series
     point: bool
@@ -82,8 +73,12 @@ class _Candidate:
 
 
 def _candidate(column: pl.Series) -> _Candidate | None:
-    values = without_null_words(column).str.strip_chars().drop_nulls()
-    if values.is_empty() or not values.str.contains("^-?[0-9]").all():
+    # The first rows rule out most columns of text.
+    for rows in (column.head(FIRST_ROWS), column):
+        values = without_null_words(rows.unique(maintain_order=True)).str.strip_chars().drop_nulls()
+        if not values.str.contains(_STARTS_AS_A_NUMBER).all():
+            return None
+    if values.is_empty():
         return None
     point = values.str.contains(NUMERAL).all() or values.str.contains(_GROUPED).all()
     candidate = _Candidate(values, point, values.str.contains(_COMMA).all())

@@ -3,8 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import yaml
+from yaml._yaml import CParser
+from yaml.composer import Composer
+from yaml.resolver import BaseResolver
 
 from idlegap.core.errors import IdlegapError
 
@@ -12,6 +16,7 @@ _STARTS_A_PIPELINE = re.compile(r"(?:\s++|#[^\n]*+)*+(?:input|filter|output)\s*+
 _STARTS_A_PLUGIN = re.compile(r"(?:\s++|#[^\n]*+)*+(?:\w++\s*+\{|if\b)")
 _SECTIONS = ("input", "filter", "output")
 MAX_DEPTH = 12  # levels of YAML; a recursive alias would otherwise never end
+MAX_REPEATED_VALUES = 100_000  # a few lines of nested aliases can stand for billions
 
 
 @dataclass(frozen=True)
@@ -69,10 +74,35 @@ def pipelines_in(document: yaml.Node, file_text: str) -> Iterator[Embedded]:
             yield _as_section(extract_scalar(node, file_text, name))
 
 
+class _Loader(Composer, CParser, BaseResolver):  # type: ignore[misc]
+    """libyaml's fast parser with PyYAML's own composer. libyaml's composer crashes on deeply nested input."""
+
+    def __init__(self, text: str) -> None:
+        CParser.__init__(self, text)
+        Composer.__init__(self)
+        BaseResolver.__init__(self)
+
+
+def _size_without_aliases(document: yaml.Node) -> int:
+    """Return how many values a document holds once each alias is written out."""
+
+    @cache
+    def size(node: yaml.Node, depth: int) -> int:
+        if isinstance(node, yaml.ScalarNode) or depth == MAX_DEPTH:
+            return 1
+        children = [value for _, value in node.value] if isinstance(node, yaml.MappingNode) else node.value
+        return 1 + sum(size(child, depth + 1) for child in children)
+
+    return size(document, 0)
+
+
 def yaml_documents(text: str, file: str) -> list[yaml.Node]:
     """Parse YAML into one node tree per document. Unlike plain values, nodes keep their positions."""
     try:
-        return list(yaml.compose_all(text, yaml.SafeLoader))
+        documents = list(yaml.compose_all(text, _Loader))
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         raise IdlegapError(f"{file}, line {mark.line + 1 if mark else 1}: this is not valid YAML.") from None
+    if "&" in text and sum(map(_size_without_aliases, documents)) > len(text) + MAX_REPEATED_VALUES:
+        raise IdlegapError(f"{file}: its aliases repeat more than the limit of {MAX_REPEATED_VALUES:,} values.")
+    return documents

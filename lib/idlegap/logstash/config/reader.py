@@ -1,5 +1,6 @@
 """Finds pipeline files, and assembles them into pipelines as Logstash does."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
@@ -79,11 +80,14 @@ class PipelineReader:
         self.problems: list[str] = []
         self.unreadable: list[Setting] = []  # entries of a pipelines.yml whose pipeline was not found
         self.inputs: dict[Path, Input] = {}
+        self._prefix = f"{folder.resolve()}{os.sep}"
+        self._labels: dict[Path, str] = {}
 
     def label(self, path: Path) -> str:
         """Return a file's unique name: its resolved path, relative to the reader's folder if it is inside."""
-        path, folder = path.resolve(), self.folder.resolve()
-        return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+        if path not in self._labels:
+            self._labels[path] = os.path.realpath(path).removeprefix(self._prefix)
+        return self._labels[path]
 
     def text(self, path: Path) -> str:
         """Return a file's text, and record the file as an input."""
