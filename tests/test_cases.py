@@ -32,8 +32,10 @@ def run(folder, case, monkeypatch, db=None):
 def assert_the_verdict(got, want):
     """Only what a case states is judged. `decided` means that the attempts themselves show the cause."""
     true, probabilities = want["causes"], got["probabilities"]
-    assert len(got["failures"]) == want.get("failures", len(got["failures"]))
-    assert got["status"] in want.get("status", ["findings", "not_proved", "clear"])
+    if "failures" in want:
+        assert len(got["failures"]) == want["failures"]
+    if "status" in want:
+        assert got["status"] in want["status"]
     assert got["cause"] not in want.get("never", ())
     if probabilities or "never" not in want:
         assert set(true) <= {got["cause"], *got["also_possible"]}

@@ -285,7 +285,7 @@ def test_the_plan_says_what_it_leaves_to_analysts_and_to_leadership(tmp_path):
     result = api.audit(example)
     repair = result.finding.repair
     assert (len(repair.copied_again), repair.deleted, repair.left) == (9, ("1119",), {"1374": "duplicated"})
-    assert "covers 10 of the 11" in result.repair_sql and "1 in all: 1374" in result.repair_sql
+    assert "covers 10 of the 11" in result.repair_sql and "Product 1374 has more than one document" in result.repair_sql
     assert "corrects 10 of the 11 wrong products. Correct what is left by hand" in " ".join(
         repr(api.weekly(example)).split()
     )

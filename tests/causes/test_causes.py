@@ -223,6 +223,11 @@ def test_a_calm_is_proof_only_if_it_is_both_long_and_unlikely(risky_gaps, luck, 
     assert stopping.is_proof(SinceLastFailure(risky_gaps, luck)) == is_proof
 
 
+@pytest.mark.parametrize(("risky_gaps", "is_proof"), [(29, False), (30, True)])
+def test_a_calm_is_proof_only_if_it_is_three_times_any_earlier_one(risky_gaps, is_proof):
+    assert stopping.is_proof(SinceLastFailure(risky_gaps, 0.0001, longest_earlier_calm=10)) == is_proof
+
+
 @pytest.mark.parametrize(
     ("stated", "interval"), [([], (100, 900)), ([400, 700], (100, 400)), ([950, 990], (100, 900)), ([30, 50], (0, 40))]
 )

@@ -100,7 +100,9 @@ def test_another_cause(tmp_path, cause, setting, name, seed):
     shop = shop_for(seed, name, idle_limit=None, office_hours=seed % 2, **COMPLICATIONS[name] | setting)
     lead = diagnose(tmp_path, shop)[0].lead
     assert cause in possible(lead)
-    assert shop.office_hours or lead.cause == cause or (lead.cause, cause) == ("undetermined", "unrelated")
+    # With edits only in office hours, several causes fit the first edit of the day. Then none may be named wrongly.
+    may_be_open = shop.office_hours or cause == "unrelated"
+    assert lead.cause in ((cause, "undetermined") if may_be_open else (cause,))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -34,7 +34,8 @@ from idlegap.drills.service import plan as service_plan
 from idlegap.drills.service.proof import prove_on_a_service
 from idlegap.drills.service.result import ServiceDrill, Trial
 from idlegap.drills.service.run import run_service_drill
-from idlegap.io.database.engines import READER_PASSWORD, is_server
+from idlegap.io.database.engines import is_server
+from idlegap.io.passwords import READER_PASSWORD
 from idlegap.io.tables.to_dataframe import frame_of
 from idlegap.logstash.following import with_pipeline_addresses
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -44,6 +45,7 @@ def _as_text(values: Mapping[str, Any]) -> dict[str, str]:
     return {name: str(value) for name, value in values.items()}
 
 
+@lru_cache(maxsize=4096)
 def is_a_price(label: str) -> bool:
     """Return whether a field holds a price, or lies inside one, as "prices.eur" does."""
     return _PRICE.search(label) is not None

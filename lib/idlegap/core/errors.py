@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+from idlegap.core.control_codes import without_control_codes
 from idlegap.core.notebook_terms import in_notebook_terms
 from idlegap.core.secrets import redact
 
@@ -12,11 +13,15 @@ class IdlegapError(Exception):
     """An expected failure. Its message names the source, the cause and the next step, with secrets masked."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(redact(message))
+        super().__init__(without_control_codes(redact(message)))
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows this instead of a traceback, whose causes could quote a secret.
         return [f"IdlegapError: {in_notebook_terms(str(self))}"]
+
+
+class FaultyTableError(IdlegapError):
+    """A file is certainly a table, and has a fault. It must not be tried as a log instead."""
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

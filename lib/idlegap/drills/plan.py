@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
-from idlegap.io.database.engines import EDITOR_PASSWORD, READER_PASSWORD, dialect_of, server_at
+from idlegap.io.database.engines import dialect_of, server_at
 from idlegap.io.database.queries import Queries, is_statement
 from idlegap.io.database.session import Server
 from idlegap.io.database.statement import tokens_of
 from idlegap.io.files import read_text
 from idlegap.io.index.client import SearchIndex
 from idlegap.io.index.documents import is_live
+from idlegap.io.passwords import EDITOR_PASSWORD, READER_PASSWORD
 from idlegap.logs.parsing.reader import read_logs
 from idlegap.logs.parsing.walk import has_logs
 from idlegap.logstash.following import sync_from_pipeline, with_pipeline_catalog, with_pipeline_defaults

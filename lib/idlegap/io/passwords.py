@@ -9,6 +9,7 @@ from idlegap.core import secrets
 from idlegap.core.errors import IdlegapError
 from idlegap.core.kernel import running_cell, someone_is_there
 
+READER_PASSWORD, EDITOR_PASSWORD = "IDLEGAP_DB_PASSWORD", "IDLEGAP_DRILL_PASSWORD"
 Answer = TypeVar("Answer")
 _typed: dict[str, str] = {}
 _asked_in: dict[str, str] = {}  # for each login, the run of a cell that last asked for its password

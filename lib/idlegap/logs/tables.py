@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from idlegap.core.case import Case
-from idlegap.core.errors import IdlegapError
+from idlegap.core.errors import FaultyTableError, IdlegapError
 from idlegap.core.inputs import Input
 from idlegap.core.status import Unchecked
 from idlegap.io.tables.table import Table
@@ -69,8 +69,9 @@ class Tables:
         try:
             table = table_in(label, file, suffix, self.case)
             read = self._attempts_or_logs(table, ZoneInfo(clock.zone))
-        except IdlegapError:
-            if is_an_export(file):  # as a log, its one long line could pass for one request
+        except IdlegapError as error:
+            # As a log, an export's one long line could pass for one request.
+            if isinstance(error, FaultyTableError) or is_an_export(file):
                 raise
             return False
         if isinstance(read, pl.DataFrame) and read.select(HAS_FAILED.all()).item():

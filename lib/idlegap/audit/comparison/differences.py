@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 from idlegap.audit.comparison.conversions import Pair
@@ -61,6 +61,7 @@ def _is_rounded_to_a_double(expected: Any, actual: Any) -> bool:
     return is_large and isinstance(actual, int | Decimal) and Decimal(repr(float(expected))) == actual
 
 
+@lru_cache(maxsize=4096)
 def inner_label(label: str, name: str) -> str:
     """Return the name that results use for a field inside another, such as "variants.price"."""
     return f"{label}.{column_name(name)}" if label else column_name(name)
@@ -176,6 +177,8 @@ class Comparer:
             return
         if actual is None and self.is_hidden(label):
             diff.hidden.add(label)
+            return
+        if expected == actual and expected != UNKNOWN:
             return
         if isinstance(expected, str) and isinstance(actual, dict | list):
             expected, extra = parsed_if_json(expected), "wrong"

@@ -31,6 +31,14 @@ class Pairing(Generic[Differences]):
         self.actual = [(item, rough_keys(item)) for item in actual]
         self.compare = compare
         self.found: list[Differences] = []
+        self._compared: dict[tuple[int, int], Differences] = {}
+
+    def _between(self, expected: Any, actual: Any) -> Differences:
+        """Compare two items only once, though several steps may try them."""
+        pair = id(expected), id(actual)
+        if pair not in self._compared:
+            self._compared[pair] = self.compare(expected, actual)
+        return self._compared[pair]
 
     def _shared_fields(self, fields: range) -> list[int]:
         """Return the fields, such as a SKU, in which at least half of the indexed items match an expected one."""
@@ -45,7 +53,7 @@ class Pairing(Generic[Differences]):
         """Return the position in `alike` of the expected item that differs least, and the differences."""
         tried = []
         for place in reversed(range(len(alike))[-MOST_CANDIDATES:]):
-            tried.append((place, self.compare(alike[place][0], item)))
+            tried.append((place, self._between(alike[place][0], item)))
             if tried[-1][1].size == _NONE:
                 break
         return min(tried, key=lambda pair: pair[1].size)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import polars as pl
@@ -40,18 +40,23 @@ class _Contents:
     zeros: Counter[str] = field(default_factory=Counter)
     unknown: set[str] = field(default_factory=set)  # the fields whose value cannot be worked out
 
+    @cached_property
+    def _with_a_value(self) -> set[str]:
+        return {label for name in self.filled - self.zeros for label in (name, *_parents(name))}
+
     def has(self, label: str) -> bool:
         """Return whether a field, or one inside it, has a value other than 0."""
-        return any(name == label or label in _parents(name) for name in self.filled - self.zeros)
+        return label in self._with_a_value
 
     def items_without(self, label: str) -> int:
         """Return how many of the objects that could hold a field lack it, such as variants with no price."""
         return self.filled[label.rpartition(".")[0]] - self.filled[label]
 
 
-def _parents(label: str) -> Iterator[str]:
-    while label := label.rpartition(".")[0]:
-        yield label
+@lru_cache(maxsize=4096)
+def _parents(label: str) -> tuple[str, ...]:
+    parent = label.rpartition(".")[0]
+    return (parent, *_parents(parent)) if parent else ()
 
 
 def _is_replaced_by_an_update(label: str, old: _Contents, new: _Contents) -> bool:
@@ -71,9 +76,11 @@ def _same_items(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[Any,
     for label in old.keys() & new.keys():
         before, after = (parsed_if_json(one) if isinstance(one, str) else one for one in (old[label], new[label]))
         if isinstance(before, list) and isinstance(after, list) and before and isinstance(before[0], dict):
+            pairs: dict[tuple[int, int], tuple[Any, Any]] = {}  # several fields may give the same pair
             for name in before[0]:
                 olds, news = _items_by(name, before), _items_by(name, after)
-                yield from (({label: [olds[same]]}, {label: [news[same]]}) for same in olds.keys() & news.keys())
+                pairs |= {(id(olds[key]), id(news[key])): (olds[key], news[key]) for key in olds.keys() & news.keys()}
+            yield from (({label: [was]}, {label: [becomes]}) for was, becomes in pairs.values())
 
 
 class Losses:

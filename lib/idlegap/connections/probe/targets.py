@@ -8,7 +8,7 @@ from idlegap.connections.probe.run import Target
 from idlegap.core.case import Case, ConnectionSettings
 from idlegap.core.errors import IdlegapError, suggest
 from idlegap.core.protocols import Endpoint
-from idlegap.io.database.engines import READER_PASSWORD
+from idlegap.io.passwords import READER_PASSWORD
 from idlegap.io.sockets import Peer
 from idlegap.io.variables import expand_variables
 

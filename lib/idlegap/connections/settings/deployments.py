@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from idlegap.logstash.config.embedded import MAX_DEPTH, yaml_documents
+from idlegap.logstash.config.embedded import yaml_documents
 
 CONTAINER = "container.sh"  # the name under which a container's command and variables are read
 _COMMAND_KEYS = ("entrypoint", "command", "args")
@@ -24,16 +24,16 @@ class Part:
     text: str
 
 
-def _mappings(node: yaml.Node, name: str = "", depth: int = 0) -> Iterator[tuple[str, dict[str, yaml.Node]]]:
+def _mappings(node: yaml.Node, name: str = "") -> Iterator[tuple[str, dict[str, yaml.Node]]]:
     """Yield each mapping under a node, with the key above it."""
-    if isinstance(node, yaml.MappingNode) and depth < MAX_DEPTH:
+    if isinstance(node, yaml.MappingNode):
         mapping = {str(key.value): value for key, value in node.value}
         yield name, mapping
         for key, value in mapping.items():
-            yield from _mappings(value, key, depth + 1)
-    elif isinstance(node, yaml.SequenceNode) and depth < MAX_DEPTH:
+            yield from _mappings(value, key)
+    elif isinstance(node, yaml.SequenceNode):
         for item in node.value:
-            yield from _mappings(item, name, depth + 1)
+            yield from _mappings(item, name)
 
 
 def _words(node: yaml.Node | None) -> str:
@@ -47,7 +47,7 @@ def _variables(node: yaml.Node) -> Iterator[tuple[int, str]]:
     if isinstance(node, yaml.MappingNode):
         for name, value in node.value:
             if name.value == "<<":
-                yield from _variables(value) if value is not node else ()
+                yield from _variables(value)
             else:
                 yield name.start_mark.line, f"{name.value}={_words(value)}"
     for item in node.value if isinstance(node, yaml.SequenceNode) else ():

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 import shutil
 import textwrap
 from collections.abc import Iterable
@@ -11,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from idlegap.core.control_codes import without_control_codes
 from idlegap.core.display.blocks import (
     Block,
     Cell,
@@ -49,9 +49,7 @@ def as_text(blocks: Iterable[Block], environment: str = "", width: int = 0) -> s
     """
     width = width or min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST)
     text = "\n\n".join(filter(None, (_block_text(block, environment, width) for block in blocks)))
-    return re.sub(
-        r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text
-    )  # control codes in the data must not reach a terminal
+    return without_control_codes(text)
 
 
 def _cell_text(cell: Cell) -> str:
@@ -124,7 +122,8 @@ def as_html(blocks: Iterable[Block], environment: str = "", template: str = "blo
     """Render blocks as an HTML fragment. `environment` labels each verdict."""
     named = [(type(block).__name__, block) for block in blocks if block]
     helpers = {"label_of": status_label, "picture": _chart_url, "phone_inches": PHONE_INCHES}
-    return _templates().get_template(template).render(blocks=named, environment=environment, **helpers)
+    html = _templates().get_template(template).render(blocks=named, environment=environment, **helpers)
+    return without_control_codes(html)
 
 
 def stylesheet() -> str:

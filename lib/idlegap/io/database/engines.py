@@ -4,8 +4,7 @@ from idlegap.core.errors import IdlegapError
 from idlegap.core.protocols import protocol_of
 from idlegap.io.database.exports import how_to_export
 from idlegap.io.database.session import Server
-
-READER_PASSWORD, EDITOR_PASSWORD = "IDLEGAP_DB_PASSWORD", "IDLEGAP_DRILL_PASSWORD"
+from idlegap.io.passwords import READER_PASSWORD
 
 
 def is_server(url: str) -> bool:
@@ -14,11 +13,17 @@ def is_server(url: str) -> bool:
 
 
 def dialect_of(url: str | None) -> str:
-    """Return sqlglot's name for the database's dialect. The default is `mysql`."""
-    if url and not is_server(url):
+    """Return sqlglot's name for the database's dialect. With no database, statements are read as MySQL's."""
+    if not url:
+        return "mysql"
+    if not is_server(url):
         return "sqlite"
-    protocol = protocol_of(url or "")
-    return protocol if protocol in ("postgres", "tsql", "oracle") else "mysql"
+    if (protocol := protocol_of(url)) not in ("mysql", "postgres", "tsql", "oracle"):
+        raise IdlegapError(
+            f"idlegap does not read a database whose URL starts with '{url.partition('//')[0][:20]}'. "
+            "A database is a mysql:// or postgresql:// URL, or an SQLite file."
+        )
+    return protocol
 
 
 def server_at(url: str, password_variables: tuple[str, ...] = (READER_PASSWORD,)) -> Server:

@@ -54,7 +54,8 @@ class QueryRows:
                 bar.update(len(batch))
                 yield batch
 
-    def _batches(self) -> Iterator[pl.DataFrame]:
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """Fetch the rows as one or more frames of text."""
         names, is_empty = list(self.columns), True
         for batch in self.packed(names, for_documents=True):
             is_empty = False
@@ -64,17 +65,13 @@ class QueryRows:
 
     @property
     def header(self) -> Table:
-        """The result as a table with no rows. SQLite's types are known only once its rows have been fetched."""
+        """The result as a table with no rows."""
         types = {name: column.type_for_documents for name, column in self.columns.items()}
         return Table(self.name, pl.DataFrame(schema=dict.fromkeys(types, pl.String)), types, self.origin)
 
     def frame(self) -> pl.DataFrame:
         """Fetch all the rows as a frame of text."""
-        return pl.concat(self._batches())
-
-    def frames(self) -> Iterator[pl.DataFrame]:
-        """Fetch the rows as one or more frames of text. SQLite's come as one, since only its values show a type."""
-        return iter([self.frame()]) if self.session.dialect == "sqlite" else self._batches()
+        return pl.concat(self.frames())
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
@@ -15,9 +15,12 @@ from idlegap.io.database.edit_times import HAS_A_TRIGGER, LOCK_WAIT_SECONDS, Edi
 from idlegap.io.database.session import Replica
 from idlegap.io.database.statement import literal
 from idlegap.io.tables.packing import Column, pack
+from idlegap.io.tables.pieces import Piece, Storage, held
 from idlegap.io.tables.reader import from_values, unique_names
 
 PEEKED_ROWS = 100
+BATCH_ROWS = 50_000
+HELD_BYTES = 32 << 20  # of results; more goes to a temporary file
 STEPS_BETWEEN_CHECKS = 100_000  # SQLite instructions between timeout checks: a few milliseconds' worth
 
 
@@ -35,7 +38,8 @@ class SqliteSession:
         self.path, self.timeout_seconds = path, timeout_seconds
         self.connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
         self.now = self.frozen_at = time.time()
-        self.results: dict[str, pl.DataFrame] = {}
+        self.results: dict[str, list[Piece]] = {}
+        self.storage = Storage(HELD_BYTES)
 
     def begin(self) -> None:
         for step in ("PRAGMA query_only = ON", "BEGIN", "SELECT count(*) FROM sqlite_master"):
@@ -55,41 +59,55 @@ class SqliteSession:
         """The literal that replaces 'now' in a statement, since SQLite has no session clock."""
         return {"now": f"'{datetime.fromtimestamp(self.frozen_at, UTC):%Y-%m-%d %H:%M:%S}'"}
 
-    def _run(self, sql: str, name: str, most: int | None = None) -> tuple[list[str], list[tuple[Any, ...]]]:
+    def _run(self, sql: str, name: str, most: int | None = None) -> Iterator[tuple[list[str], list[tuple[Any, ...]]]]:
+        """Yield the names of the columns with each batch of rows. There is always a first batch."""
         deadline = time.monotonic() + self.timeout_seconds
         self.connection.set_progress_handler(lambda: time.monotonic() > deadline, STEPS_BETWEEN_CHECKS)
         try:
             cursor = self.connection.execute(sql)
-            return [column[0] for column in cursor.description or ()], list(islice(cursor, most))
+            names, rows = [column[0] for column in cursor.description or ()], islice(cursor, most)
+            yield names, list(islice(rows, BATCH_ROWS))
+            while batch := list(islice(rows, BATCH_ROWS)):
+                yield names, batch
         except sqlite3.Error as error:
             raise IdlegapError(f"{name}: SQLite refused it: {error}.") from None
 
     def rows(self, sql: str, name: str) -> list[tuple[Any, ...]]:
-        return self._run(sql, name)[1]
+        return [row for _, batch in self._run(sql, name) for row in batch]
 
-    def _run_typed(self, sql: str, name: str, most: int | None = None) -> tuple[dict[str, Column], pl.DataFrame]:
-        original_names, rows = self._run(sql, name, most)
-        frame, types = from_values(unique_names(original_names), rows)
-        pairs = zip(types.items(), original_names, strict=True)
-        return {column: Column(kind, original_name=original_name) for (column, kind), original_name in pairs}, frame
+    def _run_typed(
+        self, sql: str, name: str, keep: Callable[[pl.DataFrame], Piece], most: int | None = None
+    ) -> tuple[dict[str, Column], list[Piece]]:
+        """Return the columns and the rows of a result. A column with values of several types is text."""
+        pieces: list[Piece] = []
+        columns: dict[str, Column] = {}
+        for original_names, batch in self._run(sql, name, most):
+            frame, types = from_values(unique_names(original_names), batch)
+            pieces.append(keep(frame))
+            for (column, kind), original_name in zip(types.items(), original_names, strict=True):
+                if column not in columns or columns[column].type == "any":
+                    columns[column] = Column(kind, original_name=original_name)
+                elif kind not in ("any", columns[column].type):
+                    columns[column] = Column("text", original_name=original_name)
+        return columns, pieces
 
     def text_rows(self, sql: str, name: str) -> tuple[dict[str, Column], list[list[str | None]]]:
-        columns, frame = self._run_typed(sql, name)
-        return columns, [list(row) for row in frame.iter_rows()]
+        columns, pieces = self._run_typed(sql, name, held)
+        return columns, [list(row) for piece in pieces for row in piece().iter_rows()]
 
     def describe(self, sql: str, name: str) -> dict[str, Column]:
         # Column types can only be inferred from the values, so run the query and keep its result for `packed`.
-        columns, self.results[sql] = self._run_typed(sql, name)
+        columns, self.results[sql] = self._run_typed(sql, name, self.storage.put)
         return columns
 
     def peek(self, sql: str, name: str) -> dict[str, Column]:
-        return self._run_typed(sql, name, PEEKED_ROWS)[0]
+        return self._run_typed(sql, name, held, PEEKED_ROWS)[0]
 
     def packed(
         self, sql: str, name: str, columns: dict[str, Column], names: list[str], for_documents: bool
     ) -> Iterator[pl.Series]:
-        frame = self.results[sql]
-        yield frame.select(pack(pl.lit(frame[key]) for key in names)).to_series()
+        for frame in (piece() for piece in self.results[sql]):
+            yield frame.select(pack(pl.lit(frame[key]) for key in names)).to_series()
 
     def quoted(self, name: str) -> str:
         """Quote with backticks. In double quotes, SQLite would read an unknown column name as a string."""

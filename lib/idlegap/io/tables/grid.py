@@ -11,6 +11,7 @@ from idlegap.core.errors import IdlegapError
 from idlegap.io.tables.table import NUMBER, TOTALS
 
 HEADER_WITHIN = 30  # rows to search for the header, enough for a page of titles and notes
+LARGE_GRID, CELLS_PER_VALUE = 2_000_000, 50
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class ReadOptions:
     is_result: bool = False
     skips_totals: bool = False  # drop a query result's final row of totals
     has_quoted_tabs: bool = False  # tab-separated values are quoted as in CSV
+
+
+def is_mostly_empty(cells: int, values: int) -> bool:
+    """Return whether a table is large only for its empty cells. A file of a few kilobytes could fill the memory so."""
+    return cells > max(LARGE_GRID, CELLS_PER_VALUE * values)
 
 
 def header_row(rows: Sequence[Sequence[str | None]], options: ReadOptions) -> int:

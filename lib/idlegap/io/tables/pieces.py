@@ -23,8 +23,8 @@ def held(frame: pl.DataFrame) -> Piece:
 class Storage:
     """A place for pieces, which several threads may use. Its file has no name, and goes when the last piece does."""
 
-    def __init__(self) -> None:
-        self._bytes_left = HELD_BYTES
+    def __init__(self, held_bytes: int | None = None) -> None:
+        self._bytes_left = HELD_BYTES if held_bytes is None else held_bytes
         self._lock = threading.Lock()
         self._file = tempfile.SpooledTemporaryFile(max_size=1)  # noqa: SIM115
         weakref.finalize(self, self._file.close)

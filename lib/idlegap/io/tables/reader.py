@@ -14,7 +14,7 @@ import msgspec
 import polars as pl
 
 from idlegap.core.case import DecimalMark
-from idlegap.core.errors import IdlegapError
+from idlegap.core.errors import FaultyTableError, IdlegapError
 from idlegap.io.files import describe, read_text, reporting_file_errors
 from idlegap.io.json_text import parse_json
 from idlegap.io.tables.delimited import read_delimited
@@ -25,11 +25,12 @@ from idlegap.io.tables.grid import (
     data_rows,
     header_row,
     headings,
+    is_mostly_empty,
     with_first_row_as_data,
 )
 from idlegap.io.tables.nested import flat_records, is_partial
 from idlegap.io.tables.numerals import find_numerals
-from idlegap.io.tables.sheet_errors import error_cells
+from idlegap.io.tables.sheet_cells import error_cells, refuse_stray_cells
 from idlegap.io.tables.table import ColumnType, Table, column_name
 
 MAX_UNZIPPED_BYTES = 1 << 30
@@ -51,6 +52,11 @@ def read_table(
         documents = _json_documents(path)
         rows = flat_records(documents) if flatten else documents
         keys = list(dict.fromkeys(name for row in rows for name in row))
+        if is_mostly_empty(len(rows) * len(keys), sum(map(len, rows))):
+            raise FaultyTableError(
+                f"{path}: its records have {len(keys):,} different fields, such as '{keys[-1][:60]}', and few share "
+                "them. Export only the fields that most records have."
+            )
         columns = from_values(unique_names(keys), ([row.get(name) for name in keys] for row in rows))
         return Table(str(path), *columns, origin, is_partial=is_partial(documents[-1]))
     is_sheet = suffix in (".xlsx", ".xlsm", ".xls", ".ods")
@@ -168,6 +174,8 @@ def _spreadsheet(path: Path, options: ReadOptions) -> tuple[CellGrid, dict[int, 
     try:
         book = CalamineWorkbook.from_path(path)
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        for name in visible:
+            refuse_stray_cells(path, name)
         opened = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in visible}
         sheets = {name: sheet.to_python() for name, sheet in opened.items()}
     except CalamineError as error:

@@ -15,6 +15,7 @@ from idlegap.io.tables.date_parsing import day_comes_first, in_zone, normalize_t
 from idlegap.io.tables.numerals import without_null_words
 from idlegap.io.tables.table import Table
 
+EARLIEST_SECONDS, LATEST_SECONDS = -2 * 10**9, 7 * 10**9  # the years 1906 and 2191
 # Words of headings, in English, Portuguese and Spanish.
 _DATE = ("when", "timestamp", "datetime", "date", "quando", "carimbo", "data", "cuando", "marca", "fecha", "day", "dia")
 _TIME = ("time", "hour", "hora", "horario")
@@ -112,8 +113,7 @@ def _with_offsets(texts: pl.Series, zone: ZoneInfo) -> pl.Series:
     return (texts.str.replace(" [A-Z]{3,4}$", "") + name.replace(offsets)).fill_null(texts)
 
 
-def seconds_of(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: str) -> pl.Series:
-    """Parse each text to seconds since 1970. A time without an offset is in `zone`, and empty text gives null."""
+def _parsed(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: str) -> pl.Series:
     texts = _with_offsets(texts.str.strip_chars(), zone)
     seconds = _seconds_in_bulk(texts, zone)
     if not seconds.has_nulls():
@@ -124,6 +124,17 @@ def seconds_of(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place:
     others = unparsed.filter(seconds.is_null()).drop_nulls().unique(maintain_order=True)
     parsed = {text: in_zone(parse_moment(text, day_first, place)[0], zone).timestamp() for text in others}
     return seconds.fill_null(texts.replace_strict(parsed, default=None, return_dtype=pl.Float64)) if parsed else seconds
+
+
+def plausible(times: pl.Series, per_second: int = 1) -> pl.Series:
+    """Replace with null each time that stands for "never", such as 9999-12-31. Times count from 1970."""
+    is_plausible = times.to_physical().is_between(EARLIEST_SECONDS * per_second, LATEST_SECONDS * per_second)
+    return times if is_plausible.all() else times.scatter((~is_plausible).arg_true(), None)
+
+
+def seconds_of(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: str) -> pl.Series:
+    """Parse each text to seconds since 1970. A time without an offset is in `zone`, and empty text gives null."""
+    return plausible(_parsed(texts, zone, order, place))
 
 
 def with_dates(table: Table, order: DateOrder | None, name: str) -> Table:

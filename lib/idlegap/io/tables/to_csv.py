@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from idlegap.core.control_codes import CONTROL_CODE, REPLACEMENT
 from idlegap.core.display.as_json import to_builtins
 from idlegap.io.tables.table import NUMBER
 
@@ -28,6 +29,6 @@ def safe_csv(frame: pl.DataFrame) -> str:
 
     The leading byte order mark tells Excel that the file is UTF-8.
     """
-    cell = pl.all()
+    cell = pl.all().str.replace_all(CONTROL_CODE, REPLACEMENT)
     is_formula = cell.str.contains(r"^\s*[=+@-]|^[\t\r]") & ~cell.str.contains(NUMBER)
     return "\ufeff" + frame.select(pl.when(is_formula).then("'" + cell).otherwise(cell).name.keep()).write_csv()

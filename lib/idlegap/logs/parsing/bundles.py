@@ -41,9 +41,9 @@ def seekable_copy(stream: IO[bytes]) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def _checked_name(name: str, size: int, number: int) -> str:
+def _checked_name(name: str, size: int, known_members: int) -> str:
     """Return a member's name as a relative POSIX path. Raise if the member or the bundle is over its limit."""
-    if number > MAX_MEMBERS:
+    if known_members > MAX_MEMBERS:
         raise IdlegapError(f"it holds more than the limit of {MAX_MEMBERS:,} files. Unpack it, and give the logs.")
     if size > MAX_MEMBER_BYTES:
         raise IdlegapError(f"{name} in it is larger than the limit of {MAX_MEMBER_BYTES >> 30} GB. Unpack it.")
@@ -69,8 +69,8 @@ def _tar_members(stream: IO[bytes]) -> Iterator[Member]:
 
 def _zip_members(file: IO[bytes]) -> Iterator[Member]:
     with zipfile.ZipFile(file) as bundle:
-        for number, member in enumerate(bundle.infolist(), 1):
-            name = _checked_name(member.filename, member.file_size, number)
+        for member in bundle.infolist():
+            name = _checked_name(member.filename, member.file_size, len(bundle.infolist()))
             if member.is_dir():
                 continue
             try:

@@ -10,11 +10,12 @@ import polars as pl
 import xxhash
 
 from idlegap.core.case import Case
+from idlegap.core.errors import FaultyTableError
 from idlegap.io.tables.table import Table
 from idlegap.io.tables.time_columns import seconds_of, timestamp_texts
 from idlegap.logs.observations import LogFile, LogFingerprint
 from idlegap.logs.parsing.layouts import Clock
-from idlegap.logs.parsing.stream import observe_timed_lines
+from idlegap.logs.parsing.timed_rows import observe_each
 
 # Each is a list of headings, the likeliest first. A heading may also end a longer name, as in `labels.pod`.
 _LINE = ("_raw", "line", "content", "message", "textpayload")
@@ -83,15 +84,21 @@ def logs_in_export(table: Table, case: Case, zone: ZoneInfo) -> Iterator[LogFile
         message=_line(table),
         host=_column(table, _HOST),
         service=_column(table, _SERVICE),
-    ).drop_nulls(["seconds", "message"])
+    )
+    if len(far := stamps.filter(rows["seconds"].is_null() & (stamps != ""))):
+        raise FaultyTableError(
+            f"{table.name}: '{far[0][:60]}' cannot be the time of a log line. Correct or delete that row."
+        )
+    rows = rows.drop_nulls(["seconds", "message"])
     if len(rows) and rows["seconds"][0] > rows["seconds"][-1]:  # newest first, as all three export by default
         rows = rows.reverse()
     time = pl.from_epoch((pl.col("seconds") * 1e6).round().cast(pl.Int64), "us").dt.strftime("%FT%T%.6fZ")
     rows = rows.sort("seconds", maintain_order=True).with_columns(time=time)
-    for (service, host), lines in rows.partition_by("service", "host", as_dict=True).items():
+    logs = rows.partition_by("service", "host", as_dict=True)
+    clock = Clock(zone.key, date_order=case.date_order, layouts=case.logs.layouts)
+    for ((service, host), lines), observed in zip(
+        logs.items(), observe_each(list(logs.values()), clock, case), strict=True
+    ):
         label = "/".join(str(part) for part in (table.origin.name, service, host) if part)
-        observed = observe_timed_lines(
-            lines, Clock(zone.key, date_order=case.date_order, layouts=case.logs.layouts), case
-        )
         fingerprint = LogFingerprint(xxhash.xxh3_64_hexdigest(f"{label} {lines['time'][0]}".encode()), len(lines))
         yield LogFile(label, label, fingerprint, observed, folder=f"{table.origin.name}/{service}")

@@ -8,6 +8,7 @@ import polars as pl
 
 from idlegap.core.case import DateOrder
 from idlegap.core.errors import IdlegapError
+from idlegap.io.tables.time_columns import plausible
 
 # Most lines are in Logstash's own layout. It has a fixed width, so it is sliced, which is faster than a search.
 LOGSTASH_FORMAT, LOGSTASH_WIDTH = "[%Y-%m-%dT%H:%M:%S,%3f]", 25
@@ -25,6 +26,7 @@ _LEVEL = r"(?i:trace|debug|dbug|info|notice|warn|warning|error|fail|severe|fatal
 # What may stand before the time: levels, threads and the like, but no SQL or prose.
 _LEAD = rf"^(?:\[[^\]]{{0,60}}\] *(?:[0-9]+ +- )?|{_LEVEL}[ :|-]+|[DIWEF], |(?:level|lvl)=[a-zA-Z]+ |[\w.-]+\|){{0,3}}"
 _OPEN = rf'{_LEAD}(?:[\[(<]|(?:time|ts|t|timestamp)="?)?(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?'
+_IN_JSON = r"^\{.*?"
 _JSON_KEY = (
     r'"(?:@timestamp|timestamp|Timestamp|time|timeMillis|epochSecond|ts|@t|asctime|datetime|date'
     r'|time_iso8601|time_local|start_time|StartUTC|msec)" ?: ?'
@@ -37,14 +39,14 @@ LAYOUTS = (
     rf"^{_YEAR}-(?P<month>[0-9]{{2}})-{_DAY} {_CLOCK}(?P<zone>) "
     rf"(?:\S+ ){{0,2}}[0-9a-f:]+[.:][0-9a-f.:%]+ [A-Z]{{3,7}} /",
     _OPEN + _ISO,
-    rf'^\{{.*?"@timestamp" ?: ?"{_ISO}',
-    rf'^\{{.*?{_JSON_KEY}(?:"{_ISO}|"?(?P<epoch>1[0-9]{{9}})\.?(?P<subsecond>[0-9]{{0,9}})\b)',
+    rf'{_IN_JSON}"@timestamp" ?: ?"{_ISO}',
+    rf'{_IN_JSON}{_JSON_KEY}(?:"{_ISO}|"?(?P<epoch>1[0-9]{{9}})\.?(?P<subsecond>[0-9]{{0,9}})\b)',
     rf"{_OPEN}{_DAY}[-/ ]{_MONTH}[-/ ]{_YEAR}[ :]{_CLOCK}{_ZONE}",  # Tomcat, PHP, Django
     rf"{_OPEN}{_MONTH} {_DAY}(?:st|nd|rd|th)?,? {_YEAR},? (?:@ )?{_CLOCK}{_ZONE}",  # java.util.logging, Kibana
     rf"{_OPEN}{_MONTH} +{_DAY} {_CLOCK}(?: {_YEAR}\b)?",  # syslog, Apache
     rf"{_OPEN}(?P<left>[0-9]{{1,2}})[-/.](?P<right>[0-9]{{1,2}})[-/.]{_YEAR},? {_CLOCK}{_ZONE}",
     rf"^(?:\S+ ){{1,8}}\[{_COMMON_LOG}",  # access logs
-    rf'^\{{.*?{_JSON_KEY}"\[?{_COMMON_LOG}',
+    rf'{_IN_JSON}{_JSON_KEY}"\[?{_COMMON_LOG}',
     rf"^(?:https?|h2|wss?|grpcs) {_ISO}",  # AWS Application Load Balancer
     rf"^(?:\[[^\]]*\] )*Started [A-Z]+ .* at {_ISO}",  # Rails
     rf"^(?P<year>[0-9]{{2}})(?P<month>[01][0-9])(?P<day>[0-3][0-9]) +{_CLOCK}",  # MySQL 5.5
@@ -90,6 +92,7 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     Logstash's own layout.
     """
     stamp = text.str.head(LOGSTASH_WIDTH).str.to_datetime(LOGSTASH_FORMAT, time_unit="us", strict=False, cache=False)
+    stamp = plausible(stamp, per_second=1_000_000)
     fixed_width, is_utc = stamp.is_not_null(), pl.repeat(False, len(text), eager=True)
     rest = text.to_frame("text").with_row_index().filter(~fixed_width)
     if not clock.layouts:  # spares the lines of stack traces: any time has a digit, at most one mark, and two digits
@@ -100,7 +103,9 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
         matches = rest["text"].str.contains(layout)
         if matches.any():
             matched = rest.filter(matches)
-            times = _assemble(matched["text"].str.extract_groups(layout).struct.unnest(), clock)
+            # Capturing takes time for each character of the match, so the text before a JSON key is left out.
+            parts = matched["text"].str.extract_groups(layout.removeprefix(_IN_JSON))
+            times = _assemble(parts.struct.unnest(), clock)
             stamp = stamp.scatter(matched["index"], times["stamp"])
             is_utc = is_utc.scatter(matched["index"], times["is_utc"])
             rest = rest.filter(~matches)

@@ -30,7 +30,7 @@ _CONTINUES = (
 # Logstash's rubydebug codec prints the time inside the event. SLF4J's simple logger prints a thread and a level.
 _STARTS_UNTIMED = r"^(?:\{$|Internal Server Error: |ERROR: +Exception in ASGI|\[[\w.:-]+\] (?:INFO|WARN|ERROR) )"
 
-
+Chunk = bytes | pl.DataFrame  # a part of a file, or rows with a `text` and an ISO `time`
 NO_TIMESTAMP = "no timestamp was recognised. If this is a log, add its layout to case.toml, or leave it out."
 
 
@@ -70,11 +70,7 @@ class Split:
     requests: pl.DataFrame  # those that took the fast path
 
 
-def split(chunk: bytes, clock: Clock, in_bulk: bool = False) -> Split:
-    """Split a chunk into lines, remove their wrappers, find their timestamps, and mark where records start.
-
-    With `in_bulk`, the requests in a common access log take a fast path.
-    """
+def _lines_in(chunk: bytes) -> pl.DataFrame:
     if re.match(rb'\{\s*"(?:events|results)":', chunk):  # a CloudWatch reply: each event needs a line and plain keys
         chunk = re.sub(rb'"field": ?("@\w{1,20}"),\s{0,40}"value":', rb"\1:", chunk)
         chunk = re.sub(rb'\}, ?\{"', b'}\n{"', chunk)
@@ -83,7 +79,7 @@ def split(chunk: bytes, clock: Clock, in_bulk: bool = False) -> Split:
     # Read as one column of CSV, which is the quickest way from bytes to lines.
     # Polars takes these first bytes for the magic number of a compressed file. A header line in front prevents that.
     looks_compressed = chunk.startswith((b"x", b"(", b"\x1f"))
-    column = (
+    return (
         pl.read_csv(
             b"text\n" + chunk if looks_compressed else chunk,
             has_header=looks_compressed,
@@ -97,6 +93,14 @@ def split(chunk: bytes, clock: Clock, in_bulk: bool = False) -> Split:
         .fill_null("")
         .rechunk()
     )
+
+
+def split(chunk: Chunk, clock: Clock, in_bulk: bool = False) -> Split:
+    """Split a chunk into lines, remove their wrappers, find their timestamps, and mark where records start.
+
+    With `in_bulk`, the requests in a common access log take a fast path.
+    """
+    column = _lines_in(chunk) if isinstance(chunk, bytes) else chunk
     lines = unwrap(column.with_row_index("line", offset=1))
     if "source" not in lines.columns:
         lines = lines.with_columns(source=pl.lit(None, pl.String))
@@ -127,19 +131,17 @@ def _starts(lines: pl.DataFrame) -> pl.Series:
     follows = (pl.col("stamp").diff().abs() <= pl.duration(seconds=1)).fill_null(False)
     others = lines.with_row_index().filter(~pl.col("fixed_width")).with_columns(follows=follows)
     text = pl.col("text")
+    timed, untimed = others.filter(pl.col("stamp").is_not_null()), others.filter(pl.col("stamp").is_null())
     # Some loggers put their prefix on every line of a stack trace too.
     head = text.str.head(200).str.replace(r"(?s)\n.*", "")
-    in_trace = head.str.contains(_TRACE) & ~head.str.contains(r"Exception.*The last packet|^\{")
-    is_new_record = ~(pl.col("follows") & in_trace)
-    timed, untimed = others.filter(pl.col("stamp").is_not_null()), others.filter(pl.col("stamp").is_null())
+    in_traces = timed.filter(pl.col("follows") & ~text.str.starts_with("{")).filter(text.str.contains(_TRACE))
+    in_traces = in_traces.filter(head.str.contains(_TRACE) & ~head.str.contains("Exception.*The last packet"))
     untimed = untimed.filter(text.str.contains(_STARTS_UNTIMED))
     # Starlette prints a failure after the request's own line, so both belong to one record.
     before = lines.select("text", "stamp").shift()[untimed["index"]]
     follows_a_failure = before["text"].str.contains('" 5[0-9]{2} ').fill_null(False) & before["stamp"].is_not_null()
-    starting = pl.concat(
-        [timed.filter(is_new_record), untimed.filter(~(follows_a_failure & untimed["text"].str.contains("ASGI")))]
-    )
-    return lines["fixed_width"].clone().scatter(starting["index"], True)
+    untimed = untimed.filter(~(follows_a_failure & untimed["text"].str.contains("ASGI")))
+    return lines["stamp"].is_not_null().scatter(in_traces["index"], False).scatter(untimed["index"], True)
 
 
 def _use_wrapper_times(lines: pl.DataFrame, clock: Clock) -> pl.DataFrame:

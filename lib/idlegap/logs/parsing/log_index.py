@@ -19,7 +19,7 @@ from idlegap.logs.observations import LogFile, LogFingerprint, request_observati
 from idlegap.logs.parsing import filebeat
 from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.rotation import client_name
-from idlegap.logs.parsing.stream import observe_timed_lines
+from idlegap.logs.parsing.timed_rows import observe_timed_lines
 from idlegap.logs.request_index.queries import Query, all_of, none_of, request_fields
 from idlegap.logs.request_index.reader import requests_by_service
 

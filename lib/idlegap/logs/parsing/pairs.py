@@ -18,7 +18,7 @@ def join_pairs(halves: pl.DataFrame, either: tuple[str, ...] = ()) -> tuple[pl.D
     true if they are true on either line.
     """
     is_outcome = pl.col("status").is_not_null()
-    ordered = halves.sort(*_KEY, "line")
+    ordered = halves.sort(pl.struct(_KEY).hash(), "line")  # numbers sort faster than texts
     follows_its_start = (
         is_outcome
         & ~is_outcome.shift()
@@ -32,7 +32,7 @@ def join_pairs(halves: pl.DataFrame, either: tuple[str, ...] = ()) -> tuple[pl.D
         seconds=pl.coalesce("seconds", pl.col("time").diff()),
     ).filter("is_joined")
     is_left_over = ~(pl.col("is_joined") | pl.col("is_joined").shift(-1, fill_value=False))
-    return requests.drop("is_joined"), ordered.filter(is_left_over).drop("is_joined")
+    return requests.drop("is_joined").sort("line"), ordered.filter(is_left_over).drop("is_joined").sort("line")
 
 
 def half_observations(halves: pl.DataFrame) -> pl.DataFrame:

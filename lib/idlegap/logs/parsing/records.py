@@ -90,6 +90,20 @@ class Timeline:
         return lines.with_columns(stamp=pl.when(yearless).then(moved).otherwise(stamp)).drop("year", "month")
 
 
+def _refuse_long_records(lines: pl.DataFrame) -> None:
+    size = (pl.col("text").str.len_bytes().cast(pl.Int64) + 1).sum()
+    if lines.select(size).item() <= MAX_RECORD_BYTES:
+        return
+    too_long = lines.filter(size.over("source", pl.col("starts").cum_sum()) > MAX_RECORD_BYTES)
+    if len(too_long):
+        has_times = too_long["time"].is_not_null().any() or too_long["line"][0] > 1
+        error_class = IdlegapError if has_times else NotALogError
+        raise error_class(
+            f"no timestamp was recognised in the {MAX_RECORD_BYTES >> 20} MB after line {too_long['line'][0]}, "
+            "which is the limit for one record."
+        )
+
+
 def whole_records(chunks: Iterable[Split], clock: Clock) -> Iterator[pl.DataFrame]:
     """Yield the lines with their times, in frames that never split a record.
 
@@ -109,13 +123,7 @@ def whole_records(chunks: Iterable[Split], clock: Clock) -> Iterator[pl.DataFram
         else:
             done = int(lines["starts"].arg_true().last() or 0)  # type: ignore[arg-type]
         pending = lines.slice(done)
-        if pending["text"].str.len_bytes().sum() + len(pending) > MAX_RECORD_BYTES:
-            has_times = pending["time"].is_not_null().any() or pending["line"][0] > 1
-            error_class = IdlegapError if has_times else NotALogError
-            raise error_class(
-                f"no timestamp was recognised in the {MAX_RECORD_BYTES >> 20} MB after line {pending['line'][0]}, "
-                "which is the limit for one record."
-            )
+        _refuse_long_records(lines)
         yield lines.with_columns(next_time=pl.col("time").shift(-1).backward_fill()).head(done)
     if len(pending):
         yield pending.with_columns(next_time=pl.lit(None, pl.Float64))

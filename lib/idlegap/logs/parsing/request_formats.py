@@ -34,10 +34,10 @@ class RequestFormat:
 METHOD = "(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)"
 _STATUS = r"(?P<status>[1-5][0-9]{2}\b|0{1,3}\b|-1\b|-\B|null\b)"
 _PATH = r'(?:[a-z]+://[^/ "]*)?(?P<path>/[^ "\x27\\]*)'
-_REQUEST = rf'\\?"{METHOD} {_PATH}[^"]* HTTP/[0-9.]+\\?"'
+HTTP_LINE = rf'\\?"{METHOD} {_PATH}[^"]* HTTP/[0-9.]+\\?"'
 _ADDRESS = r"(?P<worker>[0-9.]+:[0-9]+)"
 _AWS_REQUEST = (
-    rf"(?:{_ADDRESS}|-) -?[0-9.]+ (?P<seconds>-?[0-9.]+) -?[0-9.]+ {_STATUS} \S+ \S+ (?P<bytes>\S+) {_REQUEST}"
+    rf"(?:{_ADDRESS}|-) -?[0-9.]+ (?P<seconds>-?[0-9.]+) -?[0-9.]+ {_STATUS} \S+ \S+ (?P<bytes>\S+) {HTTP_LINE}"
 )
 _WITH_ITS_UNIT = r"(?P<duration>(?:[0-9]+m)?[0-9.]+ ?(?:ns|[µu]s|ms|s))\b"
 
@@ -97,7 +97,7 @@ ANY_FORMAT = rf"(?-u:\b)(?:{METHOD}|Completed|RoutingError|Task|reqId|request_(?
 # In these formats a line without a time may be a request's outcome, though it was joined to the record before it.
 UNTIMED_OUTCOME = r"\n[^\n]{0,120}(?:Completed [1-5][0-9]{2} |ActionController::RoutingError)"
 
-COMMON = RequestFormat("nginx, Apache, gunicorn, uvicorn, Django, Tomcat", f"{_REQUEST} {_STATUS}", COMMON_DURATIONS)
+COMMON = RequestFormat("nginx, Apache, gunicorn, uvicorn, Django, Tomcat", f"{HTTP_LINE} {_STATUS}", COMMON_DURATIONS)
 # The first row that matches a line decides.
 FORMATS = (
     RequestFormat(
@@ -109,16 +109,16 @@ FORMATS = (
     RequestFormat("AWS Classic Load Balancer", _AWS_REQUEST, dated_at_start=True),
     RequestFormat(
         "Envoy and Istio",
-        rf'Z\] {_REQUEST} {_STATUS} \S+ (?:\S+ \S+ "[^"]*" )?[0-9]+ (?P<bytes>[0-9]+) (?P<millis>[0-9]+) ',
+        rf'Z\] {HTTP_LINE} {_STATUS} \S+ (?:\S+ \S+ "[^"]*" )?[0-9]+ (?P<bytes>[0-9]+) (?P<millis>[0-9]+) ',
         (f'"{_ADDRESS}"',),
         dated_at_start=True,
         dead_connection=r'" 50[23] (?:\w+,)*UC\b',
     ),
-    RequestFormat("Traefik", rf'{_REQUEST} {_STATUS} .*" [0-9]+ .*" (?P<millis>[0-9]+)ms$', dated_at_start=True),
+    RequestFormat("Traefik", rf'{HTTP_LINE} {_STATUS} .*" [0-9]+ .*" (?P<millis>[0-9]+)ms$', dated_at_start=True),
     COMMON,
     RequestFormat(
         "HAProxy",
-        rf' (?P<worker>\S+/\S+) (?:-?[0-9]+/){{4}}\+?(?P<millis>[0-9]+) {_STATUS} \+?(?P<bytes>[0-9]+)[^"]*{_REQUEST}',
+        rf' (?P<worker>\S+/\S+) (?:-?[0-9]+/){{4}}\+?(?P<millis>[0-9]+) {_STATUS} \+?(?P<bytes>[0-9]+)[^"]*{HTTP_LINE}',
         dated_at_start=True,
         dead_connection=r" 502 [0-9]+ \S+ \S+ SH",
     ),

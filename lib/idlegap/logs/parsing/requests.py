@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from idlegap.core.case import Logs
+from idlegap.io.tables.time_columns import plausible
 from idlegap.logs.answers import NO_STATUS, Answer, answer_of
 from idlegap.logs.durations import seconds_in
 from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
@@ -16,6 +17,7 @@ from idlegap.logs.parsing.request_formats import (
     COMMON,
     COMMON_DURATIONS,
     FORMATS,
+    HTTP_LINE,
     METHOD,
     UNTIMED_OUTCOME,
     RequestFormat,
@@ -41,7 +43,7 @@ def _groups_in(text: pl.Series, patterns: Sequence[str]) -> pl.DataFrame:
     found = {name: pl.repeat(None, len(text), dtype=pl.String, eager=True) for name in _GROUPS}
     for pattern in patterns:
         is_needed = any(found[name].has_nulls() for name in re.findall(r"\(\?P<(\w+)>", pattern))
-        if is_needed and text.str.contains(pattern).any():
+        if is_needed and (text.head(SAMPLED_LINES).str.contains(pattern).any() or text.str.contains(pattern).any()):
             for group in text.str.extract_groups(pattern).struct.unnest():
                 found[group.name] = found[group.name].fill_null(group)
     return pl.DataFrame(found)
@@ -94,7 +96,9 @@ def requests_in(lines: pl.DataFrame) -> pl.DataFrame:
     """Return the lines that are requests, with what each says. `lines` have a `head`, a `time` and `is_chosen`."""
     rest = lines.filter(~pl.col("head").str.contains(_OUTGOING))
     matched = []
-    for form in FORMATS:
+    # The patterns that look for a request line are the slowest, and many logs have none.
+    has_request_lines = rest["head"].str.contains(" HTTP/", literal=True).any()
+    for form in (form for form in FORMATS if has_request_lines or HTTP_LINE not in form.pattern):
         if rest.is_empty():
             break
         matches = rest["head"].str.contains(form.pattern)
@@ -167,7 +171,7 @@ def _seconds_of(stamps: pl.Series) -> pl.Series:
     minutes = distinct.str.head(len("[02/Nov/2026:08:51")) + distinct.str.tail(len(" -0300] "))
     parsed = minutes.str.to_datetime("[%d/%b/%Y:%H:%M %z] ", time_unit="ms", strict=False).cast(pl.Int64) / 1000
     seconds = distinct.str.slice(len("[02/Nov/2026:08:51:"), 2).cast(pl.Int64, strict=False)
-    return (parsed + seconds).gather(stamps.rle_id())
+    return plausible(parsed + seconds).gather(stamps.rle_id())
 
 
 def _is_common(line: str) -> bool:

@@ -12,8 +12,8 @@ import polars as pl
 from idlegap.core.case import Case
 from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations, request_observations
 from idlegap.logs.parsing.classify import candidate_records, classify
-from idlegap.logs.parsing.layouts import Clock, DateOrderNeededError
-from idlegap.logs.parsing.lines import NO_TIMESTAMP, NotALogError, Split, split, with_date_order
+from idlegap.logs.parsing.layouts import Clock
+from idlegap.logs.parsing.lines import NO_TIMESTAMP, Chunk, NotALogError, Split, split
 from idlegap.logs.parsing.pairs import with_halves_joined
 from idlegap.logs.parsing.passed_over import routine_lines, untimed_lines
 from idlegap.logs.parsing.records import join_lines, whole_records
@@ -96,7 +96,7 @@ def _observe(batch: list[pl.DataFrame], case: Case) -> pl.DataFrame:
         )
     )
     candidates = candidate_records(rest, all_signatures, case.logs.failure)
-    rare = classify(candidates, all_signatures, case.catalog.key)
+    rare = classify(candidates, all_signatures, case.catalog.key) if len(candidates) else NO_OBSERVATIONS
     routine = rest.join(candidates, on=("source", "line"), how="anti", nulls_equal=True, maintain_order="left")
     warnings, routine = take_warnings(routine.filter(~pl.col("is_request")))
     no_errors = others.join(candidates, on=("source", "line"), how="anti", nulls_equal=True)
@@ -116,7 +116,7 @@ def _finished(table: pl.DataFrame) -> pl.DataFrame:
     return with_halves_joined(table.with_columns(time=time), latest)
 
 
-def _splitter(clock: Clock, case: Case) -> Callable[[bytes], Split]:
+def _splitter(clock: Clock, case: Case) -> Callable[[Chunk], Split]:
     """Return the function that splits a chunk into lines.
 
     The user's own patterns must see every line, so they turn off the fast path for access logs.
@@ -134,7 +134,7 @@ def _keeping_requests(chunks: Iterable[Split], kept: list[pl.DataFrame]) -> Iter
         yield chunk
 
 
-def observe(chunks: Iterable[bytes], clock: Clock, case: Case) -> pl.DataFrame:
+def observe(chunks: Iterable[Chunk], clock: Clock, case: Case) -> pl.DataFrame:
     """Parse the chunks of one log into observations. Raise `NotALogError` if no line has a timestamp."""
     requests: list[pl.DataFrame] = []
     with ThreadPoolExecutor(WORKERS) as pool:
@@ -147,7 +147,7 @@ def observe(chunks: Iterable[bytes], clock: Clock, case: Case) -> pl.DataFrame:
     return _finished(table)
 
 
-def timed_lines(content: bytes, clock: Clock, case: Case) -> Split | None:
+def timed_lines(content: Chunk, clock: Clock, case: Case) -> Split | None:
     """Return the lines of a small file with their times, ready for `observe_together`.
 
     Return None if no line has a time. Such a file must go to `observe`, which decides whether it is a log.
@@ -179,31 +179,3 @@ def all_records(chunks: Iterable[bytes], clock: Clock) -> Iterator[pl.DataFrame]
     """Yield every record of a log, including the routine ones, without classifying any."""
     for lines in whole_records((split(chunk, clock) for chunk in chunks), clock):
         yield join_lines(lines).select("time", "line", "source", "text").sort("line")
-
-
-CHUNK_LINES = 30_000  # a few megabytes of text
-SAMPLED_LINES = 2000
-LINES_PER_STAMP = 20  # a log has its own times if more than one line in this many has one; stack traces do not
-
-
-def _chunks_of(lines: pl.DataFrame, clock: Clock, prefer_own_times: bool) -> Iterator[bytes]:
-    """Yield the messages as chunks of a log file. The rows' times are passed on in Docker's JSON format."""
-    line = pl.struct(log="message", time="time").struct.json_encode()
-    if prefer_own_times:
-        sample = split("\n".join(lines["message"].head(SAMPLED_LINES)).encode() + b"\n", clock).lines
-        line = pl.col("message") if sample["stamp"].count() * LINES_PER_STAMP > len(sample) else line
-    for part in lines.iter_slices(CHUNK_LINES):
-        yield (part.select(line.str.join("\n")).item() + "\n").encode()
-
-
-def observe_timed_lines(lines: pl.DataFrame, clock: Clock, case: Case, prefer_own_times: bool = False) -> pl.DataFrame:
-    """Parse a log that comes as rows with a `message` and an ISO `time`.
-
-    With `prefer_own_times`, a row's time is used only if the messages have none, since it may be when it was shipped.
-    """
-    try:
-        return observe(_chunks_of(lines, clock, prefer_own_times), clock, case)
-    except DateOrderNeededError:
-        texts = (("\n".join(part) + "\n").encode() for (part,) in lines.select("message").iter_slices(CHUNK_LINES))
-        clock = with_date_order(texts, clock)
-        return observe(_chunks_of(lines, clock, prefer_own_times), clock, case)

@@ -55,5 +55,5 @@ def table_in(label: str, file: IO[bytes], suffix: str, case: Case) -> Table:
         try:
             table = read_table(path, case.decimal_mark, flatten=True)
         except IdlegapError as error:
-            raise IdlegapError(str(error).replace(str(path), label)) from None
+            raise type(error)(str(error).replace(str(path), label)) from None
     return replace(table, name=label, origin=replace(table.origin, name=PurePosixPath(label).name))

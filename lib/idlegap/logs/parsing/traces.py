@@ -39,12 +39,13 @@ _SCHEMA: dict[str, Any] = {
 _ZSTD = b"\x28\xb5\x2f\xfd"
 
 
-class _Attribute(msgspec.Struct):
+# These hold no cycles. With millions of them, the garbage collector would take more time than the parsing.
+class _Attribute(msgspec.Struct, gc=False):
     key: str
     value: dict[str, Any] = {}
 
 
-class _Part(msgspec.Struct):
+class _Part(msgspec.Struct, gc=False):
     attributes: list[_Attribute] = []
 
     def values(self) -> dict[str, str]:
@@ -55,7 +56,7 @@ class _Event(_Part):
     name: str = ""
 
 
-class _Status(msgspec.Struct):
+class _Status(msgspec.Struct, gc=False):
     code: int | str = 0
     message: str = ""
 
@@ -70,16 +71,16 @@ class _Span(_Part, rename="camel"):
     events: list[_Event] = []
 
 
-class _Scope(msgspec.Struct):
+class _Scope(msgspec.Struct, gc=False):
     spans: list[_Span] = []
 
 
-class _Resource(msgspec.Struct, rename="camel"):
+class _Resource(msgspec.Struct, rename="camel", gc=False):
     resource: _Part = msgspec.field(default_factory=_Part)
     scope_spans: list[_Scope] = []
 
 
-class _Batch(msgspec.Struct, rename="camel"):
+class _Batch(msgspec.Struct, rename="camel", gc=False):
     resource_spans: list[_Resource] = []
     batches: list[_Resource] = []  # the name under which Tempo exports them
     resource_logs: list[msgspec.Raw] = []

@@ -83,7 +83,7 @@ def _naming_in_errors(label: str) -> Iterator[None]:
         try:
             yield
         except IdlegapError as error:
-            if str(error).startswith(f"{name}/"):  # the error already names a member of this bundle
+            if str(error).startswith((f"{name}/", f"{name}: ")):  # it already names the file, or a member of it
                 raise error from None
             raise IdlegapError(f"{name}: {error}") from None
 

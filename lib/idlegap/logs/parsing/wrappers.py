@@ -62,11 +62,17 @@ class Envelope:
         def value(names: str) -> pl.Expr:
             return pl.col("text").str.extract(rf'"(?:{names})" ?: ?"?([^",}}]*)')
 
-        quoted = pl.col("text").str.extract(rf'"(?:{self.text})" ?: ?({_STRING})')
-        # journald writes a message with colour codes as a list of bytes.
-        listed = pl.col("text").str.extract(rf'"(?:{self.text})" ?: ?(\[[0-9, ]*\])').str.json_decode(pl.List(pl.UInt8))
-        decoded = listed.map_elements(lambda codes: bytes(codes).decode(errors="replace"), pl.String)
-        inner = quoted.str.json_path_match("$").fill_null(decoded.str.replace_all(r"\x1b\[[0-9;]*m", ""))
+        # Finding a whole match is several times faster than capturing a part of it.
+        field = lines["text"].str.extract_all(rf'"(?:{self.text})" ?: ?{_STRING}').list.first()
+        quoted = field.str.splitn(":", 2).struct[1]
+        message = quoted.str.json_path_match("$")
+        if message.has_nulls():  # journald writes a message with colour codes as a list of bytes
+            listed = (
+                lines["text"].str.extract(rf'"(?:{self.text})" ?: ?(\[[0-9, ]*\])').str.json_decode(pl.List(pl.UInt8))
+            )
+            decoded = listed.map_elements(lambda codes: bytes(codes).decode(errors="replace"), pl.String)
+            message = message.fill_null(decoded.str.replace_all(r"\x1b\[[0-9;]*m", ""))
+        inner = pl.lit(message)
         columns = {
             "time": value(self.time).str.replace(r" .*\d$", "${0}Z").forward_fill(),
             "source": value(self.source),

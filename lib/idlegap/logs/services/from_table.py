@@ -10,7 +10,7 @@ import polars as pl
 import xxhash
 
 from idlegap.core.case import Case
-from idlegap.core.errors import IdlegapError
+from idlegap.core.errors import FaultyTableError, IdlegapError
 from idlegap.core.period import Period
 from idlegap.core.status import Unchecked
 from idlegap.io.tables.table import TOTALS, Table
@@ -49,7 +49,7 @@ _SERVICE = ("service", "service.name", "service_name", "servico", "servicio")
 MOST_SERVICES = 200
 
 
-def _times(table: Table, case: Case, zone: ZoneInfo) -> pl.Series:
+def _times(table: Table, case: Case, zone: ZoneInfo, is_of_requests: bool) -> pl.Series:
     named = case.attempts.time
     stamps, _ = timestamp_texts(table, (table.column(named, "--time-column"),) if named else _TIME, "--time-column")
     stamps = stamps.set(stamps.str.contains(f"^(?:{TOTALS})$"), "")
@@ -57,7 +57,10 @@ def _times(table: Table, case: Case, zone: ZoneInfo) -> pl.Series:
         raise IdlegapError(
             f"{table.name}: its times have no time of day. Name the column that has, with --time-column."
         )
-    return seconds_of(stamps, zone, case.date_order, table.name)
+    try:
+        return seconds_of(stamps, zone, case.date_order, table.name)
+    except IdlegapError as error:
+        raise (FaultyTableError(str(error)) if is_of_requests else error) from None
 
 
 def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
@@ -75,7 +78,7 @@ def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
 
     rows = pl.DataFrame(
         {
-            "time": _times(table, case, zone),
+            "time": _times(table, case, zone, is_of_requests=status.count() > 0),
             "says_failed": failed.set(status.is_not_null() & is_by_status, None),
             "outcome": table.frame[outcome_column],
             "status": status,
@@ -98,7 +101,9 @@ def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
         rows = _with_dead_connections(rows, case)
     timeless = rows.filter(pl.col("time").is_null(), HAS_FAILED)
     if len(timeless):
-        raise IdlegapError(f"{table.name}: row {timeless['line'][0]} is of a failure, and has no time.")
+        raise FaultyTableError(
+            f"{table.name}: row {timeless['line'][0]} is of a failure, and has no time that can be right."
+        )
     return rows.drop_nulls("time")
 
 

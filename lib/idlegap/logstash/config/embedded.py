@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 
 import yaml
 from yaml._yaml import CParser
@@ -15,7 +16,6 @@ from idlegap.core.errors import IdlegapError
 _STARTS_A_PIPELINE = re.compile(r"(?:\s++|#[^\n]*+)*+(?:input|filter|output)\s*+\{")
 _STARTS_A_PLUGIN = re.compile(r"(?:\s++|#[^\n]*+)*+(?:\w++\s*+\{|if\b)")
 _SECTIONS = ("input", "filter", "output")
-MAX_DEPTH = 12  # levels of YAML; a recursive alias would otherwise never end
 MAX_REPEATED_VALUES = 100_000  # a few lines of nested aliases can stand for billions
 
 
@@ -55,14 +55,14 @@ def _as_section(embedded: Embedded) -> Embedded:
     return Embedded(embedded.name, text + "\n}", embedded.is_verbatim)
 
 
-def scalars_in(node: yaml.Node, name: str = "", depth: int = 0) -> Iterator[tuple[str, yaml.ScalarNode]]:
+def scalars_in(node: yaml.Node, name: str = "") -> Iterator[tuple[str, yaml.ScalarNode]]:
     """Yield each scalar value under a YAML node, with the nearest key above it."""
     if isinstance(node, yaml.ScalarNode):
         yield name, node
-    elif depth < MAX_DEPTH:
+    else:
         entries = node.value if isinstance(node, yaml.MappingNode) else [(None, item) for item in node.value]
         for key, value in entries:
-            yield from scalars_in(value, str(key.value) if key else name, depth + 1)
+            yield from scalars_in(value, str(key.value) if key else name)
 
 
 def pipelines_in(document: yaml.Node, file_text: str) -> Iterator[Embedded]:
@@ -74,7 +74,7 @@ def pipelines_in(document: yaml.Node, file_text: str) -> Iterator[Embedded]:
             yield _as_section(extract_scalar(node, file_text, name))
 
 
-class _Loader(Composer, CParser, BaseResolver):  # type: ignore[misc]
+class _Loader(Composer, CParser, BaseResolver):
     """libyaml's fast parser with PyYAML's own composer. libyaml's composer crashes on deeply nested input."""
 
     def __init__(self, text: str) -> None:
@@ -87,22 +87,22 @@ def _size_without_aliases(document: yaml.Node) -> int:
     """Return how many values a document holds once each alias is written out."""
 
     @cache
-    def size(node: yaml.Node, depth: int) -> int:
-        if isinstance(node, yaml.ScalarNode) or depth == MAX_DEPTH:
+    def size(node: yaml.Node) -> int:
+        if isinstance(node, yaml.ScalarNode):
             return 1
-        children = [value for _, value in node.value] if isinstance(node, yaml.MappingNode) else node.value
-        return 1 + sum(size(child, depth + 1) for child in children)
+        return 1 + sum(map(size, chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value))
 
-    return size(document, 0)
+    return size(document)
 
 
 def yaml_documents(text: str, file: str) -> list[yaml.Node]:
     """Parse YAML into one node tree per document. Unlike plain values, nodes keep their positions."""
     try:
-        documents = list(yaml.compose_all(text, _Loader))
-    except (yaml.YAMLError, RecursionError) as error:
+        documents = list(yaml.compose_all(text, _Loader))  # type: ignore[arg-type]
+        size = sum(map(_size_without_aliases, documents)) if "&" in text else 0
+    except (yaml.YAMLError, RecursionError) as error:  # an alias inside its own anchor never ends
         mark = getattr(error, "problem_mark", None)
         raise IdlegapError(f"{file}, line {mark.line + 1 if mark else 1}: this is not valid YAML.") from None
-    if "&" in text and sum(map(_size_without_aliases, documents)) > len(text) + MAX_REPEATED_VALUES:
+    if size > len(text) + MAX_REPEATED_VALUES:
         raise IdlegapError(f"{file}: its aliases repeat more than the limit of {MAX_REPEATED_VALUES:,} values.")
     return documents

@@ -10,11 +10,10 @@ import pymysql
 
 from idlegap.core import secrets
 from idlegap.core.errors import IdlegapError
-from idlegap.io.database.engines import READER_PASSWORD
 from idlegap.io.database.mysql.option_file import OPTION_FILE, client_options, option_name
 from idlegap.io.database.mysql.tls import tls_context
 from idlegap.io.database.urls import password_of, url_parts
-from idlegap.io.passwords import LoginError, asking_if_refused, typed_password
+from idlegap.io.passwords import READER_PASSWORD, LoginError, asking_if_refused, typed_password
 from idlegap.io.sockets import CONNECT_SECONDS, cut_after, is_loopback
 
 DEFAULT_PORT = 3306
