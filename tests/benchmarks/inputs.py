@@ -1,6 +1,9 @@
 """Simulated inputs at real size. Each function returns how many faults it planted."""
 
+import json
 import random
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from tests.support.search import fill
@@ -141,22 +144,90 @@ output { elasticsearch { hosts => ["HOST"] index => "INDEX" document_id => "%{id
 """
 
 
-def load_catalogue(server, index, products):
+def load_catalogue(server, index, products, one_damaged_in=2000):
     server.run(
         "CREATE DATABASE shop",
         "USE shop",
-        "CREATE TABLE products (id INT PRIMARY KEY, name VARCHAR(80), description VARCHAR(300), updated_at DATETIME)",
-        "CREATE TABLE variants (product_id INT, sku VARCHAR(20), price DECIMAL(10, 2), stock INT)",
+        "CREATE TABLE products (id INT PRIMARY KEY, name VARCHAR(80), description VARCHAR(300), "
+        "updated_at DATETIME, KEY (updated_at))",
+        "CREATE TABLE variants (product_id INT, sku VARCHAR(20), price DECIMAL(10, 2), stock INT, KEY (product_id))",
         "INSERT INTO products SELECT seq, CONCAT('Cadeira de pão ', seq), REPEAT('A sturdy chair. ', 15), "
         f"'2026-01-01' + INTERVAL seq SECOND FROM seq_1_to_{products}",
         "INSERT INTO variants SELECT id, CONCAT('SKU-', id, '-', seq), id % 9973 / 10, seq FROM products, seq_1_to_3",
     )
 
-    def document(key):
-        time = f"{datetime(2026, 1, 1) + timedelta(seconds=key):%FT%T}.000Z"
-        variants = [{"sku": f"SKU-{key}-{n}", "price": key % 9973 / 10, "stock": n} for n in (1, 2, 3)]
-        fields = {"id": key, "name": f"Cadeira de pão {key}", "description": "A sturdy chair. " * 15}
-        return fields | {"updated_at": time, "@timestamp": time, "variants": variants if key % 2000 else [{}]}
+    fill(index, ((key, _document(key, one_damaged_in)) for key in range(1, products + 1)))
+    return products // one_damaged_in
 
-    fill(index, ((key, document(key)) for key in range(1, products + 1)))
+
+def edit_time(key):
+    return datetime(2026, 1, 1) + timedelta(seconds=key)
+
+
+def _document(key, one_damaged_in):
+    """Of the damaged products, half have lost their variants, and half have an old price."""
+    time = f"{edit_time(key):%FT%T}.000Z"
+    variants = [{"sku": f"SKU-{key}-{n}", "price": key % 9973 / 10, "stock": n} for n in (1, 2, 3)]
+    if key % one_damaged_in == 0:
+        variants = [{}] if key // one_damaged_in % 2 else [one | {"price": 1000} for one in variants]
+    fields = {"id": key, "name": f"Cadeira de pão {key}", "description": "A sturdy chair. " * 15}
+    return fields | {"updated_at": time, "@timestamp": time, "variants": variants}
+
+
+def write_sqlite_catalogue(folder, products):
+    """The same catalogue as an SQLite file, with a dump of its index."""
+    with closing(sqlite3.connect(folder / "shop.db")) as database:
+        database.executescript(f"""
+            CREATE TABLE products (id INTEGER PRIMARY KEY, name TEXT, description TEXT, updated_at TEXT);
+            CREATE TABLE variants (product_id INTEGER, sku TEXT, price REAL, stock INTEGER);
+            WITH RECURSIVE keys(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM keys WHERE id < {products})
+            INSERT INTO products SELECT id, 'Cadeira de pão ' || id, '{"A sturdy chair. " * 15}',
+                datetime('2026-01-01', id || ' seconds') FROM keys;
+            INSERT INTO variants SELECT p.id, 'SKU-' || p.id || '-' || value, p.id % 9973 / 10.0, value
+                FROM products p, json_each('[1, 2, 3]');
+            CREATE INDEX by_product ON variants (product_id);
+        """)
+    with (folder / "products.ndjson").open("w") as file:
+        for key in range(1, products + 1):
+            print(json.dumps({"_index": "products", "_id": str(key), "_source": _document(key, 2000)}), file=file)
     return products // 2000
+
+
+def write_tables(folder, rows, seed):
+    """Two CSV files of the same rows, of which one in 10,000 differs."""
+    for name in ("old", "new"):
+        chance = random.Random(seed)
+        with (folder / f"{name}.csv").open("w") as file:
+            file.write("id,name,sku,price,stock,weight,active,note,created_at,updated_at\n")
+            for key in range(1, rows + 1):
+                stock, time = chance.randrange(50) + (name == "new" and key % 10_000 == 0), 1_735_689_600 + key
+                note, at = f"{chance.getrandbits(64):x}" * (key % 3 == 0), f"{datetime.fromtimestamp(time, UTC):%F %T}"
+                price, weight = chance.randrange(99999) / 100, chance.randrange(977) / 8
+                file.write(
+                    f"{key},Cadeira de pão {key},SKU-{key},{price:.2f},{stock},{weight},{key % 2},{note},{at},{at}\n"
+                )
+    return rows // 10_000
+
+
+def write_project(folder, files, seed):
+    """A large project, in which one file in 1,000 makes a pool with no guard."""
+    chance = random.Random(seed)
+    parts = {
+        "py": "def step_{n}(order):\n    total = sum(line.price for line in order.lines)\n    return total * {n}\n\n\n",
+        "js": "export function step{n}(order) {{\n  return order.lines.map((line) => line.price * {n});\n}}\n",
+        "java": "  public int step{n}(Order order) {{\n    return order.total() * {n};\n  }}\n",
+        "yml": "step_{n}:\n  title: Step {n}\n  needs: [build, test]\n  options:\n    retries: 3\n",
+        "md": "Step {n} adds up the lines of an order, and then applies the discount.\n\n",
+    }
+    for number in range(files):
+        kind = chance.choices(list(parts), (4, 3, 1, 2, 1))[0]
+        path = folder / f"app{number % 40}" / f"part{number % 7}" / f"file{number}.{kind}"
+        text = "".join(parts[kind].format(n=n) for n in range(chance.randint(5, 80)))
+        if number % 1000 == 0:
+            path, text = (
+                path.with_suffix(".py"),
+                f'from sqlalchemy import create_engine\nengine = create_engine("mysql://db/a{number}")\n',
+            )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return -(-files // 1000)

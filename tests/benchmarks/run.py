@@ -10,17 +10,24 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import geometric_mean
 from urllib.parse import urlsplit
 
 from idlegap.drills.lab.server import private_server
-from tests.benchmarks import inputs
+from tests.benchmarks import inputs, request_logs
 from tests.support import ecs
 from tests.support.postgres import private_postgres
 from tests.support.search import fill, private_search
 
 IDLEGAP = str(Path(sys.executable).with_name("idlegap"))
-FIRST_RELEASE = "a922631"
 BASELINE = [sys.executable, "-m", "tests.benchmarks.baselines"]
+PLAIN_SCRIPT = [sys.executable, "-m", "tests.benchmarks.plain_scripts"]
+NOTEBOOKS = {
+    "diagnose": "01-failures",
+    "audit": "02-index-audit",
+    "review": "03-timers",
+    "compare": "06-query-comparison",
+}
 
 
 def measure(label, command, count=int, planted=None, baseline=None):
@@ -35,6 +42,23 @@ def measure(label, command, count=int, planted=None, baseline=None):
     ratio = f"{baseline / seconds:5.1f} times" if baseline else ""
     print(f"{label:44}{seconds:7.1f} s{usage.ru_maxrss / 1024:7.0f} MB  {ratio}", flush=True)
     return seconds
+
+
+def measure_each_way(label, task, folder, settings, count, planted, baseline):
+    """Time a task through the command, the API and its notebook, each with no cache. Return the command's time."""
+    (folder / "case.toml").write_text(f'timezone = "UTC"\n{settings}\n')
+    program = f"import sys; from idlegap import api; print(api.{task}(api.load_case(sys.argv[1])).to_json())"
+    notebook = [sys.executable, "-m", "papermill", f"notebooks/{NOTEBOOKS[task]}.ipynb", folder / "executed.ipynb"]
+    ways = (
+        ("command", [IDLEGAP, task, "--case", folder, "--json"], planted),
+        ("API", [sys.executable, "-c", program, folder], planted),
+        ("notebook", [*notebook, "-p", "case_file", folder, "--no-progress-bar", "--log-level", "ERROR"], None),
+    )
+    seconds = []
+    for way, command, expected in ways[: 1 if OPTIONS.command_only else None]:
+        shutil.rmtree(folder / ".idlegap", ignore_errors=True)
+        seconds.append(measure(f"{label}: {way}", command, lambda text: count(json.loads(text)), expected, baseline))
+    return seconds[0]
 
 
 def evicted(path):
@@ -75,6 +99,40 @@ def access(folder, scale, with_baseline):
     base = with_baseline and measure("access log: baseline, cold", [*BASELINE, "access", evicted(log)], int, planted)
     ours = [IDLEGAP, "diagnose", evicted(log), "--tz", "UTC", "--json"]
     measure("access log: idlegap, cold", ours, failures, planted, base)
+
+
+def kinds(folder, scale, with_baseline):
+    """Each other kind of log, trace and export."""
+
+    def failures(found):
+        return sum(failure["dead_connection"] is True for failure in found["failures"])
+
+    ratios = []
+    for kind in OPTIONS.kinds:
+        (logs := folder / kind).mkdir()
+        request_logs.WRITERS[kind](logs, request_logs.requests(int(scale * 1e6), OPTIONS.seed))
+        planted = int(subprocess.check_output([*PLAIN_SCRIPT, kind, logs]))  # this run also warms the disk's cache
+        base = measure(f"{kind}: plain script", [*PLAIN_SCRIPT, kind, logs])
+        settings = f'[logs]\npaths = ["{kind}"]'
+        ratios.append(base / measure_each_way(kind, "diagnose", folder, settings, failures, planted, base))
+        shutil.rmtree(logs)
+    print(f"kinds: the command was {geometric_mean(ratios):.2f} times as fast, in the geometric mean")
+
+
+def files(folder, scale, with_baseline):
+    planted = inputs.write_tables(folder, int(scale * 1e6), OPTIONS.seed)
+    base = with_baseline and measure("compare, files: plain script", [*PLAIN_SCRIPT, "compare", folder], int, planted)
+    settings = '[comparison]\nold = "old.csv"\nnew = "new.csv"\nkey = ["id"]'
+    measure_each_way("compare, files", "compare", folder, settings, lambda found: found["changed"], planted, base)
+
+
+def review(folder, scale, with_baseline):
+    def unguarded_pools(found):
+        return sum(len(finding["places"]) for finding in found["findings"])
+
+    planted = inputs.write_project(folder / "project", int(scale * 4000), OPTIONS.seed)
+    base = measure("review: plain script", [*PLAIN_SCRIPT, "review", folder / "project"], int, planted)
+    measure_each_way("review", "review", folder, '[pipeline]\npaths = ["project"]', unguarded_pools, planted, base)
 
 
 def outage(folder, scale, with_baseline):
@@ -137,6 +195,10 @@ def compare(folder, scale, with_baseline):
         _compare_on("compare, PostgreSQL", server.url(), planted, folder, with_baseline)
 
 
+def _products(text):
+    return len(json.loads(text)["products"])
+
+
 def audit(folder, scale, with_baseline):
     with private_server("--skip-log-bin", "--innodb-buffer-pool-size=2G") as server, private_search() as search:
         index, url = f"{search}/products", server.url("shop")
@@ -145,46 +207,66 @@ def audit(folder, scale, with_baseline):
         ours = [IDLEGAP, "audit", "--index", index, "--products", products, "--variants", variants, "--db", url]
         ours += ["--tz", "UTC", "--json"]
         # idlegap goes first, so it meets the search server cold and the baseline meets it warm.
-        first = measure("audit: idlegap, first run", ours, lambda text: len(json.loads(text)["products"]), planted)
+        first = measure("audit: idlegap, first run", ours, _products, planted)
         base = with_baseline and measure("audit: baseline", [*BASELINE, "audit", url, index], int, planted)
-        measure("audit: idlegap, second run", ours, lambda text: len(json.loads(text)["products"]), planted, base)
+        measure("audit: idlegap, second run", ours, _products, planted, base)
         host, name = index.rsplit("/", 1)
         (folder / "shop.conf").write_text(inputs.PIPELINE.replace("HOST", host).replace("INDEX", name))
         through = [IDLEGAP, "audit", "--pipeline", folder / "shop.conf", "--db", url, "--tz", "UTC", "--json"]
-        measure(
-            "audit: idlegap, through a pipeline", through, lambda text: len(json.loads(text)["products"]), planted, base
-        )
+        measure("audit: idlegap, through a pipeline", through, _products, planted, base)
         if base:
             print(f"audit: the first run was {base / first:.1f} times as fast")
+        last = int(scale * 200_000)
+        since = ["--since", f"{inputs.edit_time(last - 3599):%F %T}"]  # an edit each second, for an hour
+        damaged = sum(key % 2000 == 0 for key in range(last - 3599, last + 1))
+        measure("start-up", [IDLEGAP, "audit", "--help"])
+        measure("audit --since an hour: idlegap", [*ours, *since], _products, damaged)
+        measure("audit --since an hour: through a pipeline", [*through, *since], _products, damaged)
+
+
+def damage(folder, scale, with_baseline):
+    """Half of the products are damaged."""
+    with private_server("--skip-log-bin", "--innodb-buffer-pool-size=2G") as server, private_search() as search:
+        index, url = f"{search}/products", server.url("shop")
+        planted = inputs.load_catalogue(server, index, int(scale * 200_000), one_damaged_in=2)
+        _statements(folder, products="products", variants="variants")
+        base = with_baseline and measure(
+            "audit, half damaged: baseline", [*BASELINE, "audit", url, index], int, planted
+        )
+        settings = f'[database]\nurl = "{url}"\n[index]\nsource = "{index}"\n'
+        settings += '[catalog]\nproducts = "products.sql"\nvariants = "variants.sql"'
+        measure_each_way(
+            "audit, half damaged", "audit", folder, settings, lambda found: len(found["products"]), planted, base
+        )
+
+
+def sqlite(folder, scale, with_baseline):
+    planted = inputs.write_sqlite_catalogue(folder, int(scale * 1e6))
+    (folder / "shop.conf").write_text(inputs.PIPELINE.replace("HOST", "search.example").replace("INDEX", "products"))
+    ours = [IDLEGAP, "audit", "--pipeline", folder / "shop.conf", "--db", folder / "shop.db", "--tz", "UTC", "--json"]
+    measure("audit, SQLite through a pipeline", [*ours, "--index", folder / "products.ndjson"], _products, planted)
 
 
 def report(folder, scale, with_baseline):
-    """Each release on its own example, in turn."""
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE], check=True, capture_output=True).stdout
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    first_release = ["env", f"PYTHONPATH={folder / 'lib'}", IDLEGAP]
     for run in ("first run", "second run"):
-        base = measure(f"report: 0.1.0, {run}", [*first_release, "report", "--example", "--out", folder / "old"])
-        ours = measure(
-            f"report: idlegap, {run}", [IDLEGAP, "report", "--example", "--out", folder / "new"], baseline=base
-        )
-    print(f"report: it took {ours / base:.2f} of 0.1.0's time")
+        measure(f"report: {run}", [IDLEGAP, "report", "--example", "--out", folder / "out"])
 
 
-def main():
-    jobs = {job.__name__: job for job in (diagnose, access, outage, cluster, compare, audit, report)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=jobs, default=jobs)
-    parser.add_argument(
-        "--scale", type=float, default=1, help="1 is 1 GB of log, 5M requests, 1M rows and 200,000 products"
-    )
-    options = parser.parse_args()
-    compileall.compile_dir("lib", quiet=1)  # as an installed package is, and as the baselines' libraries are
-    for name in options.only:
-        with tempfile.TemporaryDirectory(prefix="idlegap-bench-") as folder:
-            # At ten times the size, the baselines need more memory than most machines have.
-            jobs[name](Path(folder), options.scale, options.scale <= 2)
-
+JOBS = {
+    job.__name__: job
+    for job in (diagnose, access, kinds, outage, cluster, compare, files, review, audit, damage, sqlite, report)
+}
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS)
+parser.add_argument("--kinds", nargs="+", choices=request_logs.WRITERS, default=request_logs.WRITERS)
+parser.add_argument("--scale", type=float, default=1, help="1 is 1 GB of log, 1M requests or rows, 200,000 products")
+parser.add_argument("--seed", type=int, default=2, help="for the inputs of kinds, files and review")
+parser.add_argument("--command-only", action="store_true", help="leave out the API and the notebooks")
 
 if __name__ == "__main__":
-    main()
+    OPTIONS = parser.parse_args()
+    compileall.compile_dir("lib", quiet=1)  # as an installed package is, and as the baselines' libraries are
+    for name in OPTIONS.only:
+        with tempfile.TemporaryDirectory(prefix="idlegap-bench-") as folder:
+            # At ten times the size, the baselines need more memory than most machines have.
+            JOBS[name](Path(folder), OPTIONS.scale, OPTIONS.scale <= 2)
