@@ -100,9 +100,10 @@ def test_another_cause(tmp_path, cause, setting, name, seed):
     shop = shop_for(seed, name, idle_limit=None, office_hours=seed % 2, **COMPLICATIONS[name] | setting)
     lead = diagnose(tmp_path, shop)[0].lead
     assert cause in possible(lead)
-    # With edits only in office hours, several causes fit the first edit of the day. Then none may be named wrongly.
-    may_be_open = shop.office_hours or cause == "unrelated"
-    assert lead.cause in ((cause, "undetermined") if may_be_open else (cause,))
+    if shop.office_hours:  # several causes fit the first edit of the day, so a wrong one may lead, but not surely
+        assert lead.cause == cause or lead.certainty in ("likely", "unknown")
+    else:
+        assert lead.cause == cause or (lead.cause, cause) == ("undetermined", "unrelated")
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -81,7 +81,7 @@ def test_each_suspect_has_its_own_advice(diagnose, changes, subject, words):
 
 def test_a_window_that_starts_at_midnight_in_utc_is_a_clock(diagnose):
     result = diagnose(planted(lambda time: time % DAY < 8 * HOUR, status=422), timezone="America/Los_Angeles")
-    assert result.finding.lead.subject == "clock" and "starts at midnight in UTC" in said(result)
+    assert result.finding.lead.subject == "clock" and "start at midnight in UTC" in said(result)
     assert "between 16:0" in said(result) and "backup" not in said(result)
 
 
