@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -105,12 +106,17 @@ def kinds(folder, scale, with_baseline):
     """Each other kind of log, trace and export."""
 
     def failures(found):
-        return sum(failure["dead_connection"] is True for failure in found["failures"])
+        return len(found["failures"])
 
     ratios = []
     for kind in OPTIONS.kinds:
         (logs := folder / kind).mkdir()
-        request_logs.WRITERS[kind](logs, request_logs.requests(int(scale * 1e6), OPTIONS.seed))
+        # A child starts with its parent's peak memory, so another process writes the logs.
+        made = request_logs.requests(int(scale * 1e6), OPTIONS.seed)
+        writer = multiprocessing.get_context("fork").Process(target=request_logs.WRITERS[kind], args=(logs, made))
+        writer.start()
+        writer.join()
+        assert writer.exitcode == 0, f"{kind} could not be written"
         planted = int(subprocess.check_output([*PLAIN_SCRIPT, kind, logs]))  # this run also warms the disk's cache
         base = measure(f"{kind}: plain script", [*PLAIN_SCRIPT, kind, logs])
         settings = f'[logs]\npaths = ["{kind}"]'
