@@ -121,6 +121,12 @@ def test_a_far_date_never_crashes_the_command(tmp_path, run, name, text):
     assert run("diagnose", name, "--tz", "America/Sao_Paulo")[0] in (0, 1, 2)
 
 
+def test_an_unknown_kind_of_database_is_refused_without_quoting_its_url(tmp_path, run):
+    write(tmp_path / "q.sql", "SELECT 1")
+    status, text = run("compare", "q.sql", "q.sql", "--db", "jdbc:x:me/s3cret@127.0.0.1")
+    assert (status, "does not read this kind of database" in text, "s3cret" in text) == (2, True, False)
+
+
 def test_control_codes_reach_no_message_page_or_spreadsheet(tmp_path, run):
     code = "\x1b]0;title\x07\x1b[2J"
     write(tmp_path / "calls.csv", f"{REQUESTS}{code},500\n")

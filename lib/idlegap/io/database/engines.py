@@ -20,8 +20,7 @@ def dialect_of(url: str | None) -> str:
         return "sqlite"
     if (protocol := protocol_of(url)) not in ("mysql", "postgres", "tsql", "oracle"):
         raise IdlegapError(
-            f"idlegap does not read a database whose URL starts with '{url.partition('//')[0][:20]}'. "
-            "A database is a mysql:// or postgresql:// URL, or an SQLite file."
+            "idlegap does not read this kind of database. Give a mysql:// or postgresql:// URL, or an SQLite file."
         )
     return protocol
 
