@@ -11,7 +11,7 @@ from idlegap.audit.display import state_meaning
 from idlegap.audit.result import Audit, Product
 from idlegap.core.case import Case
 from idlegap.core.display.blocks import Block
-from idlegap.core.display.language import _, ngettext, translate_case_text, using_case_language
+from idlegap.core.display.language import _, case_title, ngettext, using_case_language
 from idlegap.core.display.render import UNWRAPPED, as_text
 from idlegap.core.errors import IdlegapError
 from idlegap.io.delivery import Message, deliver
@@ -45,7 +45,7 @@ def _message(case: Case, products: list[Product], fields: list[str]) -> Message:
             _("Fields that differ in many products: {names}.", names=", ".join(fields)) if fields else "",
             _("Run `idlegap audit` for the whole list and a repair plan."),
         ]
-        subject = _("{name}: new damage in search", name=translate_case_text(case.name) or "idlegap")
+        subject = _("{name}: new damage in search", name=case_title(case.name))
         return Message(subject, as_text(blocks, width=UNWRAPPED))
 
 

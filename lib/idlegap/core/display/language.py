@@ -38,6 +38,11 @@ def using_case_language(case: Case) -> AbstractContextManager[None]:
     return using_language(case.language, case.timezone, case.translations.get(case.language))
 
 
+def case_title(name: str) -> str:
+    """Return the name that heads a case's pages and messages."""
+    return translate_case_text(name) or "idlegap"
+
+
 def translate_case_text(text: str) -> str:
     """Translate a name or text from the case with the case's `[translations]`, or return it unchanged."""
     return _display_settings.get()[2].get(text, text)

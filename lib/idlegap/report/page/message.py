@@ -2,7 +2,7 @@
 
 from idlegap.core.case import Case
 from idlegap.core.display.blocks import Block, Heading, KeyFigures, Note
-from idlegap.core.display.language import _, translate_case_text, using_case_language
+from idlegap.core.display.language import _, case_title, translate_case_text, using_case_language
 from idlegap.core.display.render import UNWRAPPED, as_html, as_text, status_label
 from idlegap.io.delivery import Message
 from idlegap.report.page.customers import label
@@ -11,10 +11,6 @@ from idlegap.report.page.outline import OUTLINE, title, unfinished_text
 from idlegap.report.result import Week
 
 THREE_ANSWERS = ("customers", "fix", "decisions")
-
-
-def _name(case: Case) -> str:
-    return translate_case_text(case.name) or "idlegap"
 
 
 def report_message(case: Case, week: Week) -> Message:
@@ -29,7 +25,7 @@ def report_message(case: Case, week: Week) -> Message:
         mail = [*answers, *why, *([Heading(_("Key figures")), *figures] if figures else ()), Note(definition(week))]
         environment = translate_case_text(case.environment)
         return Message(
-            subject=f"{_name(case)} {week.entry.period.name}: {label(week)}",
+            subject=f"{case_title(case.name)} {week.entry.period.name}: {label(week)}",
             text=as_text(answers, environment, UNWRAPPED),
             html=as_html(mail, environment, "mail.html"),
         )
@@ -38,4 +34,4 @@ def report_message(case: Case, week: Week) -> Message:
 def failure_message(case: Case) -> Message:
     """Return a notice that the report failed. The reason may name hosts and files, so it is left out."""
     with using_case_language(case):
-        return Message(f"{_name(case)}: {status_label('not_proved')}", unfinished_text(failed=True))
+        return Message(f"{case_title(case.name)}: {status_label('not_proved')}", unfinished_text(failed=True))

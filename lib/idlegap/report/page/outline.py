@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from idlegap.core.display.blocks import Block, Heading, Link, Title, Verdict
-from idlegap.core.display.language import N_, _, period_text, translate_case_text
+from idlegap.core.display.language import N_, _, case_title, period_text
 from idlegap.report.page.cause import why_it_happened
 from idlegap.report.page.claims import Topic
 from idlegap.report.page.contents import EVIDENCE_PAGE
@@ -53,7 +53,7 @@ OUTLINE = (
 
 
 def title(week: Week) -> Title:
-    name = translate_case_text(week.name) or "idlegap"
+    name = case_title(week.name)
     if week.is_of_a_service:
         return Title(_("{name}: service health report", name=name), period_text(week.entry.period))
     return Title(_("{name}: search health report", name=name), period_text(week.entry.period))
@@ -80,4 +80,4 @@ def unfinished_text(failed: bool) -> str:
 
 def unfinished(name: str, failed: bool) -> list[Block]:
     """Return the placeholder page for a report that is still being made, or that failed."""
-    return [Title(translate_case_text(name) or "idlegap", ""), Verdict(unfinished_text(failed), "not_proved")]
+    return [Title(case_title(name), ""), Verdict(unfinished_text(failed), "not_proved")]
