@@ -164,8 +164,8 @@ def test_many_small_rotations_are_classified_together(tmp_path, monkeypatch, exp
     for number in range(250):
         write(tmp_path / f"logstash-plain.log.{250 - number}", b"".join(lines[number * size : (number + 1) * size]))
     write(tmp_path / "mariadb-error.log", EXAMPLE["mariadb-error.log"])
-    passes, observe = [], stream._observe
-    monkeypatch.setattr(stream, "_observe", lambda *arguments: passes.append(1) or observe(*arguments))
+    passes, observe = [], stream._observations
+    monkeypatch.setattr(stream, "_observations", lambda *arguments: passes.append(1) or observe(*arguments))
     found = diagnose(tmp_path)[1]
     assert verdict(found) == expected and len(passes) <= 2
     for failure in found["failures"]:

@@ -20,10 +20,9 @@ from idlegap.causes.result import Diagnosis, ErrorKind, Failure, Fit
 from idlegap.causes.unchecked import before_the_logs, with_earlier_failures
 from idlegap.connections.case_timers import with_case_timers
 from idlegap.core.case import Case, Incidents
-from idlegap.core.display.as_json import to_builtins
 from idlegap.core.display.blocks import Block
 from idlegap.core.display.language import _, period_text, using_case_language
-from idlegap.core.display.view import VerdictRecord, View
+from idlegap.core.display.view import View
 from idlegap.core.errors import IdlegapError, suggest
 from idlegap.core.period import Period, deploy_time, pinned_period
 from idlegap.io.saved import load
@@ -75,15 +74,9 @@ class DiagnosisResult(Result[Diagnosis]):
             return self.finding
         return causes.diagnose(self._sources.traffic(self.case, None), self.case, (), None).finding
 
-    def record(self) -> VerdictRecord:
-        """Hand the diagnosis to the weekly report.
-
-        `idlegap report` reads it from the cell's output, so this call must be the last line of its cell.
-        """
+    def _handed_on(self) -> dict[str, object]:
         watermarks = check_logged_watermarks(self._sources.parsed, self.case, self._period)
-        return VerdictRecord(
-            {**super().record().verdict, "context": to_builtins(self.context), "watermarks": to_builtins(watermarks)}
-        )
+        return {"finding": self.finding, "context": self.context, "watermarks": watermarks}
 
     @property
     def failures(self) -> "pd.DataFrame":
@@ -192,7 +185,10 @@ class DiagnosisResult(Result[Diagnosis]):
         return View(self.case, lambda: failure_lines.as_blocks(records, failure))
 
     def pick_failure(self) -> Picker | View:
-        """Let the reader pick one of the period's failures, and show the log around it. The default is the latest."""
+        """Let the reader pick one of the period's last 500 failures, and show the log around it.
+
+        The default is the latest. `log_lines` shows any other.
+        """
         with using_case_language(self.case):
             failures = exploring.failures(self.finding)
             spans = exploring.spans_around(is_for_a_report=bool(self.case.report.output_folder))
@@ -278,9 +274,13 @@ class DiagnosisResult(Result[Diagnosis]):
         return display.diagnosis_json(self.finding)
 
     def files(self) -> dict[str, str]:
-        """Return the text of `failures.csv` and `incidents.csv`, and for a copier of `rejected.csv`, by name."""
+        """Return the text of `failures.csv` and `incidents.csv`, and for a copier of `rejected.csv`, by name.
+
+        In a report, `failures.csv` has only the period's failures.
+        """
+        failures = self.finding.failures_in_period if self.case.report.output_folder else self.finding.failures
         files = {
-            "failures.csv": csv_of(self.finding.failures, Failure),
+            "failures.csv": csv_of(failures, Failure),
             "incidents.csv": csv_of(self.finding.incidents, Incident),
         }
         if self.finding.has_a_copier or self.finding.rejected:

@@ -1,6 +1,7 @@
 """The choices that a diagnosis offers in its pickers."""
 
 from datetime import datetime, time, timedelta
+from itertools import islice
 
 import polars as pl
 
@@ -8,7 +9,7 @@ from idlegap.causes.result import Diagnosis
 from idlegap.core.display.language import _, duration, period_text, shown
 from idlegap.core.period import Period
 
-MOST_DAYS = 60  # the latest ones
+MOST_DAYS, MOST_FAILURES = 60, 500  # the latest ones
 MINUTES_AROUND = (1, 5, 30)
 
 
@@ -35,12 +36,13 @@ def names_in(attempts: pl.DataFrame, column: str) -> dict[str, str | None]:
 
 
 def failures(found: Diagnosis) -> dict[str, int]:
-    """Return the number of each failure in the period, the latest first."""
+    """Return the number of each of the period's latest failures, the latest first."""
+    numbered = reversed(list(enumerate(found.failures)))
+    in_period = ((number, one) for number, one in numbered if found.period is None or one.time in found.period)
     options = {}
-    for number, failure in reversed(list(enumerate(found.failures))):
-        if found.period is None or failure.time in found.period:
-            idle = _("after {time} idle", time=duration(failure.idle_seconds)) if failure.idle_seconds else ""
-            options[", ".join(filter(None, (f"{number}: {shown(failure.time)}", idle, failure.key)))] = number
+    for number, failure in islice(in_period, MOST_FAILURES):
+        idle = _("after {time} idle", time=duration(failure.idle_seconds)) if failure.idle_seconds else ""
+        options[", ".join(filter(None, (f"{number}: {shown(failure.time)}", idle, failure.key)))] = number
     return options
 
 

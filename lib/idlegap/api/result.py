@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 
 from idlegap.core.case import Case
-from idlegap.core.display.as_json import as_json, to_builtins
+from idlegap.core.display.as_json import as_json
 from idlegap.core.display.blocks import Block, Chart, Note, Verdict
 from idlegap.core.display.charts import CHART_STYLE
 from idlegap.core.display.language import _, listed_briefly, using_case_language
@@ -134,13 +134,23 @@ class Result(Generic[Finding]):
 
         `idlegap report` reads it from the cell's output, so this call must be the last line of its cell.
         """
+        with using_case_language(self.case):
+            text, status = self._headline()
+        verdict = {"name": self.name, "text": text, "status": status}
         if self.case.report.output_folder:
             self._write(self.case.report.output_folder)
-        with using_case_language(self.case):
-            verdict = next(block for block in self._blocks(("summary",)) if isinstance(block, Verdict))
-        return VerdictRecord(
-            {"name": self.name, "finding": to_builtins(self.finding), "text": verdict.text, "status": verdict.status}
-        )
+            # As one text each, since Jupyter is slow to check and to save many small values.
+            verdict |= {name: msgspec.json.encode(data).decode() for name, data in self._handed_on().items()}
+        return VerdictRecord(verdict)
+
+    def _headline(self) -> tuple[str, str]:
+        """Return the text and the status of the verdict."""
+        verdict = next(block for block in self._blocks(("summary",)) if isinstance(block, Verdict))
+        return verdict.text, verdict.status
+
+    def _handed_on(self) -> dict[str, object]:
+        """Return the data that a report takes from this result."""
+        return {"finding": self.finding}
 
     def _plot(self, make: Callable[[Finding], Chart | None], ax: "Axes | None") -> "Axes":
         import matplotlib.pyplot as plt

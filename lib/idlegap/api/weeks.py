@@ -11,10 +11,7 @@ from idlegap.api.result import Result
 from idlegap.api.reviews import review
 from idlegap.api.watermarks import watermark
 from idlegap.core.case import Case
-from idlegap.core.display.as_json import to_builtins
 from idlegap.core.display.blocks import Block
-from idlegap.core.display.language import using_case_language
-from idlegap.core.display.view import VerdictRecord
 from idlegap.core.errors import IdlegapError
 from idlegap.core.period import period_of
 from idlegap.io.case_file import with_changes
@@ -63,16 +60,11 @@ class WeekResult(Result[Week]):
         """
         return self._plot(story_chart, ax)
 
-    def record(self) -> VerdictRecord:
-        """Hand the page's verdict and figures to the report.
+    def _headline(self) -> tuple[str, str]:
+        return verdict(self.finding).text, self.finding.status
 
-        `idlegap report` reads it from the cell's output, so this call must be the last line of its cell.
-        """
-        with using_case_language(self.case):
-            text = verdict(self.finding).text
-        return VerdictRecord(
-            {"name": self.name, "finding": to_builtins(self.finding.entry), "status": self.finding.status, "text": text}
-        )
+    def _handed_on(self) -> dict[str, object]:
+        return {"finding": self.finding.entry}
 
 
 def _findings(case: Case) -> Findings:
@@ -111,7 +103,7 @@ def weekly(case: Case, findings_file: str = "") -> WeekResult:
 
     Args:
         case: A case. Its `[report]` section gives the period, which by default is the last full week.
-        findings_file: A report's analysis/findings.json, to use in place of running the checks.
+        findings_file: The findings that a report hands to its last notebook, in place of running the checks.
 
     Returns:
         A WeekResult. `show()` displays the whole page.

@@ -4,6 +4,7 @@ from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from msgspec import structs
 
 from idlegap.causes import uses
 from idlegap.causes.contrasts import Series, best_threshold
@@ -35,7 +36,7 @@ def with_bad_answers(service: Service, short: Positions, zone: ZoneInfo) -> tupl
     counts = np.bincount(np.searchsorted(attempts.failure_rows, repeats) - 1, minlength=len(attempts.failures))
     were_short = np.isin(attempts.failure_rows, short)
     failures = tuple(
-        replace(failure, cached_repeats=count, is_short=is_short) if count or is_short else failure
+        structs.replace(failure, cached_repeats=count, is_short=is_short) if count or is_short else failure
         for failure, count, is_short in zip(attempts.failures, counts.tolist(), were_short.tolist(), strict=True)
     )
     return replace(service, groupings=(replace(attempts, failures=failures),)), repeats

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
+from functools import cached_property
 from typing import Literal
 
 from idlegap.core.inputs import Input
@@ -363,7 +364,7 @@ class Diagnosis:
             stall for stall in self.stalls if not (self.period and stall.end and stall.end < self.period.start)
         )
 
-    @property
+    @cached_property
     def troubles(self) -> list[Trouble]:
         """Everything that is wrong in all the logs. The status comes from this list, and so do the week's figures."""
         by_day: dict[TroubleKind, dict[date, int]] = {

@@ -5,10 +5,11 @@ None of these is a failure yet. `screen.py` and `oddities.py` decide that.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from idlegap.core.times import Flags, Positions, Times
 from idlegap.logs.answers import FIRST_REFUSAL, FIRST_SERVER_ERROR, Answer
@@ -47,7 +48,7 @@ class Oddity:
         """Return a failed attempt for each of these rows."""
         if lines := self.lines:
             return {
-                row: replace(
+                row: structs.replace(
                     lines.example,
                     error=self.error,
                     time=float(lines.time[index]),
@@ -117,7 +118,7 @@ def _logged_lines(service: Service, is_slow: Flags) -> Iterator[Oddity]:
         is_kept = (rows >= 0) & (is_slow[rows] if is_a_validation and attempts.has_durations else True)
         found, first = np.unique(rows[is_kept], return_index=True)
         logged = dict(zip(found.tolist(), np.flatnonzero(is_kept)[first].tolist(), strict=True))
-        yield Oddity(replace(lines.example.error, role="oddity"), found, logged, lines)
+        yield Oddity(structs.replace(lines.example.error, role="oddity"), found, logged, lines)
 
 
 def _statuses(details: RequestDetails) -> Iterator[Oddity]:

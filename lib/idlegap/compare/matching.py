@@ -66,15 +66,12 @@ def pair_up(
     """
     # Name the columns by position here, since Polars reads some names, such as *, as patterns.
     positions = [str(position) for position in range(len(names))]
-    keys = [pl.col(positions[names.index(name)]) for name in key]
+    keys = [positions[names.index(name)] for name in key]
 
     def keyed(rows: pl.Series) -> pl.DataFrame:
-        if keys:
-            label = pl.concat_str((column.fill_null("NULL") for column in keys), separator=", ")
-            match = pack(keys)
-        else:
-            label = match = pl.lit(None, pl.String)
-        frame = unpack(rows, positions).with_columns(key=label, match=match)
+        frame, no_key = unpack(rows, positions), pl.lit(None, pl.String)
+        label = pl.concat_str((pl.col(at).fill_null("NULL") for at in keys), separator=", ") if keys else no_key
+        frame = frame.with_columns(key=label, match=pack(frame[at] for at in keys) if keys else no_key)
         return frame.with_columns(nth=pl.int_range(pl.len()).over("match"))
 
     def unpaired(this_side: pl.DataFrame, other_side: pl.DataFrame, side: str) -> pl.DataFrame:

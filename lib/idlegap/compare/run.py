@@ -55,14 +55,12 @@ def _compare_rows(old: Rows, new: Rows, case: Case) -> Compared:
     )
     names = matching.shared_columns(old_columns, new_columns, key)
     pairs = value_types.column_pairs(old_columns, new_columns, names, settings)
-    counts, seconds = [], []
-    with Spool.storage() as storage:
-        spool = Spool(storage)
-        for side, rows, add in (("old", old, spool.add_old), ("new", new, spool.add_new)):
-            started = time.monotonic()
-            counts.append(add(value_types.comparable(batch, pairs, side) for batch in rows.packed(names)))
-            seconds.append(round(time.monotonic() - started, 3))
-        unmatched = matching.unmatched(spool.buckets())
+    spool, counts, seconds = Spool(), [], []
+    for side, rows, add in (("old", old, spool.add_old), ("new", new, spool.add_new)):
+        started = time.monotonic()
+        counts.append(add(value_types.comparable(rows, pairs, side)))
+        seconds.append(round(time.monotonic() - started, 3))
+    unmatched = matching.unmatched(spool.buckets())
     paired = matching.pair_up(*unmatched, names, key, {pair.name: tolerance for pair in pairs if pair.is_numeric})
     differences = _masked(paired.differences, names)
     only_old, only_new = (tuple(name for name in side if name not in names) for side in (old_columns, new_columns))

@@ -1,50 +1,33 @@
-"""Keeps two large results in a temporary file, so that memory stays bounded."""
+"""Sets aside the rows of two large results that may differ, so that memory stays bounded."""
 
-import io
-import tempfile
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import IO
 
 import polars as pl
 
-from idlegap.io.files import reporting_file_errors
+from idlegap.io.tables.pieces import Piece, Storage, held, joined
 
-BUCKETS = 16  # only one bucket is read back into memory at a time
-HELD_BYTES = 200 << 20  # old rows kept in memory; a million rows of ten columns fit
-MEMORY_FILE_BYTES = 256 << 20  # the temporary file moves to disk only beyond this size
+BUCKET_BYTES = 64 << 20  # of rows that are matched at a time
+_NO_ROWS = held(pl.DataFrame(schema={"row": pl.String}))
 
 
 class Spool:
-    """The rows of both results, split into buckets by hash, so that equal rows share a bucket."""
+    """The packed rows of both results. Call `add_old`, then `add_new`, and then `buckets`."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file = file
-        self.pieces: dict[tuple[int, str], list[tuple[int, int]]] = defaultdict(list)  # offsets and lengths in the file
-        self.held: deque[pl.Series] = deque()  # old batches, waiting to be compared with the new ones
+    def __init__(self) -> None:
+        self._storage = Storage()
+        self._waiting: deque[Piece] = deque()  # old batches, to be compared with the new ones
+        self._old, self._new = [_NO_ROWS], [_NO_ROWS]
 
-    @staticmethod
-    def storage() -> IO[bytes]:
-        """Return a temporary file for a spool."""
-        return tempfile.SpooledTemporaryFile(max_size=MEMORY_FILE_BYTES)
-
-    def _write(self, side: str, batch: pl.Series) -> None:
-        frame = batch.to_frame("row").with_columns(bucket=pl.col("row").hash() % BUCKETS)
-        for (bucket,), rows in frame.partition_by("bucket", as_dict=True, include_key=False).items():
-            data = io.BytesIO()
-            rows.write_ipc(data, compression="lz4", compat_level=pl.CompatLevel.oldest())
-            with reporting_file_errors("the temporary folder"):
-                self.pieces[int(str(bucket)), side].append((self.file.tell(), self.file.write(data.getbuffer())))
+    def _stored(self, rows: pl.Series) -> Piece:
+        return self._storage.put(rows.to_frame("row"))
 
     def add_old(self, batches: Iterable[pl.Series]) -> int:
-        """Store the old rows, and return their number. Call this before `add_new`."""
-        count = size = 0
+        """Store the old rows, and return their number."""
+        count = 0
         for batch in batches:
-            count, size = count + len(batch), size + int(batch.str.len_bytes().sum())
-            if size < HELD_BYTES:
-                self.held.append(batch)
-            else:
-                self._write("old", batch)
+            count += len(batch)
+            self._waiting.append(self._stored(batch))
         return count
 
     def add_new(self, batches: Iterable[pl.Series]) -> int:
@@ -56,24 +39,20 @@ class Spool:
         count = 0
         for new in batches:
             count += len(new)
-            if self.held and len(self.held[0]) == len(new):
-                old = self.held.popleft()
+            old = (self._waiting.popleft() if self._waiting else _NO_ROWS)()["row"]
+            if len(old) == len(new):
                 differs = old != new
-                self._write("old", old.filter(differs))
-                new = new.filter(differs)
-            self._write("new", new)
-        while self.held:
-            self._write("old", self.held.popleft())
+                old, new = old.filter(differs) + "", new.filter(differs) + ""  # copies, so that the batches are freed
+            self._old.append(self._stored(old))
+            self._new.append(self._stored(new))
+        self._old += self._waiting
         return count
 
     def buckets(self) -> Iterator[tuple[pl.Series, pl.Series]]:
-        """Yield the old rows and the new rows of each bucket."""
-        for bucket in range(BUCKETS):
-            yield self._read(bucket, "old"), self._read(bucket, "new")
-
-    def _read(self, bucket: int, side: str) -> pl.Series:
-        parts = [pl.Series("row", [], pl.String)]
-        for start, length in self.pieces[bucket, side]:
-            self.file.seek(start)
-            parts.append(pl.read_ipc(self.file.read(length))["row"])
-        return pl.concat(parts)
+        """Yield the old rows and the new rows, a part at a time. Equal rows are in the same part."""
+        size = sum(piece().estimated_size() for piece in (*self._old, *self._new))
+        count = int(size // BUCKET_BYTES) + 1
+        olds, news = (
+            self._storage.partitioned((piece() for piece in side), "row", count) for side in (self._old, self._new)
+        )
+        return ((joined(old)["row"], joined(new)["row"]) for old, new in zip(olds, news, strict=True))

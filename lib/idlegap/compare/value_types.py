@@ -13,7 +13,7 @@ from idlegap.compare.result import OtherReading
 from idlegap.core.case import ComparisonSettings
 from idlegap.core.errors import IdlegapError, suggest
 from idlegap.io.tables.numerals import NULL_WORDS, with_points, without_null_words
-from idlegap.io.tables.packing import Column, pack, plain_numbers, unpack
+from idlegap.io.tables.packing import Column, Rows, pack, plain_numbers, unpack
 from idlegap.io.tables.table import TOTALS, column_name
 
 # "as_written" compares the text. "digits" ignores the decimal and thousands marks, so 1.277,90 equals 1277.90 but not
@@ -104,15 +104,17 @@ def _normalised(values: pl.Series, pair: ColumnPair, column: Column, other: Colu
     return values
 
 
-def comparable(rows: pl.Series, pairs: list[ColumnPair], side: str) -> pl.Series:
-    """Return one side's packed rows, rewritten so that equal values are equal text."""
-    if all(pair.needs_no_work for pair in pairs):
-        return rows
-    columns = []
-    for pair, values in zip(pairs, unpack(rows, [pair.name for pair in pairs]), strict=True):
+def comparable(rows: Rows, pairs: list[ColumnPair], side: str) -> Iterator[pl.Series]:
+    """Return one side's batches of packed rows, rewritten so that equal values are equal text."""
+
+    def normalised(pair: ColumnPair, values: pl.Series) -> pl.Series:
         column, other = (pair.old, pair.new) if side == "old" else (pair.new, pair.old)
-        columns.append(values if pair.needs_no_work else _normalised(values, pair, column, other))
-    return pl.select(pack(map(pl.lit, columns))).to_series()
+        return values if pair.needs_no_work else _normalised(values, pair, column, other)
+
+    names = [pair.name for pair in pairs]
+    if all(pair.needs_no_work for pair in pairs):
+        return rows.packed(names)
+    return (pack(map(normalised, pairs, frame)) for frame in rows.unpacked(names))
 
 
 def _count_matches(old: pl.Series, new: pl.Series) -> int:

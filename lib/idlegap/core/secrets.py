@@ -87,7 +87,7 @@ _PATTERNS = tuple(f"({before})(?:{secret})({after})" for before, secret, after i
 # A cheap first test. Most text fails it, which saves compiling and running all the patterns.
 _PREFILTER = (
     r"(?i)pass|pw|psk|secret|token|key|auth|senha|contrase|credential|clave|sig|creds|session|cookie|bearer|identified"
-    r"|@|(?:^|[\s\"';])-[-a-z]|eyJ|AKIA|ASIA|AIza|gh[opsur]_|_pat_|glpat|xox|k_live|k_test|hooks"
+    r"|@|(?:^|[\s\"';])--?[a-z]|eyJ|AKIA|ASIA|AIza|gh[opsur]_|_pat_|glpat|xox|k_live|k_test|hooks"
     r"|sqlplus|expdp|impdp|rman|oracle|:(?:\d{4,5}|\*):"
 )
 _seen: set[str] = set()

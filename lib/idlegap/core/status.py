@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal, Protocol, get_args, runtime_checkable
 
+import msgspec
+
 from idlegap.core.period import Period
 
 Status = Literal["clear", "findings", "not_proved"]
@@ -134,8 +136,7 @@ TroubleKind = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Trouble:
+class Trouble(msgspec.Struct, frozen=True, gc=False):
     """Something that is wrong."""
 
     kind: TroubleKind

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -35,8 +36,7 @@ DATABASE, HTTP = "database", "http"  # generic backends; the others have product
 Role = Literal["failure", "no_connection", "other", "unknown", "oddity"]
 
 
-@dataclass(frozen=True)
-class Error:
+class Error(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """A kind of error, or of any other symptom.
 
     All dead connections to one backend are one kind, however they are worded.
@@ -59,8 +59,8 @@ class Error:
 FAILED_VALIDATION = Error("oddity", "Failed to validate connection", "connection", symptom="warning")
 
 
-@dataclass(frozen=True, slots=True)
-class FailedAttempt:
+# A log may have a million of these. A Struct is made several times sooner than a dataclass, and is no work to collect.
+class FailedAttempt(msgspec.Struct, frozen=True, gc=False):
     """One failure or other error, with its details and the place where it was logged."""
 
     time: float

@@ -75,7 +75,7 @@ SCHEMA: dict[str, Any] = {
     "ending": pl.String,
     "library": pl.String,  # the pool or driver that the error comes from
     "stated_idle": pl.Float64,
-    "wording": pl.UInt64,  # a hash of the first line without its digits
+    "wording": pl.UInt64,  # a hash of the first line without its digits, or of the id that joins a request's halves
     "text": pl.String,  # for polls, the statement without its values
     "times": pl.List(pl.Float64),
     "watermarks": pl.List(pl.Float64),
@@ -103,7 +103,7 @@ def request_observations(requests: pl.DataFrame) -> pl.DataFrame:
             kind=pl.lit(Kind.REQUESTS),
             signature=pl.col("format").first(),
             times=pl.concat_list(pl.col("time").min(), pl.col("time").max()),
-            requests=pl.struct(request_columns(own)).implode(),
+            requests=pl.struct(request_columns(own.columns)).implode(),
         )
         for own in (requests.partition_by("source", "format") if len(requests) else ())
     )

@@ -1,5 +1,6 @@
 """The table of requests that every reader fills, whether it reads a log, a table, traces or a cluster."""
 
+from collections.abc import Container
 from typing import Any
 
 import polars as pl
@@ -23,9 +24,9 @@ REQUEST: dict[str, Any] = {
 }
 
 
-def request_columns(frame: pl.DataFrame) -> list[pl.Expr]:
-    """Return the columns of `REQUEST`, with nulls for those that the frame lacks."""
+def request_columns(present: Container[str]) -> list[pl.Expr]:
+    """Return the columns of `REQUEST`, with nulls for those that are not `present`."""
     return [
-        (pl.col(name) if name in frame.columns else pl.repeat(None, pl.len())).cast(dtype, strict=False).alias(name)
+        (pl.col(name) if name in present else pl.repeat(None, pl.len())).cast(dtype, strict=False).alias(name)
         for name, dtype in REQUEST.items()
     ]

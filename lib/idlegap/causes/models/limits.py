@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from idlegap.causes.models.rates import tally
 from idlegap.causes.models.trials import Trials
 from idlegap.causes.result import Form, Parameters
 from idlegap.core.times import Flags, Positions, Times
@@ -26,8 +25,13 @@ class Limits:
     log_prior: Times
 
     def count(self, trials: Trials, seconds_back: Times) -> Times:
-        passed = np.searchsorted(self.seconds, seconds_back, side="right")
-        return np.cumsum(tally(passed, trials.weight, len(self.seconds) + 1)[:, ::-1], axis=1)[:, -2::-1]
+        # Sorting the attempts is several times quicker than looking each one up among the limits.
+        counts = np.empty((len(seconds_back), len(self.seconds)))
+        for depth, seconds in enumerate(seconds_back):
+            order = np.argsort(seconds)
+            so_far = np.append(0, np.cumsum(trials.weight[order]))
+            counts[depth] = so_far[-1] - so_far[np.searchsorted(seconds, self.seconds, sorter=order)]
+        return counts
 
     def passes(self, trials: Trials, seconds_back: Times, setting: int) -> Flags:
         return np.asarray(seconds_back >= self.seconds[setting])

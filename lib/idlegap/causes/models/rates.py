@@ -55,8 +55,10 @@ def log_sum(logs: Times | list[float]) -> float:
 
 def tally(bins: np.ndarray, weight: Times, size: int) -> Times:
     """Return a weighted histogram with `size` bins for each row of `bins`."""
-    apart = bins + size * np.arange(len(bins))[:, np.newaxis]
     weights = np.broadcast_to(weight, bins.shape)
+    if len(bins) < bins.shape[1]:  # few long rows, so the loop costs less than a copy would
+        return np.array([np.bincount(*row, size) for row in zip(bins, weights, strict=True)], float).reshape(-1, size)
+    apart = bins + size * np.arange(len(bins))[:, np.newaxis]
     return np.bincount(apart.ravel(), weights.ravel(), len(bins) * size).reshape(len(bins), size).astype(float)
 
 

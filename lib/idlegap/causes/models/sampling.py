@@ -44,7 +44,8 @@ def _favour_long_pauses(strides: np.ndarray, time: Times) -> None:
     """Lower, in place, the strides of the attempts that follow the longest pauses."""
     for uses, in_full in LONGEST_KEPT.items():
         quiet = time[uses:] - time[:-uses]
-        longest = np.argpartition(quiet, -min(in_full * NEXT_STRATA[0], len(quiet)))[-in_full * NEXT_STRATA[0] :]
+        place = -min(in_full * NEXT_STRATA[0], len(quiet))
+        longest = np.flatnonzero(quiet >= np.partition(quiet, place)[place])
         longest = longest[np.argsort(-quiet[longest])] + uses
         for stride in NEXT_STRATA:
             rows = longest[: in_full * stride]

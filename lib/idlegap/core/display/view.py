@@ -43,7 +43,7 @@ class View:
 class VerdictRecord:
     """A notebook's verdict as an invisible cell output, which the report collects."""
 
-    verdict: dict[str, Any]
+    verdict: dict[str, str]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {VERDICT_MEDIA_TYPE: self.verdict, "text/plain": ""}

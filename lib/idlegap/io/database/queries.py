@@ -14,7 +14,7 @@ from idlegap.core.errors import IdlegapError
 from idlegap.core.inputs import Input
 from idlegap.core.progress import progress
 from idlegap.io.database.engines import dialect_of, is_server, server_at
-from idlegap.io.database.session import MisreadError, Replica, Server, Session, Texts
+from idlegap.io.database.session import BATCH_ROWS, MisreadError, Replica, Server, Session, Texts
 from idlegap.io.database.sqlite import SqliteSession
 from idlegap.io.database.statement import TRACKED, WATERMARK, Statement, literal
 from idlegap.io.files import describe, read_text
@@ -54,6 +54,9 @@ class QueryRows:
                 bar.update(len(batch))
                 yield batch
 
+    def unpacked(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        return (unpack(batch, names) for batch in self.packed(names))
+
     def frames(self) -> Iterator[pl.DataFrame]:
         """Fetch the rows as one or more frames of text."""
         names, is_empty = list(self.columns), True
@@ -89,8 +92,10 @@ class FileRows:
         return self.table.origin
 
     def packed(self, names: list[str]) -> Iterator[pl.Series]:
-        frame = self.table.frame
-        yield frame.select(pack(pl.lit(frame[name]) for name in names)).to_series()
+        return map(pack, self.unpacked(names))
+
+    def unpacked(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        return pl.DataFrame([self.table.frame[name] for name in names]).iter_slices(BATCH_ROWS)
 
 
 class Queries(ExitStack):

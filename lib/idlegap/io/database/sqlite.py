@@ -107,7 +107,7 @@ class SqliteSession:
         self, sql: str, name: str, columns: dict[str, Column], names: list[str], for_documents: bool
     ) -> Iterator[pl.Series]:
         for frame in (piece() for piece in self.results[sql]):
-            yield frame.select(pack(pl.lit(frame[key]) for key in names)).to_series()
+            yield pack(frame[key] for key in names)
 
     def quoted(self, name: str) -> str:
         """Quote with backticks. In double quotes, SQLite would read an unknown column name as a string."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from idlegap.core.errors import IdlegapError
@@ -66,9 +67,17 @@ def _is_batch_output(text: str) -> bool:
     return is_even and '""' not in text
 
 
+def _quotes_only_whole_values(text: str, delimiter: str) -> bool:
+    """Return whether every quote opens or closes a value, or is doubled inside one."""
+    data = np.frombuffer(f"\n{text}\n".encode(), np.uint8)
+    quotes, beside_a_quote = np.flatnonzero(data == ord('"')), list(f'{delimiter}"\r\n'.encode())
+    neighbours = np.append(data[quotes[::2] - 1], data[quotes[1::2] + 1])
+    return len(quotes) % 2 == 0 and bool(np.isin(neighbours, beside_a_quote).all())
+
+
 def _with_loose_quotes_escaped(text: str, delimiter: str, path: Path) -> str:
     """Quote each unquoted value that contains a quote, such as `TV 32"`, so that the parser keeps the character."""
-    if '"' not in text:
+    if '"' not in text or _quotes_only_whole_values(text, delimiter):
         return text
     separator = re.escape(delimiter)
     valid_values = rf'(?:(?:{_QUOTED}|[^"{separator}\r\n]*+)(?:{separator}|[\r\n]++|\Z))*+'

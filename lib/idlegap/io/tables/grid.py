@@ -110,6 +110,8 @@ def headings(grid: CellGrid, options: ReadOptions, path: Path) -> dict[int, str]
 
 def _without_padding(body: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
     """Drop the empty rows. In a query result, drop only those at the end."""
+    if (body.to_series().str.strip_chars() != "").fill_null(False).all():
+        return body
     is_filled = body.select(pl.any_horizontal(pl.all().str.strip_chars() != "").fill_null(False)).to_series()
     if not options.is_result:
         return body.filter(is_filled)

@@ -37,7 +37,8 @@ class Numerals:
 
 def without_null_words(texts: pl.Series) -> pl.Series:
     """Replace empty text, `NULL` and the other `NULL_WORDS` with null."""
-    return texts.set(texts.str.strip_chars().is_in(NULL_WORDS).fill_null(False), None)
+    is_null = texts.str.strip_chars().is_in(NULL_WORDS).fill_null(False)
+    return texts.set(is_null, None) if is_null.any() else texts
 
 
 def with_points(texts: pl.Series, notation: Notation, place: str) -> pl.Series:
@@ -62,7 +63,7 @@ def _unclear_number_error(example: str, place: str) -> IdlegapError:
 
 @dataclass(frozen=True)
 class _Candidate:
-    """A column's distinct values, and whether they all parse with a decimal point, and with a decimal comma."""
+    """A column's values, and whether they all parse with a decimal point, and with a decimal comma."""
 
     values: pl.Series
     point: bool
@@ -73,9 +74,11 @@ class _Candidate:
 
 
 def _candidate(column: pl.Series) -> _Candidate | None:
-    # The first rows rule out most columns of text.
-    for rows in (column.head(FIRST_ROWS), column):
-        values = without_null_words(rows.unique(maintain_order=True)).str.strip_chars().drop_nulls()
+    # The first rows rule out most columns of text. They also show whether dropping repeats would save any work.
+    first = column.head(FIRST_ROWS)
+    for rows in (first, column):
+        rows = rows.unique() if 2 * first.n_unique() < FIRST_ROWS else rows
+        values = without_null_words(rows).str.strip_chars().drop_nulls()
         if not values.str.contains(_STARTS_AS_A_NUMBER).all():
             return None
     if values.is_empty():
@@ -105,8 +108,9 @@ def _file_decimal_mark(candidates: list[_Candidate], has_semicolons: bool) -> tu
 
 
 def _is_formatted(plain: pl.Series) -> bool:
-    decimals = plain.str.extract(r"\.([0-9]+)$").fill_null("")
-    return decimals.str.len_chars().n_unique() == 1 or not decimals.str.contains(".0$").any()
+    decimals = plain.str.splitn(".", 2).struct[1]
+    lengths = decimals.str.len_bytes() * decimals.str.contains("^[0-9]+$")  # one with an exponent counts as none
+    return lengths.fill_null(0).n_unique() == 1 or not (decimals.str.ends_with("0") & (lengths > 1)).any()
 
 
 def _numerals(candidate: _Candidate, mark: DecimalMark | None, is_sure: bool) -> Numerals:

@@ -52,10 +52,17 @@ class Rows(Protocol):
     def packed(self, names: list[str]) -> Iterator[pl.Series]:
         """Yield these columns in batches of packed rows."""
 
+    def unpacked(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        """Yield the same batches as frames."""
 
-def pack(values: Iterable[pl.Expr]) -> pl.Expr:
-    """Return an expression that joins text values into one string for each row. `unpack` reverses it."""
-    return pl.concat_str((value.str.replace_many(ESCAPES).fill_null(ESCAPE) for value in values), separator=SEPARATOR)
+
+def pack(columns: Iterable[pl.Series]) -> pl.Series:
+    """Join columns of text into one string for each row. `unpack` reverses it."""
+    has_marks = f"[{SEPARATOR}{ESCAPE}]"
+    escaped = (
+        column.str.replace_many(ESCAPES) if column.str.contains(has_marks).any() else column for column in columns
+    )
+    return pl.select(pl.concat_str((column.fill_null(ESCAPE) for column in escaped), separator=SEPARATOR)).to_series()
 
 
 def unpack(rows: pl.Series, names: list[str]) -> pl.DataFrame:

@@ -1,4 +1,7 @@
-"""Keeps a large table in pieces: in memory up to a limit, and in a temporary file beyond it."""
+"""Keeps a large table in pieces: in memory up to a limit, and in a temporary file beyond it.
+
+The audit, the comparison and the lookups all store their rows here.
+"""
 
 import io
 import tempfile
@@ -37,14 +40,23 @@ class Storage:
                 return held(frame)
         data = io.BytesIO()
         frame.write_ipc(data, compression="lz4", compat_level=pl.CompatLevel.oldest())
-        with self._lock, reporting_file_errors("the temporary folder"):
-            return partial(self._read, self._file.seek(0, io.SEEK_END), self._file.write(data.getbuffer()))
+        start = self.write(data.getvalue())
+        return partial(self._frame_at, start, data.tell())
 
-    def _read(self, start: int, length: int) -> pl.DataFrame:
+    def _frame_at(self, start: int, length: int) -> pl.DataFrame:
+        return pl.read_ipc(self.read(start, length))
+
+    def write(self, data: bytes) -> int:
+        """Add bytes to the file, and return where they start."""
+        with self._lock, reporting_file_errors("the temporary folder"):
+            start = self._file.seek(0, io.SEEK_END)
+            self._file.write(data)
+        return start
+
+    def read(self, start: int, length: int) -> bytes:
         with self._lock:
             self._file.seek(start)
-            data = self._file.read(length)
-        return pl.read_ipc(data)
+            return self._file.read(length)
 
     def partitioned(self, frames: Iterable[pl.DataFrame], column: str, count: int) -> list[list[Piece]]:
         """Split the frames into `count` partitions, so that rows with the same value in `column` share one."""

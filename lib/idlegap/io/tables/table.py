@@ -1,6 +1,7 @@
 """The in-memory forms of a table and of an index's documents."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
@@ -42,12 +43,15 @@ class Table:
     passed_over: int = 0  # how many rows were skipped as titles, headings or padding
     is_partial: bool = False  # an export that says that it lacks records
 
-    def with_plain_numbers(self) -> Self:
-        """Return a copy with numbers rewritten as `1277.90`, in each column whose notation is certain."""
+    def with_plain_numbers(self, among: Container[str | None] | None = None) -> Self:
+        """Return a copy with numbers rewritten as `1277.90`, in each column whose notation is certain.
+
+        With `among`, only those columns are rewritten.
+        """
         known = {
             name: numerals
             for name, numerals in self.numerals.items()
-            if numerals.is_sure or numerals.notation == "plain"
+            if (numerals.is_sure or numerals.notation == "plain") and (among is None or name in among)
         }
         rewritten = (with_points(self.frame[name], numerals.notation, self.name) for name, numerals in known.items())
         plain = {name: replace(numerals, notation="plain") for name, numerals in known.items()}

@@ -14,8 +14,8 @@ from idlegap.core.errors import IdlegapError
 from idlegap.io.tables.date_parsing import day_comes_first, in_zone, normalize_text, parse_moment
 from idlegap.io.tables.numerals import without_null_words
 from idlegap.io.tables.table import Table
+from idlegap.io.tables.usual_times import TimeFormat, plausible
 
-EARLIEST_SECONDS, LATEST_SECONDS = -2 * 10**9, 7 * 10**9  # the years 1906 and 2191
 # Words of headings, in English, Portuguese and Spanish.
 _DATE = ("when", "timestamp", "datetime", "date", "quando", "carimbo", "data", "cuando", "marca", "fecha", "day", "dia")
 _TIME = ("time", "hour", "hora", "horario")
@@ -43,7 +43,6 @@ def timestamp_texts(table: Table, preferred: tuple[str, ...] = (), option: str =
     The date column is the first usable one of `preferred`, or else is found by its heading. If it has no time of day,
     a separate time column is appended. `option` is the setting that an error tells the user to give.
     """
-    table = table.with_plain_numbers()
     columns = [name for name in table.types if not re.search("week|semana|^has_", name)]
     dated = (name for name in preferred if name in columns and not table.frame[name].str.contains(_CLOCK_ONLY).all())
     date = next(dated, None) or find_heading(columns, (*_DATE, *_TIME))
@@ -53,6 +52,7 @@ def timestamp_texts(table: Table, preferred: tuple[str, ...] = (), option: str =
             + (f"Name that column with {option}." if option else "Call that column 'when'.")
         )
     time = find_heading((name for name in columns if name != date), _TIME)
+    table = table.with_plain_numbers(among=(date, time))
     days = table.frame[date].str.strip_chars().fill_null("")
     if time and not days.str.replace(" 00:00:00", "").str.contains(":|^[0-9]{10}").any():
         clock = table.frame[time].str.strip_chars().fill_null("").map_elements(_clock_text, pl.String)
@@ -88,11 +88,15 @@ def _with_iso_days(texts: pl.Series, order: DateOrder | None, place: str) -> pl.
     return rewritten.fill_null(texts)
 
 
+def _seconds_in_zone(wall: pl.Series, zone: str) -> pl.Series:
+    return wall.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").cast(pl.Int64) / 1e6
+
+
 def _seconds_in_bulk(texts: pl.Series, zone: ZoneInfo) -> pl.Series:
     """Parse the fast formats: ISO times, and counts of seconds to nanoseconds since 1970. Other text gives null."""
     texts = texts.str.replace(" ?(?:Z|UTC)$", "+00:00").str.replace("T", " ", literal=True)
     wall = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
-    seconds = wall.dt.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null").cast(pl.Int64) / 1e6
+    seconds = _seconds_in_zone(wall, zone.key)
     if seconds.has_nulls():
         with_offset = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)
         whole_digits = (
@@ -126,15 +130,14 @@ def _parsed(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: st
     return seconds.fill_null(texts.replace_strict(parsed, default=None, return_dtype=pl.Float64)) if parsed else seconds
 
 
-def plausible(times: pl.Series, per_second: int = 1) -> pl.Series:
-    """Replace with null each time that stands for "never", such as 9999-12-31. Times count from 1970."""
-    is_plausible = times.to_physical().is_between(EARLIEST_SECONDS * per_second, LATEST_SECONDS * per_second)
-    return times if is_plausible.all() else times.scatter((~is_plausible).arg_true(), None)
-
-
 def seconds_of(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: str) -> pl.Series:
     """Parse each text to seconds since 1970. A time without an offset is in `zone`, and empty text gives null."""
-    return plausible(_parsed(texts, zone, order, place))
+    usual = TimeFormat.at_the_end_of(next(iter(texts.drop_nulls().head(1)), ""))
+    if usual is None:
+        return plausible(_parsed(texts, zone, order, place))
+    seconds = _seconds_in_zone(usual.read(texts), zone.key if usual.offset is None else "UTC")
+    others = seconds.is_null().arg_true()
+    return seconds.scatter(others, plausible(_parsed(texts.gather(others), zone, order, place)))
 
 
 def with_dates(table: Table, order: DateOrder | None, name: str) -> Table:

@@ -55,7 +55,7 @@ class LogCache:
 
     def may_hold(self, size: int, clock: Clock) -> bool:
         """Return whether any entry is for a file of this size. This check does not need the file to be hashed."""
-        ending = self._name_suffix(size, clock)
+        ending = self._name_suffix(size, clock) if self._entries else ""
         return any(entry.name.endswith(ending) for entry in self._entries)
 
     def get(self, content_hash: str, size: int, clock: Clock) -> tuple[pl.DataFrame, LogFingerprint] | None:

@@ -28,8 +28,10 @@ SAME_EXCHANGE_SECONDS = 30  # if a query was sent this soon after a reply, the c
 _ZEROS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50)  # the zero of Arabic, Persian, Devanagari, Bengali and Thai digits
 
 
-def candidate_records(records: pl.DataFrame, signatures: Sequence[Signature], failure: str | None) -> pl.DataFrame:
-    """Return the records that match a signature or the user's `failure` pattern, or carry a failure tag.
+def take_candidates(
+    records: pl.DataFrame, signatures: Sequence[Signature], failure: str | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the records that match a signature or the user's `failure` pattern or carry a failure tag, and the rest.
 
     The added column `is_failure` says whether the user's pattern matches.
     """
@@ -37,7 +39,8 @@ def candidate_records(records: pl.DataFrame, signatures: Sequence[Signature], fa
     text = pl.col("text")
     is_failure = text.str.contains(failure) & ~pl.col("is_request") if failure else False
     records = records.with_columns(is_failure=is_failure)
-    return records.filter(pl.col("tagged") | pl.col("is_failure") | text.str.contains(anything))
+    is_candidate = records.select(pl.col("tagged") | pl.col("is_failure") | text.str.contains(anything)).to_series()
+    return records.filter(is_candidate), records.filter(~is_candidate)
 
 
 def _by_signature(records: pl.DataFrame, signatures: Sequence[Signature]) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Finds the timestamp of each line, using a list of known layouts."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from zoneinfo import available_timezones
@@ -8,10 +9,10 @@ import polars as pl
 
 from idlegap.core.case import DateOrder
 from idlegap.core.errors import IdlegapError
-from idlegap.io.tables.time_columns import plausible
+from idlegap.io.tables.usual_times import TimeFormat
 
 # Most lines are in Logstash's own layout. It has a fixed width, so it is sliced, which is faster than a search.
-LOGSTASH_FORMAT, LOGSTASH_WIDTH = "[%Y-%m-%dT%H:%M:%S,%3f]", 25
+LOGSTASH_TIME = TimeFormat("[%Y-%m-%dT%H:%M:%S,%3f]", width=25)
 NO_YEAR = 1904  # stands in until the year is known; a leap year, so that 29 February parses
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -57,6 +58,7 @@ LAYOUTS = (
 )
 # The last resort, if no layout fits any line: an ISO time after any prefix, followed by a log level.
 _AFTER_ANY_PREFIX = rf"^\S.{{0,120}}?{_ISO}.{{0,60}}?\b(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|SEVERE)\b"
+_ENDS_IN_AN_EPOCH, MICROSECOND_DIGITS = r"(?-u:\b)1[0-9]{9}\.?[0-9]*$", 16
 _GROUPS = (
     *("year", "month", "day", "left", "right", "hour", "minute", "second"),
     *("fraction", "subsecond", "half", "zone", "epoch"),
@@ -91,8 +93,8 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     `stamp` is null if the line has none. `is_utc` is false for a wall-clock time. `fixed_width` is true for
     Logstash's own layout.
     """
-    stamp = text.str.head(LOGSTASH_WIDTH).str.to_datetime(LOGSTASH_FORMAT, time_unit="us", strict=False, cache=False)
-    stamp = plausible(stamp, per_second=1_000_000)
+    in_brackets = text.to_frame("text").select(pl.when(pl.col("text").str.starts_with("[")).then("text")).to_series()
+    stamp = LOGSTASH_TIME.read(in_brackets.str.head(LOGSTASH_TIME.width))
     fixed_width, is_utc = stamp.is_not_null(), pl.repeat(False, len(text), eager=True)
     rest = text.to_frame("text").with_row_index().filter(~fixed_width)
     if not clock.layouts:  # spares the lines of stack traces: any time has a digit, at most one mark, and two digits
@@ -100,16 +102,49 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     for layout in (*clock.layouts, *LAYOUTS, _AFTER_ANY_PREFIX):
         if rest.is_empty() or (layout is _AFTER_ANY_PREFIX and stamp.is_not_null().any()):
             break
-        matches = rest["text"].str.contains(layout)
-        if matches.any():
-            matched = rest.filter(matches)
-            # Capturing takes time for each character of the match, so the text before a JSON key is left out.
-            parts = matched["text"].str.extract_groups(layout.removeprefix(_IN_JSON))
-            times = _assemble(parts.struct.unnest(), clock)
-            stamp = stamp.scatter(matched["index"], times["stamp"])
-            is_utc = is_utc.scatter(matched["index"], times["is_utc"])
-            rest = rest.filter(~matches)
+        found = _text_up_to_the_time(rest["text"], layout)
+        if found.count():
+            matched = rest.with_columns(found=found).drop_nulls("found")
+            times, are_utc = _times_in(matched, layout, clock)
+            stamp, is_utc = stamp.scatter(matched["index"], times), is_utc.scatter(matched["index"], are_utc)
+            rest = rest.filter(found.is_null())
     return pl.DataFrame({"stamp": stamp, "is_utc": is_utc, "fixed_width": fixed_width})
+
+
+def _text_up_to_the_time(text: pl.Series, layout: str) -> pl.Series:
+    """Return what the layout matches in each line, or null."""
+    pattern = re.sub(r"\(\?P<\w+>", "(?:", layout)  # a whole match is found far sooner than its parts
+    if layout.startswith(_IN_JSON):  # a search can skip to the key, if the pattern begins with it
+        in_json = pl.when(pl.col("text").str.starts_with("{")).then("text")
+        return text.to_frame("text").select(in_json.str.extract(pattern.removeprefix(_IN_JSON), 0)).to_series()
+    is_there = text.head(1).str.contains(pattern).any() or text.str.contains(pattern).any()
+    return text.str.extract(pattern, 0) if is_there else text.clear(len(text))
+
+
+def _read_like_the_first(found: pl.Series) -> tuple[pl.Series, bool]:
+    """Read each text that ends in a time written like the first one's, and say if that is UTC. Others give null."""
+    if usual := TimeFormat.at_the_end_of(found[0]):
+        return usual.read(found.str.tail(usual.width)), usual.offset is not None
+    digits = found.str.extract(_ENDS_IN_AN_EPOCH, 0).str.replace(".", "", literal=True)
+    microseconds = digits.str.pad_end(MICROSECOND_DIGITS, "0").str.head(MICROSECOND_DIGITS)
+    return microseconds.cast(pl.Int64).cast(pl.Datetime("us")), True
+
+
+def _times_in(lines: pl.DataFrame, layout: str, clock: Clock) -> tuple[pl.Series, pl.Series]:
+    """Return the time of each line that matches a layout, and whether it is in UTC.
+
+    Most times are written just like the first, in the same zone. So the parts of only the others are captured.
+    """
+    # The user's own layout may put the day where the month usually stands.
+    stamp, is_in_utc = _read_like_the_first(
+        lines["found"] if layout in LAYOUTS else pl.repeat("", len(lines), eager=True)
+    )
+    is_utc, others = pl.repeat(is_in_utc, len(lines), eager=True), stamp.is_null().arg_true()
+    if len(others):
+        parts = lines["text"].gather(others).str.extract_groups(layout.removeprefix(_IN_JSON))
+        times = _assemble(parts.struct.unnest(), clock)
+        stamp, is_utc = stamp.scatter(others, times["stamp"]), is_utc.scatter(others, times["is_utc"])
+    return stamp, is_utc
 
 
 def _assemble(parts: pl.DataFrame, clock: Clock) -> pl.DataFrame:

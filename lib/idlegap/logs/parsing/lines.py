@@ -10,7 +10,6 @@ import polars as pl
 from idlegap.core.errors import IdlegapError
 from idlegap.core.times import ZONE_STEP_SECONDS
 from idlegap.logs.parsing.layouts import Clock, DateOrderNeededError, find_times
-from idlegap.logs.parsing.requests import take_common_requests
 from idlegap.logs.parsing.wrappers import unwrap
 
 CHUNK_BYTES = 15 << 20  # small chunks are slower; with larger ones, a 1 GB log needs over 600 MB of memory
@@ -19,6 +18,7 @@ CLOCK_SKEW_SECONDS = 60  # how far a program's clock may be ahead of its wrapper
 PROMPT_SECONDS = 2  # a wrapper's time this soon after the line's own is the same moment, and is more exact
 
 _TRACE = r"(?:\t|  )at [\w$<]|\s\.\.\. \d+ (?:more|common)|(?:^|\s)(?:Caused by: |The last packet )"
+_WORDS_OF_A_TRACE = r"\tat |  at |\.\.\. |Caused by: |The last packet "  # far quicker to search for
 # Lines that continue the previous record, even though a wrapper gave each its own time.
 _CONTINUES = (
     r"^(?:\s|$|[}\])\"#]|\[(?:SQL|parameters|stacktrace|previous)|\(Background|Traceback|During handling|The above"
@@ -66,8 +66,7 @@ class Split:
     """One chunk, split into lines."""
 
     lines: pl.DataFrame  # with `line`, `text`, `source`, `stamp`, `is_utc` and `starts`
-    count: int  # lines in the chunk, including those taken out as `requests`
-    requests: pl.DataFrame  # those that took the fast path
+    count: int  # lines in the chunk, including those that a wrapper had of its own
 
 
 def _lines_in(chunk: bytes) -> pl.DataFrame:
@@ -95,21 +94,17 @@ def _lines_in(chunk: bytes) -> pl.DataFrame:
     )
 
 
-def split(chunk: Chunk, clock: Clock, in_bulk: bool = False) -> Split:
-    """Split a chunk into lines, remove their wrappers, find their timestamps, and mark where records start.
-
-    With `in_bulk`, the requests in a common access log take a fast path.
-    """
+def split(chunk: Chunk, clock: Clock) -> Split:
+    """Split a chunk into lines, remove their wrappers, find their timestamps, and mark where records start."""
     column = _lines_in(chunk) if isinstance(chunk, bytes) else chunk
     lines = unwrap(column.with_row_index("line", offset=1))
     if "source" not in lines.columns:
         lines = lines.with_columns(source=pl.lit(None, pl.String))
-    requests, lines = take_common_requests(lines) if in_bulk else (pl.DataFrame(), lines)
     lines = lines.hstack(find_times(lines["text"], clock))
     lines = lines.with_columns(starts=_starts(lines))
     if "time" in lines.columns:
         lines = _use_wrapper_times(lines, clock)
-    return Split(lines.cast({"line": pl.Int64}), len(column), requests)
+    return Split(lines.cast({"line": pl.Int64}), len(column))
 
 
 def with_date_order(chunks: Iterable[bytes], clock: Clock) -> Clock:
@@ -134,7 +129,7 @@ def _starts(lines: pl.DataFrame) -> pl.Series:
     timed, untimed = others.filter(pl.col("stamp").is_not_null()), others.filter(pl.col("stamp").is_null())
     # Some loggers put their prefix on every line of a stack trace too.
     head = text.str.head(200).str.replace(r"(?s)\n.*", "")
-    in_traces = timed.filter(pl.col("follows") & ~text.str.starts_with("{")).filter(text.str.contains(_TRACE))
+    in_traces = timed.filter(text.str.contains(_WORDS_OF_A_TRACE), "follows", ~text.str.starts_with("{"))
     in_traces = in_traces.filter(head.str.contains(_TRACE) & ~head.str.contains("Exception.*The last packet"))
     untimed = untimed.filter(text.str.contains(_STARTS_UNTIMED))
     # Starlette prints a failure after the request's own line, so both belong to one record.
@@ -156,10 +151,9 @@ def _use_wrapper_times(lines: pl.DataFrame, clock: Clock) -> pl.DataFrame:
     delay = (apart + CLOCK_SKEW_SECONDS) % ZONE_STEP_SECONDS - CLOCK_SKEW_SECONDS
     delay = pl.when(delay > PROMPT_SECONDS).then(delay).otherwise(0)
     paused = (wrapper.diff().over("source").abs() > pl.duration(seconds=1)).fill_null(False)
-    has_level = pl.col("text").str.contains(r"^ +(?:TRACE|DEBUG|INFO|WARN|ERROR) ")  # Spring pads it on the left
-    starts_record = (
-        stamp.is_null() & wrapper.is_not_null() & (paused | has_level | ~pl.col("text").str.contains(_CONTINUES))
-    )
+    untimed = pl.when(stamp.is_null() & wrapper.is_not_null()).then("text")
+    has_level = untimed.str.contains(r"^ +(?:TRACE|DEBUG|INFO|WARN|ERROR) ")  # Spring pads it on the left
+    starts_record = (untimed.is_not_null() & (paused | has_level | ~untimed.str.contains(_CONTINUES))).fill_null(False)
     return lines.with_columns(
         starts=pl.col("starts") | starts_record,
         stamp=pl.when(trust_wrapper).then(wrapper - pl.duration(milliseconds=(delay * 1000).round())).otherwise(stamp),

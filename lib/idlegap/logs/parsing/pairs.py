@@ -7,7 +7,6 @@ from idlegap.logs.observations import Kind, observations, request_observations
 from idlegap.logs.request_rows import request_columns
 
 STILL_RUNNING_SECONDS = 120  # a request that starts this near the end of a log may end in the next rotation
-_KEY = ("source", "pair_id")
 
 
 def join_pairs(halves: pl.DataFrame, either: tuple[str, ...] = ()) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -18,28 +17,27 @@ def join_pairs(halves: pl.DataFrame, either: tuple[str, ...] = ()) -> tuple[pl.D
     true if they are true on either line.
     """
     is_outcome = pl.col("status").is_not_null()
-    ordered = halves.sort(pl.struct(_KEY).hash(), "line")  # numbers sort faster than texts
-    follows_its_start = (
-        is_outcome
-        & ~is_outcome.shift()
-        & pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in _KEY)
+    keys = halves.select("line", is_outcome, key=pl.struct("source", "pair_id").hash()).with_row_index()
+    keys = keys.sort("key", "line")
+    follows_its_start = pl.col("status") & ~pl.col("status").shift() & (pl.col("key") == pl.col("key").shift())
+    keys = keys.with_columns(start=pl.col("index").shift(), is_joined=follows_its_start.fill_null(False))
+    pairs = keys.filter("is_joined").sort("line")
+    starts, outcomes = halves[pairs["start"]], halves[pairs["index"]]
+    requests = outcomes.with_columns(
+        *starts["time", "method", "route", "depth", "address", "agent"],
+        *(pl.col(name) | starts[name] for name in either),
+        pl.coalesce("worker", starts["worker"]),
+        seconds=pl.coalesce("seconds", (pl.col("time") - starts["time"]).cast(pl.Float32)),
     )
-    ordered = ordered.with_columns(is_joined=follows_its_start.fill_null(False))
-    requests = ordered.with_columns(
-        pl.col("time", "method", "route", "depth", "address", "agent").shift(),
-        *(pl.col(name) | pl.col(name).shift() for name in either),
-        pl.coalesce("worker", pl.col("worker").shift()),
-        seconds=pl.coalesce("seconds", pl.col("time").diff()),
-    ).filter("is_joined")
-    is_left_over = ~(pl.col("is_joined") | pl.col("is_joined").shift(-1, fill_value=False))
-    return requests.drop("is_joined").sort("line"), ordered.filter(is_left_over).drop("is_joined").sort("line")
+    left_over = keys.filter(~(pl.col("is_joined") | pl.col("is_joined").shift(-1, fill_value=False)))
+    return requests, halves[left_over.sort("line")["index"]]
 
 
 def half_observations(halves: pl.DataFrame) -> pl.DataFrame:
     """Return observations that hold these lines, whose partners may be in another batch."""
-    half = pl.concat_list(pl.struct(request_columns(halves)))
+    half = pl.concat_list(pl.struct(request_columns(halves.columns)))
     return observations(
-        halves.with_columns(kind=pl.lit(Kind.HALF_REQUEST), signature="format", key="pair_id", requests=half)
+        halves.with_columns(kind=pl.lit(Kind.HALF_REQUEST), signature="format", wording="pair_id", requests=half)
     )
 
 
@@ -49,7 +47,7 @@ def with_halves_joined(table: pl.DataFrame, log_end: float) -> pl.DataFrame:
     if Kind.HALF_REQUEST not in table["kind"]:
         return table
     half = pl.col("requests").list.first().struct.unnest()
-    joined, alone = join_pairs(table.filter(is_half).select("source", half, format="signature", pair_id="key"))
+    joined, alone = join_pairs(table.filter(is_half).select("source", half, format="signature", pair_id="wording"))
     alone = alone.filter(status.is_not_null() | (pl.col("time") < log_end - STILL_RUNNING_SECONDS)).with_columns(
         status.fill_null(NO_STATUS), pl.col("time") - pl.col("seconds").fill_null(0)
     )

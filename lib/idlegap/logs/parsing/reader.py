@@ -7,7 +7,6 @@ from os import SEEK_END
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-import numpy as np
 import polars as pl
 import xxhash
 
@@ -23,7 +22,7 @@ from idlegap.io.files import fingerprint
 from idlegap.logs.observations import LogFile, LogFingerprint, ParsedLogs
 from idlegap.logs.parsing.cache import LogCache
 from idlegap.logs.parsing.layouts import Clock
-from idlegap.logs.parsing.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, Split, chunks
+from idlegap.logs.parsing.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, chunks
 from idlegap.logs.parsing.log_index import read_log_index
 from idlegap.logs.parsing.passed_over import with_cut_line
 from idlegap.logs.parsing.rotation import client_name
@@ -44,17 +43,23 @@ class _Pass:
         self.cut_line: int | None = None  # the number of the last line, if the file ends in the middle of it
 
     def chunks(self) -> Iterator[bytes]:
-        stream, lines = decompressed(self.file), 0
+        stream, chunk = decompressed(self.file), b"\n"
         with progress(self.label, self.size, "B") as bar:
-            for chunk in chunks(stream, self.size if stream is self.file else None):
+            for chunk in chunks(stream, self._limit(stream)):
                 bar.update(min(self.size, self.file.tell()) - bar.n)
                 self.opening = self.opening or chunk[:OPENING_BYTES]
                 self.unpacked_bytes += len(chunk)
-                lines += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
-                self.cut_line = None if chunk.rstrip(b" \t").endswith(b"\n") else lines + 1
                 if not self.known_hash:
                     self.digest.update(chunk)
                 yield chunk
+        if not chunk.rstrip(b" \t").endswith(b"\n"):
+            self.cut_line = 1 + sum(
+                chunk.count(b"\n") for chunk in chunks(decompressed(self.file), self._limit(stream))
+            )
+
+    def _limit(self, stream: IO[bytes]) -> int | None:
+        """Return how many bytes to read of a live log, which grows meanwhile. A packed file is read to its end."""
+        return self.size if stream is self.file else None
 
     @property
     def content_hash(self) -> str:
@@ -72,7 +77,7 @@ class _SmallFile:
 
     read: _Pass
     clock: Clock
-    lines: Split
+    lines: pl.DataFrame
 
 
 class _Reader:
@@ -121,7 +126,7 @@ class _Reader:
         read = _Pass(label, file, size, digest)
         rest = read.chunks()
         first = list(islice(rest, 2))
-        lines = timed_lines(first[0], clock, self.case) if len(first) == 1 else None
+        lines = timed_lines(first[0], clock) if len(first) == 1 else None
         if lines is None:
             table = observe(_draining(first, rest), clock, self.case)
             if self._is_new(label, read.content_hash):

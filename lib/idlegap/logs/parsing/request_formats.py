@@ -55,7 +55,7 @@ _NAMED_DURATIONS = (
 )
 # nginx and gunicorn are often told to append the seconds, with three or six decimals.
 # Apache's and Tomcat's %D is a whole number.
-COMMON_DURATIONS = (
+_COMMON_DURATIONS = (
     *_NAMED_DURATIONS,
     r'" (?:[0-9]+ ){0,2}(?P<seconds>[0-9]{1,5}\.[0-9]{3,6})(?: |$)',
     r'HTTP/[0-9.]+" [0-9]{3} [0-9-]+ (?:"[^"]*" "[^"]*" )?(?P<bare>[0-9]+)$',
@@ -97,7 +97,6 @@ ANY_FORMAT = rf"(?-u:\b)(?:{METHOD}|Completed|RoutingError|Task|reqId|request_(?
 # In these formats a line without a time may be a request's outcome, though it was joined to the record before it.
 UNTIMED_OUTCOME = r"\n[^\n]{0,120}(?:Completed [1-5][0-9]{2} |ActionController::RoutingError)"
 
-COMMON = RequestFormat("nginx, Apache, gunicorn, uvicorn, Django, Tomcat", f"{HTTP_LINE} {_STATUS}", COMMON_DURATIONS)
 # The first row that matches a line decides.
 FORMATS = (
     RequestFormat(
@@ -115,7 +114,7 @@ FORMATS = (
         dead_connection=r'" 50[23] (?:\w+,)*UC\b',
     ),
     RequestFormat("Traefik", rf'{HTTP_LINE} {_STATUS} .*" [0-9]+ .*" (?P<millis>[0-9]+)ms$', dated_at_start=True),
-    COMMON,
+    RequestFormat("nginx, Apache, gunicorn, uvicorn, Django, Tomcat", f"{HTTP_LINE} {_STATUS}", _COMMON_DURATIONS),
     RequestFormat(
         "HAProxy",
         rf' (?P<worker>\S+/\S+) (?:-?[0-9]+/){{4}}\+?(?P<millis>[0-9]+) {_STATUS} \+?(?P<bytes>[0-9]+)[^"]*{HTTP_LINE}',

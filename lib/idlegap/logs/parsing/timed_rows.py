@@ -48,7 +48,7 @@ def observe_each(logs: Sequence[pl.DataFrame], clock: Clock, case: Case) -> list
     small = {}
     for number, rows in enumerate(logs):
         with suppress(DateOrderNeededError):  # such a log is read by itself
-            if len(rows) <= CHUNK_LINES and (lines := timed_lines(_with_times(rows), clock, case)):
+            if len(rows) <= CHUNK_LINES and (lines := timed_lines(_with_times(rows), clock)) is not None:
                 small[number] = lines
     observed = dict(zip(small, observe_together(list(small.values()), case), strict=True)) if small else {}
     return [

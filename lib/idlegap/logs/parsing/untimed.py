@@ -9,8 +9,7 @@ import polars as pl
 from idlegap.core.case import Logs
 from idlegap.logs.observations import Kind
 from idlegap.logs.parsing.classify import classify_records
-from idlegap.logs.parsing.request_formats import ANY_FORMAT
-from idlegap.logs.parsing.requests import requests_in
+from idlegap.logs.parsing.requests import statuses_in
 
 MOST_BYTES = 32 << 20
 MOST_PASTED_LINES = 300  # a longer text is a log in a layout that we do not know
@@ -86,7 +85,5 @@ def errors_without_times(content: bytes, logs: Logs, is_an_error: bool) -> pl.Da
 
 def statuses_without_times(content: bytes) -> Counter[int]:
     """Count the requests that have each status. A few requests are no log, and may only be quoted in an error."""
-    lines = pl.DataFrame({"head": _text_of(content).splitlines()}, schema={"head": pl.String})
-    lines = lines.filter(pl.col("head").str.contains(ANY_FORMAT))
-    requests = requests_in(lines.with_columns(time=pl.lit(None, pl.Float64), is_chosen=False))
-    return Counter(requests["status"].drop_nulls() if len(requests) >= FEWEST_REQUESTS else ())
+    statuses = statuses_in(_text_of(content).splitlines())
+    return Counter(statuses if len(statuses) >= FEWEST_REQUESTS else ())

@@ -7,7 +7,7 @@ import polars as pl
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)"
-_PROGRAM = r"(?P<source>[\w.-]{1,64} [A-Za-z][\w./@()-]{0,99}?)"
+_PROGRAM = r"(?P<source>[0-9A-Za-z_.-]+ [A-Za-z][0-9A-Za-z_./@()-]*?)"
 SPLIT_LINE_BYTES = 16000  # Docker cuts a line into pieces of 16 KiB
 _NOT_A_LEVEL = r"(?!\S+ (?i:info|warn|warning|error|debug|fatal|trace) )"
 
@@ -28,17 +28,17 @@ class Prefix:
         return re.match(self.guard + self.pattern, line) is not None
 
     def remove(self, lines: pl.DataFrame) -> pl.DataFrame:
-        text = pl.col("text")
-        groups = lines["text"].str.extract_groups(f"^(){self.pattern}").struct.unnest()
-        inner = text.str.replace(f"^{self.pattern}", "")
+        pattern = self.pattern.replace(r"\d", "[0-9]")  # Unicode's digits make a pattern several times slower
+        prefix, *groups = lines["text"].str.extract_groups(f"^({pattern})").struct.unnest()
+        inner = pl.col("text").str.strip_prefix(prefix.fill_null(""))
+        parts = {group.name: group for group in groups}
         if self.time_at_end:
             inner = inner.str.replace(self.time_at_end, "")
-            groups = groups.with_columns(time=lines["text"].str.extract(self.time_at_end).fill_null(groups["time"]))
+            parts["time"] = lines["text"].str.extract(self.time_at_end).fill_null(parts["time"])
         if self.is_csv:
             inner = inner.str.strip_suffix('"').str.replace_all('""', '"', literal=True)
-            groups = groups.with_columns(pl.col("time").str.replace(r"\.\d+$", "${0}Z"))
-        columns = {name: pl.lit(groups[name]) for name in groups.columns if name in ("time", "source", "partial")}
-        return _with_unwrapped(lines, inner, columns)
+            parts["time"] = parts["time"].str.replace(r"\.\d+$", "${0}Z")
+        return _with_unwrapped(lines, inner, {name: pl.lit(part) for name, part in parts.items()})
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from idlegap.core.status import Unchecked
 from idlegap.core.times import NO_TIMES, Times
@@ -91,7 +92,7 @@ class Applications:
             self.rows[client].with_columns(pl.col("time", "last") + shift) for client, shift in shifts.items()
         )
         moved = (
-            replace(episode, time=episode.time + shift)
+            structs.replace(episode, time=episode.time + shift) if shift else episode
             for client, shift in shifts.items()
             for episode in self.episodes[client]
         )
@@ -168,7 +169,7 @@ class Applications:
         if any(episode.kind == Kind.DEAD and episode.backend for episode in episodes):
             # Such a reset is on some other connection than those, so it counts only if it keeps to a timer of its own.
             episodes = [
-                replace(episode, kind=Kind.UNRECOGNISED, template=episode.error)
+                structs.replace(episode, kind=Kind.UNRECOGNISED, template=episode.error)
                 if episode.signature == RESET_IN_UNKNOWN_CODE
                 else episode
                 for episode in episodes

@@ -6,8 +6,8 @@ are echoes of the first.
 
 from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -30,8 +30,7 @@ _CLIENT_KINDS = (
 _UNSPECIFIC_KINDS = (Kind.VAGUE, Kind.FAILED)
 
 
-@dataclass(slots=True)
-class Episode:
+class Episode(msgspec.Struct, gc=False):
     """One thing that went wrong, with the details from all its records. See `SCHEMA` for most of the fields."""
 
     kind: str
@@ -55,12 +54,12 @@ class Episode:
     subject: Subject | None
     ending: Ending | None
     library: str | None
-    echoes: set[int] = field(default_factory=set)  # the `wording` of each record that was merged into this one
+    echoes: frozenset[int] = frozenset()  # the `wording` of each record that was merged into this one
     events: int = 0  # Logstash events that carry the failure tag because of this episode
     may_be_an_echo: bool = False  # unrecognised and near a known episode; used only if a failed request lacks an error
 
 
-_COLUMNS = Episode.__slots__[:-3]  # the fields without defaults, which come from the observations
+_COLUMNS = Episode.__struct_fields__[:-3]  # the fields without defaults, which come from the observations
 _IDENTITY = ("pipeline", "plugin", "key", "connection_id", "thread")
 
 
@@ -150,7 +149,7 @@ def _is_echo(row: Episode, earlier: Episode) -> bool:
 
 def _merge_echo(episode: Episode, row: Episode) -> None:
     """Merge an echo into its episode, keeping the more specific kind and filling in missing details."""
-    episode.echoes.add(row.wording)
+    episode.echoes |= {row.wording}
     if episode.kind in _UNSPECIFIC_KINDS and row.kind not in (Kind.VAGUE, episode.kind):
         for name in ("kind", "time", "signature", "line", "error", "template", "backend", "subject"):
             setattr(episode, name, getattr(row, name))

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
+
+from msgspec import structs
 
 from idlegap.logs.attempts import Error, FailedAttempt, Role
 from idlegap.logs.observations import Kind
@@ -11,11 +12,12 @@ from idlegap.logs.services.episodes import Episode
 
 NO_ERROR_LOGGED = Error("failure")
 UNEXPLAINED_KINDS = (Kind.VAGUE, Kind.UNRECOGNISED)
+_UNKNOWN_KINDS = (Kind.UNRECOGNISED, Kind.FAILED)
 _error = cache(Error)  # many failures share a few Error objects
 
 
 def _role(episode: Episode, is_attempt: bool) -> Role:
-    if episode.kind == Kind.FAILED or (is_attempt and episode.kind in UNEXPLAINED_KINDS):
+    if (is_attempt and episode.kind in UNEXPLAINED_KINDS) or episode.kind == Kind.FAILED:
         return "failure"
     # A database error in a pipeline, from no known plugin, may have damaged an event.
     may_have_damaged = episode.kind == Kind.ERROR and episode.pipeline and not episode.plugin
@@ -47,7 +49,7 @@ def failed_attempt(episode: Episode, is_attempt: bool = False) -> FailedAttempt:
         stated_idle=episode.stated_idle,
         connection_id=episode.connection_id,
         cached_repeats=max(episode.events - 1, 0),
-        is_database_error=episode.kind not in (Kind.UNRECOGNISED, Kind.FAILED),
+        is_database_error=episode.kind not in _UNKNOWN_KINDS,
         ending=episode.ending,
         library=episode.library,
     )
@@ -60,6 +62,8 @@ def with_backends(failures: Sequence[FailedAttempt]) -> list[FailedAttempt]:
         return list(failures)
     usual = named.most_common(1)[0][0]
     return [
-        replace(failure, error=usual) if failure.error.dead_connection and not failure.error.backend else failure
+        structs.replace(failure, error=usual)
+        if failure.error.dead_connection and not failure.error.backend
+        else failure
         for failure in failures
     ]

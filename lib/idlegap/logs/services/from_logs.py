@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from idlegap.core.period import Period
 from idlegap.core.status import Unchecked
@@ -102,7 +102,7 @@ def _logs_read(parsed: ParsedLogs, zone: ZoneInfo) -> Iterator[LogRead]:
 def _undated_error(episode: Episode) -> FailedAttempt:
     """Return an error that has no date. A dead connection that a pool caught needs the same advice."""
     is_dead = episode.kind in (Kind.RECOVERED, Kind.CLOSE_NOTICE)
-    return failed_attempt(replace(episode, kind=Kind.DEAD) if is_dead else episode)
+    return failed_attempt(structs.replace(episode, kind=Kind.DEAD) if is_dead else episode)
 
 
 def _logs_without_attempts(

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 import xxhash
+from msgspec import structs
 
 from idlegap.core.case import Case
 from idlegap.core.errors import FaultyTableError, IdlegapError
@@ -109,7 +110,7 @@ def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
 
 def _with_dead_connections(rows: pl.DataFrame, case: Case) -> pl.DataFrame:
     """Mark a row as failed if its error is a dead connection, whatever its outcome column says."""
-    texts = rows.filter(~HAS_FAILED)["error"].drop_nulls().unique()
+    texts = rows.select(pl.col("error").filter(~HAS_FAILED)).to_series().drop_nulls().unique()
     dead = classify_texts(texts, case.logs).filter(pl.col("kind") == Kind.DEAD)
     is_dead = pl.col("error").is_in(texts.gather(dead["line"]).to_list())
     return rows.with_columns(says_failed=pl.when(is_dead).then(True).otherwise("says_failed"))
@@ -147,9 +148,9 @@ def _failures(failed: pl.DataFrame, case: Case) -> list[FailedAttempt]:
     ].rows():
         example = by_text.get(text)
         if example:
-            failure = replace(example, time=time, file=name, line=line, is_database_error=True)
+            failure = structs.replace(example, time=time, file=name, line=line, is_database_error=True)
             if backend and failure.error.dead_connection:  # a span names its peer
-                failure = replace(failure, error=replace(failure.error, backend=backend))
+                failure = structs.replace(failure, error=structs.replace(failure.error, backend=backend))
         else:
             word = outcome if re.fullmatch(r"\w+", outcome or "") else ""
             failure = FailedAttempt(time, NO_ERROR_LOGGED, name, line, word)
@@ -159,7 +160,7 @@ def _failures(failed: pl.DataFrame, case: Case) -> list[FailedAttempt]:
 
 def _warnings(rows: pl.DataFrame, case: Case) -> Iterator[Repeated]:
     """Yield each kind of error that rows have although they did not fail."""
-    noted = rows.filter(~HAS_FAILED).drop_nulls("error").with_columns(template=template_of(pl.col("error")))
+    noted = rows.filter(~HAS_FAILED & pl.col("error").is_not_null()).with_columns(template=template_of(pl.col("error")))
     for alike in sorted(noted.partition_by("template"), key=len, reverse=True)[:MOST_WORDINGS]:
         if len(alike) >= FEWEST_REPEATS:
             (example,) = _failures(alike.head(1), case)
@@ -170,7 +171,7 @@ def _warnings(rows: pl.DataFrame, case: Case) -> Iterator[Repeated]:
 
 def _services(name: str, rows: pl.DataFrame, case: Case, covered: np.ndarray) -> Iterator[Service]:
     """Yield the service that these rows are for. Its health checks and static files form another if any failed."""
-    rows = rows.with_columns(request_columns(rows))
+    rows = rows.with_columns(request_columns(rows.columns))
     failed = rows.with_row_index().filter(HAS_FAILED)
     failures = dict(zip(failed["index"], _failures(failed, case), strict=True))
     found = attempts_in(rows, np.arange(len(rows)), failures, "table", bool(rows["is_dated_at_start"].all()))
@@ -219,7 +220,7 @@ def with_table(traffic: Traffic, rows: pl.DataFrame, case: Case, period: Period 
         return traffic
     until = period.end.timestamp() if period else np.inf
     last = min(rows["time"][-1], until)  # a table that continues past the period covers its quiet end too
-    rows = rows.filter(pl.col("time") < until)
+    rows = rows.head(int(rows["time"].search_sorted(until, "left")))
     if rows.is_empty():
         return traffic
     span = Period.of_seconds(rows["time"][0], last, case.zone)
@@ -228,7 +229,7 @@ def with_table(traffic: Traffic, rows: pl.DataFrame, case: Case, period: Period 
     )
     read = LogRead(LogFingerprint(xxhash.xxh3_64_hexdigest(str(span.start).encode()), len(rows)), span)
     services = list(traffic.services)
-    for own in rows.partition_by("service"):
+    for own in rows.partition_by("service") if rows["service"].n_unique() > 1 else [rows]:
         name = " / ".join(filter(None, (own["origin"][0], own["service"][0])))
         services += _services(name, own, case, np.array([[rows["time"][0], last]]))
     unchecked = traffic.unchecked

@@ -1,10 +1,10 @@
 """Dates tracebacks that have no timestamps, such as Django's, from the failed requests in an access log."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from idlegap.core.times import Times
 from idlegap.logs.observations import Kind, ParsedLogs
@@ -34,7 +34,7 @@ def dated_in_order(errors: Sequence[Episode], failed_by_log: Iterable[Times], lo
     for failed in failed_by_log:
         since_start = failed[failed >= np.floor(log_start)].tolist()
         if len(since_start) == len(undated):
-            dated = [replace(error, time=time) for error, time in zip(undated, since_start, strict=True)]
+            dated = [structs.replace(error, time=time) for error, time in zip(undated, since_start, strict=True)]
             return sorted([*dated, *(error for error in errors if not error.undated)], key=lambda error: error.time)
     return None
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
+from msgspec import structs
 
 from idlegap.logs.attempts import (
     FAILED_VALIDATION,
@@ -50,7 +51,7 @@ def with_validations(
     If there is none, and a service's log has no durations, they are returned, since they may hide waits.
     """
     dated = [
-        replace(failed_attempt(one), error=FAILED_VALIDATION, ending="silence")
+        structs.replace(failed_attempt(one), error=FAILED_VALIDATION, ending="silence")
         for one in validations
         if not one.undated
     ]

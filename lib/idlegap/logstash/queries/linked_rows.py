@@ -1,68 +1,63 @@
 """Keeps the rows of a bulk lookup by the value that links them to their product."""
 
-import sqlite3
-import weakref
-
+import numpy as np
 import polars as pl
 
-HELD_BYTES = 64 << 20  # of JSON; a larger result goes to a temporary database
-SEVERAL_SPELLINGS = "\0"  # stands for a link that the rows spell in several ways, such as "abc" and "ABC "
+from idlegap.io.tables.pieces import Storage
+
+HELD_BYTES = 64 << 20  # of JSON; a larger result goes to a temporary file
+# JSON holds neither of these unescaped. A link that does is simply not found here, and gets a query of its own.
+AFTER_THE_LINK, BETWEEN_ENTRIES = "\x1f", "\x1e"
 
 
 def _grouped(rows: pl.DataFrame) -> pl.DataFrame:
-    """Return one row for each link that a lenient collation tells apart, with its rows' JSON joined by commas."""
-    folded = pl.col("link").str.to_lowercase().str.strip_chars_end().alias("folded")
-    groups = rows.drop_nulls("link").group_by(folded)
-    joined = groups.agg(pl.col("link").min(), pl.col("json").str.join(","), last_link=pl.col("link").max())
-    link = pl.when(pl.col("link") == pl.col("last_link")).then("link").otherwise(pl.lit(SEVERAL_SPELLINGS))
-    return joined.select("folded", link, "json")
+    """Return an entry for each link: the link, and its rows' JSON joined by commas.
+
+    `folded` is the link as a lenient collation sees it, so "abc" and "ABC " have the same.
+    """
+    joined = rows.drop_nulls("link").group_by("link").agg(pl.col("json").str.join(","))
+    folded = pl.col("link").str.to_lowercase().str.strip_chars_end()
+    return joined.select(folded=folded, entry=pl.concat_str("link", "json", separator=AFTER_THE_LINK))
 
 
 class LinkedRows:
     """Rows as JSON text. Call `add` for each batch, and then `finish`."""
 
     def __init__(self) -> None:
-        self._rows: dict[str, str] = {}  # by folded link
-        self._spellings: dict[str, str] = {}  # for the links that are not written in their folded form
+        self._held: dict[str, str] = {}  # the entries of each folded link
         self._size = 0
-        self._database: sqlite3.Connection | None = None
+        self._storage = Storage()
+        self._batches = [np.empty((3, 0), np.int64)]
+        self._hashes = self._starts = self._lengths = np.empty(0, np.int64)  # of what is in the file, by folded link
 
     def add(self, batch: pl.DataFrame) -> None:
         """Add rows with the columns `link` and `json`."""
-        groups = zip(*(column.to_list() for column in _grouped(batch)), strict=True)
+        groups = _grouped(batch)
         self._size += int(batch["json"].estimated_size())
         if self._size > HELD_BYTES:
-            (self._database or self._move_to_disk()).executemany("INSERT INTO linked VALUES (?, ?, ?)", groups)
+            self._move_to_disk(groups)
             return
-        for folded, link, rows in groups:
-            if folded in self._rows:
-                self._rows[folded] += f",{rows}"
-                if link != self._spellings.get(folded, folded):
-                    self._spellings[folded] = SEVERAL_SPELLINGS
-            else:
-                self._rows[folded] = rows
-                if link != folded:
-                    self._spellings[folded] = link
+        for folded, entry in groups.iter_rows():
+            self._held[folded] = self._held[folded] + BETWEEN_ENTRIES + entry if folded in self._held else entry
 
-    def _move_to_disk(self) -> sqlite3.Connection:
-        self._database = sqlite3.connect("", check_same_thread=False)  # a file that is deleted when it is closed
-        weakref.finalize(self, self._database.close)
-        self._database.execute("CREATE TABLE linked (folded TEXT, link TEXT, rows TEXT)")
-        held = ((folded, self._spellings.get(folded, folded), rows) for folded, rows in self._rows.items())
-        self._database.executemany("INSERT INTO linked VALUES (?, ?, ?)", held)
-        self._rows, self._spellings = {}, {}
-        return self._database
+    def _move_to_disk(self, groups: pl.DataFrame) -> None:
+        lengths = groups["entry"].str.len_bytes().cast(pl.Int64).to_numpy()
+        start = self._storage.write("".join(groups["entry"]).encode())
+        hashes = np.fromiter(map(hash, groups["folded"]), np.int64)
+        self._batches.append(np.array([hashes, start + np.cumsum(lengths) - lengths, lengths]))
 
     def finish(self) -> None:
-        if self._database:
-            self._database.execute("CREATE INDEX by_link ON linked (folded)")
+        places = np.concatenate(self._batches, axis=1)
+        self._hashes, self._starts, self._lengths = places[:, np.argsort(places[0], kind="stable")].copy()
 
     def of(self, link: str) -> str | None:
         """Return the rows with this link, or None if a lenient collation would match others too."""
         folded = link.lower().rstrip()
-        if self._database is None:
-            rows = self._rows.get(folded, "")
-            return rows if not rows or self._spellings.get(folded, folded) == link else None
-        query = "SELECT link, rows FROM linked WHERE folded = ? ORDER BY rowid"
-        parts = self._database.execute(query, (folded,)).fetchall()
-        return ",".join(rows for _, rows in parts) if all(written == link for written, _ in parts) else None
+        entries = self._held[folded].split(BETWEEN_ENTRIES) if folded in self._held else []
+        if len(self._hashes):
+            first, after = self._hashes.searchsorted([hash(folded), hash(folded) + 1]).tolist()
+            entries += (self._storage.read(self._starts[at], self._lengths[at]).decode() for at in range(first, after))
+        heading = link + AFTER_THE_LINK
+        if not all(entry.startswith(heading) for entry in entries):
+            return None
+        return ",".join(entry.removeprefix(heading) for entry in entries)

@@ -81,7 +81,8 @@ def execute(path: Path, expected: str, parameters: dict[str, Any], timeout_secon
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     if any(output.get("ename") == "KeyboardInterrupt" for output in outputs):
         raise KeyboardInterrupt
-    verdicts = [output.data[VERDICT_MEDIA_TYPE] for output in outputs if VERDICT_MEDIA_TYPE in output.get("data", ())]
+    # The copy does not keep them, since they may hold every failure in a year of logs.
+    verdicts = [out.data.pop(VERDICT_MEDIA_TYPE) for out in outputs if VERDICT_MEDIA_TYPE in out.get("data", ())]
     verdict = next((verdict for verdict in reversed(verdicts) if verdict["name"] == expected), None)
     if not (problem or verdict):
         problem = f"{path}: it gave no verdict. One of its cells must end with the result's .record()."
@@ -102,7 +103,7 @@ def _mask(notebook: NotebookNode) -> None:
             for kind in data:
                 if kind.startswith("text/") and stylesheet() not in data[kind]:
                     data[kind] = redact(data[kind])
-                elif kind.endswith("json") and kind != VERDICT_MEDIA_TYPE:
+                elif kind.endswith("json"):
                     data[kind] = _masked_json(data[kind])
 
 

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -16,7 +18,7 @@ from idlegap.audit.display import audit_json
 from idlegap.causes.display.sections import diagnosis_json
 from idlegap.causes.result import Diagnosis
 from idlegap.core.case import Case
-from idlegap.core.display.as_json import as_json
+from idlegap.core.display.as_json import as_json, to_builtins
 from idlegap.core.display.blocks import Block
 from idlegap.core.display.language import translate_case_text, using_case_language
 from idlegap.core.display.view import View
@@ -24,6 +26,7 @@ from idlegap.core.errors import IdlegapError, collect_errors
 from idlegap.core.period import period_of
 from idlegap.core.progress import progress
 from idlegap.drills.saved import load_experiments
+from idlegap.io.files import reporting_file_errors
 from idlegap.io.saved import as_stored, save
 from idlegap.io.write_gate import OutputFolder
 from idlegap.report.checks import checks_for
@@ -50,8 +53,14 @@ NOTEBOOKS = {
     "weekly": "weekly-report",
 }
 _NEED_THE_DIAGNOSIS = ("audit", "review", "watermark")
+
+
+def _diagnosis_of_the_period(found: Diagnosis) -> dict[str, Any]:
+    return diagnosis_json(found) | {"failures": to_builtins(found.failures_in_period)}
+
+
 _JSON_OF: dict[str, Callable[[Any], dict[str, Any]]] = {
-    "diagnose": diagnosis_json,
+    "diagnose": _diagnosis_of_the_period,
     "audit": audit_json,
     "review": review_json,
 }
@@ -71,8 +80,9 @@ class Run:
 class _Report:
     """The state of one report while its notebooks run."""
 
-    def __init__(self, case: Case, out: Path, kernels: Kernels) -> None:
+    def __init__(self, case: Case, out: Path, kernels: Kernels, scratch: Path) -> None:
         self.case, self.period, self.kernels = case, period_of(case), kernels
+        self.scratch = scratch  # for what one notebook hands to the next, which covers all the logs
         self.analysis = OutputFolder(out / "analysis")
         self.executed: dict[str, Executed] = {}
         self.later: tuple[Check, ...] = ()
@@ -100,27 +110,34 @@ class _Report:
 
     def save_notebook(self, name: str) -> None:
         notebook, stem = self.executed[name].notebook, NOTEBOOKS[name]
+        for cell in notebook.cells:  # a copy that is run again must work these out itself
+            cell.source = re.sub(rf'"{re.escape(str(self.scratch))}[^"]*"', '""', cell.source)
         opening = View(
             self.case, lambda: contents.opening(self.headline(name), self.case.name, self.period, self.later)
         )
         html = for_the_analysis_folder(page_of(opening, stem, notebook.cells))
         self.analysis.write({f"{stem}.ipynb": nbformat.writes(notebook), f"{stem}.html": html})
 
-    def share_diagnosis(self, verdict: dict[str, Any]) -> None:
+    def hand_on(self, name: str, result: object) -> str:
+        """Save a result for a later notebook, and return its path."""
+        with reporting_file_errors("the temporary folder"):
+            (self.scratch / name).write_text(as_stored(result), encoding="utf-8")
+        return str(self.scratch / name)
+
+    def share_diagnosis(self, verdict: dict[str, str]) -> None:
         """Save the diagnosis for the later notebooks, so that the logs are read only once."""
-        self.analysis.write(
-            {"diagnosis.json": as_stored(verdict["context"]), WATERMARKS_FILE: as_stored(verdict["watermarks"])}
-        )
-        self.parameters["diagnosis_file"] = str(self.analysis.path / "diagnosis.json")
+        self.hand_on(WATERMARKS_FILE, msgspec.Raw(verdict["watermarks"]))
+        self.parameters["diagnosis_file"] = self.hand_on("diagnosis.json", msgspec.Raw(verdict["context"]))
 
     def findings(self, names: list[str]) -> tuple[Findings, dict[str, str]]:
         """Return the checks' findings, and the problem of each check that could not be completed."""
         verdicts = {name: self.executed[name].verdict for name in names}
-        by_check = {name: verdict["finding"] for name, verdict in verdicts.items() if verdict}
+        by_check = {name: msgspec.Raw(verdict["finding"]) for name, verdict in verdicts.items() if verdict}
         problems = {name: str(self.executed[name].problem) for name in names if name not in by_check}
-        if "diagnose" in by_check and (unreadable := msgspec.convert(by_check["diagnose"], Diagnosis).unreadable):
-            problems = {"diagnose": "\n".join(unreadable)} | problems
-        return msgspec.convert({**by_check, "failed": list(problems)}, Findings), problems
+        findings = msgspec.json.decode(msgspec.json.encode(by_check), type=Findings)
+        if findings.diagnose and findings.diagnose.unreadable:
+            problems = {"diagnose": "\n".join(findings.diagnose.unreadable)} | problems
+        return replace(findings, failed=msgspec.convert(list(problems), tuple[Check, ...])), problems
 
     def write_contents(self, week: Week | None) -> None:
         """Write the analysts' pages. Without a `week`, as when the last notebook failed, there is no evidence page."""
@@ -152,7 +169,7 @@ def _run_notebooks(report: _Report, pool: ThreadPoolExecutor) -> list[str]:
     with progress("report", len(names), "notebook", delay=0) as bar:
         if "diagnose" in running and (verdict := running["diagnose"].result().verdict):
             report.share_diagnosis(verdict)
-            names = checks_for(report.case, msgspec.convert(verdict["finding"], Diagnosis))
+            names = checks_for(report.case, msgspec.json.decode(verdict["finding"], type=Diagnosis))
             bar.total = len(names)
         running |= {name: pool.submit(report.run, name) for name in names if name not in running}
         for name, notebook in running.items():
@@ -172,14 +189,14 @@ def run_report(case: Case, out: Path) -> Run:
     at_once = min(MOST_AT_ONCE, (os.cpu_count() or 1) + 1)
     with (
         claim_folder(out, case),
+        TemporaryDirectory(prefix="idlegap-") as scratch,
         ThreadPoolExecutor(at_once) as pool,
         closing(Kernels(case.folder / "notebooks")) as kernels,
     ):
-        report = _Report(case, out, kernels)
+        report = _Report(case, out, kernels, Path(scratch))
         names = _run_notebooks(report, pool)
         findings, problems = report.findings(names)
-        report.analysis.write({"findings.json": as_stored(findings)})
-        report.parameters["findings_file"] = str(report.analysis.path / "findings.json")
+        report.parameters["findings_file"] = report.hand_on("findings.json", findings)
         report.later = later_checks(report.period, findings, load_experiments(case.folder))
         running = pool.submit(report.run, "weekly")
         for name in names:
@@ -190,13 +207,14 @@ def run_report(case: Case, out: Path) -> Run:
         report.write_contents(week)
         if not (week and weekly.verdict):
             raise IdlegapError(f"{weekly.problem} The executed copy is in {report.analysis.path}.")
-        notices = _save_in_history(msgspec.convert(weekly.verdict["finding"], Entry), case)
+        entry = msgspec.json.decode(weekly.verdict["finding"], type=Entry)
+        notices = _save_in_history(entry, case)
         with using_case_language(case):
             title = f"{translate_case_text(case.name)} {report.period.name}"
         OutputFolder(out).write({PAGE: export(weekly.notebook.cells, title, case.language, for_analysts=False)})
         results = {
             "format": 1,
-            "period": weekly.verdict["finding"]["period"],
+            "period": to_builtins(entry.period),
             "verdict": weekly.verdict["text"],
             "status": weekly.verdict["status"],
             "problems": problems,

@@ -202,7 +202,7 @@ class MariaSession:
     ) -> Iterator[pl.Series]:
         if sql in self.unwrapped:
             frame = pl.DataFrame(self.text_rows(sql, name)[1], schema=dict.fromkeys(columns, pl.String), orient="row")
-            yield frame.select(pack(pl.lit(frame[key]) for key in names)).to_series()
+            yield pack(frame[key] for key in names)
             return
         texts = ", ".join(
             values.as_packed(f"q.{self.quoted(columns[key].original_name)}", columns[key]) for key in names

@@ -1,0 +1,46 @@
+"""Parses many times that are all written alike, as a program writes them. Logs and tables both start with this."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import polars as pl
+
+EARLIEST_SECONDS, LATEST_SECONDS = -2 * 10**9, 7 * 10**9  # the years 1906 and 2191
+MICROSECONDS = 1_000_000
+_USUAL_TIME = re.compile(
+    r"(?:(?P<iso>\d{4}-\d\d-\d\d)|\d\d/\w{3}/\d{4})(?P<mark>[T :])\d\d:\d\d:\d\d"
+    r"(?:(?P<point>[.,])(?P<fraction>(?:\d{3}){1,3}))?(?P<zone> ?(?:Z|UTC|[+-][01]\d:?[0-5]\d)|)$",
+    re.ASCII,
+)
+
+
+def plausible(times: pl.Series, per_second: int = 1) -> pl.Series:
+    """Replace with null each time that stands for "never", such as 9999-12-31. Times count from 1970."""
+    is_plausible = times.to_physical().is_between(EARLIEST_SECONDS * per_second, LATEST_SECONDS * per_second)
+    return times if is_plausible.all() else times.scatter((~is_plausible).arg_true(), None)
+
+
+@dataclass(frozen=True)
+class TimeFormat:
+    """One way to write a time in a fixed width. Polars reads that many times quicker than any other."""
+
+    pattern: str  # for strptime; a zone is plain text in it
+    width: int
+    offset: timedelta | None = None  # from UTC, if the zone is given
+
+    @classmethod
+    def at_the_end_of(cls, example: str) -> "TimeFormat | None":
+        """Return the format of the time that ends this text, if it is a usual one."""
+        if (time := _USUAL_TIME.search(example)) is None:
+            return None
+        day = "%Y-%m-%d" if time["iso"] else "%d/%b/%Y"
+        fraction = f"{time['point']}%{len(time['fraction'])}f" if time["point"] else ""
+        zone = time["zone"].strip().replace("UTC", "Z")
+        offset = datetime.strptime(zone, "%z").utcoffset() if zone else None
+        return cls(f"{day}{time['mark']}%H:%M:%S{fraction}{time['zone']}", len(time[0]), offset)
+
+    def read(self, texts: pl.Series) -> pl.Series:
+        """Return the times, in UTC if the format has a zone. A text in any other format or zone gives null."""
+        times = texts.str.to_datetime(self.pattern, time_unit="us", strict=False, cache=False)
+        return plausible(times.dt.replace_time_zone(None), MICROSECONDS) - (self.offset or timedelta())

@@ -1,0 +1,122 @@
+"""Learns one pattern for the lines of a log that share a layout, so that all their fields are found in one pass.
+
+Searching each line for each field of each format is slow. So the formats' patterns read only a sample of the lines.
+Those with the same fields in the same places give a template. For example, the line `GET /a status=200` gives one
+that takes any method, path and status, and needs the word `status` as it is.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from idlegap.logs.parsing.request_formats import ANY_FORMATS_FIELDS, FORMATS, METHOD, RequestFormat
+
+FEWEST_EXAMPLES = 3  # of one layout; with fewer, a template would fit too few lines to pay for its pass
+
+# These classes hold only printable ASCII, which is the quickest to match. Any other line is left to the formats.
+_WORD, _IN_QUOTES = "[0-9A-Za-z_.+-]+", "[ !#-~]*"
+_VALUES = {
+    "method": METHOD,
+    "path": r"/[!#-&(-\[\]-~]*",
+    "status": "[1-5][0-9]{2}",
+    "agent": _IN_QUOTES,
+    "worker": "[0-9A-Za-z_.:/<>-]+",
+    "start": "[0-9T:.Z-]+",
+    "duration": "[0-9.]+ ?(?:ns|[µu]s|ms|s)",
+    "id": _WORD,
+    "task": _WORD,
+}
+_PIECE = re.compile(f"(?P<word>{_WORD})|.")
+
+
+@dataclass(frozen=True)
+class Template:
+    """A pattern that matches whole lines of one format, with a named group for each of their fields."""
+
+    form: RequestFormat
+    pattern: str
+
+
+class _Piece(NamedTuple):
+    """A part of one line. `pattern` matches whatever may stand in its place, and is empty if nothing else may."""
+
+    text: str
+    pattern: str = ""
+
+
+def _fields_in(line: str, form: RequestFormat) -> dict[str, tuple[int, int]]:
+    """Return where each field starts and ends. The first pattern that finds a field decides."""
+    fields: dict[str, tuple[int, int]] = {}
+    for pattern in (form.pattern, *form.fields, *ANY_FORMATS_FIELDS):
+        if found := re.search(pattern, line):
+            fields = {name: found.span(name) for name, value in found.groupdict().items() if value is not None} | fields
+    return fields
+
+
+def _field(name: str, value: str) -> _Piece:
+    # A whole number may be in another unit than one with decimals, so neither stands for the other.
+    number = r"[0-9]+\.[0-9]+" if "." in value else "[0-9]+"
+    address = "[0-9a-f:]+" if ":" in value else "[0-9.]+"  # so that a port after it ends it
+    return _Piece(value, f"(?P<{name}>{address if name == 'address' else _VALUES.get(name, number)})")
+
+
+def _between_fields(line: str, start: int, end: int) -> Iterator[_Piece]:
+    """Cut a part of a line into quoted texts, words and marks. The name of a field, as in `status=`, may not vary."""
+    while start < end:
+        closing = line.find('"', start, end)
+        is_quoted = closing > start and line.count('"', 0, start) % 2 == 1 and line[start - 1] in '" '
+        piece = _PIECE.match(line, start, end)
+        assert piece, "a line holds no line break"
+        stop, pattern = (closing, _IN_QUOTES) if is_quoted else (piece.end(), _WORD if piece["word"] else "")
+        is_a_name = line.startswith(("=", '":'), stop)
+        yield _Piece(line[start:stop], "" if is_a_name else pattern)
+        start = stop
+
+
+def _pieces(line: str, fields: dict[str, tuple[int, int]]) -> list[_Piece]:
+    """Cut a line into its fields and what lies between them. There are no pieces if two fields overlap."""
+    pieces, done = list[_Piece](), 0
+    for name, (start, end) in sorted(fields.items(), key=lambda field: field[1]):
+        if start < done:
+            return []
+        pieces += [*_between_fields(line, done, start), _field(name, line[start:end])]
+        done = end
+    return [*pieces, *_between_fields(line, done, len(line))]
+
+
+def _escaped(text: str) -> str:
+    """Escape a text in a way that Polars reads too."""
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+
+
+def _pattern_for(examples: Sequence[list[_Piece]]) -> str:
+    """Return the pattern for lines like these. A piece may vary if it does among them, is a field, or has a digit."""
+    parts = []
+    for alike in zip(*examples, strict=True):
+        text, pattern = alike[0]
+        varies = "(?P<" in pattern or re.search("[0-9]", text) or len(set(alike)) > 1
+        parts.append(pattern if pattern and varies else _escaped(text))
+    return f"^{''.join(parts)}$"
+
+
+def _reads_as_the_format_does(pattern: str, form: RequestFormat, line: str) -> bool:
+    found = re.match(pattern, line)
+    return found is None or {name: found.span(name) for name in found.groupdict()} == _fields_in(line, form)
+
+
+def templates_for(sample: Iterable[str]) -> list[Template]:
+    """Return a template for each common layout of the requests among these lines, the commonest first."""
+    layouts: dict[tuple[RequestFormat, tuple[str, ...]], list[list[_Piece]]] = defaultdict(list)
+    for line in sample:
+        form = next((form for form in FORMATS if re.search(form.pattern, line)), None)
+        if form and (pieces := _pieces(line, _fields_in(line, form))):
+            layouts[form, tuple(piece.pattern or piece.text for piece in pieces)].append(pieces)
+    templates = []
+    for (form, _), examples in sorted(layouts.items(), key=lambda layout: -len(layout[1])):
+        pattern, lines = _pattern_for(examples), ("".join(piece.text for piece in one) for one in examples)
+        is_usable = len(examples) >= FEWEST_EXAMPLES and "(?P<" in pattern
+        if is_usable and all(_reads_as_the_format_does(pattern, form, line) for line in lines):
+            templates.append(Template(form, pattern))
+    return templates
