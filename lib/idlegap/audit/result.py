@@ -60,7 +60,7 @@ class Product:
     @property
     def identity(self) -> tuple[str, str]:
         """What the documents of one product have in common."""
-        return self.table, self.product or self.row_key or self.key
+        return self.table, self.row_key or self.product or self.key
 
 
 @dataclass(frozen=True)

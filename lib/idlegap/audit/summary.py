@@ -91,7 +91,7 @@ def _touched_by_code(classified: Classified) -> dict[str, set[str]]:
 
 def _without_excused(product: Product, excused: Mapping[str, Collection[str]]) -> Product | None:
     """Return the product without its excused fields, or None if those were its only differences."""
-    if product.state not in ("broken", "stale", "pending"):
+    if not excused or product.state not in ("broken", "stale", "pending"):
         return product
     fields = tuple(label for label in product.fields if product.key not in excused.get(label, ()))
     if product.fields and not fields:
@@ -109,21 +109,32 @@ def _without_fields(products: Iterable[Product], excused: Mapping[str, Collectio
     return [remaining for product in products if (remaining := _without_excused(product, excused))]
 
 
-def _with_importance_and_local_times(product: Product, case: Case) -> Product:
-    important = {name.lower() for name in case.catalog.important}
-    lookups = {case.catalog.field, *(lookup.field for lookup in case.catalog.all_lookups)}
-    has_important_field = any(
-        label in (*important, *lookups)
+def _important_fields(labels: Iterable[str], settings: Catalog) -> set[str]:
+    important = {name.lower() for name in settings.important}
+    lookups = {settings.field, *(lookup.field for lookup in settings.all_lookups)}
+    return {
+        label
+        for label in labels
+        if label in (*important, *lookups)
         or not important.isdisjoint(label.split("."))
         or ("price" in important and is_a_price(label))
-        for label in product.fields
-    )
-    return replace(
-        product,
-        important=product.state in ("broken", "missing") or (product.state == "stale" and has_important_field),
-        edited_at=product.edited_at.astimezone(case.zone) if product.edited_at else None,
-        written_at=product.written_at.astimezone(case.zone) if product.written_at else None,
-    )
+    }
+
+
+def _completed(products: list[Product], tables: Mapping[str, str], case: Case) -> Iterator[Product]:
+    """Yield each product with its table, whether it is important, and its times in the case's zone."""
+    zone = case.zone
+    important = _important_fields({label for product in products for label in product.fields}, case.catalog)
+    for product in products:
+        is_stale_where_it_matters = product.state == "stale" and not important.isdisjoint(product.fields)
+        yield replace(
+            product,
+            product=product.row_key or product.key,
+            table=tables.get(product.key, product.table),
+            important=product.state in ("broken", "missing") or is_stale_where_it_matters,
+            edited_at=product.edited_at and product.edited_at.astimezone(zone),
+            written_at=product.written_at and product.written_at.astimezone(zone),
+        )
 
 
 def _rank(product: Product) -> tuple[bool, int, int, str]:
@@ -156,12 +167,8 @@ def build_audit(classified: Classified, expected: ExpectedDocuments, documents: 
     for label in (*touched, *classified.hidden_fields, *map(str.lower, case.catalog.ignore)):
         del classified.compared[label]
     mapping = _mapping_differences(classified, expected, documents, case)
-    products = [
-        replace(product, table=tables[classified.source_numbers[product.key]])
-        if product.key in classified.source_numbers
-        else product
-        for product in _without_fields(classified.products, touched | mapping)
-    ]
+    products = _without_fields(classified.products, touched | mapping)
+    table_of = {key: tables[number] for key, number in classified.source_numbers.items()}
     differing = {*mapping, *(label for product in products if product.state == "stale" for label in product.fields)}
     unknown_fields = classified.unknown_fields | set(touched)
     is_undated = not documents.is_dated and "no_catalogue" not in expected.cannot_know
@@ -170,7 +177,7 @@ def build_audit(classified: Classified, expected: ExpectedDocuments, documents: 
         as_of=documents.as_of.astimezone(case.zone) if documents.as_of else None,
         checked=classified.checked,
         documents_checked=classified.documents_checked,
-        products=tuple(sorted((_with_importance_and_local_times(product, case) for product in products), key=_rank)),
+        products=tuple(sorted(_completed(products, table_of, case), key=_rank)),
         mapping_differences={label: len(keys) for label, keys in mapping.items()},
         cannot_know=(*expected.cannot_know, "no_read_time") if is_undated else expected.cannot_know,
         inputs=(documents.origin, *expected.inputs),
@@ -195,8 +202,10 @@ def with_unconfirmed(audit: Audit, classifier: Classifier) -> Audit:
         moment = product.edited_at or product.written_at
         is_old = moment is None or moment < just_now
         is_undecided = product.state == "pending" and "no_read_time" in audit.cannot_know and is_old
-        state = "undecided" if is_undecided else product.state
-        return replace(product, state=state, product=product.row_key or product.key)
+        if is_undecided:
+            product = replace(product, state="undecided")
+        key = product.row_key or product.key  # an orphan's row is found late
+        return product if product.product == key else replace(product, product=key)
 
     products = tuple(map(settled, audit.products))
     only_touched = (classifier.settings.updated_at.lower(),)

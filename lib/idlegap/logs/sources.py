@@ -18,8 +18,9 @@ from idlegap.io.tables.table import Table
 from idlegap.logs.attempts import Edits
 from idlegap.logs.events import Incident
 from idlegap.logs.observations import ParsedLogs
+from idlegap.logs.parsing.otlp import holds_traces
 from idlegap.logs.parsing.reader import OPENING_BYTES, read_logs
-from idlegap.logs.parsing.traces import attempts_from_spans, holds_traces
+from idlegap.logs.parsing.traces import attempts_from_spans
 from idlegap.logs.parsing.walk import has_logs
 from idlegap.logs.services.activity import has_blind_polls
 from idlegap.logs.services.from_logs import traffic_in_logs

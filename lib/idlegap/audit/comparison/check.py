@@ -78,11 +78,6 @@ class Checker:
                 return self._label(inner_label("", name)), parse_time(field_of(actual, name), zone)
         return ("", None) if self.expected.is_complete else (usual_name, self.classifier.copied_edit_time(actual))
 
-    def _with_origin(self, product: Product, write: dict[str, Any]) -> Product:
-        edited = parse_time(write["edited"], self.classifier.zone)
-        self.classified.source_numbers[write[KEY]] = write["source_number"]
-        return replace(product, row_key=write["product"], edited_at=edited)
-
     def _product(self, write: dict[str, Any], expected: Any, actual: Any, diff: DocumentDifferences) -> Product:
         classifier, edited = self.classifier, parse_time(write["edited"], self.classifier.zone)
         time_field, copied = self._copied_edit_time(expected, actual, edited)
@@ -92,15 +87,21 @@ class Checker:
         state, is_behind = classifier.state(clues, actual)
         # Call the edit time by the catalogue's name, by which later steps recognise the field that a repair changes.
         fields = tuple(classifier.settings.updated_at.lower() if label == time_field else label for label in fields)
-        product = Product(write[KEY], state, name_of(expected) or name_of(actual), fields, is_behind=is_behind)
-        hollow = tuple(dict.fromkeys(map(self._label, diff.hollow)))
         lost_values = [expected_value for label in diff.hollow for expected_value, _ in diff.pairs[label]]
-        lacks_a_price = any(map(is_a_price, diff.hollow)) or any(price_labels(lost_values, ""))
-        written_at = classifier.written_at(actual)
-        product = replace(product, written_at=written_at, empty_fields=hollow, lacks_a_price=lacks_a_price)
-        if state == "broken" and classifier.has_failure_tag(actual):
-            product = replace(product, reason="overwritten")
-        return self._with_origin(product, write)
+        self.classified.source_numbers[write[KEY]] = write["source_number"]
+        return Product(
+            key=write[KEY],
+            state=state,
+            name=name_of(expected) or name_of(actual),
+            fields=fields,
+            row_key=write["product"],
+            edited_at=edited,
+            written_at=classifier.written_at(actual),
+            is_behind=is_behind,
+            reason="overwritten" if state == "broken" and classifier.has_failure_tag(actual) else None,
+            empty_fields=tuple(dict.fromkeys(map(self._label, diff.hollow))),
+            lacks_a_price=any(map(is_a_price, diff.hollow)) or any(price_labels(lost_values, "")),
+        )
 
     def _check_exactly(self, write: dict[str, Any]) -> None:
         key, expected, classified = write[KEY], EXACT_JSON.decode(write["document"]), self.classified
@@ -145,8 +146,9 @@ class Checker:
         """Classify the documents that are in the index although the pipeline deletes them."""
         for write in pairs.iter_rows(named=True):
             product = self.classifier.product_from_document(write[KEY], "orphaned", EXACT_JSON.decode(write["source"]))
-            product = self._with_origin(replace(product, fields=(), is_behind=True), write)
-            written, deleted = product.written_at, product.edited_at
+            written, deleted = product.written_at, parse_time(write["edited"], self.classifier.zone)
+            product = replace(product, fields=(), is_behind=True, row_key=write["product"], edited_at=deleted)
+            self.classified.source_numbers[write[KEY]] = write["source_number"]
             may_be_restored = write["may_be_changed"] and written and deleted and written > deleted
             if write["may_be_absent"] or may_be_restored:
                 self.classified.uncertain_documents += 1

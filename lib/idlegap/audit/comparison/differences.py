@@ -102,7 +102,9 @@ class Comparer:
     def _compare_values(self, expected: Any, actual: Any, label: str, diff: DocumentDifferences) -> None:
         name = label.rpartition(".")[2]
         # For a NULL, a pipeline leaves a reference such as %{name} unexpanded.
-        is_null_on_both_sides = all(side is None or is_unexpanded(side) for side in (expected, actual))
+        is_null_on_both_sides = (expected is None or is_unexpanded(expected)) and (
+            actual is None or is_unexpanded(actual)
+        )
         if is_null_on_both_sides or self.equality.same(expected, actual, name):
             return
         if self.equality.is_rounded(expected, actual, name):
@@ -121,6 +123,17 @@ class Comparer:
         plain = None if isinstance(item, dict) else item
         return [self.equality.rough_key(values.get(name, plain), name) for name in names]
 
+    def _are_in_the_same_order(self, wanted: list[Any], held: list[Any], label: str) -> bool:
+        """Return whether a code, such as a SKU, tells the items of two lists apart and is the same at each place."""
+        if not (wanted and all(isinstance(item, dict) for item in (*wanted, *held))):
+            return False
+        for name in wanted[0]:
+            codes = [item.get(name) for item in wanted]
+            are_codes = all(isinstance(code, str) and not _NUMBER.fullmatch(code) for code in codes)
+            if are_codes and len(set(codes)) == len(codes) and codes == [item.get(name) for item in held]:
+                return inner_label(label, name) not in self.ignored
+        return False
+
     def _compare_lists(
         self, expected: Any, actual: Any, label: str, diff: DocumentDifferences, extra: ExtraFields
     ) -> None:
@@ -130,6 +143,10 @@ class Comparer:
             diff.pairs[label].append((expected, actual if held else None))
             if not held and (isinstance(wanted[0], dict) or is_a_price(label)):
                 diff.hollow.append(label)
+        elif self._are_in_the_same_order(wanted, held, label):
+            for wanted_item, held_item in zip(wanted, held, strict=True):
+                self._compare(wanted_item, held_item, label, diff, extra)
+            return
         names = list(dict.fromkeys(column_name(name) for item in wanted if isinstance(item, dict) for name in item))
         compare = partial(self.between, extra=extra, label=label)
         for differences in Pairing(wanted, held, partial(self._rough_keys, names, label), compare).differences():

@@ -97,8 +97,7 @@ class Equality:
 
     def is_rounded(self, expected: Any, actual: Any, name: str) -> bool:
         """Return whether the index has a FLOAT that the server rounded, such as 20000 for 19999.99."""
-        are_numbers = all(_NUMBER.fullmatch(str(side)) for side in (expected, actual))
-        if self.column_types.get(name) != "float" or not are_numbers:
+        if self.column_types.get(name) != "float" or not all(_NUMBER.fullmatch(str(one)) for one in (expected, actual)):
             return False
         return Decimal(f"{float(np.float32(str(expected))):.{FLOAT_DIGITS}g}") == Decimal(actual)
 

@@ -34,9 +34,9 @@ def _slug(value: Any) -> str:
     return re.sub(r"[\W_]+", "-", str(value).lower()).strip("-")
 
 
-def _keeps_its_id(held: dict[str, Any], document: dict[str, Any], write: dict[str, Any]) -> bool:
+def _keeps_its_id(held: dict[str, Any], document: dict[str, Any], written: dict[str, Any]) -> bool:
     """Return whether a document's id is made of its key, or of another value that a new copy has too."""
-    now = {name.lower(): _slug(value) for name, value in EXACT_JSON.decode(write["document"]).items()}
+    now = {name.lower(): _slug(value) for name, value in written.items()}
     its_id, key = _slug(held["id"]), _slug(held[KEY])
     values = {name.lower(): _slug(value) for name, value in document.items() if value}
     # A value that equals the key, such as a stock of 7 in product 7, is in the id by chance.
@@ -55,12 +55,13 @@ class _Copies:
         read, written = (
             columns_of(side, "index") for side in (audited.partitions.all_indexed, audited.expected.pieces)
         )
+        pollers = (source.poller for source in audited.expected.sources)
+        self.outputs = [list(plugins(one.pipeline.outputs, *INDEX_OUTPUTS)) if one else [] for one in pollers]
         self.has_more_indexes = read.n_unique() > written.n_unique()
 
     def _adds_a_document(self, write: dict[str, Any], held: dict[str, Any]) -> bool:
         """Return whether a pipeline may put the new copy beside the old one, and not in its place."""
-        poller = self.audited.expected.sources[write["source_number"]].poller
-        outputs = list(plugins(poller.pipeline.outputs, *INDEX_OUTPUTS)) if poller else []
+        outputs = self.outputs[write["source_number"]]
         if held["index"] in self.audited.mapping.rolled_over:
             return True
         if not outputs:  # as with an index for each month
@@ -70,23 +71,23 @@ class _Copies:
         has_another_index = "*" in str(write["index"]) or (self.has_more_indexes and write["index"] != held["index"])
         return bool(has_another_id or has_another_index or (held["routing"] and not sets_routing))
 
-    def _seconds_ahead(self, write: dict[str, Any], document: Any) -> float | None:
+    def _seconds_ahead(self, document: Any, written: Any) -> float | None:
         """Return how much later the edit time in a document is than its row's, or None if that is not known."""
         if self.classifier.settings.updated_at.lower() in self.audited.finding.mapping_differences:
             return None
-        held, written = map(self.classifier.copied_edit_time, (document, EXACT_JSON.decode(write["document"])))
-        return (held - written).total_seconds() if held and written else None
+        held, edited = map(self.classifier.copied_edit_time, (document, written))
+        return (held - edited).total_seconds() if held and edited else None
 
     def risks(self, write: dict[str, Any], held: dict[str, Any]) -> Iterator[Risk]:
-        document = EXACT_JSON.decode(held["source"])
-        ahead = self._seconds_ahead(write, document)
+        document, written = EXACT_JSON.decode(held["source"]), EXACT_JSON.decode(write["document"])
+        ahead = self._seconds_ahead(document, written)
         if held[KEY] == write[KEY] and self._adds_a_document(write, held):
             yield Risk("would_duplicate")
         elif held[KEY] == write[KEY] and held["id"] not in (None, write["id"]):
-            yield from () if _keeps_its_id(held, document, write) else [Risk("unknown_id")]
+            yield from () if _keeps_its_id(held, document, written) else [Risk("unknown_id")]
         # A new document has nothing for an update to merge with.
         write = write | {"is_partial": write["is_partial"] and held[KEY] == write[KEY]}
-        if lost_fields := self.losses.of(write, document, is_up_to_date=ahead is None or ahead > -1):
+        if lost_fields := self.losses.of(write, document, written, is_up_to_date=ahead is None or ahead > -1):
             yield Risk("would_lose", tuple(lost_fields))
         if ahead and ahead >= 1:  # as after a restore
             yield Risk("newer_than_rows")

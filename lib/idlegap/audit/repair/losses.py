@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache, cached_property, lru_cache
@@ -18,11 +18,13 @@ from idlegap.audit.expected.documents import ExpectedDocuments
 from idlegap.audit.values import is_a_price, is_placeholder, leaves_of
 from idlegap.core.case import Catalog
 from idlegap.io.tables.pieces import sample_of
-from idlegap.io.tables.table import EXACT_JSON, IndexMapping
+from idlegap.io.tables.table import EXACT_JSON, NUMBER, IndexMapping
 from idlegap.logstash.pipeline import UNKNOWN, plugins
 
 SAMPLED_DOCUMENTS = 100  # of those that mention a field's name, to see whether they have it in the same place
+MOST_OUTLINES = 5000  # that are remembered
 _AMOUNT = re.compile(r"\D{0,4}?([0-9][0-9.,]{0,15})[.,]([0-9]{2})\D{0,4}")  # such as 14,95 €
+_NUMBER = re.compile(NUMBER)
 _UNFILLED = re.compile(r"%\{[^{}]+\}")  # as in "%{price} EUR"
 _LOGSTASH_TAG = re.compile(r"_\w*(?:failure|error|exception|timeout|used)\w*")
 _TAG_SETTINGS = ("tags", "add_tag", "tag_on_failure", "tag_on_default_use")
@@ -59,6 +61,15 @@ def _parents(label: str) -> tuple[str, ...]:
     return (parent, *_parents(parent)) if parent else ()
 
 
+def _number_in(value: Any) -> int | Decimal | None:
+    """Return the number that a value is, or that a text such as "14,95 €" holds."""
+    if not isinstance(value, str):
+        return value if type(value) in (int, Decimal) else None
+    if amount := _AMOUNT.fullmatch(value):
+        return Decimal(f"{re.sub('[.,]', '', amount[1])}.{amount[2]}")
+    return Decimal(value) if _NUMBER.fullmatch(value) else None
+
+
 def _is_replaced_by_an_update(label: str, old: _Contents, new: _Contents) -> bool:
     """Return whether an `update` action would replace a field. It merges objects, but not lists or nulls."""
     is_replaced_whole = (one in new.named and (one in old.lists or not new.filled[one]) for one in _parents(label))
@@ -78,7 +89,8 @@ def _same_items(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[Any,
         if isinstance(before, list) and isinstance(after, list) and before and isinstance(before[0], dict):
             pairs: dict[tuple[int, int], tuple[Any, Any]] = {}  # several fields may give the same pair
             for name in before[0]:
-                olds, news = _items_by(name, before), _items_by(name, after)
+                olds = _items_by(name, before)
+                news = _items_by(name, after) if olds else {}
                 pairs |= {(id(olds[key]), id(news[key])): (olds[key], news[key]) for key in olds.keys() & news.keys()}
             yield from (({label: [was]}, {label: [becomes]}) for was, becomes in pairs.values())
 
@@ -89,6 +101,7 @@ class Losses:
     def __init__(self, expected: ExpectedDocuments, mapping: IndexMapping, settings: Catalog) -> None:
         self.expected, self.mapping, self.default_hash = expected, mapping, settings.default_hash
         self.ever_writes, self.is_usually_a_number = cache(self._ever_writes), cache(self._is_usually_a_number)
+        self._lost_by_outline: dict[Hashable, frozenset[str]] = {}
         key_and_time = (settings.rename.get(name, name).lower() for name in (settings.key, settings.updated_at))
         self.ignored = {settings.rename.get(name, name).lower() for name in settings.ignore}
         self.important = {settings.rename.get(name, name).lower() for name in settings.important} - {"stock"}
@@ -123,17 +136,11 @@ class Losses:
             return
         is_nothing = self._is_nothing(value, label)
         contents.filled[label] += not is_nothing
-        if isinstance(value, str) and (amount := _AMOUNT.fullmatch(value)):
-            value = Decimal(f"{re.sub('[.,]', '', amount[1])}.{amount[2]}")
-        for number in leaves_of(value) if isinstance(value, str | int | Decimal) else ():
-            contents.zeros[label] += number == 0 and number is not False and not is_nothing
-            if (
-                isinstance(number, int | Decimal)
-                and not isinstance(number, bool)
-                and (number > 0 or (number and not is_a_price(label)))
-            ):
+        if (number := _number_in(value)) is not None:
+            contents.zeros[label] += number == 0 and not is_nothing
+            if number > 0 or (number and not is_a_price(label)):
                 contents.numbers.add(label)
-            if isinstance(number, Decimal) and number % 1:
+            if number != int(number):
                 contents.fractions.add(label)
         for name, inner in value.items() if isinstance(value, dict) else ():
             self._add(contents, None if is_nothing else inner, inner_label(label, name))
@@ -163,7 +170,30 @@ class Losses:
     def _is_usually_a_number(self, number: int, label: str) -> bool:
         return any(label in contents.numbers for contents in self._written_with(number, label, '"?[0-9]'))
 
-    def _lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> set[str]:
+    def _outline(self, value: Any) -> Hashable:
+        """Return what matters of a value here. For example, 19.90 and 4.95 have the same outline."""
+        kind = type(value)
+        if kind is dict and not (self.default_hash and is_placeholder(value, self.default_hash)):
+            inside = [repr(inner) if name.lower() == "tags" else self._outline(inner) for name, inner in value.items()]
+            return tuple(value), tuple(inside)
+        if kind is list:
+            return "list", *map(self._outline, value)
+        if kind is str and ("{" in value or "[" in value or value in ("", UNKNOWN)):
+            return repr(value)
+        if (number := _number_in(value)) is not None and number > 0:
+            return "whole" if number == int(number) else "fraction"
+        return "text" if number is None and kind is str else repr(value)
+
+    def _lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> frozenset[str]:
+        """Return the fields that would be lost. Most products have the same outline, so that is worked out once."""
+        alike = (*map(self._outline, (document, written)), write["source_number"], write["is_partial"], is_up_to_date)
+        if (lost := self._lost_by_outline.get(alike)) is None:
+            lost = frozenset(self._work_out_lost(write, document, written, is_up_to_date))
+            if len(self._lost_by_outline) < MOST_OUTLINES:
+                self._lost_by_outline[alike] = lost
+        return lost
+
+    def _work_out_lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> set[str]:
         old, new, number = self._contents(document), self._contents(written), write["source_number"]
 
         def is_lost(label: str) -> bool:
@@ -194,13 +224,13 @@ class Losses:
 
         return {label for label, count in old.filled.items() if count and label not in self.harmless and is_lost(label)}
 
-    def of(self, write: dict[str, Any], document: Any, is_up_to_date: bool) -> list[str]:
+    def of(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> list[str]:
         """Return the fields that the document or one of its variants has now, and would lack after the write.
 
-        `is_up_to_date` says that nothing shows an edit of the row since the document was copied.
+        `written` is the write's document. `is_up_to_date` says that nothing shows an edit of the row since the
+        document was copied.
         """
-        written, number = EXACT_JSON.decode(write["document"]), write["source_number"]
-        lost = self._lost(write, document, written, is_up_to_date)
+        lost, number = self._lost(write, document, written, is_up_to_date), write["source_number"]
         for old, new in _same_items(document, written):
             lost |= self._lost(write, old, new, False) if old != new else set()
         if not write["is_partial"]:  # what the mapping leaves out of _source cannot be seen, but may be there

@@ -60,8 +60,11 @@ def taken_over(audited: Audited) -> list[str]:
     key_fields = {"id", *(source.key_column for source in audited.expected.sources)}
 
     def owners(documents: pl.DataFrame) -> dict[Mark, str]:
+        fields = ((key, *field) for key, text in documents.rows() for field in EXACT_JSON.decode(text).items())
         return {
-            (key, name): value for key, text in documents.rows() for name, value in _marks(text) if name in key_fields
+            (key, name.lower()): str(value)
+            for key, name, value in fields
+            if name.lower() in key_fields and isinstance(value, str | int) and value
         }
 
     keys = [*audited.finding.keys("stale"), *audited.finding.keys("broken")]
@@ -93,10 +96,13 @@ def _pairs(old_keys: Collection[str], audited: Audited) -> dict[str, set[str]]:
     return {key: old for key, old in found.items() if old}
 
 
-def old_documents(audited: Audited) -> dict[str, set[str]]:
-    """Return, for each missing document that has any, the other documents that may be the same product."""
+def old_documents(audited: Audited, taken: Collection[str]) -> dict[str, set[str]]:
+    """Return, for each missing document that has any, the other documents that may be the same product.
+
+    `taken` are those that `taken_over` gives.
+    """
     audit = audited.finding
-    orphans, missing = [*audit.keys("orphaned"), *audit.keys("pending"), *taken_over(audited)], audit.keys("missing")
+    orphans, missing = [*audit.keys("orphaned"), *audit.keys("pending"), *taken], audit.keys("missing")
     pairs = _pairs(orphans, audited) if orphans and missing else {}
     return {key: pairs[key] for key in missing if key in pairs}
 
@@ -109,6 +115,7 @@ def lost_with(orphans: Collection[str], audited: Audited, losses: Losses) -> dic
     lost: dict[str, set[str]] = {}
     for write in writes.iter_rows(named=True):
         for key in pairs[write[KEY]]:
-            fields = set(losses.of(write | {"is_partial": False}, EXACT_JSON.decode(old[key]), is_up_to_date=False))
+            document, written = EXACT_JSON.decode(old[key]), EXACT_JSON.decode(write["document"])
+            fields = set(losses.of(write | {"is_partial": False}, document, written, is_up_to_date=False))
             lost[key] = lost.get(key, fields) & fields
     return {key: tuple(sorted(fields)) for key, fields in lost.items() if fields}

@@ -12,7 +12,7 @@ from idlegap.core.times import Flags, Positions, Times
 
 SAMPLED_SUCCESSES = 10_000
 SUCCESSES_PER_FAILURE = 5  # so that sampling adds a fifth, at most, to the variance of a rate
-MOST_FAILURES = 4000  # more would hardly sharpen a verdict
+MOST_FAILURES = 2000  # more would hardly sharpen a verdict
 # For the time since the last use, and since the 16th-last: how many of the longest are kept in full.
 LONGEST_KEPT = {1: 1500, 16: 3000}
 NEXT_STRATA = (16, 4, 1)  # up to this many times that number are kept too, at this stride

@@ -24,10 +24,11 @@ from idlegap.logs.parsing.cache import LogCache
 from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, chunks
 from idlegap.logs.parsing.log_index import read_log_index
+from idlegap.logs.parsing.otlp import holds_traces
 from idlegap.logs.parsing.passed_over import with_cut_line
 from idlegap.logs.parsing.rotation import client_name
 from idlegap.logs.parsing.stream import all_records, observe, observe_together, timed_lines
-from idlegap.logs.parsing.traces import attempts_in_traces, holds_traces
+from idlegap.logs.parsing.traces import attempts_in_traces
 from idlegap.logs.parsing.walk import VisitTable, Walk, sources_of
 
 OPENING_BYTES = 4096  # two Logstash processes that start together share a first line, but not their first thirty
