@@ -7,14 +7,16 @@ import sys
 import matplotlib
 import nbformat
 import pytest
+from babel.messages.extract import extract_from_dir
 from jupyter_client import KernelManager
 from matplotlib.figure import Figure
 from nbclient import NotebookClient
 
 from idlegap import api
-from idlegap.core.notebook_terms import in_notebook_terms
+from idlegap.core.display.language import _, ngettext, using_language
+from idlegap.core.notebook_terms import error_for_a_notebook, option, using_notebook_terms
 from idlegap.report.workspace.create import init
-from tests.support.running import CASES, write
+from tests.support.running import CASES, ROOT, write
 
 WHAT_TO_ADD = {
     "01": "logs = [",
@@ -111,13 +113,37 @@ def test_advice_in_a_notebook_can_be_typed_there_and_a_differing_space_shows(tmp
     result = api.compare(case)
     html = result.show()._repr_html_()
     assert "--numbers price" in str(result) and "--numbers" not in html and "Bora 150<mark>␣</mark>" in html
-    advised = eval(in_notebook_terms("--numbers price", "compare"))
+    with using_notebook_terms("compare"):
+        advised = eval(option("--numbers", "price"))
     assert api.compare(advised).finding.changed_by_column == {"name": 1}
 
 
 @pytest.mark.parametrize("text", ["Run `idlegap audit --db URL`.", "Raise --parallel.", "a--db", "Give --key."])
 def test_a_command_and_an_option_with_no_setting_stay_as_they_are(text):
-    assert in_notebook_terms(text) == text
+    assert error_for_a_notebook(text) == text
+
+
+def test_the_users_own_text_is_not_taken_for_an_option():
+    with using_notebook_terms("audit"):
+        assert _("Sources: {sources}.", sources="dump --db old.json") == "Sources: dump --db old.json."
+
+
+@pytest.mark.parametrize("language", ["en", "pt", "es"])
+def test_no_advice_of_a_check_with_a_notebook_keeps_a_command_line_option(language):
+    folders = ("audit", "causes", "compare", "review")
+    messages = [
+        message
+        for folder in folders
+        for *_place, message, _comments, _context in extract_from_dir(ROOT / "lib/idlegap" / folder)
+        if "--" in str(message)
+    ]
+    assert len(messages) > 20
+    with using_language(language, "UTC"), using_notebook_terms("audit"):
+        for message in messages:
+            forms = (message, message) if isinstance(message, str) else message[:2]
+            values = dict.fromkeys(re.findall(r"{(\w+)}", " ".join(forms)), 2) | {"n": 2}
+            text = _(message, **values) if isinstance(message, str) else ngettext(*forms, **values)
+            assert not re.search(r"(?<![\w-])--[a-z]", re.sub("`[^`]*`", "", text)), text
 
 
 def test_a_table_shows_plain_values_and_counts_the_rows_that_it_hides(tmp_path):

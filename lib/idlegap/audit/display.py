@@ -1,6 +1,5 @@
 """The sections in which an audit is shown."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -16,6 +15,7 @@ from idlegap.core.display.as_json import as_json
 from idlegap.core.display.blocks import Block, Chart, Verdict, grid, inputs_grid
 from idlegap.core.display.language import _, ngettext, shown
 from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks
+from idlegap.core.notebook_terms import option
 
 MOST_PRODUCTS, MOST_KINDS = 30, 8  # damage.csv has them all
 NEARLY_ALL, FEWEST_FOR_A_PATTERN = 0.8, 5  # leaves room for missing documents; fewer products show no pattern
@@ -119,7 +119,7 @@ def _fields_wrong_everywhere(audit: Audit) -> list[str]:
         _(
             "The field {field} differs in nearly every product. If the index is not meant to hold it, give {option}.",
             field=label,
-            option=shlex.join(["--ignore", label]),
+            option=option("--ignore", label),
         )
         for label, count in counts.items()
         if count >= fewest and not is_a_price(label)

@@ -56,7 +56,7 @@ class PartOfTheIndex(ExitStack):
             bounds = {"gte": int(since.timestamp() * 1000), "format": "epoch_millis"}
             return joined(read_matching(self.live, {"range": {"@timestamp": bounds}}, self.storage))
         frames = (piece() for piece in self.sample.pieces)
-        return pl.concat(frame.filter(timestamps(frame) >= since.astimezone(UTC)) for frame in frames)
+        return pl.concat(frame.filter(timestamps(frame) >= since.timestamp()) for frame in frames)
 
     def other_keys(self, key_column: str) -> set[str]:
         """Return the keys that are named, and those of the products whose documents were written lately."""

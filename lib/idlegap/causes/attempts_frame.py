@@ -8,6 +8,7 @@ import polars as pl
 
 from idlegap.causes.error_kinds import AssessedService
 from idlegap.core.secrets import redacted
+from idlegap.core.times import flags_at
 from idlegap.logs.attempts import FailedAttempt, Service
 from idlegap.logs.routes import PROBES
 
@@ -66,7 +67,7 @@ def _with_all_requests(frame: pl.DataFrame, service: Service, has_probes: bool) 
     uses = frame.with_columns(logged[rows].drop(set(SCHEMA) - set(_OF_A_REQUEST), strict=False))
     if "host" in logged.columns:
         uses = uses.with_columns(pl.col("host").fill_null(logged["host"].gather(rows)))
-    others = logged.filter(~np.isin(np.arange(len(logged)), rows)).drop("error", strict=False)
+    others = logged.filter(~flags_at(rows, len(logged))).drop("error", strict=False)
     if service.is_of_probes:
         return uses
     if has_probes:  # they are a service of their own

@@ -9,7 +9,7 @@ from msgspec import structs
 from idlegap.causes import uses
 from idlegap.causes.contrasts import Series, best_threshold
 from idlegap.causes.screen import STANDS_OUT
-from idlegap.core.times import Positions, latest_before
+from idlegap.core.times import Positions, flags_at, latest_before
 from idlegap.logs.attempts import Service
 
 
@@ -18,7 +18,7 @@ def _soon_after_failures(service: Service, short: Positions, zone: ZoneInfo) -> 
     attempts = service.groupings[0]
     if attempts.details is None or not (len(short) and attempts.failures):
         return short[:0]
-    is_short = np.isin(np.arange(len(attempts.time)), short)
+    is_short = flags_at(short, len(attempts.time))
     is_ordinary = uses.reached_the_application(attempts) & uses.on_routes_that_failed(attempts.details, short)
     series = Series.of(attempts, is_short, is_ordinary & ~is_short & ~attempts.failed, None, zone.key)
     since_failure = series.time - latest_before(attempts.time[attempts.failure_rows], series.time)

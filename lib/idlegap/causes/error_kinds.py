@@ -13,6 +13,7 @@ from idlegap.causes.suspect import with_suspect
 from idlegap.causes.verdict import FEWEST_FAILURES, Assessment, assess, keeps_to_a_timer
 from idlegap.core.period import Period
 from idlegap.core.status import Unchecked
+from idlegap.core.threads import map_at_once
 from idlegap.core.timers import KnownTimer
 from idlegap.logs.attempts import DATABASE, Error, FailedAttempt, ServerEvents, Service
 
@@ -128,7 +129,8 @@ def assess_service(
     service = oddities.service
     placed = service.groupings[0].failures
     counts = Counter(failure.error for failure in placed)
-    assessments = {kinds: assessed(service, *kinds) for kinds in _kinds_of_failure(counts)}
+    of_failures = _kinds_of_failure(counts)
+    assessments = dict(zip(of_failures, map_at_once(lambda kinds: assessed(service, *kinds), of_failures), strict=True))
     for error, assessment in oddities.assessments.items():  # their repeats were counted after they were assessed
         failures = tuple(failure for failure in placed if failure.error == error)
         assessments[frozenset([error])] = replace(assessment, grouping=replace(assessment.grouping, failures=failures))

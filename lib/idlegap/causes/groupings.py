@@ -10,7 +10,7 @@ import numpy as np
 from idlegap.causes import uses
 from idlegap.causes.models.trials import ONE_MOMENT_SECONDS, Trials, idle_gaps, trials_of
 from idlegap.causes.where import Location, locate
-from idlegap.core.times import Flags, Positions, Times, latest_before
+from idlegap.core.times import Flags, Positions, Times, flags_at, latest_before
 from idlegap.logs.attempts import Attempts, Error, FailedAttempt, Service
 
 
@@ -30,9 +30,7 @@ class Grouping:
 
     @property
     def failed(self) -> Flags:
-        failed = np.zeros(len(self.gaps), dtype=bool)
-        failed[self.failure_rows] = True
-        return failed
+        return flags_at(self.failure_rows, len(self.gaps))
 
     @cached_property
     def trials(self) -> Trials:

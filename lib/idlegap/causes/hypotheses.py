@@ -13,6 +13,7 @@ from idlegap.causes.models.fitted import FittedModel
 from idlegap.causes.models.rates import log_sum
 from idlegap.causes.models.trials import Trials
 from idlegap.causes.result import TIMERS, Cause
+from idlegap.core.threads import map_at_once
 
 NONE_OF_THESE_SHARE = 0.02
 SECOND_CAUSE_SHARE = 0.1
@@ -196,12 +197,11 @@ def _none_of_these(trials: Trials) -> Hypothesis:
 
 def fit_hypotheses(groupings: Sequence[Trials]) -> list[Hypothesis]:
     """Fit every hypothesis under every grouping. Each grouping needs failures and successes; the simplest is first."""
+    fitted = map_at_once(lambda trials: [*_of_one_grouping(trials), _none_of_these(trials)], groupings)
     return [
-        replace(
-            hypothesis, grouping=number, log_prior=hypothesis.log_prior + (OTHER_GROUPING_LOG_PRIOR if number else 0)
-        )
-        for number, trials in enumerate(groupings)
-        for hypothesis in (*_of_one_grouping(trials), _none_of_these(trials))
+        replace(one, grouping=number, log_prior=one.log_prior + (OTHER_GROUPING_LOG_PRIOR if number else 0))
+        for number, hypotheses in enumerate(fitted)
+        for one in hypotheses
     ]
 
 

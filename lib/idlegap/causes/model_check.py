@@ -6,13 +6,14 @@ Failures come in runs whatever their cause, and one run must not pass for a bad 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from idlegap.causes.groupings import Grouping
 from idlegap.causes.hypotheses import Hypothesis
 from idlegap.causes.models.trials import RUN_ENDS_AFTER_USES, Trials
-from idlegap.causes.result import CheckedBin
+from idlegap.causes.result import CheckedBin, Dimension
 from idlegap.core.times import DAY, HOUR, Flags, Positions, weekdays_of
 
 SIMULATIONS = 300
@@ -79,22 +80,21 @@ def _simulated(trials: Trials, classes: Positions, bins: Positions, size: int) -
     return simulated
 
 
-def _ranges(bins: Sequence[CheckedBin]) -> list[list[int]]:
-    """Return the sets of bins to test: each host or route alone, and otherwise every range of neighbouring bins."""
-    size = len(bins)
-    if bins[0].by in ("host", "route"):
-        return [[number] for number in range(size)]
-    wraps = bins[0].by != "gap"
-    spans = ((start, length) for length in range(1, size) for start in range(size))
-    return [
-        [(start + step) % size for step in range(length)] for start, length in spans if wraps or start + length <= size
-    ]
+@cache
+def _ranges(by: Dimension, size: int) -> tuple[list[list[int]], np.ndarray]:
+    """Return the sets of bins to test: each host or route alone, and otherwise every range of neighbouring bins.
+
+    Also return them as a matrix, with a row for each set and a 1 for each bin in it.
+    """
+    lengths = [1] if by in ("host", "route") else range(1, size)
+    spans = ((start, length) for length in lengths for start in range(size) if by != "gap" or start + length <= size)
+    ranges = [[(start + step) % size for step in range(length)] for start, length in spans]
+    return ranges, np.array([np.isin(np.arange(size), numbers) for numbers in ranges], dtype=float)
 
 
 def _worst_range(bins: Sequence[CheckedBin], observed: np.ndarray, simulated: np.ndarray) -> list[int]:
     """Return the range of bins that has most clearly too many failures. It is empty if none has."""
-    ranges, total = _ranges(bins), observed.sum()
-    is_in_range = np.array([np.isin(np.arange(len(bins)), numbers) for numbers in ranges], dtype=float)
+    (ranges, is_in_range), total = _ranges(bins[0].by, len(bins)), observed.sum()
     real, simulations = is_in_range @ observed, simulated @ is_in_range.T
     expected = simulations.mean(axis=0)
     deviations = (real - expected) / np.sqrt(simulations.var(axis=0) + 1)
@@ -104,15 +104,13 @@ def _worst_range(bins: Sequence[CheckedBin], observed: np.ndarray, simulated: np
     return ranges[int(deviations.argmax())] if deviations.max() > BEYOND_CHANCE else []
 
 
-def _filled(empty: CheckedBin, observed: float, simulated: np.ndarray, is_unexplained: bool) -> CheckedBin:
-    fewest, most = np.quantile(simulated, (0.025, 0.975))
-    return replace(
-        empty,
-        observed=round(observed),
-        expected=round(float(simulated.mean()), 1),
-        interval=(round(fewest), round(most)),
-        is_unexplained=is_unexplained,
-    )
+def _filled(empty: Sequence[CheckedBin], observed: np.ndarray, simulated: np.ndarray) -> list[CheckedBin]:
+    """Return the bins with their counts. `simulated` has a column for each."""
+    counts = (observed, simulated.mean(axis=0), *np.quantile(simulated, (0.025, 0.975), axis=0))
+    return [
+        replace(one, observed=round(real), expected=round(mean, 1), interval=(round(fewest), round(most)))
+        for one, real, mean, fewest, most in zip(empty, *(column.tolist() for column in counts), strict=True)
+    ]
 
 
 def check(hypothesis: Hypothesis, grouping: Grouping) -> ModelCheck:
@@ -125,10 +123,10 @@ def check(hypothesis: Hypothesis, grouping: Grouping) -> ModelCheck:
         observed = np.bincount(bin_of, trials.stands_for * trials.failed, len(bins))
         simulated = _simulated(trials, classes, bin_of, len(bins))
         worst = _worst_range(bins, observed, simulated)
-        checked += [
-            _filled(bins[number], observed[number], simulated[:, number], number in worst) for number in present
-        ]
+        filled = _filled(bins, observed, simulated)
+        checked += [replace(filled[at], is_unexplained=True) if at in worst else filled[at] for at in present]
         if worst:
-            span = replace(bins[worst[0]], high=bins[worst[-1]].high)
-            unexplained.append(_filled(span, observed[worst].sum(), simulated[:, worst].sum(axis=1), True))
+            span = replace(bins[worst[0]], high=bins[worst[-1]].high, is_unexplained=True)
+            totals = (counts[..., worst].sum(axis=-1, keepdims=True) for counts in (observed, simulated))
+            unexplained += _filled([span], *totals)
     return ModelCheck(tuple(checked), tuple(sorted(unexplained, key=lambda span: span.expected - span.observed)))

@@ -19,7 +19,7 @@ from idlegap.causes.result import TIMERS, Cause
 from idlegap.causes.symptoms import Oddity
 from idlegap.causes.verdict import FEWEST_FAILURES
 from idlegap.causes.where import locate
-from idlegap.core.times import DAY, HOUR, Flags, Positions, Times, overlaps
+from idlegap.core.times import DAY, HOUR, Flags, Positions, Times, flags_at, overlaps
 from idlegap.logs.answers import FIRST_REFUSAL, Answer
 from idlegap.logs.attempts import Attempts
 from idlegap.logs.coverage import missing_data_in
@@ -118,9 +118,7 @@ class Screen:
         return details.table.select(pl.col("address", "agent").to_physical()).hash_rows().gather(details.row)
 
     def _flags(self, rows: Positions) -> Flags:
-        flags = np.zeros(len(self.attempts.time), dtype=bool)
-        flags[rows] = True
-        return flags
+        return flags_at(rows, len(self.attempts.time))
 
     def _are_regulars(self, rows: Positions, is_ordinary: Flags) -> bool:
         """Return whether these requests came from many callers, who are served at other times."""

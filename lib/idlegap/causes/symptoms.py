@@ -31,6 +31,7 @@ from idlegap.logs.usual import PAGE, limits_by_page
 NO_CONTENT, NOT_MODIFIED = 204, 304
 USUAL_SHARE = 0.9  # a status that a kind of request gets so often is its normal answer, as a form's redirect is
 MOST_SAMPLED = 200_000  # served requests, from which the usual durations and sizes are taken
+JOINED_AT_A_TIME = 500_000  # requests; a join takes more memory than the requests themselves
 EARLIER_SECONDS = (7, 19, 47)  # shifts that show how often a line would meet a request by chance
 STEADY_SECONDS, STEADY_SHARE = 2, 0.03  # a scheduler's lines come at intervals that differ by less
 
@@ -87,11 +88,14 @@ def slow_and_short(attempts: Attempts) -> tuple[Flags, Flags]:
     served = details.row[has_content]
     requests = details.table.select(*PAGE, "seconds", "bytes")
     pages, slow_from = limits_by_page(requests[served[:: len(served) // MOST_SAMPLED + 1]])
-    limits = requests.join(pages, on=PAGE, how="left", nulls_equal=True, maintain_order="left")
-    is_slow, is_short = limits.select(
-        (pl.col("seconds") >= pl.col("slow_from").fill_null(slow_from)).fill_null(False),
-        (pl.col("bytes") < pl.col("short_below")).fill_null(False),
+    flags = (
+        part.join(pages, on=PAGE, how="left", nulls_equal=True, maintain_order="left").select(
+            (pl.col("seconds") >= pl.col("slow_from").fill_null(slow_from)).fill_null(False),
+            (pl.col("bytes") < pl.col("short_below")).fill_null(False),
+        )
+        for part in requests.iter_slices(JOINED_AT_A_TIME)
     )
+    is_slow, is_short = pl.concat(flags)
     return is_slow.to_numpy()[details.row], is_short.to_numpy()[details.row] & has_content
 
 

@@ -7,7 +7,7 @@ a request for a use makes the gaps look too short, so each plausible choice is t
 import numpy as np
 
 from idlegap.causes.models.rates import maximum_log_likelihood
-from idlegap.core.times import Flags, Positions, Times
+from idlegap.core.times import Flags, Positions, Times, flags_at
 from idlegap.logs.answers import Answer
 from idlegap.logs.attempts import Attempts, RequestDetails
 
@@ -36,9 +36,7 @@ def reached_the_application(attempts: Attempts) -> Flags:
 
 def on_routes_that_failed(details: RequestDetails, failure_rows: Positions) -> Flags:
     """Flag the attempts on the routes that have failed at least once."""
-    has_failed = np.zeros(len(details.routes), dtype=bool)
-    has_failed[details.route[failure_rows]] = True
-    return np.asarray(has_failed[details.route])
+    return np.asarray(flags_at(details.route[failure_rows], len(details.routes))[details.route])
 
 
 def _choices(attempts: Attempts, details: RequestDetails, reached: Flags, on_the_routes: Flags) -> list[Flags]:

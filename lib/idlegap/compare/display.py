@@ -1,6 +1,5 @@
 """The sections in which a comparison is shown."""
 
-import shlex
 from collections.abc import Callable, Sequence
 
 from idlegap.compare.result import Comparison, Difference, OtherReading
@@ -8,6 +7,7 @@ from idlegap.core.display.blocks import Block, Verdict, grid, inputs_grid
 from idlegap.core.display.highlight import highlighted
 from idlegap.core.display.language import _, duration, ngettext
 from idlegap.core.display.unchecked import unchecked_blocks
+from idlegap.core.notebook_terms import option
 
 MOST_COLUMN_ROWS = 200  # in a table with a row for each column; high, so that every column is normally shown
 MOST_SAMPLE_ROWS = 30  # room for the samples of all three kinds of difference
@@ -48,42 +48,44 @@ def headline(comparison: Comparison) -> str:
 
 def other_reading(suggestion: OtherReading) -> str:
     """Return the advice that suggests an option for reading the values in another way."""
-    option = f"{suggestion.option} {shlex.quote(suggestion.value)}"
+    with_its_value = option(suggestion.option, suggestion.value)
     match suggestion.option:
         case "--numbers":
             return _(
                 "Some values of {column} differ as text, but may be equal as numbers. If they are numbers, "
                 "give {option}.",
                 column=suggestion.value,
-                option=option,
+                option=with_its_value,
             )
         case "--text":
             return _(
                 "{column} was read as numbers. If it holds codes, give {option}.",
                 column=suggestion.value,
-                option=option,
+                option=with_its_value,
             )
         case "--ignore":
             return _(
                 "{column} has no heading. If it only numbers the rows, give {option}.",
                 column=suggestion.value,
-                option=option,
+                option=with_its_value,
             )
         case "--null":
-            return _("If the text “{text}” stands for no value, give {option}.", text=suggestion.value, option=option)
+            return _(
+                "If the text “{text}” stands for no value, give {option}.", text=suggestion.value, option=with_its_value
+            )
         case "--dates":
             return _(
                 "{column} may hold the same dates, spelled in two ways. To read them as dates, give {option}.",
                 column=suggestion.value,
-                option=option,
+                option=with_its_value,
             )
         case "--quoted-tabs":
             return _(
                 "Tabs were read as `mariadb -B` writes them. If quotes enclose values, as in CSV, give {option}.",
-                option=suggestion.option,
+                option=option(suggestion.option),
             )
         case "--skip-totals":
-            return _("If the last row only sums up the others, give {option}.", option=suggestion.option)
+            return _("If the last row only sums up the others, give {option}.", option=option(suggestion.option))
 
 
 def summary(comparison: Comparison) -> list[Block]:

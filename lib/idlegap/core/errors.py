@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 from idlegap.core.control_codes import without_control_codes
-from idlegap.core.notebook_terms import in_notebook_terms
+from idlegap.core.notebook_terms import error_for_a_notebook
 from idlegap.core.secrets import redact
 
 
@@ -17,7 +17,7 @@ class IdlegapError(Exception):
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows this instead of a traceback, whose causes could quote a secret.
-        return [f"IdlegapError: {in_notebook_terms(str(self))}"]
+        return [f"IdlegapError: {error_for_a_notebook(str(self))}"]
 
 
 class FaultyTableError(IdlegapError):

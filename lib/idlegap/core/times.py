@@ -1,5 +1,6 @@
 """Helpers for arrays of times, held as seconds since 1970."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -15,12 +16,19 @@ MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
 SATURDAY = 5  # as a weekday, counted from Monday as 0
 ZONE_STEP_SECONDS = 900  # time zones differ by multiples of a quarter of an hour
 FURTHEST_ZONE_SECONDS = 14 * HOUR
-ZONE_SHIFTS = np.arange(-FURTHEST_ZONE_SECONDS, FURTHEST_ZONE_SECONDS + 1, ZONE_STEP_SECONDS)
+FEWEST_FOR_A_ZONE = 3  # times that match; with fewer, some shift would line them up by chance
 SAMPLED_TIMES = 1000  # enough to estimate a typical interval or a resolution
 
 NO_TIMES: Times = np.empty(0)
 NO_SPANS: Times = np.empty((0, 2))  # spans are rows of (start, end)
 ALWAYS: Times = np.array([[-np.inf, np.inf]])
+
+
+def flags_at(rows: Positions, size: int) -> Flags:
+    """Return `size` flags, of which those at these rows are set."""
+    flags = np.zeros(size, dtype=bool)
+    flags[rows] = True
+    return flags
 
 
 def _sampling_stride(times: Times) -> int:
@@ -30,6 +38,18 @@ def _sampling_stride(times: Times) -> int:
     """
     stride = len(times) // SAMPLED_TIMES
     return stride if stride % 2 else stride + 1
+
+
+def nearest_zone_shift(seconds: float) -> int:
+    """Return the whole number of quarter hours, in seconds, that is nearest to a difference between two times."""
+    return round(seconds / ZONE_STEP_SECONDS) * ZONE_STEP_SECONDS
+
+
+def best_zone_shift(matches: Callable[[float], int]) -> float | None:
+    """Return the shift between two zones under which the most times match, or None if chance could explain so few."""
+    shifts = range(-FURTHEST_ZONE_SECONDS, FURTHEST_ZONE_SECONDS + 1, ZONE_STEP_SECONDS)
+    shift = float(max(shifts, key=matches))
+    return shift if matches(shift) >= FEWEST_FOR_A_ZONE else None
 
 
 def typical_step(times: Times) -> float | None:

@@ -1,4 +1,4 @@
-"""Parses durations in the settings of servers, proxies and drivers."""
+"""Parses durations in settings, in SQL and in our own options."""
 
 import re
 from collections.abc import Mapping
@@ -9,30 +9,15 @@ Units = Mapping[str, float]  # seconds per unit; the key "" is for a number with
 SECONDS: Units = {"": 1}
 SWITCH: Units = {}  # marks an on/off setting; when on, it acts at every use
 TYPED_UNITS: Units = {"s": 1, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}  # in our own options
+RUFUS_UNITS: Units = {"": 1, "ms": 1e-3, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}  # Logstash's scheduler
 GO_UNITS: Units = {"": 1e-9, "ms": 1e-3, "s": 1, "m": MINUTE, "h": HOUR}
 MILLISECONDS: Units = {"": 1e-3}
 POSTGRES_UNITS: Units = {"": 1e-3, "us": 1e-6, "ms": 1e-3, "s": 1, "min": MINUTE, "h": HOUR, "d": DAY}
 POSTGRES_SECONDS: Units = {**POSTGRES_UNITS, "": 1}
 HAPROXY_UNITS: Units = {"": 1e-3, "us": 1e-6, "ms": 1e-3, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
-NGINX_UNITS: Units = {
-    "": 1,
-    "ms": 1e-3,
-    "s": 1,
-    "m": MINUTE,
-    "h": HOUR,
-    "d": DAY,
-    "w": WEEK,
-    "M": 30 * DAY,
-    "y": 365 * DAY,
-}
-MYSQL_UNITS: Units = {
-    "": 1,
-    "k": 1024,
-    "K": 1024,
-    "m": 1024**2,
-    "M": 1024**2,
-}  # MySQL allows size suffixes on any number
-_AMOUNT = r"(-?\d+(?:\.\d+)?) *([A-Za-z]*) *"
+NGINX_UNITS: Units = {**RUFUS_UNITS, "M": 30 * DAY, "y": 365 * DAY}
+MYSQL_UNITS: Units = {"": 1, "k": 1024, "K": 1024, "m": 1024**2, "M": 1024**2}  # any number may have a size's suffix
+_AMOUNT = r"([-+]?\d+(?:\.\d+)?) *([A-Za-z]*) *"
 
 
 def seconds_in(text: str, units: Units) -> float | None:

@@ -11,7 +11,7 @@ import polars as pl
 
 from idlegap.core.status import Unchecked
 from idlegap.core.timers import Subject
-from idlegap.core.times import NO_SPANS, NO_TIMES, Flags, Positions, Times, resolution_of
+from idlegap.core.times import NO_SPANS, NO_TIMES, Flags, Positions, Times, flags_at, resolution_of
 from idlegap.logs.answers import FIRST_REFUSAL, Answer
 
 # How successful attempts are known. "watermark": a poll moved the watermark. "reload": every poll reads all rows.
@@ -147,9 +147,7 @@ class Attempts:
 
     @property
     def failed(self) -> Flags:
-        failed = np.zeros(len(self.time), dtype=bool)
-        failed[self.failure_rows] = True
-        return failed
+        return flags_at(self.failure_rows, len(self.time))
 
     @property
     def successes(self) -> int:

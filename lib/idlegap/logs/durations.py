@@ -6,6 +6,8 @@ import polars as pl
 from idlegap.core.times import HOUR
 
 SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+UNIT_NAMES = {"seconds": 1.0, "millis": 1e-3, "micros": 1e-6, "nanos": 1e-9}  # as the formats of requests call them
+UNIT_WORDS = SECONDS_PER_UNIT | UNIT_NAMES | {"sec": 1.0, "secs": 1.0, "milliseconds": 1e-3}  # in a column's heading
 SLOWEST_USUAL_SECONDS = 1
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -86,10 +87,8 @@ SCHEMA: dict[str, Any] = {
 
 def observations(frame: pl.DataFrame) -> pl.DataFrame:
     """Return the frame in the shared schema, with nulls for the columns that it lacks."""
-    return frame.select(
-        (pl.col(name) if name in frame.columns else pl.repeat(None, pl.len())).cast(dtype).alias(name)
-        for name, dtype in SCHEMA.items()
-    )
+    present = [frame[name].cast(dtype) for name, dtype in SCHEMA.items() if name in frame.columns]
+    return pl.concat([NO_OBSERVATIONS, pl.DataFrame(present)], how="diagonal")
 
 
 NO_OBSERVATIONS = pl.DataFrame(schema=SCHEMA)
@@ -97,17 +96,11 @@ NO_OBSERVATIONS = pl.DataFrame(schema=SCHEMA)
 
 def request_observations(requests: pl.DataFrame) -> pl.DataFrame:
     """Pack requests into one observation for each `source` and `format`."""
-    runs = (
-        own.select(
-            pl.col("source").first(),
-            kind=pl.lit(Kind.REQUESTS),
-            signature=pl.col("format").first(),
-            times=pl.concat_list(pl.col("time").min(), pl.col("time").max()),
-            requests=pl.struct(request_columns(own.columns)).implode(),
-        )
-        for own in (requests.partition_by("source", "format") if len(requests) else ())
+    requests = requests.select("source", "format", "time", packed=pl.struct(request_columns(requests.columns)))
+    runs = requests.group_by("source", signature="format", maintain_order=True).agg(
+        requests="packed", first=pl.col("time").min(), last=pl.col("time").max()
     )
-    return pl.concat([NO_OBSERVATIONS, *map(observations, runs)])
+    return observations(runs.with_columns(kind=pl.lit(Kind.REQUESTS), times=pl.concat_list("first", "last")))
 
 
 @dataclass(frozen=True)
@@ -141,7 +134,7 @@ def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
     It goes chunk by chunk, because almost any other way makes Polars copy the whole column.
     """
     for chunk in lists.get_chunks():
-        yield from (chunk[row] for row in range(len(chunk)))
+        yield from (chunk[row] for row in range(len(chunk))) if chunk.count() else repeat(None, len(chunk))
 
 
 def _runs_in(table: pl.DataFrame) -> Iterator[tuple[Times, Times]]:
@@ -182,34 +175,29 @@ class ParsedLogs:
         unchecked: Sequence[Unchecked],
     ) -> "ParsedLogs":
         """Combine the observations of several files into one table."""
-        runs: list[tuple[Times, Times]] = []
-        requests: dict[int, pl.DataFrame] = {}
-        tables = []
-        for file in files or [LogFile("", "", LogFingerprint("", 0), NO_OBSERVATIONS)]:
-            table = file.observations
-            file_runs = list(_runs_in(table))
-            is_run = pl.col("kind").is_in(RUNS)
-            run_index = pl.when(is_run).then(is_run.cum_sum().cast(pl.Int64) - 1)
-            firsts = pl.lit(pl.Series([times.min() for times, _ in file_runs], dtype=pl.Float64))
-            lasts = pl.lit(pl.Series([times.max() for times, _ in file_runs], dtype=pl.Float64))
-            tables.append(
-                pl.DataFrame([column for column in table if column.dtype != pl.List]).with_columns(
-                    time=pl.coalesce("time", firsts.gather(run_index)),
-                    last=pl.coalesce("time", lasts.gather(run_index)),
-                    run=run_index + len(runs),
-                    file=pl.lit(file.name),
-                    service=pl.lit(file.service, pl.String),
-                    folder=pl.concat_str(pl.lit(file.folder), "source", separator=" ", ignore_nulls=True),
-                    client=pl.concat_str(pl.lit(file.client), "source", separator=" ", ignore_nulls=True),
-                )
-            )
-            runs += file_runs
-            packed = zip(tables[-1]["run"], _items(table["requests"]), strict=True)
-            requests |= {run: rows.struct.unnest() for run, rows in packed if rows is not None}
-        fingerprints = {file.name: file.fingerprint for file in files}
-        return cls(
-            pl.concat(tables), tuple(runs), requests, tuple(inputs), fingerprints, tuple(empty_files), tuple(unchecked)
+        tables = [NO_OBSERVATIONS, *(file.observations for file in files)]
+        runs = tuple(run for table in tables for run in _runs_in(table))
+        names = pl.DataFrame(
+            [(file.name, file.service, file.folder, file.client) for file in files],
+            schema=dict.fromkeys(("file", "service", "folder", "client"), pl.String),
+            orient="row",
         )
+        lists = [name for name, dtype in SCHEMA.items() if dtype == pl.List]
+        table = pl.concat([table.drop(lists) for table in tables], rechunk=True)
+        is_run = pl.col("kind").is_in(RUNS)
+        run_index = pl.when(is_run).then(is_run.cum_sum().cast(pl.Int64) - 1)
+        firsts = pl.lit(pl.Series([times.min() for times, _ in runs], dtype=pl.Float64))
+        lasts = pl.lit(pl.Series([times.max() for times, _ in runs], dtype=pl.Float64))
+        table = table.hstack(names[np.repeat(np.arange(len(files)), [len(one) for one in tables[1:]])]).with_columns(
+            *(pl.concat_str(name, "source", separator=" ", ignore_nulls=True) for name in ("folder", "client")),
+            time=pl.coalesce("time", firsts.gather(run_index)),
+            last=pl.coalesce("time", lasts.gather(run_index)),
+            run=run_index,
+        )
+        packed = zip(table["run"], (rows for one in tables for rows in _items(one["requests"])), strict=True)
+        requests = {run: rows.struct.unnest() for run, rows in packed if rows is not None}
+        fingerprints = {file.name: file.fingerprint for file in files}
+        return cls(table, runs, requests, tuple(inputs), fingerprints, tuple(empty_files), tuple(unchecked))
 
     def series(self, rows: pl.DataFrame) -> tuple[Times, Times]:
         """Return the times, and the watermarks or line numbers, of these runs, concatenated."""

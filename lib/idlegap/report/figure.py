@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from idlegap.report.actions import Action, Owner
 from idlegap.report.period_logs import PeriodLogs
 
-if TYPE_CHECKING:
-    from idlegap.report.log_figures import LogFigures
-
-Merge = Callable[["LogFigures", "LogFigures"], Any]  # takes the saved figures, and then this run's
+Merge = Callable[[Any, Any], Any]  # takes the saved `LogFigures`, and then this run's
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Figure:
     merge: Merge | None  # for a period that is run again after some of its logs are gone; None keeps the larger value
     alert: Alert | None
 
-    def merged(self, name: str, saved: "LogFigures", fresh: "LogFigures") -> Any:
+    def merged(self, name: str, saved: object, fresh: object) -> Any:
         """Return the value to keep, so that less evidence never replaces more."""
         return self.merge(saved, fresh) if self.merge else max(getattr(saved, name), getattr(fresh, name))
 

@@ -18,6 +18,44 @@ from idlegap.report.period_logs import PeriodLogs
 from idlegap.report.staff_notes import count_by_problem
 
 
+def _merge_failures(saved: "LogFigures", fresh: "LogFigures") -> tuple[int, tuple[datetime, ...]]:
+    """Return the number and the times of the failures that either run saw."""
+    if len(saved.failure_times) == saved.failures:
+        lacking = [
+            saved.failure_times[position] for position in merging.only_saved(saved.failure_times, fresh.failure_times)
+        ]
+        times = tuple(sorted([*fresh.failure_times, *lacking], key=datetime.timestamp))
+        return len(times), times
+    # Release 0.1.0 saved only the times of hits. A failure at another time is new, unless it may be one of the
+    # saved failures that hit no product, such as a poller's.
+    new = len(merging.only_saved(fresh.failure_times, [hit.time for hit in saved.hits]))
+    new -= min(new, max(saved.failures - len(saved.hits), 0))
+    return max(saved.failures + new, fresh.failures), fresh.failure_times
+
+
+def _unexplained_fixes(saved: "LogFigures", fresh: "LogFigures") -> int:
+    """Return the saved count of unexplained fixes, plus those that are new to the fixed-by-hand list.
+
+    An old fix is not counted again, because it looks unexplained once the log of its failure is gone.
+    """
+    new_fixes = max(fresh.fixes_by_hand - saved.fixes_by_hand, 0)
+    return saved.unexplained_fixes + min(new_fixes, max(fresh.unexplained_fixes - saved.unexplained_fixes, 0))
+
+
+def _best_covered(saved: "LogFigures", fresh: "LogFigures") -> "list[LogFigures]":
+    """Return the runs whose coverage counts.
+
+    This run's does not if it saw fewer connections: one service's full logs do not make up for another's lost ones.
+    """
+    return [saved, fresh] if fresh.connections >= saved.connections else [saved]
+
+
+def _fuller_verdict(saved: "LogFigures", fresh: "LogFigures") -> CauseVerdict | None:
+    """Return this run's verdict if it saw every failure, and otherwise the saved one."""
+    saw_all = _merge_failures(saved, fresh)[0] == fresh.failures
+    return fresh.verdict if saw_all and fresh.verdict else saved.verdict or fresh.verdict
+
+
 @dataclass(frozen=True, kw_only=True)
 class LogFigures:
     """One period's figures. The field names are the history's stored format: add fields, and never rename one.
@@ -25,30 +63,30 @@ class LogFigures:
     The page lists alerts of one level in the order of these fields.
     """
 
-    failures: int = figure(
-        lambda logs: len(logs.failures), merge=lambda saved, fresh: merging.merge_failures(saved, fresh)[0]
-    )
+    failures: int = figure(lambda logs: len(logs.failures), merge=lambda saved, fresh: _merge_failures(saved, fresh)[0])
     failure_times: tuple[datetime, ...] = figure(
         lambda logs: tuple(failure.time for failure in logs.failures),
-        merge=lambda saved, fresh: merging.merge_failures(saved, fresh)[1],
+        merge=lambda saved, fresh: _merge_failures(saved, fresh)[1],
         default=(),  # release 0.1.0 saved only the number of failures
     )
-    hits: tuple[AffectedProduct, ...] = figure(lambda logs: logs.hits, merge=merging.merge_hits)
+    hits: tuple[AffectedProduct, ...] = figure(
+        lambda logs: logs.hits, merge=lambda saved, fresh: merging.merge_hits(saved.hits, fresh.hits)
+    )
     # Release 0.1.0 saved the key of any lookup, even a telephone number.
     has_public_keys: bool = figure(lambda logs: True, default=False)
-    verdict: CauseVerdict | None = figure(lambda logs: logs.public_verdict, merge=merging.fuller_verdict)
+    verdict: CauseVerdict | None = figure(lambda logs: logs.public_verdict, merge=_fuller_verdict)
     lookups: int = figure(lambda logs: logs.attempts)  # attempts of any kind, including web requests
     other_attempts: int = figure(lambda logs: logs.other_attempts, default=0)  # those that update no product
     risky_gaps: int = figure(lambda logs: sum(day.risky for day in logs.days))
     connections: int = figure(lambda logs: len(logs.verdicts), default=0)
     covered_seconds: float = figure(
         lambda logs: round(logs.covered_seconds),
-        merge=lambda saved, fresh: max(run.covered_seconds for run in merging.best_covered(saved, fresh)),
+        merge=lambda saved, fresh: max(run.covered_seconds for run in _best_covered(saved, fresh)),
     )
     # The logs cover the whole period, apart from a short allowance.
     is_whole: bool = figure(
         lambda logs: logs.period.seconds - logs.covered_seconds <= MAX_LOG_GAP_SECONDS,
-        merge=lambda saved, fresh: any(run.is_whole for run in merging.best_covered(saved, fresh)),
+        merge=lambda saved, fresh: any(run.is_whole for run in _best_covered(saved, fresh)),
     )
     # The logs behind these figures. It is empty where they are not known.
     read_from: tuple[LogFingerprint, ...] = figure(
@@ -57,7 +95,9 @@ class LogFigures:
         default=(),
     )
     stalls: tuple[Period, ...] = figure(
-        lambda logs: tuple(stall.span for stall in logs.stalls), merge=merging.merge_stalls, default=()
+        lambda logs: tuple(stall.span for stall in logs.stalls),
+        merge=lambda saved, fresh: merging.merge_stalls(saved.stalls, fresh.stalls),
+        default=(),
     )
     is_still_stalled: bool = figure(
         lambda logs: any(stall.end is None for stall in logs.stalls),
@@ -132,7 +172,7 @@ class LogFigures:
     )
     unexplained_fixes: int = figure(
         lambda logs: sum(not fix.failure for fix in logs.fixes_by_hand),
-        merge=merging.unexplained_fixes,
+        merge=_unexplained_fixes,
         alert=Alert(
             "fault",
             N_("Staff reports that the logs do not explain"),

@@ -8,7 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from idlegap.audit.values import parse_time
-from idlegap.core.times import DAY, FURTHEST_ZONE_SECONDS, HOUR, ZONE_STEP_SECONDS
+from idlegap.core.times import DAY, FURTHEST_ZONE_SECONDS, HOUR, nearest_zone_shift
 
 Pair = tuple[Any, Any]  # the expected value, and the document's value
 ALMOST_ALL = 0.9  # the share of the differing products that one conversion must explain
@@ -31,7 +31,7 @@ def _number_conversions(expected: Decimal, actual: Decimal) -> Iterator[Hashable
 
 
 def _time_conversions(seconds_apart: float, actual: str) -> Iterator[Hashable]:
-    nearest_zone = round(seconds_apart / ZONE_STEP_SECONDS) * ZONE_STEP_SECONDS
+    nearest_zone = nearest_zone_shift(seconds_apart)
     if abs(seconds_apart - nearest_zone) < 1 and abs(nearest_zone) <= FURTHEST_ZONE_SECONDS:
         # A zone with summer time has two offsets, an hour apart. Both must count as one conversion.
         yield from (("zone", nearest_zone + change) for change in (0, HOUR))

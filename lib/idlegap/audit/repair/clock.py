@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from idlegap.audit.result import NoPlan
 from idlegap.core.case import Case
-from idlegap.core.times import ZONE_STEP_SECONDS
+from idlegap.core.times import nearest_zone_shift
 from idlegap.io.database.edit_times import EditClock, EditColumn, TextForm
 
 CLOCK_SKEW = timedelta(minutes=2)  # allowed between the machines that edit, copy and audit
@@ -144,7 +144,7 @@ def _copies(wall_times: Mapping[str, datetime], written: Mapping[str, datetime])
     copies = []
     for key, moment in written.items():
         seconds_apart = (moment.replace(tzinfo=None) - wall_times[key]).total_seconds()
-        if SAME_TIME_SECONDS < seconds_apart % ZONE_STEP_SECONDS < ZONE_STEP_SECONDS - SAME_TIME_SECONDS:
+        if abs(seconds_apart - nearest_zone_shift(seconds_apart)) > SAME_TIME_SECONDS:
             copies.append((wall_times[key], moment))
     return copies
 

@@ -14,8 +14,9 @@ from idlegap.audit.product_tables import ProductTables
 from idlegap.audit.repair.clock import clock_of, later_literal
 from idlegap.audit.result import NoPlan
 from idlegap.audit.values import parse_time
+from idlegap.core.column_roles import marks_a_status, may_be_moved
 from idlegap.core.errors import IdlegapError
-from idlegap.io.database.edit_times import EDIT_TIME_NAME, STATUS_NAME, EditClock, EditColumn, EditTimeUpdate
+from idlegap.io.database.edit_times import EditClock, EditColumn, EditTimeUpdate
 from idlegap.io.database.session import Session
 from idlegap.io.database.statement import literal
 from idlegap.io.tables.table import EXACT_JSON, field_of
@@ -102,9 +103,9 @@ def _may_be_overwritten(name: str, column: EditColumn, consent: Consent) -> bool
     A poller may watch a creation time or a check-in time, which a repair would destroy. Moving a time such as
     `deleted_at` would even withdraw the product, so no option allows that.
     """
-    if EDIT_TIME_NAME.search(name):
+    if may_be_moved(name):
         return True
-    return not STATUS_NAME.search(name) and (column.is_stamped_by_server or name.lower() == consent.edit_column.lower())
+    return not marks_a_status(name) and (column.is_stamped_by_server or name.lower() == consent.edit_column.lower())
 
 
 def _pollers_of(number: int, table: BaseTable, tables: ProductTables) -> list[Poller]:

@@ -1,11 +1,10 @@
 """Advice for evidence that cannot give a verdict: an error alone, or a log whose successes were not recognised."""
 
-import shlex
-
 from idlegap.causes.display.words import connection_words, sentence_case
 from idlegap.causes.result import Diagnosis, ErrorKind
 from idlegap.core.display.blocks import Block, Code, grid
 from idlegap.core.display.language import _, duration
+from idlegap.core.notebook_terms import option
 from idlegap.core.subjects import SUSPECTS
 from idlegap.core.timers import usual_cutters
 
@@ -82,6 +81,6 @@ def pattern_suggestions(found: Diagnosis) -> list[Block]:
         ]
         blocks += [
             _("If such a line means that an attempt succeeded, run again with this option (`success` under [logs]):"),
-            Code(f"--success {shlex.quote(log.pattern)}"),
+            Code(option("--success", log.pattern)),
         ]
     return blocks

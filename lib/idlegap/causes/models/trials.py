@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from idlegap.causes.models.sampling import Sample, sample_of, whole
-from idlegap.core.times import Flags, Positions, Times, latest_before, local_seconds, overlaps
+from idlegap.core.times import Flags, Positions, Times, flags_at, latest_before, local_seconds, overlaps
 from idlegap.logs.attempts import Attempts
 
 # How far back each attempt looks, in uses. Few connections need fine steps, and many do not.
@@ -151,9 +151,7 @@ def trials_of(attempts: Attempts, failed: Flags, counts: Flags, zone: str, is_sa
     if attempts.client is None:
         history = _of_client(attempts, attempts.time, failed, rows)
     else:
-        is_picked = np.zeros(len(failed), dtype=bool)
-        is_picked[rows] = True
-        clients = rows_by_client(attempts)
+        is_picked, clients = flags_at(rows, len(failed)), rows_by_client(attempts)
         parts = [
             _of_client(attempts, attempts.time[own], failed[own], np.flatnonzero(is_picked[own])) for own in clients
         ]

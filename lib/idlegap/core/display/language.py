@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 from babel import dates, lists, numbers, units
 
 from idlegap.core.case import Case
+from idlegap.core.notebook_terms import with_its_options_named
 from idlegap.core.period import Period
 
 LOCALES = {"en": "en_GB", "pt": "pt_BR", "es": "es"}
@@ -65,15 +66,18 @@ def _catalogue(name: str) -> gettext.NullTranslations:
     return gettext.GNUTranslations(io.BytesIO(compiled.getvalue()))
 
 
+def _filled(template: str, values: Mapping[str, object]) -> str:
+    return with_its_options_named(template).format_map({name: shown(value) for name, value in values.items()})
+
+
 def _(message: str, **values: object) -> str:
     """Translate a message, and fill its `{placeholders}` with the formatted values."""
-    return _catalogue(locale()).gettext(message).format_map({name: shown(value) for name, value in values.items()})
+    return _filled(_catalogue(locale()).gettext(message), values)
 
 
 def ngettext(singular: str, plural: str, n: int, **values: object) -> str:
     """Translate the singular or the plural message, as `n` requires, and fill in `{n}` and the other values."""
-    filled = {name: shown(value) for name, value in {"n": n, **values}.items()}
-    return _catalogue(locale()).ngettext(singular, plural, n).format_map(filled)
+    return _filled(_catalogue(locale()).ngettext(singular, plural, n), {"n": n, **values})
 
 
 def shown(value: object) -> str:

@@ -1,24 +1,16 @@
 """The objects that Jupyter displays: a view of some blocks, and a verdict for the report."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from idlegap.core.case import Case
-from idlegap.core.display.blocks import Block, Code, Note, Verdict
+from idlegap.core.display.blocks import Block
 from idlegap.core.display.language import translate_case_text, using_case_language
 from idlegap.core.display.render import as_html, as_text, stylesheet
-from idlegap.core.notebook_terms import in_notebook_terms
+from idlegap.core.notebook_terms import using_notebook_terms
 
 VERDICT_MEDIA_TYPE = "application/vnd.idlegap.verdict+json"
-
-
-def _for_a_notebook(block: Block, check: str) -> Block:
-    if isinstance(block, str):
-        return in_notebook_terms(block, check)
-    if isinstance(block, Note | Verdict) or (isinstance(block, Code) and block.text.startswith("--success ")):
-        return replace(block, text=in_notebook_terms(block.text, check))
-    return block
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,9 +26,8 @@ class View:
             return as_text(self.blocks(), translate_case_text(self.case.environment))
 
     def _repr_html_(self) -> str:
-        with using_case_language(self.case):
-            blocks = [_for_a_notebook(block, self.check) for block in self.blocks()] if self.check else self.blocks()
-            return f"<style>{stylesheet()}</style>{as_html(blocks, translate_case_text(self.case.environment))}"
+        with using_case_language(self.case), using_notebook_terms(self.check):
+            return f"<style>{stylesheet()}</style>{as_html(self.blocks(), translate_case_text(self.case.environment))}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,20 +1,9 @@
 """The edit-time column, such as `updated_at`: what the database reports about it, and which clock it follows."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-# Matches words for "updated" in several European languages, and generic names such as `timestamp`.
-EDIT_TIME_NAME = re.compile(
-    r"(?i)upd|modif|chang|edit|alter|a[ct]+ualiz|touch|sync|saved|revis|ge(?:ae|ä)ndert|aggiorn|(?:^|_)(?:mod|maj|mtime)"
-    r"|^(?:ts|tstamp|time_?stamp)$"
-)
-# A time with such a name says whether a product is on sale, as `deleted_at` and `published_at` do.
-STATUS_NAME = re.compile(
-    r"(?i)activ|ativ|enabled|disabled|delet|remov|archiv|publi|visib|hidden|stat(?:e|us)|draft|live"
-    r"|withdr|discontin|retir|expir"
-)
 LOCK_WAIT_SECONDS = 1  # a repair gives up on a locked row after this, and so frees the rows that it has locked itself
 # The error with which a repair script refuses to run. It has no comma or quote, since those would cut it short.
 HAS_A_TRIGGER = (

@@ -26,6 +26,7 @@ from idlegap.io.json_text import parse_json
 from idlegap.io.tables.date_parsing import in_zone
 from idlegap.io.tables.pieces import Piece, Storage, held
 from idlegap.io.tables.table import DOCUMENT_SCHEMA, Documents, IndexMapping
+from idlegap.io.tables.usual_times import iso_seconds, plausible
 from idlegap.io.write_gate import creating
 
 SNAPSHOT_FORMAT = 1
@@ -161,14 +162,15 @@ def _header(line: bytes, path: Path) -> _Header | None:
 
 
 def timestamps(documents: pl.DataFrame) -> pl.Series:
-    """Return each document's @timestamp, or null where it has none."""
-    stamps = documents["source"].str.extract(r'"@timestamp"\s*:\s*"([^"]+)"').str.replace("Z$", "+00:00")
-    return stamps.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%:z", strict=False, time_zone="UTC")
+    """Return each document's @timestamp in seconds since 1970, or null where it has none."""
+    return iso_seconds(
+        documents["source"].str.extract(r'"@timestamp"\s*:\s*"([^"]+(?:Z|[+-][0-9]{2}:[0-9]{2}))"'), "UTC"
+    )
 
 
 def _newest_timestamp(frame: pl.DataFrame) -> datetime | None:
-    newest = timestamps(frame).max()
-    return newest if isinstance(newest, datetime) else None
+    newest = plausible(timestamps(frame)).max()
+    return datetime.fromtimestamp(newest, UTC) if isinstance(newest, float) else None
 
 
 def save_snapshot(documents: Documents, path: Path) -> None:

@@ -14,7 +14,7 @@ from idlegap.core.errors import IdlegapError
 from idlegap.io.tables.date_parsing import day_comes_first, in_zone, normalize_text, parse_moment
 from idlegap.io.tables.numerals import without_null_words
 from idlegap.io.tables.table import Table
-from idlegap.io.tables.usual_times import TimeFormat, plausible
+from idlegap.io.tables.usual_times import iso_seconds, plausible
 
 # Words of headings, in English, Portuguese and Spanish.
 _DATE = ("when", "timestamp", "datetime", "date", "quando", "carimbo", "data", "cuando", "marca", "fecha", "day", "dia")
@@ -88,23 +88,13 @@ def _with_iso_days(texts: pl.Series, order: DateOrder | None, place: str) -> pl.
     return rewritten.fill_null(texts)
 
 
-def _seconds_in_zone(wall: pl.Series, zone: str) -> pl.Series:
-    return wall.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").cast(pl.Int64) / 1e6
-
-
 def _seconds_in_bulk(texts: pl.Series, zone: ZoneInfo) -> pl.Series:
     """Parse the fast formats: ISO times, and counts of seconds to nanoseconds since 1970. Other text gives null."""
-    texts = texts.str.replace(" ?(?:Z|UTC)$", "+00:00").str.replace("T", " ", literal=True)
-    wall = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
-    seconds = _seconds_in_zone(wall, zone.key)
-    if seconds.has_nulls():
-        with_offset = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)
-        whole_digits = (
-            texts.str.extract(r"^(1[0-9]{9}(?:[0-9]{3}){0,3})(?:\.[0-9]+)?$").str.len_bytes().cast(pl.Float64)
-        )
-        from_epoch = texts.cast(pl.Float64, strict=False) / 10 ** (whole_digits - 10)
-        seconds = seconds.fill_null(with_offset.cast(pl.Int64) / 1e6).fill_null(from_epoch)
-    return seconds
+    seconds = iso_seconds(texts, zone.key)
+    if not seconds.has_nulls():
+        return seconds
+    whole_digits = texts.str.extract(r"^(1[0-9]{9}(?:[0-9]{3}){0,3})(?:\.[0-9]+)?$").str.len_bytes().cast(pl.Float64)
+    return seconds.fill_null(texts.cast(pl.Float64, strict=False) / 10 ** (whole_digits - 10))
 
 
 def _with_offsets(texts: pl.Series, zone: ZoneInfo) -> pl.Series:
@@ -132,12 +122,7 @@ def _parsed(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: st
 
 def seconds_of(texts: pl.Series, zone: ZoneInfo, order: DateOrder | None, place: str) -> pl.Series:
     """Parse each text to seconds since 1970. A time without an offset is in `zone`, and empty text gives null."""
-    usual = TimeFormat.at_the_end_of(next(iter(texts.drop_nulls().head(1)), ""))
-    if usual is None:
-        return plausible(_parsed(texts, zone, order, place))
-    seconds = _seconds_in_zone(usual.read(texts), zone.key if usual.offset is None else "UTC")
-    others = seconds.is_null().arg_true()
-    return seconds.scatter(others, plausible(_parsed(texts.gather(others), zone, order, place)))
+    return plausible(_parsed(texts, zone, order, place))
 
 
 def with_dates(table: Table, order: DateOrder | None, name: str) -> Table:

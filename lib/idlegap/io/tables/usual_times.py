@@ -44,3 +44,24 @@ class TimeFormat:
         """Return the times, in UTC if the format has a zone. A text in any other format or zone gives null."""
         times = texts.str.to_datetime(self.pattern, time_unit="us", strict=False, cache=False)
         return plausible(times.dt.replace_time_zone(None), MICROSECONDS) - (self.offset or timedelta())
+
+
+def _seconds_in_zone(times: pl.Series, zone: str) -> pl.Series:
+    return times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").cast(pl.Int64) / MICROSECONDS
+
+
+def _seconds_in_any_width(texts: pl.Series, zone: str) -> pl.Series:
+    texts = texts.str.replace(" ?(?:Z|UTC)$", "+00:00").str.replace("T", " ", literal=True)
+    wall = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    with_offset = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)
+    return _seconds_in_zone(wall, zone).fill_null(with_offset.cast(pl.Int64) / MICROSECONDS)
+
+
+def iso_seconds(texts: pl.Series, zone: str) -> pl.Series:
+    """Parse ISO times to seconds since 1970. One without an offset is in `zone`. Any other text gives null."""
+    usual = TimeFormat.at_the_end_of(next(iter(texts.drop_nulls().head(1)), ""))
+    if usual is None:
+        return _seconds_in_any_width(texts, zone)
+    seconds = _seconds_in_zone(usual.read(texts), zone if usual.offset is None else "UTC")
+    others = (seconds.is_null() & texts.is_not_null()).arg_true()
+    return seconds.scatter(others, _seconds_in_any_width(texts.gather(others), zone))

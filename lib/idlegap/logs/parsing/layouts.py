@@ -65,6 +65,16 @@ _GROUPS = (
 )
 
 
+def _without_groups(pattern: str) -> str:
+    """Return a pattern that captures nothing. A whole match is found far sooner than its parts."""
+    return re.sub(r"\(\?P<\w+>", "(?:", pattern)
+
+
+# One search rules all of these out, as it does for an access log.
+_OPEN_A_LINE = [layout for layout in LAYOUTS if layout.startswith((_OPEN, f"^{_YEAR}"))]
+_ANY_THAT_OPENS_A_LINE = _without_groups("|".join(_OPEN_A_LINE))
+
+
 class DateOrderNeededError(IdlegapError):
     """Raised for dates such as 03/11/2026 when the order of day and month is not set.
 
@@ -93,13 +103,13 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     `stamp` is null if the line has none. `is_utc` is false for a wall-clock time. `fixed_width` is true for
     Logstash's own layout.
     """
-    in_brackets = text.to_frame("text").select(pl.when(pl.col("text").str.starts_with("[")).then("text")).to_series()
-    stamp = LOGSTASH_TIME.read(in_brackets.str.head(LOGSTASH_TIME.width))
+    stamp = LOGSTASH_TIME.read(_starting_with("[", text).str.head(LOGSTASH_TIME.width))
     fixed_width, is_utc = stamp.is_not_null(), pl.repeat(False, len(text), eager=True)
     rest = text.to_frame("text").with_row_index().filter(~fixed_width)
     if not clock.layouts:  # spares the lines of stack traces: any time has a digit, at most one mark, and two digits
         rest = rest.filter(pl.col("text").str.contains(r"^\S.*[0-9][^0-9]?[0-9]{2}"))
-    for layout in (*clock.layouts, *LAYOUTS, _AFTER_ANY_PREFIX):
+    skipped = () if _any_matches(rest["text"], _ANY_THAT_OPENS_A_LINE) else _OPEN_A_LINE
+    for layout in (one for one in (*clock.layouts, *LAYOUTS, _AFTER_ANY_PREFIX) if one not in skipped):
         if rest.is_empty() or (layout is _AFTER_ANY_PREFIX and stamp.is_not_null().any()):
             break
         found = _text_up_to_the_time(rest["text"], layout)
@@ -111,14 +121,24 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     return pl.DataFrame({"stamp": stamp, "is_utc": is_utc, "fixed_width": fixed_width})
 
 
+def _any_matches(text: pl.Series, pattern: str) -> bool:
+    return bool(text.head(1).str.contains(pattern).any() or text.str.contains(pattern).any())
+
+
+def _starting_with(start: str, text: pl.Series) -> pl.Series:
+    """Return the texts, with null for each that starts otherwise."""
+    is_kept = text.str.starts_with(start)
+    if is_kept.all():
+        return text
+    return text.set(~is_kept, None) if is_kept.any() else text.clear(len(text))
+
+
 def _text_up_to_the_time(text: pl.Series, layout: str) -> pl.Series:
     """Return what the layout matches in each line, or null."""
-    pattern = re.sub(r"\(\?P<\w+>", "(?:", layout)  # a whole match is found far sooner than its parts
+    pattern = _without_groups(layout)
     if layout.startswith(_IN_JSON):  # a search can skip to the key, if the pattern begins with it
-        in_json = pl.when(pl.col("text").str.starts_with("{")).then("text")
-        return text.to_frame("text").select(in_json.str.extract(pattern.removeprefix(_IN_JSON), 0)).to_series()
-    is_there = text.head(1).str.contains(pattern).any() or text.str.contains(pattern).any()
-    return text.str.extract(pattern, 0) if is_there else text.clear(len(text))
+        text, pattern = _starting_with("{", text), pattern.removeprefix(_IN_JSON)
+    return text.str.extract(pattern, 0) if text.count() and _any_matches(text, pattern) else text.clear(len(text))
 
 
 def _read_like_the_first(found: pl.Series) -> tuple[pl.Series, bool]:

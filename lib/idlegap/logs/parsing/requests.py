@@ -7,7 +7,7 @@ import polars as pl
 
 from idlegap.core.case import Logs
 from idlegap.logs.answers import NO_STATUS, Answer, answer_of
-from idlegap.logs.durations import seconds_in
+from idlegap.logs.durations import UNIT_NAMES, seconds_in
 from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
 from idlegap.logs.parsing.pairs import half_observations, join_pairs
 from idlegap.logs.parsing.request_formats import (
@@ -23,10 +23,9 @@ from idlegap.logs.request_rows import request_columns
 from idlegap.logs.routes import PROBES, route_columns
 
 _OUTGOING = r'https?://\S+ "[A-Z]+ /'  # urllib3 logs the calls that a program makes in the same form
-_SECONDS_PER_UNIT = {"seconds": 1, "millis": 1e-3, "micros": 1e-6, "nanos": 1e-9}
 _GROUPS = (
     *("method", "path", "task", "id", "status", "worker", "start", "bytes", "address", "agent"),
-    *("duration", "bare", *_SECONDS_PER_UNIT),
+    *("duration", "bare", *UNIT_NAMES),
 )
 _NAMES_AN_ERROR = r"Error|Exception|[ \"]err(?:or)?[\"=]"
 
@@ -80,7 +79,7 @@ def _by_formats(lines: pl.DataFrame) -> Iterator[Fields]:
 
 def _durations() -> dict[str, pl.Expr]:
     """Return a request's `seconds`, from whichever group holds them. AWS gives -1 where it has none."""
-    numbers = (pl.col(name).cast(pl.Float64, strict=False) * unit for name, unit in _SECONDS_PER_UNIT.items())
+    numbers = (pl.col(name).cast(pl.Float64, strict=False) * unit for name, unit in UNIT_NAMES.items())
     seconds, bare = pl.coalesce(*numbers, seconds_in(pl.col("duration"))), pl.col("bare").cast(pl.Float64)
     return {
         "seconds": pl.when(seconds >= 0).then(seconds).otherwise(bare),

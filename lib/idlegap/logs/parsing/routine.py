@@ -152,22 +152,22 @@ def take_lookups(records: pl.DataFrame, failure_tags: Sequence[str], logs: Logs)
     records, `tagged` marks the events that carry a failure tag.
     """
     text = pl.col("text")
-    is_event = (
-        text.str.starts_with("{")
-        & text.str.contains(r'"@timestamp" ?(?::|=>)')
-        & ~text.str.contains(r'"(?:level|log\.level|severity|logger_name|loggerName)" ?(?::|=>)')
-    )
-    records = records.with_columns(is_event=is_event)
+    in_braces = pl.when(text.str.starts_with("{")).then(text)  # a search passes over a null at no cost
+    has_a_level = in_braces.str.contains(r'"(?:level|log\.level|severity|logger_name|loggerName)" ?(?::|=>)')
+    is_event = in_braces.str.contains(r'"@timestamp" ?(?::|=>)') & ~has_a_level
+    records = records.with_columns(is_event=is_event.fill_null(False))
     if records["is_event"].any():
         printed = records["text"].str.extract(r'"@timestamp" => "?([^\s",]+)').fill_null("")
         inner = find_times(printed, Clock("UTC"))["stamp"].cast(pl.Int64) / 1e6
         records = records.with_columns(time=pl.coalesce(inner, "time"))
-    tagged = pl.col("is_event") & text.str.contains_any([f'"{tag}"' for tag in failure_tags])
+    event = pl.when("is_event").then(text)
+    tagged = event.str.contains_any([f'"{tag}"' for tag in failure_tags]).fill_null(False)
     # An event with a `message` field is a log line that the pipeline is shipping, not a product.
-    product = pl.col("is_event") & ~tagged & ~text.str.contains(r'"message" ?(?::|=>)')
-    product &= ~text.str.contains(rf"\A[^\n]*(?:{FAILED_OUTCOME})")
-    debug = text.str.contains(r"(?i)\A[^\n]*jdbc_?streaming[^\n]*Executing JDBC query")
-    debug &= ~text.str.contains("Exception when")
+    product = pl.col("is_event") & ~tagged & ~event.str.contains(r'"message" ?(?::|=>)')
+    product &= ~event.str.contains(rf"\A[^\n]*(?:{FAILED_OUTCOME})")
+    query = pl.when(text.str.contains("(?i)JDBC query")).then(text)
+    debug = query.str.contains(r"(?i)\A[^\n]*jdbc_?streaming[^\n]*Executing JDBC query")
+    debug = (debug & ~query.str.contains("Exception when")).fill_null(False)
     matches_success = text.str.contains(logs.success) & ~pl.col("is_request") if logs.success else pl.lit(False)
     if logs.failure:
         failed = text.str.contains(logs.failure)

@@ -6,9 +6,8 @@ Every lookup is caused by an edit, so most failures should closely follow one.
 import numpy as np
 
 from idlegap.core.status import Unchecked
-from idlegap.core.times import FURTHEST_ZONE_SECONDS, ZONE_SHIFTS, Times
+from idlegap.core.times import FEWEST_FOR_A_ZONE, FURTHEST_ZONE_SECONDS, Times, best_zone_shift
 
-FEWEST_FOR_A_ZONE = 3  # with fewer failures, some shift would line them up by chance
 USABLE_SHARE, COMPLETE_SHARE = 0.5, 0.9  # the share of failures that must follow an edit
 PAUSES_PER_FAILURE = 3  # more than one, because not every long pause ends in a failure
 
@@ -21,10 +20,13 @@ def _count_following(failures: Times, edits: Times, reach_seconds: float) -> int
 
 def _better_shift(failures: Times, edits: Times, reach_seconds: float) -> float | None:
     """Return the time-zone shift under which clearly more failures follow an edit, or None."""
-    counts = np.array([_count_following(failures - shift, edits, reach_seconds) for shift in ZONE_SHIFTS])
-    gained = counts.max() - _count_following(failures, edits, reach_seconds)
-    is_clear = counts.max() >= USABLE_SHARE * len(failures) and gained >= max(FEWEST_FOR_A_ZONE, len(failures) / 4)
-    return float(ZONE_SHIFTS[counts.argmax()]) if is_clear else None
+
+    def following(shift: float) -> int:
+        return _count_following(failures - shift, edits, reach_seconds)
+
+    if (shift := best_zone_shift(following)) is None or following(shift) < USABLE_SHARE * len(failures):
+        return None
+    return shift if following(shift) - following(0) >= max(FEWEST_FOR_A_ZONE, len(failures) / 4) else None
 
 
 def check_edits(edits: Times, failures: Times, reach_seconds: float) -> Unchecked | None:

@@ -14,9 +14,9 @@ import numpy as np
 import polars as pl
 
 from idlegap.core.status import Unchecked
-from idlegap.core.times import NO_TIMES, Times
+from idlegap.core.times import FEWEST_FOR_A_ZONE, NO_TIMES, Times
 from idlegap.logs.routes import PROBES
-from idlegap.logs.services.joining import FEWEST_FOR_A_ZONE, coincide, shift_that_lines_up
+from idlegap.logs.services.joining import coincide, shift_that_lines_up
 from idlegap.logs.services.requests import failed_in
 
 SHARED_TRAFFIC = 0.8  # of two logs' requests, that must be on routes which both have

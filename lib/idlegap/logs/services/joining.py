@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from idlegap.core.times import ZONE_SHIFTS, Flags, Positions, Times
+from idlegap.core.times import Flags, Positions, Times, best_zone_shift
 from idlegap.logs.attempts import SAME_REQUEST_SECONDS
 
 LINED_UP_SHARE = 0.5  # the share that must match, of the failures in the log that has fewer
 NEARLY_ALL = 0.8
 DECOY_SECONDS = (-1013, -211, -47, 43, 199, 997)  # shifts that show how many line up by chance
 TIMES_CHANCE = 2  # in busy logs any shift gives many matches, so the true one must give this many times more
-FEWEST_FOR_A_ZONE = 3  # with fewer failures, some shift would line them up by chance
 MOST_SAMPLED = 2000  # failures; a sample saves time, since each is searched for under every shift
 
 
@@ -46,10 +45,8 @@ def shift_that_lines_up(failed: Times, errors: Times, tries_zones: bool = True) 
 
     if lines_up(0):
         return 0
-    if not tries_zones:
-        return None
-    shift = float(max(ZONE_SHIFTS.tolist(), key=matches))
-    return shift if matches(shift) >= FEWEST_FOR_A_ZONE and lines_up(shift) else None
+    shift = best_zone_shift(matches) if tries_zones else None
+    return shift if shift is not None and lines_up(shift) else None
 
 
 def coincide(times: Times, moments: Times) -> bool:

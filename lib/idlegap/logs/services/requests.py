@@ -24,8 +24,8 @@ ENDED_UNDER_THE_PROXY = "the server's connection ended before it answered"
 def failed_in(requests: pl.DataFrame) -> pl.DataFrame:
     """Return the requests that failed, each with its `index` among all, and the time at which it was `logged`."""
     lasted = pl.when(~pl.col("lacks_unit").fill_null(False)).then("seconds").cast(pl.Float64).round(3)
-    failed = requests.with_row_index().filter(HAS_FAILED).with_columns(lasted=lasted)
-    return failed.with_columns(logged=pl.col("time") + pl.col("lasted").fill_null(0))
+    rows = requests.select(HAS_FAILED.arg_true().alias("index")).to_series()
+    return requests[rows].with_columns(rows, lasted=lasted, logged=pl.col("time") + lasted.fill_null(0))
 
 
 def _second_reports(failed: pl.DataFrame) -> pl.Series:
@@ -142,9 +142,9 @@ def attempts_from_requests(
     requests: pl.DataFrame, episodes: Sequence[Episode]
 ) -> tuple[RequestAttempts, list[Episode]]:
     """Return the attempts in a service's access logs, and those of its errors that belong to no request."""
-    if len(twice := _second_reports(failed_in(requests))):
+    if len(twice := _second_reports(failed := failed_in(requests))):
         requests = requests.filter(~pl.int_range(pl.len()).is_in(twice.implode()))
-    failed = failed_in(requests)
+        failed = failed_in(requests)
     failures, left = _with_their_errors(failed, episodes)
     lacks_unit, seconds = requests["lacks_unit"].fill_null(False), pl.col("seconds")
     if lacks_unit.any():

@@ -6,7 +6,7 @@ import polars as pl
 
 from idlegap.io.tables.numerals import without_null_words
 from idlegap.io.tables.table import Table
-from idlegap.logs.durations import SECONDS_PER_UNIT, likely_unit, seconds_in
+from idlegap.logs.durations import UNIT_WORDS, likely_unit, seconds_in
 from idlegap.logs.services.outcomes import words_of
 
 # Words in column headings, in English, Portuguese and Spanish.
@@ -29,7 +29,6 @@ _NOT_A_CLIENT = {
 }
 _DURATION = {"duration", "latency", "elapsed", "took", "rt", "duracao", "duracion", "latencia"}
 _DURATION_HEADINGS = (["request", "time"], ["response", "time"], ["responsetime"], ["time", "taken"])
-_UNITS = {"seconds": "s", "sec": "s", "secs": "s", "millis": "ms", "milliseconds": "ms", "micros": "us", "nanos": "ns"}
 _SAMPLE_RATE = {"samplerate", "samplingrate", "samplingpriorityrate", "representativecount", "sampleinterval"}
 _SIZE, _NOT_THE_ANSWER = {"bytes", "size", "length", "tamanho", "tamano"}, {"request", "req", "received", "in", "cs"}
 
@@ -84,7 +83,7 @@ def durations_of(table: Table) -> pl.Series:
             return with_units
         numbers = _numbers(table.frame[name])
         if (numbers > 0).any():
-            stated = (SECONDS_PER_UNIT.get(_UNITS.get(word, word)) for word in words_of(name))
+            stated = map(UNIT_WORDS.get, words_of(name))
             return (numbers * next(filter(None, stated), likely_unit(numbers))).set(numbers < 0, None)
     return pl.repeat(None, len(table.frame), dtype=pl.Float64, eager=True)
 

@@ -9,8 +9,9 @@ from itertools import islice
 from sqlglot import exp
 
 from idlegap.core.case import Catalog
+from idlegap.core.column_roles import may_be_moved
 from idlegap.core.errors import IdlegapError
-from idlegap.io.database.edit_times import EDIT_TIME_NAME, EditColumn
+from idlegap.io.database.edit_times import EditColumn
 from idlegap.io.database.queries import Queries
 from idlegap.io.database.statement import literal
 from idlegap.logstash.sync.lineage import UNKNOWN_TABLE, Source, plain_source, selected_as
@@ -109,9 +110,7 @@ def _candidate_table(poller: Poller, key_column: str, catalog: Catalog) -> BaseT
         own = [column for owner, column in poller.polling.watched if owner in (UNKNOWN_TABLE, key_table)]
         columns = [column for column in own if column.lower() != key.lower()]
         # Of `deleted_at` and `updated_at`, only the second may be moved.
-        columns.sort(
-            key=lambda column: (not EDIT_TIME_NAME.search(column), column.lower() != catalog.updated_at.lower())
-        )
+        columns.sort(key=lambda column: (not may_be_moved(column), column.lower() != catalog.updated_at.lower()))
         return BaseTable(key_table, key, next(iter(columns), None))
     time_source = (table, catalog.updated_at) if table else _source_of(poller, catalog.updated_at)
     if time_source and not poller.obstacle:

@@ -4,14 +4,12 @@ import re
 
 from sqlglot import exp
 
+from idlegap.core.column_roles import marks_edits, marks_writes
 from idlegap.io.database.statement import sql_of
 from idlegap.logstash.sync.clauses import Clause, clauses_around, comparisons_in, outer_clauses, positions_of
 from idlegap.logstash.sync.margins import NOW, WATERMARK, Bound, bounds_of, is_age_test, time_expression_of
 
 ALL_ROWS = 2**63 - 1  # a LIMIT that leaves no row out
-_EDIT_TIME = re.compile("updat|modif|chang|edit|alter|atualiz|actualiz")
-# Such a column records when a row was written. Any other, such as `expires_at`, may rightly be in the future.
-_RECORDED_TIME = re.compile(rf"{_EDIT_TIME.pattern}|creat|criad|cread|insert|stamp|(?:^|_)ts(?:_|$)|^(?:at|time)$")
 
 
 def without_batches(statement: str, dialect: str) -> str:
@@ -50,9 +48,9 @@ def _is_a_batch(statement: str, clauses: dict[str, Clause]) -> bool:
 def _only_delays(bound: Bound, watched: frozenset[str], dialect: str) -> bool:
     """Return whether a bound decides only when a row is copied, and not whether it is."""
     low, high = (time_expression_of(side, dialect) for side in bound)
-    is_for_recent_edits = low.bases == {NOW} and low.seconds < 0 and any(map(_EDIT_TIME.search, high.bases))
+    is_for_recent_edits = low.bases == {NOW} and low.seconds < 0 and any(map(marks_edits, high.bases))
     if watched:
-        recorded = frozenset(filter(_RECORDED_TIME.search, watched))
+        recorded = frozenset(filter(marks_writes, watched))
         is_margin = high.bases == {NOW} and bool(low.bases & recorded) and low.bases & watched <= recorded
         is_window = high.bases == {WATERMARK} and high.seconds > 0
         return (
@@ -111,7 +109,7 @@ def with_undated_rows(statement: str, query: exp.Query, dialect: str) -> str:
         return statement
     part, compared = tests[0]
     columns, first_table = list(compared.find_all(exp.Column)), query.find(exp.Table)
-    if len(columns) != 1 or not _EDIT_TIME.search(columns[0].name.lower()) or first_table is None:
+    if len(columns) != 1 or not marks_edits(columns[0].name.lower()) or first_table is None:
         return statement
     outer_sides = {join.side for join in query.find_all(exp.Join) if join.side}
     is_of_the_first_table = columns[0].table.lower() == first_table.alias_or_name.lower()

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from idlegap.core.times import DAY, HOUR, MINUTE, WEEK
+from idlegap.core.units import seconds_in
 
 _NOW = re.compile(
     r"(?i)(?:now|(?:current_|utc_|sys|local)timestamp|sys(?:utc)?date(?:time)?|get(?:utc)?date|unix_timestamp)(?:\(\d?\))?"
@@ -54,10 +55,8 @@ def _text_seconds(text: str, unit: str) -> float | None:
     if re.fullmatch(r"\d+(?::\d+){1,2}", text):
         smallest = _unit_seconds(unit.rpartition("_")[2])
         return smallest * sum(int(digits) * 60**place for place, digits in enumerate(reversed(text.split(":"))))
-    amounts = re.findall(r"(-?\d+(?:\.\d+)?) *([A-Za-z]*)", text)
-    return (
-        sum(float(amount) * _unit_seconds(stated_unit or unit) for amount, stated_unit in amounts) if amounts else None
-    )
+    plurals = {f"{name}s": seconds for name, seconds in _UNITS.items()}
+    return seconds_in(text.lower(), {**plurals, **_UNITS, "": _unit_seconds(unit)})
 
 
 def _constant_seconds(node: exp.Expr, unit: str = "") -> float | None:

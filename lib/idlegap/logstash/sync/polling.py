@@ -6,13 +6,11 @@ from typing import Literal
 
 from sqlglot import exp
 
+from idlegap.core.column_roles import holds_a_time
 from idlegap.logstash.pipeline import Plugin
 from idlegap.logstash.sync.lineage import UNKNOWN_TABLE, Source, selected_as, sources_of, tables_in
 from idlegap.logstash.sync.margins import NOW, margins, required_with, time_expression_of, watermark_tests
 
-_TIME_NAME = re.compile(
-    r"(?i)(?:_at|edat|_on|_em|date|time)$|(?:^|_)(?:date|time|data|fecha|dt|ts)(?:_|$)|modif|update|changed|stamp"
-)
 _EPOCH = re.compile(r"(?i)unix|epoch|secs|seconds|millis|_ms\b|datediff")
 # The kind of value that the watermark holds, as far as the pipeline shows.
 # "time" means that only the column's name suggests a time, so it may be a date or an epoch number.
@@ -68,7 +66,7 @@ def _watermark_kind(
     if present:
         return "epoch" if _EPOCH.search(present.sql()) else "date"
     names = [column, *(source.name for source in tracked.find_all(exp.Column))]
-    if not any(_TIME_NAME.search(name) and not name.lower().endswith("_id") for name in names):
+    if not any(map(holds_a_time, names)):
         return "counter"
     return "epoch" if stated_type == "numeric" else "time"
 

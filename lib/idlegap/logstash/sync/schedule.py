@@ -6,21 +6,12 @@ from itertools import pairwise
 
 from cronsim import CronSim, CronSimError
 
-from idlegap.core.times import DAY, HOUR, MINUTE, WEEK
+from idlegap.core.units import RUFUS_UNITS, seconds_in
 from idlegap.logstash.pipeline import Plugin
 
-_UNITS = {"ms": 0.001, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK, "": 1}
 _ZONE = re.compile(r"[A-Za-z]+(?:/[\w+-]+)+|UTC|GMT|[+-]\d\d:\d\d")
 _NAMED = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@weekly": "0 0 * * 0"}
 _ANY_MONDAY = datetime(2024, 1, 1)
-
-
-def _duration_seconds(text: str) -> float | None:
-    """Return the seconds in a duration such as `30s` or `1h30m`, or None if it is not one."""
-    part = r"(\d+(?:\.\d+)?)(ms|[smhdw]|$)"
-    if not re.fullmatch(f"(?:{part})+", text):
-        return None
-    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(part, text))
 
 
 def _longest_pause_seconds(cron: str) -> float | None:
@@ -44,6 +35,6 @@ def _longest_pause_seconds(cron: str) -> float | None:
 def period_seconds(poller: Plugin) -> float | None:
     """Return the longest time between two polls, or None if the input runs once or its schedule is not understood."""
     if duration := poller.get("interval") or poller.get("period"):
-        return _duration_seconds(str(duration).strip())
+        return seconds_in(str(duration), RUFUS_UNITS)
     cron = poller.get("schedule")
     return _longest_pause_seconds(str(cron).strip()) if cron else None

@@ -26,7 +26,6 @@ from idlegap.core.errors import IdlegapError, collect_errors
 from idlegap.core.period import period_of
 from idlegap.core.progress import progress
 from idlegap.drills.saved import load_experiments
-from idlegap.io.files import reporting_file_errors
 from idlegap.io.saved import as_stored, save
 from idlegap.io.write_gate import OutputFolder
 from idlegap.report.checks import checks_for
@@ -120,8 +119,7 @@ class _Report:
 
     def hand_on(self, name: str, result: object) -> str:
         """Save a result for a later notebook, and return its path."""
-        with reporting_file_errors("the temporary folder"):
-            (self.scratch / name).write_text(as_stored(result), encoding="utf-8")
+        OutputFolder(self.scratch).write({name: as_stored(result)})
         return str(self.scratch / name)
 
     def share_diagnosis(self, verdict: dict[str, str]) -> None:
