@@ -1,10 +1,13 @@
 """In files without types too, equal means equal."""
 
+import random
 import subprocess
 
 import openpyxl
 import pytest
 
+from idlegap.compare import spool
+from idlegap.io.tables import pieces
 from tests.support.running import answer, needs, write
 
 
@@ -162,3 +165,16 @@ def test_a_list_of_ids_is_not_one_number(compare, tmp_path):
     for other in (sheet(tmp_path / "a.xlsx", *typed), "id,price,related\n1,1277.90,101102\n"):
         assert compare(listed, other)[0] == 1
         assert compare(listed, other, "--numbers", "related")[0] == 0
+
+
+def test_rows_that_wait_on_disk_in_several_parts_give_the_same_answer(compare, monkeypatch):
+    rows = [f"{number},name {number % 50}\n" for number in range(3000)]
+    changed = [*rows[5:-7], "1,other\n", "9000,new\n", rows[100]]
+    random.Random(1).shuffle(changed)
+    files = ("id,v\n" + "".join(rows), "id,v\n" + "".join(changed))
+    untimed = {"old_seconds": 0, "new_seconds": 0}
+    in_memory = compare(*files)[1] | untimed
+    monkeypatch.setattr(pieces, "HELD_BYTES", 0)
+    monkeypatch.setattr(spool, "BUCKET_BYTES", 10_000)
+    assert (in_memory["only_old"], in_memory["only_new"]) == (12, 3)
+    assert compare(*files)[1] | untimed == in_memory

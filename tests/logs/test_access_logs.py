@@ -140,11 +140,11 @@ def test_failed_health_checks_get_a_verdict_of_their_own(tmp_path):
     assert [(own.failures, own.cause) for own in found.connections[1:]] == [(19, "unrelated")]
 
 
-def test_the_bulk_and_the_rest_are_read_alike_across_chunks(tmp_path, monkeypatch):
+def test_a_log_is_read_alike_in_one_chunk_and_in_many(tmp_path, monkeypatch):
     path = write(tmp_path / "access.log", log([*REQUESTS, *every_minute("/healthz"), *every_minute("/")]))
-    line_by_line = api.diagnose(case(logs={"paths": [path], "failure": "never there"})).attempts
+    whole = api.diagnose(case(logs={"paths": [path]})).attempts
     monkeypatch.setattr(lines, "CHUNK_BYTES", 200_000)
-    assert api.diagnose(case(logs={"paths": [path]})).attempts.equals(line_by_line)
+    assert api.diagnose(case(logs={"paths": [path]})).attempts.equals(whole)
 
 
 def test_a_request_that_hung_counts_from_its_start(tmp_path):

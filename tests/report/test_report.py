@@ -5,11 +5,13 @@ import select
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 
 import nbformat
 import pytest
 
+from data.example.simulator import Shop, simulate, text_of
 from idlegap.drills.lab.server import free_port
 from idlegap.io.write_gate import OutputFolder
 from idlegap.report.workspace.create import init
@@ -315,3 +317,17 @@ def test_a_past_weeks_evidence_marks_what_came_later(tmp_path):
     assert pages["trials"].count("Drill, ") == pages["trials"].count("Later: Drill, ") == 2
     assert "Product without price" in pages["evidence"] and "Product without" not in page(tmp_path / "out")
     assert "passed its test" not in page(tmp_path / "out") and "accepted later" in page(tmp_path / "out")
+
+
+def test_a_report_holds_only_the_failures_of_its_own_period(workspace, tmp_path):
+    write(workspace / "a.log", text_of(simulate(Shop(seconds=60 * 86400, idle_limit=8 * 3600)).log))
+    write(workspace / "case.toml", 'timezone = "UTC"\nlogs.paths = ["a.log"]')
+    assert process("report", workspace, "--week", "2026-W47", "--out", tmp_path / "out").returncode == 0
+    analysis = tmp_path / "out/analysis"
+    listed = json.loads((analysis / "results.json").read_text())["diagnose"]["failures"]
+    every_failure = json.loads(process("diagnose", "--case", workspace, "--json").stdout)["failures"]
+    assert listed == [one for one in every_failure if "2026-11-16" <= one["time"] < "2026-11-23"]
+    assert 0 < len(listed) == len((analysis / "failures.csv").read_text().splitlines()) - 1 < len(every_failure) / 5
+    assert [path.name for path in analysis.glob("*.json")] == ["results.json"]
+    cells = [cell for path in analysis.glob("*.ipynb") for cell in nbformat.read(path, as_version=4).cells]
+    assert not any(f"{tempfile.gettempdir()}/idlegap-" in cell.source for cell in cells)  # so that they run again

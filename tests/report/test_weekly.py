@@ -73,6 +73,14 @@ def test_no_false_all_clear(report, shop, settings, words):
     assert "Nothing needs a decision" not in text
 
 
+@pytest.mark.parametrize(("idle_hours", "status"), [(8, "clear"), (40, "not_proved")])
+def test_a_quiet_week_is_clear_only_once_the_failures_are_shown_to_have_stopped(report, idle_hours, status):
+    """Every night tests a limit of 8 hours, and only a weekend one of 40. The untested fix is an accepted risk."""
+    shop = Shop(idle_limit=idle_hours * HOUR, fixed_at=8 * DAY, seconds=22 * DAY)
+    found, text = report(shop, "2026-W47", as_of="2026-11-23T07:00:00")
+    assert (found, "No product update failed this week" in text) == (status, True), text
+
+
 def test_history_outlives_the_logs_and_the_damage(report, tmp_path):
     fixed = Shop(idle_limit=8 * HOUR, fixed_at=6 * DAY)
     first = report(fixed, "2026-W45", "damaged", "2026-11-09T07:00:00")[1]

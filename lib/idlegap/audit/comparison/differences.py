@@ -123,16 +123,17 @@ class Comparer:
         plain = None if isinstance(item, dict) else item
         return [self.equality.rough_key(values.get(name, plain), name) for name in names]
 
-    def _are_in_the_same_order(self, wanted: list[Any], held: list[Any], label: str) -> bool:
-        """Return whether a code, such as a SKU, tells the items of two lists apart and is the same at each place."""
-        if not (wanted and all(isinstance(item, dict) for item in (*wanted, *held))):
-            return False
-        for name in wanted[0]:
-            codes = [item.get(name) for item in wanted]
-            are_codes = all(isinstance(code, str) and not _NUMBER.fullmatch(code) for code in codes)
-            if are_codes and len(set(codes)) == len(codes) and codes == [item.get(name) for item in held]:
-                return inner_label(label, name) not in self.ignored
-        return False
+    def _paired_by_code(self, wanted: list[Any], held: list[Any], label: str) -> list[tuple[Any, Any]]:
+        """Pair the items of two lists by a code, such as a SKU. There are no pairs unless both have the same codes."""
+        if not (wanted and len(wanted) == len(held) and all(isinstance(item, dict) for item in (*wanted, *held))):
+            return []
+        for name in (name for name in wanted[0] if inner_label(label, name) not in self.ignored):
+            codes, held_codes = ([item.get(name) for item in items] for items in (wanted, held))
+            are_codes = all(isinstance(code, str) and not _NUMBER.fullmatch(code) for code in (*codes, *held_codes))
+            if are_codes and len(set(codes)) == len(codes) and set(codes) == set(held_codes):
+                by_code = dict(zip(held_codes, held, strict=True))
+                return [(item, by_code[item[name]]) for item in wanted]
+        return []
 
     def _compare_lists(
         self, expected: Any, actual: Any, label: str, diff: DocumentDifferences, extra: ExtraFields
@@ -143,8 +144,8 @@ class Comparer:
             diff.pairs[label].append((expected, actual if held else None))
             if not held and (isinstance(wanted[0], dict) or is_a_price(label)):
                 diff.hollow.append(label)
-        elif self._are_in_the_same_order(wanted, held, label):
-            for wanted_item, held_item in zip(wanted, held, strict=True):
+        if pairs := self._paired_by_code(wanted, held, label):
+            for wanted_item, held_item in pairs:
                 self._compare(wanted_item, held_item, label, diff, extra)
             return
         names = list(dict.fromkeys(column_name(name) for item in wanted if isinstance(item, dict) for name in item))
