@@ -12,7 +12,10 @@ from idlegap.core.errors import IdlegapError
 from idlegap.io.database.statement import Statement
 from idlegap.io.files import read_text
 from idlegap.io.tables.reader import read_table
+from idlegap.logstash.replay.events import Event, copied
+from idlegap.logstash.replay.ruby.program import Program
 from idlegap.logstash.sync.sync import Sync
+from tests.support.ruby_snippets import ROW, snippet
 from tests.support.running import ROOT, SEEDS, case
 
 DATA = ROOT / "data"
@@ -88,3 +91,14 @@ def test_a_damaged_file_gives_a_result_or_a_message(tmp_path, read, copies, name
             path.write_bytes(damaged(content, chance))
             with suppress(IdlegapError):
                 read(path)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_damaged_ruby_is_followed_or_left_unknown(seed):
+    chance, has_changed = random.Random(seed), []
+    for number in range(300):
+        code = damaged(snippet(1000 * seed + number).encode(), chance).decode(errors="replace")
+        event = Event(copied(ROW), 0)
+        Program(code).apply(event)
+        has_changed.append(event.fields != ROW)
+    assert any(has_changed)

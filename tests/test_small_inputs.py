@@ -8,10 +8,10 @@ import time
 import zipfile
 from pathlib import Path
 
-import openpyxl
 import pytest
 
 from tests.support.running import IDLEGAP, write
+from tests.support.sheets import write_sheet
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="Only Linux shows the peak memory.")
 MOST_MEGABYTES, MOST_PROCESSOR_SECONDS = 500, 60
@@ -54,14 +54,18 @@ def run(tmp_path):
     return run
 
 
-def test_a_stray_cell_far_from_the_table_is_named(tmp_path, run):
-    book = openpyxl.Workbook()
-    for line in REQUESTS.splitlines():
-        book.active.append(line.split(","))
-    book.active["Z1048576"] = "x"
-    book.save(tmp_path / "calls.xlsx")
-    status, text = run("diagnose", "calls.xlsx", "--tz", "UTC")
-    assert (status, "Z1048576" in text) == (2, True)
+@pytest.mark.parametrize(
+    ("name", "place", "address"),
+    [
+        ("a.xlsx", (2**20 - 1, 25), "Z1048576"),
+        ("a.ods", (2**20 - 1, 27), "AB1048576"),
+        ("a.xls", (65535, 51), "AZ65536"),
+    ],
+)
+def test_a_stray_cell_far_from_the_table_is_named(tmp_path, run, name, place, address):
+    write_sheet(tmp_path / name, REQUESTS, strays=[place])
+    status, text = run("diagnose", name, "--tz", "UTC")
+    assert (status, f"'Sheet' reaches to {address}" in text) == (2, True)
 
 
 def test_nested_aliases_are_not_written_out(tmp_path, run):

@@ -201,8 +201,17 @@ def compare(folder, scale, with_baseline):
         _compare_on("compare, PostgreSQL", server.url(), planted, folder, with_baseline)
 
 
+def _damaged(found):
+    return len(found["products"])
+
+
 def _products(text):
-    return len(json.loads(text)["products"])
+    return _damaged(json.loads(text))
+
+
+def _catalogue(url, index):
+    statements = '[catalog]\nproducts = "products.sql"\nvariants = "variants.sql"'
+    return f'[database]\nurl = "{url}"\n[index]\nsource = "{index}"\n{statements}'
 
 
 def audit(folder, scale, with_baseline):
@@ -213,21 +222,21 @@ def audit(folder, scale, with_baseline):
         ours = [IDLEGAP, "audit", "--index", index, "--products", products, "--variants", variants, "--db", url]
         ours += ["--tz", "UTC", "--json"]
         # idlegap goes first, so it meets the search server cold and the baseline meets it warm.
-        first = measure("audit: idlegap, first run", ours, _products, planted)
+        measure("audit: idlegap, first run", ours, _products, planted)
         base = with_baseline and measure("audit: baseline", [*BASELINE, "audit", url, index], int, planted)
-        measure("audit: idlegap, second run", ours, _products, planted, base)
+        measure_each_way("audit", "audit", folder, _catalogue(url, index), _damaged, planted, base)
         host, name = index.rsplit("/", 1)
         (folder / "shop.conf").write_text(inputs.PIPELINE.replace("HOST", host).replace("INDEX", name))
+        settings = f'[database]\nurl = "{url}"\n[index]\nsource = "{index}"\n[pipeline]\npaths = ["shop.conf"]'
+        measure_each_way("audit through a pipeline", "audit", folder, settings, _damaged, planted, base)
         through = [IDLEGAP, "audit", "--pipeline", folder / "shop.conf", "--db", url, "--tz", "UTC", "--json"]
-        measure("audit: idlegap, through a pipeline", through, _products, planted, base)
-        if base:
-            print(f"audit: the first run was {base / first:.1f} times as fast")
         last = int(scale * 200_000)
         since = ["--since", f"{inputs.edit_time(last - 3599):%F %T}"]  # an edit each second, for an hour
         damaged = sum(key % 2000 == 0 for key in range(last - 3599, last + 1))
-        measure("start-up", [IDLEGAP, "audit", "--help"])
-        measure("audit --since an hour: idlegap", [*ours, *since], _products, damaged)
-        measure("audit --since an hour: through a pipeline", [*through, *since], _products, damaged)
+        (folder / "one.txt").write_text("1\n")
+        for route, command in (("idlegap", ours), ("through a pipeline", through)):
+            measure(f"audit of one product: {route}", [*command, "--keys", folder / "one.txt"], _products, 0)
+            measure(f"audit --since an hour: {route}", [*command, *since], _products, damaged)
 
 
 def damage(folder, scale, with_baseline):
@@ -239,11 +248,7 @@ def damage(folder, scale, with_baseline):
         base = with_baseline and measure(
             "audit, half damaged: baseline", [*BASELINE, "audit", url, index], int, planted
         )
-        settings = f'[database]\nurl = "{url}"\n[index]\nsource = "{index}"\n'
-        settings += '[catalog]\nproducts = "products.sql"\nvariants = "variants.sql"'
-        measure_each_way(
-            "audit, half damaged", "audit", folder, settings, lambda found: len(found["products"]), planted, base
-        )
+        measure_each_way("audit, half damaged", "audit", folder, _catalogue(url, index), _damaged, planted, base)
 
 
 def sqlite(folder, scale, with_baseline):

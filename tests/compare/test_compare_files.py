@@ -9,6 +9,7 @@ import pytest
 from idlegap.compare import spool
 from idlegap.io.tables import pieces
 from tests.support.running import answer, needs, write
+from tests.support.sheets import write_sheet
 
 
 @pytest.fixture
@@ -154,12 +155,6 @@ def test_what_the_mariadb_program_prints_equals_the_live_rows(compare, tmp_path,
     assert compare(*sides, "--null", "NULL")[0] == 0
 
 
-def test_an_error_in_a_cell_is_not_an_empty_cell(compare, tmp_path):
-    broken = sheet(tmp_path / "a.xlsx", ["id", "name", "note"], [1, "Lamp", "#REF!"], [2, "Desk", "new"])
-    assert compare(broken, "id,name,note\n1,Lamp,\n2,Desk,new\n")[0] == 1
-    assert compare(broken, "id,name,note\n1,Lamp,#REF!\n2,Desk,new\n")[0] == 0
-
-
 def test_a_list_of_ids_is_not_one_number(compare, tmp_path):
     listed, typed = 'id,price,related\n1,"1,277.90","101,102"\n', [["id", "price", "related"], [1, 1277.9, 101102]]
     for other in (sheet(tmp_path / "a.xlsx", *typed), "id,price,related\n1,1277.90,101102\n"):
@@ -178,3 +173,10 @@ def test_rows_that_wait_on_disk_in_several_parts_give_the_same_answer(compare, m
     monkeypatch.setattr(spool, "BUCKET_BYTES", 10_000)
     assert (in_memory["only_old"], in_memory["only_new"]) == (12, 3)
     assert compare(*files)[1] | untimed == in_memory
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.xls", "a.ods"])
+def test_an_error_in_any_kind_of_sheet_is_no_empty_cell(tmp_path, compare, name):
+    text = "id,note\na,#REF!\nb,new\n"
+    broken = write_sheet(tmp_path / name, text)
+    assert (compare(broken, text.replace("#REF!", ""))[0], compare(broken, text)[0]) == (1, 0)

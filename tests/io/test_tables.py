@@ -8,6 +8,7 @@ import pytest
 from idlegap import api
 from idlegap.core.errors import IdlegapError
 from idlegap.io.tables import reader as tables
+from idlegap.io.tables import workbook
 from tests.support.running import case, write
 
 
@@ -67,7 +68,7 @@ def test_a_wrong_table_is_refused_by_name(tmp_path, name, text, words):
 
 
 def test_a_spreadsheet_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_UNZIPPED_BYTES", 1000)
+    monkeypatch.setattr(workbook, "MAX_UNZIPPED_BYTES", 1000)
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", "0" * 2000)
     with pytest.raises(IdlegapError, match="unpacks to more"):

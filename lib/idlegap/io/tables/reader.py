@@ -2,7 +2,6 @@
 
 import datetime as dt
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -30,10 +29,8 @@ from idlegap.io.tables.grid import (
 )
 from idlegap.io.tables.nested import flat_records, is_partial
 from idlegap.io.tables.numerals import find_numerals
-from idlegap.io.tables.sheet_cells import error_cells, refuse_stray_cells
 from idlegap.io.tables.table import ColumnType, Table, column_name
 
-MAX_UNZIPPED_BYTES = 1 << 30
 _NESTED = msgspec.json.Encoder(enc_hook=str, decimal_format="number", order="sorted")
 
 
@@ -165,21 +162,9 @@ def _spreadsheet(path: Path, options: ReadOptions) -> tuple[CellGrid, dict[int, 
 
     Also return the type of each column whose cells are all text or all numbers.
     """
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    from idlegap.io.tables.workbook import visible_sheets
 
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
-                raise IdlegapError(f"{path}: it unpacks to more than the limit of 1 GB. Save it as CSV.")
-    try:
-        book = CalamineWorkbook.from_path(path)
-        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        for name in visible:
-            refuse_stray_cells(path, name)
-        opened = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in visible}
-        sheets = {name: sheet.to_python() for name, sheet in opened.items()}
-    except CalamineError as error:
-        raise IdlegapError(f"{path}: this spreadsheet cannot be read ({error}).") from None
+    sheets = visible_sheets(path)
     tables = {name: rows for name, rows in sheets.items() if _holds_a_table(rows)}
     if not tables:
         non_empty = [(name, rows) for name, rows in sheets.items() if rows]
@@ -187,10 +172,7 @@ def _spreadsheet(path: Path, options: ReadOptions) -> tuple[CellGrid, dict[int, 
     if len(tables) != 1:
         problem = f"several sheets hold tables ({', '.join(tables)}). Keep one in the file" if tables else "it is empty"
         raise IdlegapError(f"{path}: {problem}.")
-    name, cells = next(iter(tables.items()))
-    first_row, first_column = opened[name].start or (0, 0)
-    for (row_number, column_number), error_text in error_cells(path, name).items():
-        cells[row_number - first_row][column_number - first_column] = error_text
+    (cells,) = tables.values()
     rows = [[text_of(cell) or None for cell in row] for row in cells]
     start, positions = header_row(rows[:HEADER_WITHIN], options), range(len(rows[0]))
     body = pl.DataFrame(rows[start + 1 :], schema={str(position): pl.String for position in positions}, orient="row")
