@@ -227,7 +227,7 @@ def audit(folder, scale, with_baseline):
         measure_each_way("audit", "audit", folder, _catalogue(url, index), _damaged, planted, base)
         host, name = index.rsplit("/", 1)
         (folder / "shop.conf").write_text(inputs.PIPELINE.replace("HOST", host).replace("INDEX", name))
-        settings = f'[database]\nurl = "{url}"\n[index]\nsource = "{index}"\n[pipeline]\npaths = ["shop.conf"]'
+        settings = f'[database]\nurl = "{url}"\n[pipeline]\npaths = ["shop.conf"]\nfollow = true'
         measure_each_way("audit through a pipeline", "audit", folder, settings, _damaged, planted, base)
         through = [IDLEGAP, "audit", "--pipeline", folder / "shop.conf", "--db", url, "--tz", "UTC", "--json"]
         last = int(scale * 200_000)

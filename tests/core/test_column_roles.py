@@ -8,7 +8,10 @@ def test_a_column_that_moves_with_each_edit(name):
     assert marks_edits(name) and marks_writes(name) and may_be_moved(name)
 
 
-@pytest.mark.parametrize("name", ["credited_at", "exchange_date", "model_launched_at", "alternate_from", "expires_at"])
+@pytest.mark.parametrize(
+    "name",
+    ["credited_at", "exchange_date", "model_launched_at", "alternate_from", "expires_at", "revisit_at", "saved_until"],
+)
 def test_a_repair_must_not_take_these_for_edit_times(name):
     assert not may_be_moved(name) and not marks_writes(name)
 
@@ -17,5 +20,6 @@ def test_a_counter_is_no_time():
     assert [holds_a_time(name) for name in ("revision", "update_id", "created_at")] == [False, False, True]
 
 
-def test_a_bare_timestamp_may_be_moved_but_a_window_on_it_may_be_meant():
-    assert may_be_moved("timestamp") and not marks_edits("timestamp")
+@pytest.mark.parametrize("name", ["timestamp", "synced_at", "last_sync_at", "revised_at"])
+def test_bookkeeping_may_be_moved_but_a_window_on_it_may_be_meant(name):
+    assert may_be_moved(name) and not marks_edits(name)

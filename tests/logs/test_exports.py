@@ -121,6 +121,12 @@ class TestTraces:
                 "" if hang else "Redis",
             )
 
+    @pytest.mark.parametrize("value", [{"doubleValue": None}, {"intValue": 1e21}, {"stringValue": 5}, {}])
+    def test_an_odd_value_of_another_attribute_does_no_harm(self, tmp_path, value):
+        attributes = [{"key": "db.system", "value": {"stringValue": "redis"}}, {"key": "load", "value": value}]
+        _, found = answer("diagnose", write(tmp_path / "a.json", self.traces(attributes=attributes)))
+        assert found["cause"] == "idle_timeout"
+
     def test_sampled_traces_are_said_to_be(self, tmp_path):
         _, found = answer("diagnose", write(tmp_path / "a.json", self.traces(traceState="ot=th:e666")))
         assert [item["what"] for item in found["unchecked"]] == ["sampled"]

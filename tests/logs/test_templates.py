@@ -1,12 +1,15 @@
 """A learned pattern must read each line as the formats' own patterns do."""
 
+import json
 import random
 
+import polars as pl
 import pytest
 
-from idlegap import api
 from idlegap.logs.parsing import lines, requests, templates
-from tests.support.formats import FORMATS, Request
+from idlegap.logs.parsing.reader import read_logs
+from idlegap.logs.routes import PROBES
+from tests.support.formats import FORMATS, Request, iso
 from tests.support.running import CASES, case, write
 
 NEVER = 10**9
@@ -14,10 +17,10 @@ ODD_PATHS = ("/", "/healthz", "/logo.png", "/ação", "/a?status=500&duration=9s
 ODD_AGENTS = ("", "-", "kube-probe/1.29", "Googlebot/2.1", "status=503 took 5ms", "Zoë", "GET /admin HTTP/1.1", "a\\b")
 
 
-def attempts(paths, fewest, monkeypatch):
+def requests_in(paths, fewest, monkeypatch):
     monkeypatch.setattr(requests, "FEWEST_FOR_A_TEMPLATE", fewest)
-    result = api.diagnose(case(logs={"paths": paths}))
-    return result.observations.to_dict("records"), result.to_dict()
+    parsed = read_logs(case(logs={"paths": paths}))
+    return parsed.requests_in(parsed.table).sort(pl.col("file").cast(pl.String), "line").to_dicts()
 
 
 def assert_read_alike(paths, monkeypatch):
@@ -29,7 +32,7 @@ def assert_read_alike(paths, monkeypatch):
         return found
 
     monkeypatch.setattr(requests, "templates_for", templates_for)
-    assert repr(attempts(paths, 1, monkeypatch)) == repr(attempts(paths, NEVER, monkeypatch))
+    assert requests_in(paths, 1, monkeypatch) == requests_in(paths, NEVER, monkeypatch)
     return len(learned)
 
 
@@ -62,3 +65,53 @@ def test_odd_values_among_usual_ones(tmp_path, monkeypatch, form, seed):
 @pytest.mark.parametrize("folder", [path.name for path in sorted((CASES / "applications").glob("*/"))])
 def test_the_logs_of_real_applications(monkeypatch, folder):
     assert_read_alike([str(path) for path in sorted((CASES / "applications" / folder).iterdir())], monkeypatch)
+
+
+def as_json(**fields):
+    return json.dumps({"time": "TIME", "method": "GET", "path": "/a", "status": 200} | fields, separators=(",", ":"))
+
+
+CELERY = "[TIME: INFO/{}] Task a.b[ab-1] succeeded in 0.12s: None"
+ENVOY = '[TIME] "GET /a HTTP/1.1" 200 - 0 95 12 - "10.9.0.1" "curl/8" "ab1" "{}" "{}"'
+COMMON = '{} - - [02/Nov/2026:08:00:00 +0000] "GET /a HTTP/1.1" 200 12 "-" "curl/8" {}'
+# The usual lines of a log, and then a line that is too rare to be in a sample.
+RARE_LINES = {
+    "a duration with decimals": (as_json(latency=0), as_json(latency=30.5)),
+    "a duration with a unit": (
+        "time=TIME method=GET path=/a status=200 took=0",
+        "time=TIME method=GET path=/a status=200 took=30.5s",
+    ),
+    "a path": (as_json(path="OPTIONS * HTTP/1.0"), as_json(path="GET /a HTTP/1.1")),
+    "a status": (as_json(status="started"), as_json(status="queued"), as_json(status="500")),
+    "an address": (as_json(client="web1"), as_json(client="10.0.0.9")),
+    "no worker": (CELERY.format("ForkPoolWorker-1"), CELERY.format("MainProcess")),
+    "an upstream": (ENVOY.format("a:80", "10.0.0.1:80"), ENVOY.format("10.0.0.5:80", "10.0.0.1:80")),
+    "nginx's seconds": (COMMON.format("1.2.3.4", "0.1"), COMMON.format("1.2.3.4", "30.001")),
+    "another format": (as_json(msg="one"), as_json(msg="two"), as_json(msg="request_failed")),
+}
+
+
+def log_of(tmp_path, texts):
+    text = "".join(line.replace("TIME", iso(1_793_600_000 + number)) + "\n" for number, line in enumerate(texts))
+    return [write(tmp_path / "a.log", text)]
+
+
+@pytest.mark.parametrize("what", RARE_LINES)
+def test_a_rare_line_keeps_what_the_usual_ones_lack(tmp_path, monkeypatch, what):
+    *usual, rare = RARE_LINES[what]
+    assert assert_read_alike(log_of(tmp_path, [*usual * 300, rare, *usual * 300]), monkeypatch)
+
+
+@pytest.mark.parametrize("fewest", [1, NEVER])
+def test_each_kind_of_address_is_kept_and_a_probe_is_known_anywhere_in_its_line(tmp_path, monkeypatch, fewest):
+    addresses = ["1.2.3.4", "2001:db8:1::5", "::1", "host1.example.com"] * 30
+    texts = [*(COMMON.format(address, '"-"') for address in addresses), COMMON.format("::1", '"kube-probe/1.2"')]
+    found = requests_in(log_of(tmp_path, texts), fewest, monkeypatch)
+    assert [one["address"] for one in found[:-1]] == addresses
+    assert [one["route"] for one in found[-2:]] == ["/a", PROBES]
+
+
+def test_an_unanswered_request_that_ends_a_long_log_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "CHUNK_BYTES", 1000)
+    found = requests_in(log_of(tmp_path, [as_json()] * 50 + [as_json(status=0)]), NEVER, monkeypatch)
+    assert len(found) == 51

@@ -3,10 +3,10 @@
 import re
 
 _EDIT = re.compile(
-    r"(?i)upd|modif|(?<!ex)chang|(?<!cr)edit|alter(?!n)|a[ct]+ualiz|touch|sync|saved|revis|ge(?:ae|ä)ndert|aggiorn"
+    r"(?i)upd|modif|(?<!ex)chang|(?<!cr)edit|alter(?!n)|a[ct]+ualiz|ge(?:ae|ä)ndert|aggiorn"
     r"|(?:^|_)(?:mod|maj)(?:_|$|date|time|if|ts)|(?:^|_)mtime"
 )
-_BARE_STAMP = re.compile(r"(?i)ts|tstamp|time_?stamp")
+_BOOKKEEPING = re.compile(r"(?i)(?:touch|sync|saved|revis(?!it))(?!.*until)|^(?:ts|tstamp|time_?stamp)$")
 _CREATION = re.compile(r"(?i)creat|criad|cread|insert|stamp|(?:^|_)ts(?:_|$)|^(?:at|time)$")
 _STATUS = re.compile(
     r"(?i)activ|ativ|enabled|disabled|delet|remov|archiv|publi|visib|hidden|stat(?:e|us)|draft|live"
@@ -28,8 +28,8 @@ def marks_edits(name: str) -> bool:
 
 
 def may_be_moved(name: str) -> bool:
-    """Return whether a repair may set a column to the present time. A bare `timestamp` has no other meaning to lose."""
-    return marks_edits(name) or _BARE_STAMP.fullmatch(name) is not None
+    """Return whether a repair may set a column to the present time. `synced_at` or a bare `ts` has nothing to lose."""
+    return marks_edits(name) or _BOOKKEEPING.search(name) is not None
 
 
 def marks_writes(name: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 
@@ -16,9 +16,13 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 
 # These hold no cycles. With millions of them, the garbage collector would take more time than the parsing.
 class _Value(msgspec.Struct, rename="camel", gc=False):
-    string_value: str = ""
-    int_value: str | int = ""
-    double_value: str | float = ""
+    string_value: Any = None
+    int_value: Any = None
+    double_value: Any = None  # null too, which is how JavaScript writes NaN
+
+    def number(self) -> str:
+        number = self.double_value if self.int_value is None else self.int_value
+        return "" if number is None else str(number)
 
 
 class _Attribute(msgspec.Struct, gc=False):
@@ -31,10 +35,7 @@ class _Part(msgspec.Struct, gc=False):
 
     def values(self) -> dict[str, str]:
         """Return each attribute that is a text or a number, as text."""
-        return {
-            item.key: item.value.string_value or f"{item.value.int_value}{item.value.double_value}"
-            for item in self.attributes
-        }
+        return {item.key: str(item.value.string_value or item.value.number()) for item in self.attributes}
 
 
 class _Event(_Part):

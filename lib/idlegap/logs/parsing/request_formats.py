@@ -35,6 +35,7 @@ METHOD = "(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)"
 _STATUS = r"(?P<status>[1-5][0-9]{2}\b|0{1,3}\b|-1\b|-\B|null\b)"
 _PATH = r'(?:[a-z]+://[^/ "]*)?(?P<path>/[^ "\x27\\]*)'
 HTTP_LINE = rf'\\?"{METHOD} {_PATH}[^"]* HTTP/[0-9.]+\\?"'
+OUTGOING = r'https?://\S+ "[A-Z]+ /'  # urllib3 logs the calls that a program makes in the same form
 _ADDRESS = r"(?P<worker>[0-9.]+:[0-9]+)"
 _AWS_REQUEST = (
     rf"(?:{_ADDRESS}|-) -?[0-9.]+ (?P<seconds>-?[0-9.]+) -?[0-9.]+ {_STATUS} \S+ \S+ (?P<bytes>\S+) {HTTP_LINE}"
@@ -72,7 +73,8 @@ ANY_FORMATS_FIELDS = (
     r'(?i:user[_-]?agent)"? ?[:=] ?\[?"(?P<agent>[^"]*)"',
     r'(?:HTTP/[0-9.]+"|" [0-9]{3} - "[^"]*") "(?P<agent>[^"]*)"',
     r'(?:^|[ "=(\[]|::ffff:)(?P<address>[0-9]{1,3}(?:\.[0-9]{1,3}){3}'
-    r"|[0-9a-f]{0,4}::[0-9a-f:]+|(?:[0-9a-f]{1,4}:){7}\w+)",
+    r"|(?:[0-9a-f]{1,4}:){0,6}[0-9a-f]{0,4}::[0-9a-f:]+|(?:[0-9a-f]{1,4}:){7}\w+)",
+    r"^(?P<address>[\w.-]+) - [\w-]+ \[",  # a server may look up its callers' names
 )
 _STATUS_NAME = r"(?:(?:http|response|res)[\w.]*[._])?(?:status|status_?[cC]ode|response_code|DownstreamStatus)"
 _PATH_FIELD = _field(r"(?:[\w.]*[._])?(?:request|uri|path|url|route|RequestPath|requestUrl)", rf"(?:[A-Z]+ )?{_PATH}")
@@ -109,7 +111,7 @@ FORMATS = (
     RequestFormat(
         "Envoy and Istio",
         rf'Z\] {HTTP_LINE} {_STATUS} \S+ (?:\S+ \S+ "[^"]*" )?[0-9]+ (?P<bytes>[0-9]+) (?P<millis>[0-9]+) ',
-        (f'"{_ADDRESS}"',),
+        (f'.*"{_ADDRESS}"',),  # the last one, since the host that was asked for may be an address too
         dated_at_start=True,
         dead_connection=r'" 50[23] (?:\w+,)*UC\b',
     ),

@@ -15,6 +15,7 @@ from idlegap.logs.parsing.request_formats import (
     ANY_FORMATS_FIELDS,
     FORMATS,
     HTTP_LINE,
+    OUTGOING,
     UNTIMED_OUTCOME,
     RequestFormat,
 )
@@ -22,7 +23,6 @@ from idlegap.logs.parsing.templates import templates_for
 from idlegap.logs.request_rows import request_columns
 from idlegap.logs.routes import PROBES, route_columns
 
-_OUTGOING = r'https?://\S+ "[A-Z]+ /'  # urllib3 logs the calls that a program makes in the same form
 _GROUPS = (
     *("method", "path", "task", "id", "status", "worker", "start", "bytes", "address", "agent"),
     *("duration", "bare", *UNIT_NAMES),
@@ -42,11 +42,12 @@ def _by_templates(records: pl.DataFrame) -> tuple[list[Fields], pl.DataFrame]:
         return [], records
     text, found = pl.col("text"), []
     sample = records.select(text.sample(SAMPLED_LINES, with_replacement=True, seed=0)).filter(
-        text.str.len_bytes() < LONGEST_SAMPLED, text.str.contains(ANY_FORMAT), ~text.str.contains(f"\n|{_OUTGOING}")
+        text.str.len_bytes() < LONGEST_SAMPLED, text.str.contains(ANY_FORMAT), ~text.str.contains("\n")
     )
     for template in templates_for(sample["text"]):
         fields = records["text"].str.extract_groups(template.pattern).struct.unnest()
-        fits = fields.to_series().is_not_null()
+        matches = fields.to_series().is_not_null()
+        fits = ~records["text"].set(~matches, None).str.contains(template.unless).fill_null(True)
         found.append((template.form, records.with_columns(*fields, head="text").filter(fits)))
         records = records.filter(~fits)
     return found, records
@@ -65,7 +66,7 @@ def _fields_in(text: pl.Series, patterns: Sequence[str]) -> list[pl.Series]:
 
 def _by_formats(lines: pl.DataFrame) -> Iterator[Fields]:
     """Yield the fields of the lines whose `head` is in each format."""
-    rest = lines.filter(pl.col("head").str.contains(ANY_FORMAT)).filter(~pl.col("head").str.contains(_OUTGOING))
+    rest = lines.filter(pl.col("head").str.contains(ANY_FORMAT)).filter(~pl.col("head").str.contains(OUTGOING))
     # The patterns that look for a request line are the slowest, and many logs have none.
     has_request_lines = rest["head"].str.contains(" HTTP/", literal=True).any()
     for form in (form for form in FORMATS if has_request_lines or HTTP_LINE not in form.pattern):
@@ -98,7 +99,7 @@ def _in_format(lines: pl.LazyFrame, form: RequestFormat) -> pl.DataFrame:
     time, text, head = pl.col("time"), pl.col("status"), pl.col("head")
     start = pl.col("start").str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us", strict=False).cast(pl.Int64) / 1e6
     status = pl.when(text.is_not_null()).then(text.cast(pl.Int16, strict=False).fill_null(NO_STATUS).clip(NO_STATUS))
-    requests = lines.with_columns(**_durations(), **route_columns(pl.col("path"), pl.coalesce("agent", head)))
+    requests = lines.with_columns(**_durations(), **route_columns(pl.col("path"), head))
     is_a_chosen_probe = pl.col("is_chosen") & (pl.col("route") == PROBES)
     pair_id = pl.struct("worker", "id").hash() if form.is_half else pl.lit(None, pl.UInt64)
     requests = requests.with_columns(
@@ -114,7 +115,7 @@ def _in_format(lines: pl.LazyFrame, form: RequestFormat) -> pl.DataFrame:
     else:
         if "(?P<status>" not in form.pattern:  # some programs also log each start, with no status or duration
             is_bare = (pl.col("status") == NO_STATUS) & pl.col("seconds").is_null()
-            requests = requests.filter(~is_bare | (is_bare.mean() < FEWEST_STARTS))
+            requests = requests.filter(~is_bare | (is_bare.mean() < FEWEST_STARTS) | (pl.len() == 1))
         time = pl.coalesce(start, time if form.dated_at_start else _start_before(time))
         requests = requests.drop_nulls(["route", "status"]).with_columns(time=time)
     kept = ("record", "source", "format", "pair_id", "is_chosen", "is_marked_failed", "is_ignored")

@@ -3,6 +3,9 @@
 Searching each line for each field of each format is slow. So the formats' patterns read only a sample of the lines.
 Those with the same fields in the same places give a template. For example, the line `GET /a status=200` gives one
 that takes any method, path and status, and needs the word `status` as it is.
+
+A template must not hide what the sample lacked. So it does not read a line that matches a pattern which none of its
+examples matched, such as the one line of a log that gives a duration.
 """
 
 import re
@@ -11,18 +14,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from idlegap.logs.parsing.request_formats import ANY_FORMATS_FIELDS, FORMATS, METHOD, RequestFormat
+from idlegap.logs.parsing.request_formats import ANY_FORMATS_FIELDS, FORMATS, METHOD, OUTGOING, RequestFormat
 
 FEWEST_EXAMPLES = 3  # of one layout; with fewer, a template would fit too few lines to pay for its pass
 
 # These classes hold only printable ASCII, which is the quickest to match. Any other line is left to the formats.
 _WORD, _IN_QUOTES = "[0-9A-Za-z_.+-]+", "[ !#-~]*"
+_IP_ADDRESSES = (r"[0-9]+\.[0-9.]+", "[0-9a-f]*:[0-9a-f:]+")
 _VALUES = {
     "method": METHOD,
     "path": r"/[!#-&(-\[\]-~]*",
     "status": "[1-5][0-9]{2}",
     "agent": _IN_QUOTES,
-    "worker": "[0-9A-Za-z_.:/<>-]+",
     "start": "[0-9T:.Z-]+",
     "duration": "[0-9.]+ ?(?:ns|[µu]s|ms|s)",
     "id": _WORD,
@@ -37,6 +40,7 @@ class Template:
 
     form: RequestFormat
     pattern: str
+    unless: str  # matches a line that is of an earlier format, or has a field that `pattern` lacks
 
 
 class _Piece(NamedTuple):
@@ -44,6 +48,12 @@ class _Piece(NamedTuple):
 
     text: str
     pattern: str = ""
+
+
+def _patterns_up_to(form: RequestFormat) -> tuple[str, ...]:
+    """Return the patterns that are tried on a line of this format."""
+    earlier = (other.pattern for other in FORMATS[: FORMATS.index(form)])
+    return (OUTGOING, *earlier, *form.fields, *ANY_FORMATS_FIELDS)
 
 
 def _fields_in(line: str, form: RequestFormat) -> dict[str, tuple[int, int]]:
@@ -55,11 +65,14 @@ def _fields_in(line: str, form: RequestFormat) -> dict[str, tuple[int, int]]:
     return fields
 
 
-def _field(name: str, value: str) -> _Piece:
+def _values_like(name: str, value: str) -> str:
+    """Return the pattern for the other values that this field may have."""
+    if name == "worker":  # only its number may vary, since a format may take `Worker-1` and not `Main`
+        return re.sub("[0-9]+", "[0-9]+", _escaped(value))
+    if name == "address":  # as narrow as can be, so that a port after it ends it
+        return next(kind for kind in (*_IP_ADDRESSES, _WORD, "[^ ]+") if re.fullmatch(kind, value))
     # A whole number may be in another unit than one with decimals, so neither stands for the other.
-    number = r"[0-9]+\.[0-9]+" if "." in value else "[0-9]+"
-    address = "[0-9a-f:]+" if ":" in value else "[0-9.]+"  # so that a port after it ends it
-    return _Piece(value, f"(?P<{name}>{address if name == 'address' else _VALUES.get(name, number)})")
+    return _VALUES.get(name, r"[0-9]+\.[0-9]+" if "." in value else "[0-9]+")
 
 
 def _between_fields(line: str, start: int, end: int) -> Iterator[_Piece]:
@@ -81,7 +94,8 @@ def _pieces(line: str, fields: dict[str, tuple[int, int]]) -> list[_Piece]:
     for name, (start, end) in sorted(fields.items(), key=lambda field: field[1]):
         if start < done:
             return []
-        pieces += [*_between_fields(line, done, start), _field(name, line[start:end])]
+        value = line[start:end]
+        pieces += [*_between_fields(line, done, start), _Piece(value, f"(?P<{name}>{_values_like(name, value)})")]
         done = end
     return [*pieces, *_between_fields(line, done, len(line))]
 
@@ -106,17 +120,22 @@ def _reads_as_the_format_does(pattern: str, form: RequestFormat, line: str) -> b
     return found is None or {name: found.span(name) for name in found.groupdict()} == _fields_in(line, form)
 
 
+def _any_of(patterns: Iterable[str]) -> str:
+    return re.sub(r"\(\?P<\w+>", "(?:", "|".join(f"(?:{pattern})" for pattern in patterns))
+
+
 def templates_for(sample: Iterable[str]) -> list[Template]:
     """Return a template for each common layout of the requests among these lines, the commonest first."""
-    layouts: dict[tuple[RequestFormat, tuple[str, ...]], list[list[_Piece]]] = defaultdict(list)
+    layouts: dict[tuple[RequestFormat, str, tuple[str, ...]], list[list[_Piece]]] = defaultdict(list)
     for line in sample:
         form = next((form for form in FORMATS if re.search(form.pattern, line)), None)
-        if form and (pieces := _pieces(line, _fields_in(line, form))):
-            layouts[form, tuple(piece.pattern or piece.text for piece in pieces)].append(pieces)
+        if form and not re.search(OUTGOING, line) and (pieces := _pieces(line, _fields_in(line, form))):
+            unless = _any_of(pattern for pattern in _patterns_up_to(form) if not re.search(pattern, line))
+            layouts[form, unless, tuple(piece.pattern or piece.text for piece in pieces)].append(pieces)
     templates = []
-    for (form, _), examples in sorted(layouts.items(), key=lambda layout: -len(layout[1])):
+    for (form, unless, _), examples in sorted(layouts.items(), key=lambda layout: -len(layout[1])):
         pattern, lines = _pattern_for(examples), ("".join(piece.text for piece in one) for one in examples)
         is_usable = len(examples) >= FEWEST_EXAMPLES and "(?P<" in pattern
         if is_usable and all(_reads_as_the_format_does(pattern, form, line) for line in lines):
-            templates.append(Template(form, pattern))
+            templates.append(Template(form, pattern, unless))
     return templates

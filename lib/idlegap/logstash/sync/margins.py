@@ -22,10 +22,10 @@ _UNITS = {
     **dict.fromkeys(("millisecond", "ms"), 1e-3),
     **dict.fromkeys(("second", "sec", "ss", "s"), 1),
     **dict.fromkeys(("minute", "min", "mi", "n", "m"), MINUTE),
-    **dict.fromkeys(("hour", "hh", "h"), HOUR),
+    **dict.fromkeys(("hour", "hr", "hh", "h"), HOUR),
     **dict.fromkeys(("day", "dd", "d"), DAY),
-    **dict.fromkeys(("week", "wk"), WEEK),
-    "month": 28 * DAY,
+    **dict.fromkeys(("week", "wk", "w"), WEEK),
+    **dict.fromkeys(("month", "mon"), 28 * DAY),
     "year": 365 * DAY,
 }
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
@@ -56,6 +56,7 @@ def _text_seconds(text: str, unit: str) -> float | None:
         smallest = _unit_seconds(unit.rpartition("_")[2])
         return smallest * sum(int(digits) * 60**place for place, digits in enumerate(reversed(text.split(":"))))
     plurals = {f"{name}s": seconds for name, seconds in _UNITS.items()}
+    text = re.sub(r" (\d+):(\d+):(\d+)$", r" \1h \2m \3s", re.sub("[@,]", " ", text))  # as in '1 day, 02:00:00'
     return seconds_in(text.lower(), {**plurals, **_UNITS, "": _unit_seconds(unit)})
 
 
