@@ -41,7 +41,7 @@ def test_a_server_that_dies_is_no_idle_limit():
     with private_server() as server:
         target = Target("shop", "", lambda: server_at(server.url("mysql")))
         found = run_probes([target], [0.1, 400, 4000], lambda so_far: learnt.append(so_far) or server.stop())
-    assert "cannot connect" in found.problems["shop"]
+    assert re.search("cannot connect|just been opened did not answer", found.problems["shop"])  # whichever comes first
     assert [(probe.cutoff_seconds, probe.cut_by) for probe in learnt] == [((0.1, None), None)]
 
 
