@@ -1,6 +1,5 @@
 """Finds the timestamp of each line, using a list of known layouts."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from zoneinfo import available_timezones
@@ -10,6 +9,7 @@ import polars as pl
 from idlegap.core.case import DateOrder
 from idlegap.core.errors import IdlegapError
 from idlegap.io.tables.usual_times import TimeFormat
+from idlegap.logs.parsing.patterns import any_matches, without_groups
 
 # Most lines are in Logstash's own layout. It has a fixed width, so it is sliced, which is faster than a search.
 LOGSTASH_TIME = TimeFormat("[%Y-%m-%dT%H:%M:%S,%3f]", width=25)
@@ -65,14 +65,9 @@ _GROUPS = (
 )
 
 
-def _without_groups(pattern: str) -> str:
-    """Return a pattern that captures nothing. A whole match is found far sooner than its parts."""
-    return re.sub(r"\(\?P<\w+>", "(?:", pattern)
-
-
 # One search rules all of these out, as it does for an access log.
 _OPEN_A_LINE = [layout for layout in LAYOUTS if layout.startswith((_OPEN, f"^{_YEAR}"))]
-_ANY_THAT_OPENS_A_LINE = _without_groups("|".join(_OPEN_A_LINE))
+_ANY_THAT_OPENS_A_LINE = without_groups("|".join(_OPEN_A_LINE))
 
 
 class DateOrderNeededError(IdlegapError):
@@ -108,7 +103,7 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     rest = text.to_frame("text").with_row_index().filter(~fixed_width)
     if not clock.layouts:  # spares the lines of stack traces: any time has a digit, at most one mark, and two digits
         rest = rest.filter(pl.col("text").str.contains(r"^\S.*[0-9][^0-9]?[0-9]{2}"))
-    skipped = () if _any_matches(rest["text"], _ANY_THAT_OPENS_A_LINE) else _OPEN_A_LINE
+    skipped = () if any_matches(rest["text"], _ANY_THAT_OPENS_A_LINE) else _OPEN_A_LINE
     for layout in (one for one in (*clock.layouts, *LAYOUTS, _AFTER_ANY_PREFIX) if one not in skipped):
         if rest.is_empty() or (layout is _AFTER_ANY_PREFIX and stamp.is_not_null().any()):
             break
@@ -121,10 +116,6 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     return pl.DataFrame({"stamp": stamp, "is_utc": is_utc, "fixed_width": fixed_width})
 
 
-def _any_matches(text: pl.Series, pattern: str) -> bool:
-    return bool(text.head(1).str.contains(pattern).any() or text.str.contains(pattern).any())
-
-
 def _starting_with(start: str, text: pl.Series) -> pl.Series:
     """Return the texts, with null for each that starts otherwise."""
     is_kept = text.str.starts_with(start)
@@ -135,10 +126,10 @@ def _starting_with(start: str, text: pl.Series) -> pl.Series:
 
 def _text_up_to_the_time(text: pl.Series, layout: str) -> pl.Series:
     """Return what the layout matches in each line, or null."""
-    pattern = _without_groups(layout)
+    pattern = without_groups(layout)
     if layout.startswith(_IN_JSON):  # a search can skip to the key, if the pattern begins with it
         text, pattern = _starting_with("{", text), pattern.removeprefix(_IN_JSON)
-    return text.str.extract(pattern, 0) if text.count() and _any_matches(text, pattern) else text.clear(len(text))
+    return text.str.extract(pattern, 0) if text.count() and any_matches(text, pattern) else text.clear(len(text))
 
 
 def _read_like_the_first(found: pl.Series) -> tuple[pl.Series, bool]:

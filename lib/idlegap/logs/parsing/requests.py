@@ -10,6 +10,7 @@ from idlegap.logs.answers import NO_STATUS, Answer, answer_of
 from idlegap.logs.durations import UNIT_NAMES, seconds_in
 from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
 from idlegap.logs.parsing.pairs import half_observations, join_pairs
+from idlegap.logs.parsing.patterns import any_matches
 from idlegap.logs.parsing.request_formats import (
     ANY_FORMAT,
     ANY_FORMATS_FIELDS,
@@ -58,7 +59,7 @@ def _fields_in(text: pl.Series, patterns: Sequence[str]) -> list[pl.Series]:
     found: dict[str, pl.Series] = {}
     for pattern in patterns:
         is_needed = any(name not in found or found[name].has_nulls() for name in re.findall(r"\(\?P<(\w+)>", pattern))
-        if is_needed and (text.head(SAMPLED_LINES).str.contains(pattern).any() or text.str.contains(pattern).any()):
+        if is_needed and any_matches(text, pattern):
             for group in text.str.extract_groups(pattern).struct.unnest():
                 found[group.name] = found.get(group.name, group).fill_null(group)
     return list(found.values())

@@ -8,9 +8,9 @@ from idlegap.core.case import Logs
 from idlegap.core.secrets import redacted
 from idlegap.logs.observations import LOOKUP_LINE, Kind, observations
 from idlegap.logs.parsing.layouts import LOGSTASH_TIME, Clock, find_times
+from idlegap.logs.parsing.patterns import any_matches
 from idlegap.logs.parsing.signatures import FAILED_OUTCOME
 
-FIRST_RECORDS = 100  # a log with polls mostly has one among these
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?"
 _ESCAPES = {r"\n": "\n", r"\r": "", r"\t": "\t", r"\"": '"', r"\/": "/", r"\u003e": ">", r"\u003c": "<", r"\u003d": "="}
 _ESCAPES |= {r"\u0027": "'", r"\u00a0": " ", r"\u202f": " ", "#012": "\n", "#011": "\t"}
@@ -41,8 +41,8 @@ def take_polls(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the polls, and the other records. Polls that differ only in their first quoted date share a row."""
     # Sequel logs "(0.002114s) SELECT ... '2026-11-02 18:02:41' ...". Splitting at fixed text and then grouping
     # means that regular expressions run only on the few distinct texts.
-    others, text = records.drop("fixed_width"), records["text"]
-    if not (text.head(FIRST_RECORDS).str.contains("jdbc").any() or text.str.contains("jdbc").any()):
+    others = records.drop("fixed_width")
+    if not any_matches(records["text"], "jdbc"):
         records = records.clear()
     is_fixed, width = records["fixed_width"], LOGSTASH_TIME.width
     body = records["text"].str.slice(width if is_fixed.all() else is_fixed.cast(pl.Int64) * width)

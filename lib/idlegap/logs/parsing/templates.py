@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from idlegap.logs.parsing.patterns import without_groups
 from idlegap.logs.parsing.request_formats import ANY_FORMATS_FIELDS, FORMATS, METHOD, OUTGOING, RequestFormat
 
 FEWEST_EXAMPLES = 3  # of one layout; with fewer, a template would fit too few lines to pay for its pass
@@ -121,7 +122,7 @@ def _reads_as_the_format_does(pattern: str, form: RequestFormat, line: str) -> b
 
 
 def _any_of(patterns: Iterable[str]) -> str:
-    return re.sub(r"\(\?P<\w+>", "(?:", "|".join(f"(?:{pattern})" for pattern in patterns))
+    return without_groups("|".join(f"(?:{pattern})" for pattern in patterns))
 
 
 def templates_for(sample: Iterable[str]) -> list[Template]:

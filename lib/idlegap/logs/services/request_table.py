@@ -43,9 +43,8 @@ class _Clients:
             is_a_server = source == "requests" and (":" in its_worker or "/" in its_worker)  # as a proxy names one
             names.append(f"{its_host if len(hosts) > 1 else ''} {its_worker}".strip())
             their_hosts.append(its_worker if is_a_server or not its_host else its_host)
-        return cls(
-            tuple(names), tuple(their_hosts), of_row.astype(np.min_scalar_type(len(pairs)))
-        )  # small numbers sort far quicker
+        narrowest = np.min_scalar_type(len(pairs))  # small numbers sort far quicker
+        return cls(tuple(names), tuple(their_hosts), of_row.astype(narrowest))
 
 
 @dataclass(frozen=True)
