@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -128,18 +129,20 @@ def _with_a_second(first: Hypothesis, trials: Trials) -> Iterator[Hypothesis]:
     if len(rest.failures) < FEWEST_FOR_A_SECOND_CAUSE or not (len(rest.successes) and trials.failed[at_risk].any()):
         return
     plain = chance.evenly(rest)
-    on_its_own = _refitted(first.cause, trials.where(at_risk)).log_marginal_likelihood
+    on_its_own = cache(lambda: _refitted(first.cause, trials.where(at_risk)).log_marginal_likelihood)
     log_prior = first.log_prior + float(np.log(SECOND_CAUSE_SHARE))
     for second in _each_cause(rest, plain):
         other = second.components[0]
         is_the_same = other.cause == first.cause and first.cause not in MAY_COME_TWICE
         if is_the_same or other.model.setting.form in ("chance", "clients") or second.log_weight < plain - HOPELESS:
             continue
+        if on_its_own() + second.log_weight + outside + log_prior <= first.log_weight - HOPELESS:
+            continue  # no refit could make the pair worth keeping
         only_second = other.model.at_risk(trials) & ~at_risk
         again = _refitted(first.cause, trials.where(~only_second))
         # Both have scored the attempts that neither puts at risk. If both found a pattern there, that counts once too.
         twice = chance.evenly(trials.where(~at_risk & ~only_second))
-        log_likelihood = min(again.log_marginal_likelihood - twice, on_its_own) + second.log_likelihood + outside
+        log_likelihood = min(again.log_marginal_likelihood - twice, on_its_own()) + second.log_likelihood + outside
         components = sorted(
             (Component(first.cause, again), other), key=lambda component: -_explained(component, trials)
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,12 @@ RATIO = 1.02  # from one limit to the next
 MOST_LANDMARKS = 150
 POOL_MARGIN = 0.03  # with several connections, the one that failed had been idle a little longer than the service
 USUAL_SHARE = 0.5  # of timers, that are left at a default or set to a round figure
+DROPPED_BITS = 43  # of a float's 52 digits; without them, a number is rounded down by 0.2% at most
+
+
+def _rounded_down(seconds: Times) -> Positions:
+    """Return a whole number that rises with the logarithm of each length of time, and is far quicker to get."""
+    return np.asarray(seconds.view(np.int64) >> DROPPED_BITS)
 
 
 @dataclass(frozen=True)
@@ -24,14 +31,26 @@ class Limits:
     seconds: Times
     log_prior: Times
 
+    @cached_property
+    def _lookup(self) -> tuple[int, Positions, Times]:
+        """The first rounded length. Then, for each from it on, how many limits it reaches and the next limit."""
+        first, last = _rounded_down(self.seconds[[0, -1]]) + np.array([-1, 1])
+        reached = np.searchsorted(self.seconds, (np.arange(first, last + 1) << DROPPED_BITS).view(float), "right")
+        return first, reached, np.append(self.seconds, np.nan)[reached]
+
+    def _reached_by(self, seconds: Times) -> Positions:
+        """Return how many limits each length of time reaches. A table settles most, far sooner than a search."""
+        first, reached, next_limit = self._lookup
+        place = _rounded_down(seconds) - first
+        found = reached.take(place, mode="clip")
+        unsure = np.flatnonzero(seconds >= next_limit.take(place, mode="clip"))
+        found[unsure] = np.searchsorted(self.seconds, seconds[unsure], "right")
+        return np.asarray(found)
+
     def count(self, trials: Trials, seconds_back: Times) -> Times:
-        # Sorting the attempts is several times quicker than looking each one up among the limits.
-        counts = np.empty((len(seconds_back), len(self.seconds)))
-        for depth, seconds in enumerate(seconds_back):
-            order = np.argsort(seconds)
-            so_far = np.append(0, np.cumsum(trials.weight[order]))
-            counts[depth] = so_far[-1] - so_far[np.searchsorted(seconds, self.seconds, sorter=order)]
-        return counts
+        size = len(self.seconds) + 1
+        by_reach = np.array([np.bincount(self._reached_by(seconds), trials.weight, size) for seconds in seconds_back])
+        return np.cumsum(by_reach[:, :0:-1], axis=1, dtype=float)[:, ::-1]
 
     def passes(self, trials: Trials, seconds_back: Times, setting: int) -> Flags:
         return np.asarray(seconds_back >= self.seconds[setting])

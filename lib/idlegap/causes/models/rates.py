@@ -5,6 +5,7 @@ background rate, called the floor. The rates are unknown, so the likelihood is a
 """
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -25,6 +26,7 @@ LIKELIHOOD_INTERVAL_DROP = 3.7
 HOPELESS_TIMES = 5
 BATCH = 48
 TINY = 1e-300  # keeps a logarithm or a quotient finite
+LEAST_LOG = -705  # below that of TINY; the exponential of a lower number is ten times slower
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ def tally(bins: np.ndarray, weight: Times, size: int) -> Times:
     if len(bins) < bins.shape[1]:  # few long rows, so the loop costs less than a copy would
         return np.array([np.bincount(*row, size) for row in zip(bins, weights, strict=True)], float).reshape(-1, size)
     apart = bins + size * np.arange(len(bins))[:, np.newaxis]
-    return np.bincount(apart.ravel(), weights.ravel(), len(bins) * size).reshape(len(bins), size).astype(float)
+    return (
+        np.bincount(apart.ravel(), weights.ravel(), len(bins) * size).reshape(len(bins), size).astype(float, copy=False)
+    )
 
 
 def is_hopeless(rough_log_evidence: Times | float, to_beat: float) -> Flags | bool:
@@ -86,54 +90,70 @@ class _Grid:
         overall = np.log(max(failed, 0.5) / max(succeeded, 0.5))
         log_odds = np.arange(LOWEST + overall % STEP, HIGHEST + STEP, STEP)
         self.rate = 1 / (1 + np.exp(-log_odds))
-        self.logs = np.stack([np.log(self.rate), np.log1p(-self.rate)])
+        self.logs = np.column_stack([np.log(self.rate), np.log1p(-self.rate)])
         self.floor = _normalised(np.where(log_odds < 0, 1.0, 0.3))
         self.even = self.rate * (1 - self.rate)  # every rate alike
         some = _normalised(self.even * np.where(self.rate < LEAST_TIMER_RATE, BELOW_IT, 1))
         self.timer = SURE_SHARE * _normalised((log_odds > SURE_LOG_ODDS).astype(float)) + (1 - SURE_SHARE) * some
         self.any = (self.timer + self.floor) / 2
 
+    @cached_property
+    def next_rate(self) -> Times:
+        """The probability of each rate (row) in a class, given each rate (column) in the riskier class before it."""
+        size = len(self.rate)
+        lower = _normalised(np.tril(np.tile(self.even, (size, 1))))
+        return np.asarray(SAME_RATE * np.eye(size) + (1 - SAME_RATE) * lower).T
+
+    @cached_property
+    def floor_below(self) -> Times:
+        """The probability of each rate (column) as the floor, if it is clearly below a class's rate (row), or 0."""
+        return np.tril(np.tile(self.floor, (len(self.rate), 1)), -CLEAR_STEPS)
+
     def likelihoods(self, failed: Times, succeeded: Times) -> tuple[Times, Times]:
-        """Return the likelihood at each rate as a share of the greatest, and the log of that greatest."""
-        logs = np.stack([failed, succeeded], axis=-1) @ self.logs
-        peak = logs.max(axis=-1)
-        return np.exp(logs - peak[..., np.newaxis]), peak
+        """Return the likelihood at each rate as a share of the greatest, and the log of that greatest.
+
+        The rates run along the last axis but one of the shares.
+        """
+        logs = self.logs @ np.stack([failed, succeeded], axis=-2)
+        peak = logs.max(axis=-2)
+        logs -= peak[..., np.newaxis, :]
+        return np.exp(logs.clip(min=LEAST_LOG, out=logs), out=logs), peak
 
     def averaged(self, failed: Times, succeeded: Times, prior: Times) -> Times:
         """Return the log likelihood, averaged over the rates with this prior."""
         shares, peak = self.likelihoods(failed, succeeded)
-        return np.asarray(peak + np.log(shares @ prior + TINY))
+        return np.asarray(peak + np.log(prior @ shares + TINY))
+
+
+_grid_for = lru_cache(maxsize=64)(_Grid)
 
 
 def common_rate_likelihood(failed: float, succeeded: float) -> float:
     """Return the log marginal likelihood if all these attempts share one failure rate."""
-    grid = _Grid(failed, succeeded)
-    return float(grid.averaged(np.array(failed), np.array(succeeded), grid.floor))
+    grid = _grid_for(failed, succeeded)
+    return float(grid.averaged(np.array([failed]), np.array([succeeded]), grid.floor)[0])
 
 
 def separate_rates_likelihood(failed: Times, succeeded: Times) -> float:
     """Return the log marginal likelihood if each group of attempts has its own failure rate."""
-    grid = _Grid(float(failed.sum()), float(succeeded.sum()))
+    grid = _grid_for(float(failed.sum()), float(succeeded.sum()))
     return float(grid.averaged(failed, succeeded, grid.floor).sum())
 
 
 def _by_risky_classes(grid: _Grid, failed: Times, succeeded: Times, first_rate: Times) -> Times:
     """Return the joint log likelihood of each parameter value with one, two, three... classes above the floor."""
-    size = len(grid.rate)
-    next_rate = SAME_RATE * np.eye(size) + (1 - SAME_RATE) * _normalised(np.tril(np.tile(grid.even, (size, 1))))
-    clearly_above = np.triu(np.ones((size, size)), CLEAR_STEPS)
     own, own_peak = grid.likelihoods(failed[:-1], succeeded[:-1])
     later_failed, later_succeeded = (np.cumsum(counts[::-1], axis=0)[-2::-1] for counts in (failed, succeeded))
     later, later_peak = grid.likelihoods(later_failed, later_succeeded)
-    floor_below = (later * grid.floor) @ clearly_above
+    floor_below = grid.floor_below @ later
 
-    joint, belief, scale = [], first_rate, np.zeros(failed.shape[1])
+    joint, belief, scale = [], first_rate[:, np.newaxis], np.zeros(failed.shape[1])
     for position in range(len(own)):
         belief, scale = belief * own[position], scale + own_peak[position]
         floor_next = 1.0 if position == len(own) - 1 else FLOOR_NEXT[min(position, 1)]
-        ending = floor_next * (belief * floor_below[position]).sum(axis=1)
+        ending = floor_next * (belief * floor_below[position]).sum(axis=0)
         joint.append(scale + later_peak[position] + np.log(ending + TINY))
-        belief = (1 - floor_next) * belief @ next_rate
+        belief = (1 - floor_next) * grid.next_rate @ belief
     return np.array(joint)
 
 
@@ -179,7 +199,7 @@ def scan(classes: RiskClasses, log_prior: Times, to_beat: float, is_timer: bool 
         log_likelihood[waiting[0]] = (ceiling - prior)[waiting[0]]
         waiting = waiting[:0]
     while len(waiting):
-        grid = _Grid(failures, float(succeeded[:, 0].sum()))
+        grid = _grid_for(failures, float(succeeded[:, 0].sum()))
         batch, waiting = waiting[:size], waiting[size:]
         joint = _by_risky_classes(grid, failed[:-1, batch], succeeded[:-1, batch], grid.timer if is_timer else grid.any)
         joint += log_penalty[:, batch] + grid.averaged(failed[-1, batch], succeeded[-1, batch], grid.any)

@@ -25,11 +25,11 @@ def _within(by_step: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> Time
 def _comes_round(cycle: Cycle, failures: Trials, starts: np.ndarray, widths: np.ndarray) -> Flags:
     """Return whether each window has failures in two different cycles. A window that failed only once is an outage."""
     steps = cycle.steps_until(failures)
-    first, last = np.full(cycle.steps, np.inf), np.full(cycle.steps, -np.inf)
-    np.minimum.at(first, steps % cycle.steps, steps)
-    np.maximum.at(last, steps % cycle.steps, steps)
-    edges = np.column_stack([starts, starts + widths]).ravel()
-    spread = np.maximum.reduceat(np.tile(last, 2), edges) - np.minimum.reduceat(np.tile(first, 2), edges)
+    steps = steps[np.argsort(steps % cycle.steps)]
+    phases = steps % cycle.steps
+    edges = np.searchsorted(np.append(phases, phases + cycle.steps), np.column_stack([starts, starts + widths]).ravel())
+    twice = np.concatenate([steps, steps, [0]])  # a window may run into the next cycle, and past its last failure
+    spread = np.maximum.reduceat(twice, edges) - np.minimum.reduceat(twice, edges)
     return np.asarray(spread[::2] >= widths)
 
 

@@ -2,7 +2,6 @@
 
 from idlegap.core.errors import IdlegapError
 from idlegap.core.protocols import protocol_of
-from idlegap.io.database.exports import how_to_export
 from idlegap.io.database.session import Server
 from idlegap.io.passwords import READER_PASSWORD
 
@@ -31,12 +30,14 @@ def server_at(url: str, password_variables: tuple[str, ...] = (READER_PASSWORD,)
     If the URL has no password, the first of `password_variables` that is set supplies it.
     """
     dialect = dialect_of(url)
-    # Import only the driver that this database needs.
+    # Import only what this database needs.
     if dialect == "postgres":
         from idlegap.io.database.postgres.server import PostgresServer
 
         return PostgresServer(url, password_variables)
     if dialect in ("tsql", "oracle"):
+        from idlegap.io.database.exports import how_to_export
+
         raise IdlegapError(how_to_export(dialect, "SELECT * FROM products"))
     from idlegap.io.database.mysql.server import MariaServer
 
