@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 
 from idlegap.core.case import Case
-from idlegap.core.display.as_json import as_json
+from idlegap.core.display.as_json import as_json, to_builtins
 from idlegap.core.display.blocks import Block, Chart, Note, Verdict
 from idlegap.core.display.charts import CHART_STYLE
 from idlegap.core.display.language import _, listed_briefly, using_case_language
@@ -100,14 +100,15 @@ class Result(Generic[Finding]):
     def to_dict(self) -> dict[str, Any]:
         """Return the result as a dictionary, with the same keys as the command's `--json`."""
         with using_case_language(self.case):
-            return self._as_json()
+            return dict(to_builtins(self._as_json()))
 
     def _as_json(self) -> dict[str, Any]:
         return as_json(self.finding)
 
     def to_json(self) -> str:
         """Return the result as JSON text, as the command's `--json` prints it."""
-        return msgspec.json.format(msgspec.json.encode(self.to_dict()), indent=1).decode()
+        with using_case_language(self.case):
+            return msgspec.json.format(msgspec.json.encode(self._as_json()), indent=1).decode()
 
     def files(self) -> dict[str, str]:
         """Return the name and the text of each file that `save` would write."""

@@ -66,3 +66,10 @@ class Audited:
     source_numbers: dict[str, int]  # for each listed document that has a row, which of the sources gave it
     mapping: IndexMapping
     index_name: str
+    of_other_products: Collection[str] = ()  # the documents whose key field differs from the expected one
+
+    @property
+    def taken_over(self) -> list[str]:
+        """The damaged documents that hold another product, as when a new product gets an old one's slug."""
+        wrong = (product.key for product in self.finding.products if product.state in ("stale", "broken"))
+        return [key for key in wrong if key in self.of_other_products]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, get_args
 
+import msgspec
+
 from idlegap.core.inputs import Input
 from idlegap.core.status import Status, Unchecked, status_of
 
@@ -34,8 +36,8 @@ WhyLeft = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
-class Product:
+# An index may have a million of these. A Struct is made and copied far sooner than a dataclass.
+class Product(msgspec.Struct, frozen=True, gc=False):
     """A document that is damaged, or is not known to be correct, and the product that it is for."""
 
     key: str  # the document's

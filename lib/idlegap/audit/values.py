@@ -41,6 +41,11 @@ def is_placeholder(item: Any, default_hash: Mapping[str, Any]) -> bool:
     return all(is_empty(value) or is_unexpanded(value) for value in item.values())
 
 
+def is_a_code(value: Any) -> bool:
+    """Return whether a value could tell one product from another: a text or a whole number, and not empty or 0."""
+    return isinstance(value, str | int) and bool(value)
+
+
 def _as_text(values: Mapping[str, Any]) -> dict[str, str]:
     return {name: str(value) for name, value in values.items()}
 

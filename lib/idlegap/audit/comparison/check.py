@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from idlegap.audit.classifier import Classifier, DocumentClues, name_of
 from idlegap.audit.comparison.differences import (
@@ -21,7 +21,7 @@ from idlegap.audit.comparison.quick_check import WIDE_NUMBER, QuickCheck
 from idlegap.audit.expected.documents import KEY, ExpectedDocuments
 from idlegap.audit.result import Product
 from idlegap.audit.summary import Classified
-from idlegap.audit.values import is_a_price, leaves_of, parse_time
+from idlegap.audit.values import is_a_code, is_a_price, leaves_of, parse_time
 from idlegap.io.tables.table import EXACT_JSON, field_of
 from idlegap.logstash.pipeline import UNKNOWN
 
@@ -62,6 +62,7 @@ class Checker:
     def __init__(self, expected: ExpectedDocuments, comparer: Comparer, classifier: Classifier) -> None:
         self.expected, self.comparer, self.classifier = expected, comparer, classifier
         self.classified = Classified()
+        self.key_fields = {"id", *(source.key_column for source in expected.sources)}
         self.skipped_fields = {*LOGSTASH_FIELDS, *comparer.ignored}
         self.quick_check = QuickCheck(expected.known_fields, self.skipped_fields, self.classified.unknown_fields)
         # A catalogue without its lookups cannot show that one failed, but the document's tag does.
@@ -103,6 +104,14 @@ class Checker:
             lacks_a_price=any(map(is_a_price, diff.hollow)) or any(price_labels(lost_values, "")),
         )
 
+    def _is_of_another_product(self, expected: dict[str, Any], actual: dict[str, Any]) -> bool:
+        wanted, held = (
+            {name.lower(): value for name, value in document.items() if name.lower() in self.key_fields}
+            for document in (expected, actual)
+        )
+        owners = ((wanted.get(name), value) for name, value in held.items() if wanted.get(name) != value)
+        return any(all(map(is_a_code, both)) and str(both[0]) != str(both[1]) for both in owners)
+
     def _check_exactly(self, write: dict[str, Any]) -> None:
         key, expected, classified = write[KEY], EXACT_JSON.decode(write["document"]), self.classified
         if write["source"] is None:
@@ -127,6 +136,8 @@ class Checker:
             held = set(leaves_of(actual))
             if all(leaf in held for wanted, _ in diff.pairs.get(label, ()) for leaf in leaves_of(wanted)):
                 classified.found_elsewhere[self._label(label)] += 1
+        if product and self._is_of_another_product(expected, actual):
+            classified.of_other_products.add(key)
         if product and write["may_be_changed"]:
             classified.maybe_changed.add(key)
 
@@ -147,7 +158,7 @@ class Checker:
         for write in pairs.iter_rows(named=True):
             product = self.classifier.product_from_document(write[KEY], "orphaned", EXACT_JSON.decode(write["source"]))
             written, deleted = product.written_at, parse_time(write["edited"], self.classifier.zone)
-            product = replace(product, fields=(), is_behind=True, row_key=write["product"], edited_at=deleted)
+            product = structs.replace(product, fields=(), is_behind=True, row_key=write["product"], edited_at=deleted)
             self.classified.source_numbers[write[KEY]] = write["source_number"]
             may_be_restored = write["may_be_changed"] and written and deleted and written > deleted
             if write["may_be_absent"] or may_be_restored:
@@ -155,7 +166,11 @@ class Checker:
                 continue
             is_on_its_way = self.classifier.is_recent(product.edited_at)
             is_pending = is_on_its_way or self.classifier.may_be_newer_than_the_rows(product.written_at)
-            product = replace(product, state="pending") if is_pending else replace(product, reason="not_deleted")
+            product = (
+                structs.replace(product, state="pending")
+                if is_pending
+                else structs.replace(product, reason="not_deleted")
+            )
             self.classified.products.append(product)
 
     def check(self, expected: pl.DataFrame, documents: pl.DataFrame) -> None:
@@ -165,7 +180,7 @@ class Checker:
         duplicates = documents.filter(is_repeated).unique(KEY).join(expected.select(KEY, "product"), on=KEY, how="left")
         for key, source, row_key in duplicates[KEY, "source", "product"].iter_rows():
             product = classifier.product_from_document(key, "duplicated", EXACT_JSON.decode(source))
-            classified.products.append(replace(product, row_key=row_key))
+            classified.products.append(structs.replace(product, row_key=row_key))
         single = documents.filter(~is_repeated).select(KEY, "source")
         pairs = expected.filter(~pl.col(KEY).is_in(duplicates[KEY].implode())).join(single, on=KEY, how="left")
         written = pairs.drop_nulls("document")

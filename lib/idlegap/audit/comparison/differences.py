@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from idlegap.audit.comparison.conversions import Pair
 from idlegap.audit.comparison.equality import Equality, parsed_if_json
-from idlegap.audit.comparison.pairing import Pairing
+from idlegap.audit.comparison.pairing import Pairing, paired_by_code
 from idlegap.audit.values import is_a_price, is_empty, is_placeholder, is_unexpanded
 from idlegap.io.tables.table import NUMBER, column_name
 from idlegap.logstash.pipeline import UNKNOWN
@@ -123,18 +123,6 @@ class Comparer:
         plain = None if isinstance(item, dict) else item
         return [self.equality.rough_key(values.get(name, plain), name) for name in names]
 
-    def _paired_by_code(self, wanted: list[Any], held: list[Any], label: str) -> list[tuple[Any, Any]]:
-        """Pair the items of two lists by a code, such as a SKU. There are no pairs unless both have the same codes."""
-        if not (wanted and len(wanted) == len(held) and all(isinstance(item, dict) for item in (*wanted, *held))):
-            return []
-        for name in (name for name in wanted[0] if inner_label(label, name) not in self.ignored):
-            codes, held_codes = ([item.get(name) for item in items] for items in (wanted, held))
-            are_codes = all(isinstance(code, str) and not _NUMBER.fullmatch(code) for code in (*codes, *held_codes))
-            if are_codes and len(set(codes)) == len(codes) and set(codes) == set(held_codes):
-                by_code = dict(zip(held_codes, held, strict=True))
-                return [(item, by_code[item[name]]) for item in wanted]
-        return []
-
     def _compare_lists(
         self, expected: Any, actual: Any, label: str, diff: DocumentDifferences, extra: ExtraFields
     ) -> None:
@@ -144,7 +132,9 @@ class Comparer:
             diff.pairs[label].append((expected, actual if held else None))
             if not held and (isinstance(wanted[0], dict) or is_a_price(label)):
                 diff.hollow.append(label)
-        if pairs := self._paired_by_code(wanted, held, label):
+        if not (wanted and held):
+            return
+        if pairs := paired_by_code(wanted, held, lambda name: inner_label(label, name) not in self.ignored):
             for wanted_item, held_item in pairs:
                 self._compare(wanted_item, held_item, label, diff, extra)
             return

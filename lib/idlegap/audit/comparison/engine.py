@@ -125,7 +125,14 @@ def compare_with_expected(
     classified.remarks += [*unchecked, *_shared_ids(partitions, expected)]
     audit = build_audit(classified, expected, documents, case)
     return Audited(
-        audit, partitions, expected, checker.comparer, classified.source_numbers, documents.mapping, documents.name
+        audit,
+        partitions,
+        expected,
+        checker.comparer,
+        classified.source_numbers,
+        documents.mapping,
+        documents.name,
+        classified.of_other_products,
     )
 
 

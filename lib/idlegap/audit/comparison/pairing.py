@@ -1,9 +1,13 @@
 """Pairs the items of two lists, such as a product's variants, whatever their order."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
+from idlegap.io.tables.table import NUMBER
+
+_NUMBER = re.compile(NUMBER)
 MOST_CANDIDATES = 50  # similar items tried for each item; without a limit, the work would be quadratic
 _Keyed = tuple[Any, list[Hashable]]  # an item, and a rough key for each of its fields
 
@@ -17,8 +21,22 @@ Differences = TypeVar("Differences", bound=_Differences)
 _NONE = (0, 0)
 
 
+def paired_by_code(expected: list[Any], actual: list[Any], is_compared: Callable[[str], bool]) -> list[tuple[Any, Any]]:
+    """Pair the items of two lists by a code, such as a SKU. There are no pairs unless both have the same codes."""
+    if len(expected) != len(actual) or not all(isinstance(item, dict) for item in (*expected, *actual)):
+        return []
+    for name in filter(is_compared, expected[0]):
+        codes, actual_codes = ([item.get(name) for item in items] for items in (expected, actual))
+        are_codes = all(isinstance(code, str) and not _NUMBER.fullmatch(code) for code in codes)
+        if are_codes and len(set(codes)) == len(codes) and all(isinstance(code, str) for code in actual_codes):
+            by_code = dict(zip(actual_codes, actual, strict=True))
+            if by_code.keys() == set(codes):
+                return [(item, by_code[item[name]]) for item in expected]
+    return []
+
+
 class Pairing(Generic[Differences]):
-    """Pairs expected items with indexed ones, and keeps the differences within each pair."""
+    """Pairs expected items with indexed ones where no code does, and keeps the differences within each pair."""
 
     def __init__(
         self,
@@ -76,7 +94,7 @@ class Pairing(Generic[Differences]):
 
     def differences(self) -> list[Differences]:
         """Pair as many items as possible, and return the differences of each pair."""
-        all_fields = range(len(self.expected[0][1]) if self.expected else 0)
+        all_fields = range(len(self.expected[0][1]))
         self._pair(all_fields, only_equal=True)
         # Pair equal items first at each step, so that a changed item cannot take the place of a correct one.
         for fields in (self._shared_fields(all_fields), []):

@@ -9,12 +9,15 @@ from idlegap.logstash.pipeline import UNKNOWN
 
 # Matches a JSON number that may not fit a double's 15 digits. The quick check reads decimals as doubles.
 WIDE_NUMBER = r"[:,\[]\s*-?(?:[0-9][0-9.]{15}|[0-9.]+[eE])"
+_AS_JSON = msgspec.json.Encoder().encode  # any order will do, and this one is quick
 
 
 def _with_sorted_items(document: msgspec.Struct) -> list[Any]:
     """Return a document's values, with the items of each lookup in one order."""
     return [
-        sorted(value, key=repr) if isinstance(value, list) and value and isinstance(value[0], msgspec.Struct) else value
+        sorted(value, key=_AS_JSON)
+        if isinstance(value, list) and value and isinstance(value[0], msgspec.Struct)
+        else value
         for value in msgspec.structs.astuple(document)
     ]
 

@@ -14,6 +14,7 @@ from idlegap.audit.audited import Audited
 from idlegap.audit.comparison.differences import LOGSTASH_FIELDS
 from idlegap.audit.expected.documents import KEY
 from idlegap.audit.repair.losses import Losses
+from idlegap.audit.values import is_a_code
 from idlegap.io.tables.pieces import rows_where, sample_of
 from idlegap.io.tables.table import EXACT_JSON
 
@@ -29,7 +30,7 @@ def _marks(document: str) -> Iterator[Mark]:
         items = [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
         inner = ((f"{name}.{field}", text) for item in items for field, text in item.items() if isinstance(text, str))
         for label, mark in ((name, value), *inner):
-            if isinstance(mark, str | int) and mark:
+            if is_a_code(mark):
                 yield label.lower(), str(mark)
 
 
@@ -55,24 +56,6 @@ def _identifying_fields(audited: Audited) -> set[str]:
     return {name for name in values if shared[name] <= MOST_SHARED * values[name]}
 
 
-def taken_over(audited: Audited) -> list[str]:
-    """Return the documents that hold another product than they should, as when a new product gets an old one's slug."""
-    key_fields = {"id", *(source.key_column for source in audited.expected.sources)}
-
-    def owners(documents: pl.DataFrame) -> dict[Mark, str]:
-        fields = ((key, *field) for key, text in documents.rows() for field in EXACT_JSON.decode(text).items())
-        return {
-            (key, name.lower()): str(value)
-            for key, name, value in fields
-            if name.lower() in key_fields and isinstance(value, str | int) and value
-        }
-
-    keys = [*audited.finding.keys("stale"), *audited.finding.keys("broken")]
-    held = owners(audited.partitions.documents_with(keys)[KEY, "source"])
-    written = owners(audited.partitions.writes_with(KEY, keys).drop_nulls("document")[KEY, "document"])
-    return [key for (key, name), owner in held.items() if written.get((key, name), owner) != owner]
-
-
 def _pairs(old_keys: Collection[str], audited: Audited) -> dict[str, set[str]]:
     """Return, for each expected document that has any, those of the old documents that may be the same product."""
     fields, partitions = _identifying_fields(audited), audited.partitions
@@ -96,13 +79,10 @@ def _pairs(old_keys: Collection[str], audited: Audited) -> dict[str, set[str]]:
     return {key: old for key, old in found.items() if old}
 
 
-def old_documents(audited: Audited, taken: Collection[str]) -> dict[str, set[str]]:
-    """Return, for each missing document that has any, the other documents that may be the same product.
-
-    `taken` are those that `taken_over` gives.
-    """
+def old_documents(audited: Audited) -> dict[str, set[str]]:
+    """Return, for each missing document that has any, the other documents that may be the same product."""
     audit = audited.finding
-    orphans, missing = [*audit.keys("orphaned"), *audit.keys("pending"), *taken], audit.keys("missing")
+    orphans, missing = [*audit.keys("orphaned"), *audit.keys("pending"), *audited.taken_over], audit.keys("missing")
     pairs = _pairs(orphans, audited) if orphans and missing else {}
     return {key: pairs[key] for key in missing if key in pairs}
 

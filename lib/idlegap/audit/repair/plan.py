@@ -13,7 +13,7 @@ from idlegap.audit.product_tables import ProductTables
 from idlegap.audit.repair.copies import Risk, keys_of_several_rows, risks_of_copying
 from idlegap.audit.repair.deletes import held_deletes, keys_with_sequence_numbers, why_not_deleted
 from idlegap.audit.repair.losses import Losses
-from idlegap.audit.repair.moves import lost_with, old_documents, taken_over
+from idlegap.audit.repair.moves import lost_with, old_documents
 from idlegap.audit.repair.side_effects import SideEffects, side_effects
 from idlegap.audit.repair.updates import Consent, NoUpdateError, Update, rows_to_move, update_for
 from idlegap.audit.result import Audit, Product, Repair, WhyHeld, WhyLeft
@@ -39,9 +39,7 @@ def _copied_with(
     return {key: why for key, why in reasons.items() if key not in left}
 
 
-def _unsafe(
-    audited: Audited, moves: dict[str, set[str]], taken: list[str], effects: SideEffects, classifier: Classifier
-) -> Repair:
+def _unsafe(audited: Audited, moves: dict[str, set[str]], effects: SideEffects, classifier: Classifier) -> Repair:
     """Return a plan that has only the documents which cannot safely be copied or deleted."""
     audit = audited.finding
     if any(item.what == "two_indexes" for item in audit.remarks):
@@ -60,7 +58,7 @@ def _unsafe(
     left |= dict.fromkeys(with_deletes, "better_than_new")
     left |= {key: _worst(its_risks) for key, its_risks in risks.items() if its_risks}
     if audited.expected.sources:
-        left |= {key: "taken_over" for key in taken if key not in left}
+        left |= {key: "taken_over" for key in audited.taken_over if key not in left}
         others = [product.key for product in audit.damaged if product.key not in left]
         left |= dict.fromkeys(keys_of_several_rows(others, audited), "several_rows")
         left |= _copied_with({key: why for key, why in left.items() if why in _NOT_ITS_OWN}, to_copy, effects, left)
@@ -126,13 +124,12 @@ def with_repair(
     audit, queries, updates = audited.finding, tables.queries, list[Update]()
     if not audit.damaged:
         return audit, updates
-    taken = taken_over(audited)
-    moves, is_by_own_code = old_documents(audited, taken), _is_by_own_code(audited, queries.case)
+    moves, is_by_own_code = old_documents(audited), _is_by_own_code(audited, queries.case)
     to_copy = [product for product in audit.damaged if product.state in _FIXED_BY_A_COPY]
     effects = SideEffects()
     if to_copy and queries.case.database.url and not is_by_own_code:
         effects = side_effects([product.key for product in to_copy], audited, tables, consent)
-    repair = _unsafe(audited, moves, taken, effects, classifier)
+    repair = _unsafe(audited, moves, effects, classifier)
     if consent.accept_losses == len(held_back := set(repair.held_back)):
         repair = replace(repair, left={key: why for key, why in repair.left.items() if key not in held_back})
     elif held_back:

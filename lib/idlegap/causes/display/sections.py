@@ -363,8 +363,9 @@ _VERDICT = (
 
 def diagnosis_json(found: Diagnosis) -> dict[str, Any]:
     """Return the diagnosis as JSON, with the leading verdict repeated at the top level."""
-    fields, lead = as_json(found), to_builtins(found.lead) | {"certainty": found.lead.certainty}
-    for entry, verdict in zip(fields["connections"], found.connections, strict=True):
-        entry["certainty"] = verdict.certainty
+    lead, *connections = (
+        to_builtins(verdict) | {"certainty": verdict.certainty} for verdict in (found.lead, *found.connections)
+    )
+    fields = as_json(found) | {"connections": connections, "unreadable": found.unreadable}
     del fields["points"]  # they are for the chart
-    return {name: lead[name] for name in _VERDICT} | fields | {"unreadable": found.unreadable}
+    return {name: lead[name] for name in _VERDICT} | fields

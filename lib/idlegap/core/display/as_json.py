@@ -1,5 +1,6 @@
 """Converts results to the JSON that docs/reference.md describes."""
 
+from dataclasses import fields
 from typing import Any
 
 import msgspec
@@ -13,13 +14,16 @@ def to_builtins(finding: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(finding))
 
 
-def as_json(finding: object) -> dict[str, Any]:
-    """Return a result's JSON object, with its status and a message for each unchecked item if it has a status."""
-    fields: dict[str, Any] = to_builtins(finding)
+def as_json(finding: Any) -> dict[str, Any]:
+    """Return a result's fields by name, with its status and a message for each unchecked item if it has a status.
+
+    The values stay as they are until `to_builtins` or msgspec converts them, since there may be very many.
+    """
+    members = {field.name: getattr(finding, field.name) for field in fields(finding)}
     if isinstance(finding, HasStatus):
         unchecked = [
             {**to_builtins(item), "could_hide_damage": item.could_hide_damage, "message": unchecked_text(item)}
             for item in finding.unchecked
         ]
-        fields = {"status": finding.status, **fields, "unchecked": unchecked}
-    return fields
+        members = {"status": finding.status, **members, "unchecked": unchecked}
+    return members

@@ -55,7 +55,7 @@ _NEED_THE_DIAGNOSIS = ("audit", "review", "watermark")
 
 
 def _diagnosis_of_the_period(found: Diagnosis) -> dict[str, Any]:
-    return diagnosis_json(found) | {"failures": to_builtins(found.failures_in_period)}
+    return diagnosis_json(found) | {"failures": found.failures_in_period}
 
 
 _JSON_OF: dict[str, Callable[[Any], dict[str, Any]]] = {
@@ -212,12 +212,13 @@ def run_report(case: Case, out: Path) -> Run:
         OutputFolder(out).write({PAGE: export(weekly.notebook.cells, title, case.language, for_analysts=False)})
         results = {
             "format": 1,
-            "period": to_builtins(entry.period),
+            "period": entry.period,
             "verdict": weekly.verdict["text"],
             "status": weekly.verdict["status"],
             "problems": problems,
             "notices": notices,
             **{name: _JSON_OF.get(name, as_json)(finding) for name in names if (finding := getattr(findings, name))},
         }
+        results = to_builtins(results)
         report.analysis.write({RESULTS: json.dumps(results, indent=1, ensure_ascii=False)})
     return Run(out / PAGE, week, results, list(dict.fromkeys(problems.values())))
