@@ -69,10 +69,14 @@ def _is_batch_output(text: str) -> bool:
 
 def _quotes_only_whole_values(text: str, delimiter: str) -> bool:
     """Return whether every quote opens or closes a value, or is doubled inside one."""
-    data = np.frombuffer(f"\n{text}\n".encode(), np.uint8)
-    quotes, beside_a_quote = np.flatnonzero(data == ord('"')), list(f'{delimiter}"\r\n'.encode())
-    neighbours = np.append(data[quotes[::2] - 1], data[quotes[1::2] + 1])
-    return len(quotes) % 2 == 0 and bool(np.isin(neighbours, beside_a_quote).all())
+    data, is_a_mark = (
+        np.frombuffer(text.encode(), np.uint8),
+        np.isin(np.arange(256), list(f'{delimiter}"\r\n'.encode())),
+    )
+    quotes = np.flatnonzero(data == ord('"'))
+    # A quote at either end of the text is its own neighbour.
+    before, after = data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip")
+    return len(quotes) % 2 == 0 and bool(is_a_mark[before].all() and is_a_mark[after].all())
 
 
 def _with_loose_quotes_escaped(text: str, delimiter: str, path: Path) -> str:

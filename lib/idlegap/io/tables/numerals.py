@@ -3,6 +3,7 @@
 The values stay text, since `1.10` may also be a version or a code, and `1,200` a list.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -11,10 +12,12 @@ import polars as pl
 
 from idlegap.core.case import DecimalMark
 from idlegap.core.errors import IdlegapError
+from idlegap.core.threads import map_at_once
 
 Notation = Literal["plain", "grouped", "comma", "unclear"]  # 1277.90; 1,277.90; 1.277,90; and 1.200 or 1,200 alone
 
 NULL_WORDS = ("", "NULL", "\\N")
+NULL_WORD = rf"^\s*(?:{'|'.join(map(re.escape, NULL_WORDS))})\s*$"
 _WHOLE = r"(?:0|[1-9][0-9]*)"
 # Programs print an exponent after a point, with a sign, or as 1e20. 1E3 is a code.
 NUMERAL = rf"^-?(?:{_WHOLE}(?:\.[0-9]+)?|[0-9](?:\.[0-9]+[eE][+-]?|[eE][+-])[0-9]{{1,3}}|[0-9]e[0-9]{{2,3}})$"
@@ -37,7 +40,7 @@ class Numerals:
 
 def without_null_words(texts: pl.Series) -> pl.Series:
     """Replace empty text, `NULL` and the other `NULL_WORDS` with null."""
-    is_null = texts.str.strip_chars().is_in(NULL_WORDS).fill_null(False)
+    is_null = texts.str.contains(NULL_WORD).fill_null(False)
     return texts.set(is_null, None) if is_null.any() else texts
 
 
@@ -49,6 +52,10 @@ def with_points(texts: pl.Series, notation: Notation, place: str) -> pl.Series:
     texts = without_null_words(texts).str.strip_chars()
     if notation == "unclear":
         raise _unclear_number_error(texts.filter(texts.str.contains("[.,]"))[0], place)
+    return _in_plain_notation(texts, notation)
+
+
+def _in_plain_notation(texts: pl.Series, notation: Notation) -> pl.Series:
     if notation == "comma":
         return texts.str.replace_all(f"[.{_SPACES}]", "").str.replace(",", ".")
     return texts.str.replace_all(",", "") if notation == "grouped" else texts
@@ -108,6 +115,8 @@ def _file_decimal_mark(candidates: list[_Candidate], has_semicolons: bool) -> tu
 
 
 def _is_formatted(plain: pl.Series) -> bool:
+    if not plain.str.contains(".", literal=True).any():
+        return True
     decimals = plain.str.splitn(".", 2).struct[1]
     lengths = decimals.str.len_bytes() * decimals.str.contains("^[0-9]+$")  # one with an exponent counts as none
     return lengths.fill_null(0).n_unique() == 1 or not (decimals.str.ends_with("0") & (lengths > 1)).any()
@@ -123,7 +132,7 @@ def _numerals(candidate: _Candidate, mark: DecimalMark | None, is_sure: bool) ->
         is_grouped = candidate.has(",") or (is_sure and mark == "." and candidate.values.str.contains(_GROUPED).all())
         notation = "grouped" if is_grouped else "plain"
     follows_file = mark == ("," if notation == "comma" else ".")
-    return Numerals(notation, is_sure and follows_file, _is_formatted(with_points(candidate.values, notation, "")))
+    return Numerals(notation, is_sure and follows_file, _is_formatted(_in_plain_notation(candidate.values, notation)))
 
 
 def find_numerals(
@@ -134,7 +143,8 @@ def find_numerals(
     A file has one decimal mark, so a column that reveals it settles the others. `given`, the user's choice, applies
     unless the file's own mark is certain.
     """
-    candidates = {name: candidate for name, column in columns.items() if (candidate := _candidate(column))}
+    found = zip(columns, map_at_once(_candidate, list(columns.values())), strict=True)
+    candidates = {name: candidate for name, candidate in found if candidate}
     mark, is_sure = _file_decimal_mark(list(candidates.values()), has_semicolons)
     if given and not is_sure:
         mark = given

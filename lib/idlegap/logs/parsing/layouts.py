@@ -67,7 +67,8 @@ _GROUPS = (
 
 # One search rules all of these out, as it does for an access log.
 _OPEN_A_LINE = [layout for layout in LAYOUTS if layout.startswith((_OPEN, f"^{_YEAR}"))]
-_ANY_THAT_OPENS_A_LINE = without_groups("|".join(_OPEN_A_LINE))
+_AFTER_THE_OPENING = "|".join(layout.removeprefix(_OPEN) for layout in _OPEN_A_LINE)
+_ANY_THAT_OPENS_A_LINE = without_groups(f"{_OPEN}(?:{_AFTER_THE_OPENING})")
 
 
 class DateOrderNeededError(IdlegapError):
@@ -117,8 +118,8 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
 
 
 def _starting_with(start: str, text: pl.Series) -> pl.Series:
-    """Return the texts, with null for each that starts otherwise."""
-    is_kept = text.str.starts_with(start)
+    """Return the texts, with null for each that starts with another character."""
+    is_kept = (text >= start) & (text < chr(ord(start) + 1))  # several times quicker than `starts_with`
     if is_kept.all():
         return text
     return text.set(~is_kept, None) if is_kept.any() else text.clear(len(text))

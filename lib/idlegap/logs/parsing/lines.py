@@ -123,20 +123,34 @@ def with_date_order(chunks: Iterable[bytes], clock: Clock) -> Clock:
 
 def _starts(lines: pl.DataFrame) -> pl.Series:
     """Return whether each line starts a new record."""
-    follows = (pl.col("stamp").diff().abs() <= pl.duration(seconds=1)).fill_null(False)
-    others = lines.with_row_index().filter(~pl.col("fixed_width")).with_columns(follows=follows)
+    is_timed = lines["stamp"].is_not_null()
+    return is_timed.scatter(_stamped_lines_of_traces(lines), False).scatter(_starts_without_times(lines), True)
+
+
+def _stamped_lines_of_traces(lines: pl.DataFrame) -> pl.Series:
+    """Return the indexes of the lines that have a time only because a logger put its prefix on a whole stack trace."""
     text = pl.col("text")
-    timed, untimed = others.filter(pl.col("stamp").is_not_null()), others.filter(pl.col("stamp").is_null())
-    # Some loggers put their prefix on every line of a stack trace too.
+    is_timed = lines["stamp"].is_not_null() & ~lines["fixed_width"]
+    rows = is_timed.arg_true().filter(lines["text"].filter(is_timed).str.contains(_WORDS_OF_A_TRACE))
+    if rows.is_empty():
+        return rows
+    follows = pl.col("stamp").diff().abs() <= pl.duration(seconds=1)
+    searched = lines.with_row_index().with_columns(follows=follows)[rows]
     head = text.str.head(200).str.replace(r"(?s)\n.*", "")
-    in_traces = timed.filter(text.str.contains(_WORDS_OF_A_TRACE), "follows", ~text.str.starts_with("{"))
-    in_traces = in_traces.filter(head.str.contains(_TRACE) & ~head.str.contains("Exception.*The last packet"))
-    untimed = untimed.filter(text.str.contains(_STARTS_UNTIMED))
+    searched = searched.filter("follows", ~text.str.starts_with("{"))
+    return searched.filter(head.str.contains(_TRACE) & ~head.str.contains("Exception.*The last packet"))["index"]
+
+
+def _starts_without_times(lines: pl.DataFrame) -> pl.Series:
+    """Return the indexes of the lines that start a record although they have no time."""
+    rows = lines["stamp"].is_null().arg_true()
+    rows = rows.filter(lines["text"].gather(rows).str.contains(_STARTS_UNTIMED))
+    if rows.is_empty():
+        return rows
     # Starlette prints a failure after the request's own line, so both belong to one record.
-    before = lines.select("text", "stamp").shift()[untimed["index"]]
+    before = lines.select("text", "stamp").shift()[rows]
     follows_a_failure = before["text"].str.contains('" 5[0-9]{2} ').fill_null(False) & before["stamp"].is_not_null()
-    untimed = untimed.filter(~(follows_a_failure & untimed["text"].str.contains("ASGI")))
-    return lines["stamp"].is_not_null().scatter(in_traces["index"], False).scatter(untimed["index"], True)
+    return rows.filter(~(follows_a_failure & lines["text"].gather(rows).str.contains("ASGI")))
 
 
 def _use_wrapper_times(lines: pl.DataFrame, clock: Clock) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Reads and parses all the logs of a case, each file only once."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
 from os import SEEK_END
@@ -84,8 +85,9 @@ class _SmallFile:
 class _Reader:
     """A collector of parsed logs, keyed by content hash so that a second copy of a file is ignored."""
 
-    def __init__(self, case: Case) -> None:
-        self.case, self.cache = case, LogCache(case)
+    def __init__(self, case: Case, pool: Executor) -> None:
+        self.case, self.cache, self.pool = case, LogCache(case), pool
+        self.parsing: Future[None] = pool.submit(lambda: None)  # of the latest batch of small files
         self.inputs: dict[str, Input] = {}
         self.files: dict[str, list[LogFile]] = {}
         self.small: list[_SmallFile] = []
@@ -135,14 +137,21 @@ class _Reader:
         elif self._is_new(label, read.content_hash):
             self.small.append(_SmallFile(read, clock, lines))
             if sum(small.read.unpacked_bytes for small in self.small) > CHUNK_BYTES:
-                self.finish_small_files()
+                self._start_on_small_files()
+
+    def _parse_together(self, batch: list[_SmallFile]) -> None:
+        tables = observe_together([small.lines for small in batch], self.case) if batch else []
+        for small, table in zip(batch, tables, strict=True):
+            self._add_parsed(small.read, small.clock, table)
+
+    def _start_on_small_files(self) -> None:
+        """Parse the waiting files in another thread, while this one cuts the next into lines."""
+        self.parsing.result()
+        self.parsing, self.small = self.pool.submit(self._parse_together, self.small), []
 
     def finish_small_files(self) -> None:
-        if self.small:
-            tables = observe_together([small.lines for small in self.small], self.case)
-            for small, table in zip(self.small, tables, strict=True):
-                self._add_parsed(small.read, small.clock, table)
-        self.small = []
+        self._start_on_small_files()
+        self.parsing.result()
 
     def read_index(self, url: str, clock: Clock, period: Period | None) -> None:
         files, origin = read_log_index(url, clock, self.case, period)
@@ -176,23 +185,24 @@ def read_logs(
     `visit_table` is offered each file first.
     """
     problems: list[str] | None = [] if partly else None
-    sources, reader = sources_of(case, problems), _Reader(case)
-    tables = []
+    sources, tables = sources_of(case, problems), []
 
     def read_table(label: str, file: IO[bytes], clock: Clock) -> bool:
         tables.append(bool(visit_table and visit_table(label, file, clock)))
         return tables[-1]
 
-    before, walk = _inodes(sources), Walk(case, reader.read_file, problems, read_table)
-    for source, clock in sources.items():
-        if isinstance(source, Path):
-            walk.through(source, clock)
-        else:
-            with collect_errors(problems):
-                reader.read_index(source, clock, period)
-    if pasted is not None:
-        walk.through_text(pasted, Clock(case.timezone, date_order=case.date_order))
-    reader.finish_small_files()
+    with ThreadPoolExecutor(1) as pool:
+        before, reader = _inodes(sources), _Reader(case, pool)
+        walk = Walk(case, reader.read_file, problems, read_table)
+        for source, clock in sources.items():
+            if isinstance(source, Path):
+                walk.through(source, clock)
+            else:
+                with collect_errors(problems):
+                    reader.read_index(source, clock, period)
+        if pasted is not None:
+            walk.through_text(pasted, Clock(case.timezone, date_order=case.date_order))
+        reader.finish_small_files()
     reader.cache.forget_unused()
     if _inodes(sources_of(case, [])) != before:
         raise IdlegapError("A log was rotated while the logs were being read. Run again.")

@@ -153,7 +153,6 @@ def _lines_to_try(records: pl.DataFrame) -> pl.DataFrame:
     Only a first line keeps the number of its `record`.
     """
     text = pl.col("text")
-    records = records.filter(text.str.contains(ANY_FORMAT))
     heads = records.with_columns(head=text.str.splitn("\n", 2).struct[0])
     later = records.filter(text.str.contains(UNTIMED_OUTCOME)).with_columns(head=text.str.split("\n").list.slice(1))
     later = later.with_columns(
@@ -185,7 +184,8 @@ def take_requests(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl.D
     Among those records, `is_request` marks the ones that are requests too.
     """
     alike, others = _by_templates(records.with_row_index("record").drop_nulls("time").drop("next_time"))
-    found = _requests_from([*alike, *_by_formats(_lines_to_try(others))], logs)
+    others = others.filter(pl.col("text").str.contains(ANY_FORMAT))
+    found = _requests_from([*alike, *(_by_formats(_lines_to_try(others)) if len(others) else ())], logs)
     if found.is_empty():
         return NO_OBSERVATIONS, records.with_columns(is_request=False)
     kept, is_half = found.filter(~pl.col("is_ignored")), pl.col("pair_id").is_not_null()

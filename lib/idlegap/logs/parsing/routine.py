@@ -6,7 +6,7 @@ import polars as pl
 
 from idlegap.core.case import Logs
 from idlegap.core.secrets import redacted
-from idlegap.logs.observations import LOOKUP_LINE, Kind, observations
+from idlegap.logs.observations import LOOKUP_LINE, NO_OBSERVATIONS, Kind, observations
 from idlegap.logs.parsing.layouts import LOGSTASH_TIME, Clock, find_times
 from idlegap.logs.parsing.patterns import any_matches
 from idlegap.logs.parsing.signatures import FAILED_OUTCOME
@@ -14,6 +14,15 @@ from idlegap.logs.parsing.signatures import FAILED_OUTCOME
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?"
 _ESCAPES = {r"\n": "\n", r"\r": "", r"\t": "\t", r"\"": '"', r"\/": "/", r"\u003e": ">", r"\u003c": "<", r"\u003d": "="}
 _ESCAPES |= {r"\u0027": "'", r"\u00a0": " ", r"\u202f": " ", "#012": "\n", "#011": "\t"}
+
+
+NO_POLLS = pl.DataFrame(
+    schema={
+        **dict.fromkeys(("source", "origin"), pl.String),
+        **dict.fromkeys(("time", "date"), pl.List(pl.Float64)),
+        **{"statement": pl.String, "is_upper_bound": pl.Boolean},
+    }
+)
 
 
 def unescaped(text: pl.Expr) -> pl.Expr:
@@ -43,7 +52,7 @@ def take_polls(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     # means that regular expressions run only on the few distinct texts.
     others = records.drop("fixed_width")
     if not any_matches(records["text"], "jdbc"):
-        records = records.clear()
+        return NO_POLLS, others
     is_fixed, width = records["fixed_width"], LOGSTASH_TIME.width
     body = records["text"].str.slice(width if is_fixed.all() else is_fixed.cast(pl.Int64) * width)
     origin, statement = body.str.splitn("s) ", 2).struct.unnest()
@@ -94,6 +103,8 @@ def _seconds(dates: pl.Series) -> pl.Series:
 
 def poll_observations(polls: pl.DataFrame) -> pl.DataFrame:
     """Return one observation for each polling statement, with the time and the watermark of each poll."""
+    if polls.is_empty():
+        return NO_OBSERVATIONS
     origin, statement = pl.col("origin"), pl.col("statement")
     origins = (
         polls.select(origin.unique())
@@ -175,6 +186,8 @@ def take_lookups(records: pl.DataFrame, failure_tags: Sequence[str], logs: Logs)
     records = records.with_columns(
         tagged=tagged, ran=(product | debug | matches_success) & pl.col("time").is_not_null()
     )
+    if not records["ran"].any():
+        return NO_OBSERVATIONS, records.drop("is_event", "ran")
     debug_text = pl.when(debug).then(text)
     # Only the lookup's own line shows that the query reached the database and not just the cache.
     signature = pl.when(debug).then(pl.lit(LOOKUP_LINE))

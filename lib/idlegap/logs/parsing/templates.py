@@ -12,6 +12,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from idlegap.logs.parsing.patterns import without_groups
@@ -121,7 +122,8 @@ def _reads_as_the_format_does(pattern: str, form: RequestFormat, line: str) -> b
     return found is None or {name: found.span(name) for name in found.groupdict()} == _fields_in(line, form)
 
 
-def _any_of(patterns: Iterable[str]) -> str:
+@lru_cache(maxsize=256)
+def _any_of(patterns: tuple[str, ...]) -> str:
     return without_groups("|".join(f"(?:{pattern})" for pattern in patterns))
 
 
@@ -131,7 +133,7 @@ def templates_for(sample: Iterable[str]) -> list[Template]:
     for line in sample:
         form = next((form for form in FORMATS if re.search(form.pattern, line)), None)
         if form and not re.search(OUTGOING, line) and (pieces := _pieces(line, _fields_in(line, form))):
-            unless = _any_of(pattern for pattern in _patterns_up_to(form) if not re.search(pattern, line))
+            unless = _any_of(tuple(pattern for pattern in _patterns_up_to(form) if not re.search(pattern, line)))
             layouts[form, unless, tuple(piece.pattern or piece.text for piece in pieces)].append(pieces)
     templates = []
     for (form, unless, _), examples in sorted(layouts.items(), key=lambda layout: -len(layout[1])):

@@ -74,28 +74,26 @@ def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
     status = http_statuses(table, outcome_column)
     is_by_status = status.name == outcome_column
 
-    def first_with(words: set[str]) -> pl.Series:
-        return joined(table, columns_with_words(table, words)[:1], "")
+    def first_with(words: set[str]) -> pl.Expr:
+        return joined(columns_with_words(table, words)[:1])
 
-    rows = pl.DataFrame(
-        {
-            "time": _times(table, case, zone, is_of_requests=status.count() > 0),
-            "says_failed": failed.set(status.is_not_null() & is_by_status, None),
-            "outcome": table.frame[outcome_column],
-            "status": status,
-            "seconds": durations_of(table),
-            "bytes": sizes_of(table),
-            "is_sampled": sampled_rows(table),
-            "host": joined(table, hosts, " "),
-            "worker": joined(table, workers, " "),
-            "method": first_with({"method", "verb"}),
-            "address": first_with(_ADDRESS),
-            "agent": first_with(_AGENT),
-            "error": joined(table, errors, ": "),
-            "path": joined(table, routes[:1], "").str.replace("^[a-z]+://[^/]*", ""),
-            "service": joined(table, [name for name in _SERVICE if name in table.types][:1], ""),
-            "own": table.with_plain_numbers().frame.to_struct(),
-        }
+    rows = table.frame.select(
+        time=_times(table, case, zone, is_of_requests=status.count() > 0),
+        says_failed=failed.set(status.is_not_null() & is_by_status, None),
+        outcome=table.frame[outcome_column],
+        status=status,
+        seconds=durations_of(table),
+        bytes=sizes_of(table),
+        is_sampled=sampled_rows(table),
+        host=joined(hosts, " "),
+        worker=joined(workers, " "),
+        method=first_with({"method", "verb"}),
+        address=first_with(_ADDRESS),
+        agent=first_with(_AGENT),
+        error=joined(errors, ": "),
+        path=joined(routes[:1]).str.replace("^[a-z]+://[^/]*", ""),
+        service=joined([name for name in _SERVICE if name in table.types][:1]),
+        own=table.with_plain_numbers().frame.to_struct(),
     ).with_row_index("line", offset=1)
     rows = rows.with_columns(**route_columns(pl.col("path"), pl.col("agent"))).drop("path")
     if not settings.failed:

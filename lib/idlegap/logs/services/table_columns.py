@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from idlegap.io.tables.numerals import without_null_words
+from idlegap.io.tables.numerals import NULL_WORD
 from idlegap.io.tables.table import Table
 from idlegap.logs.durations import UNIT_WORDS, likely_unit, seconds_in
 from idlegap.logs.services.outcomes import words_of
@@ -13,20 +13,8 @@ from idlegap.logs.services.outcomes import words_of
 _HOST = {"host", "hostname", "pod", "instance", "server", "node", "container", "servidor", "instancia"}
 _WORKER = {"client", "worker", "pid", "process", "connection", "cliente", "processo", "proceso"}
 _WORKER |= {"trabalhador", "trabajador"}
-_NOT_A_CLIENT = {
-    "ip",
-    "addr",
-    "address",
-    "agent",
-    "port",
-    "geo",
-    "user",
-    "time",
-    "duration",
-    "error",
-    "status",
-    "bytes",
-}
+_NOT_A_CLIENT = {"ip", "addr", "address", "agent", "port", "geo", "user"}
+_NOT_A_CLIENT |= {"time", "duration", "error", "status", "bytes"}
 _DURATION = {"duration", "latency", "elapsed", "took", "rt", "duracao", "duracion", "latencia"}
 _DURATION_HEADINGS = (["request", "time"], ["response", "time"], ["responsetime"], ["time", "taken"])
 _SAMPLE_RATE = {"samplerate", "samplingrate", "samplingpriorityrate", "representativecount", "sampleinterval"}
@@ -38,20 +26,16 @@ def columns_with_words(table: Table, words: set[str]) -> list[str]:
     return [name for name in table.types if words & set(words_of(name))]
 
 
-def joined(table: Table, names: Sequence[str], separator: str) -> pl.Series:
+def joined(names: Sequence[str], separator: str = "") -> pl.Expr:
     """Join the values of these columns into one text for each row, or null if there are none.
 
     A dash counts as no value, because that is how Kibana exports one.
     """
-    columns = [without_null_words(table.frame[name].str.strip_chars()).replace(["", "-"], None) for name in names]
-    if not columns:
-        return pl.repeat(None, len(table.frame), dtype=pl.String, eager=True)
-    return (
-        pl.DataFrame(columns)
-        .select(pl.concat_str(pl.all(), separator=separator, ignore_nulls=True))
-        .to_series()
-        .replace("", None)
-    )
+    texts = [pl.selectors.by_name(name).as_expr() for name in names]
+    values = [pl.when(~text.str.contains(rf"{NULL_WORD}|^\s*-\s*$")).then(text.str.strip_chars()) for text in texts]
+    if len(values) < 2:
+        return values[0] if values else pl.repeat(None, pl.len(), dtype=pl.String)
+    return pl.concat_str(values, separator=separator, ignore_nulls=True).replace("", None)
 
 
 def client_columns(table: Table, named: str | None) -> tuple[list[str], list[str]]:
@@ -78,8 +62,8 @@ def _is_a_duration(heading: str) -> bool:
 def durations_of(table: Table) -> pl.Series:
     """Return each row's duration in seconds, or null. The unit comes from the values, the heading, or their size."""
     for name in filter(_is_a_duration, table.types):
-        with_units = table.frame.select(seconds_in(pl.col(name).str.strip_chars())).to_series()
-        if with_units.count():
+        text = table.frame[name].str.strip_chars()
+        if text.str.ends_with("s").any() and (with_units := pl.select(seconds_in(pl.lit(text))).to_series()).count():
             return with_units
         numbers = _numbers(table.frame[name])
         if (numbers > 0).any():
@@ -88,11 +72,11 @@ def durations_of(table: Table) -> pl.Series:
     return pl.repeat(None, len(table.frame), dtype=pl.Float64, eager=True)
 
 
-def sizes_of(table: Table) -> pl.Series:
+def sizes_of(table: Table) -> pl.Expr:
     """Return the bytes in each row's answer, or null."""
     names = [name for name in columns_with_words(table, _SIZE) if not _NOT_THE_ANSWER & set(words_of(name))]
     # A whole number may have its thousands grouped, by either mark.
-    return joined(table, names[:1], "").str.replace_all(r"[., ]([0-9]{3})", "$1").cast(pl.Float64, strict=False)
+    return joined(names[:1]).str.replace_all(r"[., ]([0-9]{3})", "$1").cast(pl.Float64, strict=False)
 
 
 def sampled_rows(table: Table) -> pl.Series:
