@@ -13,6 +13,7 @@ from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
 from idlegap.core.secrets import MASK, is_secret_name, redacted
 from idlegap.core.status import Unchecked
+from idlegap.core.threads import map_at_once
 from idlegap.io.database.queries import FileRows, Queries, is_statement
 from idlegap.io.database.statement import WATERMARK
 from idlegap.io.tables.grid import ReadOptions
@@ -136,7 +137,8 @@ def _compare_at(queries: Queries, sources: tuple[str, str], last_value: str | No
     """
 
     def run() -> Compared:
-        old, new = (_read_side(queries, source, last_value) for source in sources)
+        each = map if any(map(is_statement, sources)) else map_at_once  # statements share one connection
+        old, new = each(lambda source: _read_side(queries, source, last_value), sources)
         return _compare_rows(old, new, queries.case)
 
     comparison, differences = run()
