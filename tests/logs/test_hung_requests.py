@@ -5,7 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from idlegap import api
+from idlegap.logs.parsing import lines
 from tests.logs.test_access_logs import common, diagnose, iso, log
+from tests.support.running import write
 from tests.support.services import DAY, HOUR, Service, simulate
 
 LIMIT = 350
@@ -90,6 +93,27 @@ def test_without_durations_the_interval_allows_for_the_wait(tmp_path):
     assert found.lead.is_of_hangs and found.lead.cutoff_seconds[0] <= LIMIT <= found.lead.cutoff_seconds[1]
 
 
+@pytest.mark.parametrize("chunk_bytes", [1000, lines.CHUNK_BYTES])
+class TestLinesWithNoStatusAndNoDuration:
+    @pytest.fixture(autouse=True)
+    def _in_chunks(self, monkeypatch, chunk_bytes):
+        monkeypatch.setattr(lines, "CHUNK_BYTES", chunk_bytes)
+
+    def attempts(self, tmp_path, statuses):
+        text = "".join(
+            f"time={iso(time)} method=GET path=/orders status={status}\n"
+            for time, status in zip(STARTS, statuses, strict=False)
+        )
+        return api.diagnose(write(tmp_path / "app.log", text)).attempts["status"].tolist()
+
+    def test_one_for_each_request_is_its_start(self, tmp_path):
+        assert self.attempts(tmp_path, [0, 200] * 60) == [200] * 60
+
+    def test_a_run_of_them_is_requests_that_got_no_answer(self, tmp_path):
+        statuses = [200] * 50 + [0] * 30 + [200] * 50
+        assert self.attempts(tmp_path, statuses) == statuses
+
+
 class TestFailedValidations:
     ANSWERED = log((start, "/a", 200) for start in STARTS)
 
@@ -137,3 +161,9 @@ def test_a_servers_log_in_another_zone_is_said_to_be_set_aside(tmp_path, hours, 
     )
     found = diagnose(tmp_path, access=host_log(2, idle_limit=HOUR), server=closes)
     assert (found.lead.cause, [item.what for item in found.unchecked]) == ("idle_timeout", [what])
+
+
+def test_a_folder_of_logs_is_not_taken_for_the_text_of_an_error(tmp_path):
+    for name in "ab":
+        write(tmp_path / f"{name}.log", host_log(ord(name), idle_limit=HOUR))
+    assert api.diagnose(str(tmp_path)).finding.lead.cause == "idle_timeout"

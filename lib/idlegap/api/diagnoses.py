@@ -302,7 +302,7 @@ def diagnose(
 
     Args:
         case: A case, whose logs are read up to the end of its period. Or a DataFrame with one row for each attempt.
-            Or the text of an error, which gets advice but no cause.
+            Or the path of a log or a folder of logs. Or the text of an error, which gets advice but no cause.
         partly: If a source cannot be read, go on without it and name it in the result. A report always does so.
         time, failed, client, error: The attempts' columns, where their headings do not make that clear.
         timezone: The zone of times that have no offset.
@@ -318,7 +318,7 @@ def diagnose(
     columns = {"time": time, "failed": failed, "client": client, "error": error}
     if isinstance(case, str):
         settings = Case().changed(timezone=timezone)
-        if "\n" not in case and len(case.encode()) <= LONGEST_FILE_NAME and Path(case).is_file():
+        if case and "\n" not in case and len(case.encode()) <= LONGEST_FILE_NAME and Path(case).exists():
             return diagnose(settings.changed(logs={"paths": [case]}))
         return DiagnosisResult(settings, read_sources(settings, partly=False, pasted=case))
     if not isinstance(case, Case):
