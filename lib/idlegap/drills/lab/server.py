@@ -21,8 +21,12 @@ START_TIMEOUT_SECONDS = 60
 
 
 def free_port() -> int:
-    """Return a loopback port that the system reports as free."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """Return a loopback port that the system reports as free.
+
+    A closed connection leaves it in TIME_WAIT, so the system gives it to no one else before our server binds it.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return int(listener.getsockname()[1])
 
 
