@@ -9,6 +9,7 @@ import pytest
 from idlegap.causes import cutoff, stopping
 from idlegap.causes.groupings import Grouping
 from idlegap.causes.models import chance, connection_age, fixed_time, idle_timeout, load, outages, time_window, turns
+from idlegap.causes.models.limits import limits_for
 from idlegap.causes.models.trials import idle_gaps, trials_of
 from idlegap.causes.result import GapBin, SinceLastFailure
 from idlegap.causes.verdict import leading_cause
@@ -234,3 +235,14 @@ def test_a_calm_is_proof_only_if_it_is_three_times_any_earlier_one(risky_gaps, i
 def test_the_idle_times_that_a_driver_states_narrow_the_interval(stated, interval):
     failures = tuple(FailedAttempt(0, DEAD, "simulated", 1, stated_idle=seconds) for seconds in stated)
     assert cutoff.with_stated_times((100, 900), Grouping(None, failures, None, None, None, "UTC", None)) == interval
+
+
+@pytest.mark.parametrize("digits", [0, 3, 9])
+def test_the_attempts_that_reach_each_limit_are_counted_exactly(digits):
+    some = trials(GAPS > 5000, TIMES.round(digits))
+    limits = limits_for("idle", some.gap, some.gap[::3], usual=(350, 3600))
+    just_beside = np.resize([np.nextafter(limits.seconds, side) for side in (0, np.inf)], (2, len(some)))
+    extremes = np.resize([0, 1e-9, 1e12, np.inf], (1, len(some)))
+    seconds = np.vstack([some.since_use, just_beside, extremes])
+    expected = (seconds[:, np.newaxis, :] >= limits.seconds[:, np.newaxis]) @ some.weight
+    assert np.array_equal(limits.count(some, seconds), expected)

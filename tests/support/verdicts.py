@@ -110,5 +110,7 @@ def outcome_of(kind, seed, shuffled=False):
     found = api.diagnose(table, timezone="UTC").finding
     # A route that was mended days ago has stopped failing, as has a timer that was.
     has_ended = traffic.broken_route or traffic.service.fault_span[1] < traffic.service.seconds
-    may_be_clear = not traffic.missing and bool(has_ended or causes == ["none"])
+    # Data that went missing before the fault ended cannot hide its return.
+    lacks_data = traffic.missing and not traffic.missing[1] < traffic.service.fault_span[1] < traffic.service.seconds
+    may_be_clear = not lacks_data and bool(has_ended or causes == ["none"])
     return Outcome(kind, causes, limit, found.lead, found.status, may_be_clear)
