@@ -3,7 +3,7 @@ BIN := .venv/bin
 # More than two cores' worth, because the drills and probes mostly wait.
 WORKERS ?= 4
 
-.PHONY: report notebooks test test-quick test-mysql lint bench calibration remedies servers translations \
+.PHONY: report notebooks test test-quick test-mysql lint bench calibration remedies compiled servers translations \
   first-investigation clean-notebooks constraints
 
 report: .venv/.run  ## Write the example's report to out/report.html
@@ -12,10 +12,10 @@ report: .venv/.run  ## Write the example's report to out/report.html
 notebooks: .venv/.run  ## Open JupyterLab on the example
 	$(BIN)/jupyter lab notebooks
 
-test: lint servers  ## Everything that CI runs
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) $(ARGS)
+test: lint servers compiled  ## Everything that CI runs
+	OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n $(WORKERS) $(ARGS)
 
-test-quick: .venv/.test  ## Those that need no server or browser, and are not slow
+test-quick: .venv/.test compiled  ## Those that need no server or browser, and are not slow
 	OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n auto -m "not server and not slow" $(ARGS)
 
 test-mysql: .venv/.test  ## The database tests, on MySQL 8.0 and 9
@@ -28,7 +28,7 @@ lint: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench servers  ## ARGS="--scale 10" for ten times the size
+bench: .venv/.bench servers compiled  ## ARGS="--scale 10" for ten times the size
 	$(BIN)/python -m tests.benchmarks.run $(ARGS)
 
 calibration: .venv/.test  ## How often the verdicts are right, on simulated services
@@ -36,6 +36,10 @@ calibration: .venv/.test  ## How often the verdicts are right, on simulated serv
 
 remedies: .venv/.test servers  ## Drill the real clients, before and after each fix that idlegap prints
 	$(BIN)/python -m tests.remedies.run $(ARGS)
+
+# As an installed package is. Where Python may write no bytecode, each process would compile the library anew.
+compiled: | $(BIN)/python
+	$(BIN)/python -m compileall -q lib
 
 servers:
 	$(PYTHON) tests/support/install.py

@@ -3,6 +3,7 @@ import uuid
 from contextlib import ExitStack, suppress
 from functools import cache
 
+import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -27,6 +28,13 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _commands_get_every_core():
+    """`make test` gives each worker one Polars thread, which is quicker. The programs that tests start get all."""
+    pl.thread_pool_size()  # the pool's size is fixed from here on
+    os.environ.pop("POLARS_MAX_THREADS", None)
 
 
 @pytest.fixture(autouse=True)

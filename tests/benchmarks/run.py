@@ -1,7 +1,6 @@
 """Times whole processes beside their baselines, and checks that each finds what was planted."""
 
 import argparse
-import compileall
 import json
 import multiprocessing
 import os
@@ -160,7 +159,7 @@ def cluster(folder, scale, with_baseline):
             [round(end) for end in found["cutoff_seconds"]],
         )
 
-    with private_search() as search:
+    with private_search(is_timed=True) as search:
         for rate in (2 * scale, 20 * scale):
             log, name = folder / "access.log", f"requests-{rate:g}"
             with log.open("w") as file:
@@ -215,7 +214,10 @@ def _catalogue(url, index):
 
 
 def audit(folder, scale, with_baseline):
-    with private_server("--skip-log-bin", "--innodb-buffer-pool-size=2G") as server, private_search() as search:
+    with (
+        private_server("--skip-log-bin", "--innodb-buffer-pool-size=2G") as server,
+        private_search(is_timed=True) as search,
+    ):
         index, url = f"{search}/products", server.url("shop")
         planted = inputs.load_catalogue(server, index, int(scale * 200_000))
         products, variants = _statements(folder, products="products", variants="variants")
@@ -241,7 +243,10 @@ def audit(folder, scale, with_baseline):
 
 def damage(folder, scale, with_baseline):
     """Half of the products are damaged."""
-    with private_server("--skip-log-bin", "--innodb-buffer-pool-size=2G") as server, private_search() as search:
+    with (
+        private_server("--skip-log-bin", "--innodb-buffer-pool-size=2G") as server,
+        private_search(is_timed=True) as search,
+    ):
         index, url = f"{search}/products", server.url("shop")
         planted = inputs.load_catalogue(server, index, int(scale * 200_000), one_damaged_in=2)
         _statements(folder, products="products", variants="variants")
@@ -276,7 +281,6 @@ parser.add_argument("--command-only", action="store_true", help="leave out the A
 
 if __name__ == "__main__":
     OPTIONS = parser.parse_args()
-    compileall.compile_dir("lib", quiet=1)  # as an installed package is, and as the baselines' libraries are
     for name in OPTIONS.only:
         with tempfile.TemporaryDirectory(prefix="idlegap-bench-") as folder:
             # At ten times the size, the baselines need more memory than most machines have.

@@ -72,8 +72,12 @@ def _secure(home, authority, environment):
     return {"xpack.security.http.ssl": {"enabled": True, "key": "http.key", "certificate": "http.crt"}}, tls
 
 
+# Java's optimising compiler takes more time than a test's few documents win back.
+QUICK_START = "-XX:TieredStopAtLevel=1"
+
+
 @contextmanager
-def private_search(kind=None, authority=None):
+def private_search(kind=None, authority=None, is_timed=False):
     """Yields the server's URL. With `authority`, a trustme.CA, Elasticsearch demands TLS and a login."""
     kind, tls = kind or main_server(), None
     with tempfile.TemporaryDirectory(prefix="idlegap-search-") as folder:
@@ -85,7 +89,7 @@ def private_search(kind=None, authority=None):
             "PATH": os.defpath,
             f"{prefix}_JAVA_HOME": str(Path(program("java")).resolve().parents[1]),
             f"{prefix}_TMPDIR": str(home / "tmp"),
-            f"{prefix}_JAVA_OPTS": "-Xms1g -Xmx1g",
+            f"{prefix}_JAVA_OPTS": "-Xms1g -Xmx1g" if is_timed else f"-Xms1g -Xmx1g {QUICK_START}",
         }
         settings = {"network.host": "127.0.0.1", "http.port": port, "transport.port": 0}
         settings |= {"discovery.type": "single-node", "cluster.routing.allocation.disk.threshold_enabled": False}
