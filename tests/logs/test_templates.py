@@ -77,6 +77,11 @@ COMMON = '{} - - [02/Nov/2026:08:00:00 +0000] "GET /a HTTP/1.1" 200 12 "-" "curl
 # The usual lines of a log, and then a line that is too rare to be in a sample.
 RARE_LINES = {
     "a duration with decimals": (as_json(latency=0), as_json(latency=30.5)),
+    "a whole number among decimals": (as_json(duration_us=1234.5), as_json(duration_us=30000000)),
+    "a number that lacks its unit": (
+        "time=TIME method=GET path=/a status=200 size=1.2kB",
+        "time=TIME method=GET path=/a status=200 size=512",
+    ),
     "a duration with a unit": (
         "time=TIME method=GET path=/a status=200 took=0",
         "time=TIME method=GET path=/a status=200 took=30.5s",
@@ -115,3 +120,19 @@ def test_an_unanswered_request_that_ends_a_long_log_is_kept(tmp_path, monkeypatc
     monkeypatch.setattr(lines, "CHUNK_BYTES", 1000)
     found = requests_in(log_of(tmp_path, [as_json()] * 50 + [as_json(status=0)]), NEVER, monkeypatch)
     assert len(found) == 51
+
+
+@pytest.mark.parametrize("fewest", [1, NEVER])
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"time":"TIME","msg":"got status: 200, took=1ms","method":"GET","path":"/a","status":502,"duration":"31s"}',
+        '{"time":"TIME","query":"status=200","msg":"url=/a.png","method":"GET","path":"/a","status":502,"took":"31s"}',
+        '{"time":"TIME","referer_url":"https://a.example/a.png","method":"GET","path":"/a","status":502,"took":"31s"}',
+        'time=TIME msg="said \\"ok\\" status=200 took=1ms" method=GET path=/a status=502 took=31s',
+        'time=TIME msg="method=GET path=/a status=502 took=31s"',
+    ],
+)
+def test_a_lines_own_fields_come_before_those_in_its_message(tmp_path, monkeypatch, fewest, line):
+    found = requests_in(log_of(tmp_path, [line] * 20), fewest, monkeypatch)
+    assert {(one["route"], one["status"], one["seconds"]) for one in found} == {("/a", 502, 31)}

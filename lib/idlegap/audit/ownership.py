@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
-from msgspec import structs
 
 from idlegap.audit.audited import Audited
 from idlegap.audit.expected.documents import KEY
@@ -137,9 +136,7 @@ def with_foreign(audited: Audited, settings: Catalog) -> Audit:
                 owned |= alike
             owned |= deleted_by_pipeline.intersection(index_orphans[KEY])
     products = (
-        structs.replace(product, reason="foreign")
-        if product.state == "orphaned" and product.key not in owned
-        else product
+        replace(product, reason="foreign") if product.state == "orphaned" and product.key not in owned else product
         for product in audit.products
     )
     return replace(audit, products=tuple(products))

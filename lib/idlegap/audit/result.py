@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, get_args
 
-import msgspec
-
 from idlegap.core.inputs import Input
 from idlegap.core.status import Status, Unchecked, status_of
 
@@ -36,8 +34,8 @@ WhyLeft = Literal[
 ]  # fmt: skip
 
 
-# An index may have a million of these. A Struct is made and copied far sooner than a dataclass.
-class Product(msgspec.Struct, frozen=True, gc=False):
+@dataclass(frozen=True, slots=True)
+class Product:
     """A document that is damaged, or is not known to be correct, and the product that it is for."""
 
     key: str  # the document's

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import polars as pl
-from msgspec import structs
 
 from idlegap.audit.result import Audit
 from idlegap.audit.values import without_zero_decimals
@@ -54,6 +53,6 @@ def with_values(audit: Audit, queries: Queries) -> Audit:
         remarks=audit.remarks if values else (*audit.remarks, Unchecked("no_values", ", ".join(sources))),
         inputs=(*audit.inputs, *(table.origin for table in tables)),
         products=tuple(
-            structs.replace(product, value=values.get(product.row_key or product.key)) for product in audit.products
+            replace(product, value=values.get(product.row_key or product.key)) for product in audit.products
         ),
     )

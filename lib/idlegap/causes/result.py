@@ -5,8 +5,6 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import Literal
 
-import msgspec
-
 from idlegap.core.inputs import Input
 from idlegap.core.period import Period
 from idlegap.core.status import Status, Trouble, TroubleKind, Unchecked, status_of
@@ -31,7 +29,8 @@ Dimension = Literal["gap", "hour", "weekday", "host", "route"]
 ClosedBy = Literal["idle_timeout", "restart"]
 
 
-class Failure(msgspec.Struct, frozen=True, gc=False):
+@dataclass(frozen=True, slots=True)
+class Failure:
     """One failed attempt."""
 
     time: datetime

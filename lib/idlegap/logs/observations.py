@@ -36,7 +36,6 @@ class Kind(StrEnum):
     SERVER_ERROR = "server_error"
     IGNORED = "ignored"
     HALF_REQUEST = "half_request"  # a request's start or its outcome, until the other line is found
-    BARE_REQUESTS = "bare_requests"  # with no status and no duration, until the whole log shows if they are starts
     SAMPLE = "sample"  # one of the commonest routine lines
     PASSED_OVER = "passed_over"  # a count of lines that gave no other observation; `signature` has the reason
     # These kinds are very common, so one row holds many records, with their times in `times`. Such a row is a run.

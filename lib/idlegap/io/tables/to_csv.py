@@ -1,7 +1,8 @@
 """Writes results as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Iterable
-from typing import Any, get_type_hints
+from dataclasses import fields
+from typing import Any
 
 import polars as pl
 
@@ -17,9 +18,10 @@ def _cell_text(value: Any) -> str | None:
 
 
 def csv_of(items: Iterable[Any], kind: type[Any]) -> str:
-    """Return instances of the record type `kind` as CSV, with one column for each field."""
+    """Return instances of the dataclass `kind` as CSV, with one column for each field."""
+    names = [field.name for field in fields(kind)]
     rows = [[_cell_text(value) for value in row.values()] for row in to_builtins(list(items))]
-    return safe_csv(pl.DataFrame(rows, schema=dict.fromkeys(get_type_hints(kind), pl.String), orient="row"))
+    return safe_csv(pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row"))
 
 
 def safe_csv(frame: pl.DataFrame) -> str:

@@ -4,10 +4,8 @@ import polars as pl
 
 from idlegap.logs.answers import NO_STATUS
 from idlegap.logs.observations import Kind, observations, request_observations
-from idlegap.logs.parsing.passed_over import routine_lines
 from idlegap.logs.request_rows import request_columns
 
-FEWEST_STARTS = 0.4  # of a format's lines; a start for each request makes half
 STILL_RUNNING_SECONDS = 120  # a request that starts this near the end of a log may end in the next rotation
 
 
@@ -54,19 +52,3 @@ def with_halves_joined(table: pl.DataFrame, log_end: float) -> pl.DataFrame:
         status.fill_null(NO_STATUS), pl.col("time") - pl.col("seconds").fill_null(0)
     )
     return pl.concat([table.filter(~is_half), request_observations(pl.concat([joined, alone], how="vertical_relaxed"))])
-
-
-def bare_observations(requests: pl.DataFrame) -> pl.DataFrame:
-    """Return observations that hold requests with no status and no duration. Each may be only a request's start."""
-    return request_observations(requests).with_columns(kind=pl.lit(Kind.BARE_REQUESTS))
-
-
-def with_bare_requests_settled(table: pl.DataFrame) -> pl.DataFrame:
-    """Decide what a whole log's bare requests are. If they are common, they are starts. If not, they got no answer."""
-    if Kind.BARE_REQUESTS not in table["kind"]:
-        return table
-    is_bare, count = pl.col("kind") == Kind.BARE_REQUESTS, pl.col("requests").list.len()
-    are_starts = is_bare & (count.filter(is_bare).sum() >= FEWEST_STARTS * count.sum()).over("source", "signature")
-    starts = table.filter(are_starts).select("source", time=pl.col("times").list.first(), line=None, lines=count)
-    requests = table.filter(~are_starts).with_columns(pl.col("kind").replace(Kind.BARE_REQUESTS, Kind.REQUESTS))
-    return pl.concat([requests, routine_lines(starts, pl.col("lines").sum())])

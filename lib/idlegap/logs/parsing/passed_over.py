@@ -16,9 +16,9 @@ def _counted(lines: pl.DataFrame, reason: str, count: pl.Expr) -> pl.DataFrame:
     return observations(counts.with_columns(kind=pl.lit(Kind.PASSED_OVER), signature=pl.lit(reason)))
 
 
-def routine_lines(records: pl.DataFrame, count: pl.Expr) -> pl.DataFrame:
+def routine_lines(records: pl.DataFrame) -> pl.DataFrame:
     """Count the records that are no attempt, no error and no warning."""
-    return _counted(records, "routine_lines", count)
+    return _counted(records, "routine_lines", pl.len())
 
 
 def untimed_lines(records: pl.DataFrame) -> pl.DataFrame:

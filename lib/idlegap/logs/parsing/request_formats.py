@@ -48,8 +48,14 @@ def _field(names: str, value: str) -> str:
     return rf"""[ "{{](?:{names})"? ?[:=] ?["']?{value}"""
 
 
+def _own_field(names: str, value: str) -> str:
+    """Return a pattern for a named field that is not inside a quoted text, as it is in msg="got status=200"."""
+    return rf"""^(?:[^"]|"(?:[^"\\]|\\.)*")*?(?:"(?:{names})"|[ {{](?:{names})) ?[:=] ?["']?{value}"""
+
+
+_DURATION_NAME = "duration|latency|elapsed|took|service|response_time"
 _NAMED_DURATIONS = (
-    _field("duration|latency|elapsed|took|service|response_time", _WITH_ITS_UNIT),
+    _field(_DURATION_NAME, _WITH_ITS_UNIT),
     _field("rt|request_time|duration_s|duration_seconds", r"(?P<seconds>[0-9.]+)"),
     _field("responseTime|(?:duration|response_time|latency|elapsed)_ms|durationMs", r"(?P<millis>[0-9.]+)"),
     _field("duration_us|request_time_us", r"(?P<micros>[0-9]+)"),
@@ -77,8 +83,13 @@ ANY_FORMATS_FIELDS = (
     r"^(?P<address>[\w.-]+) - [\w-]+ \[",  # a server may look up its callers' names
 )
 _STATUS_NAME = r"(?:(?:http|response|res)[\w.]*[._])?(?:status|status_?[cC]ode|response_code|DownstreamStatus)"
-_PATH_FIELD = _field(r"(?:[\w.]*[._])?(?:request|uri|path|url|route|RequestPath|requestUrl)", rf"(?:[A-Z]+ )?{_PATH}")
+_PATH_NAME, _METHOD_AND_PATH = "request|uri|path|url|route|RequestPath|requestUrl", rf"(?:[A-Z]+ )?{_PATH}"
+_PATH_FIELD = _field(rf"(?:[\w.]*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH)
+# A line's own fields come first. Some programs put them all in the message, so that is searched next.
 _FIELDS = (
+    _own_field(_STATUS_NAME, _STATUS),
+    _own_field(rf"(?:(?:http|req|url)[\w.]*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH),
+    _own_field(_DURATION_NAME, _WITH_ITS_UNIT),
     _field(_STATUS_NAME, _STATUS),
     _PATH_FIELD,
     r'"(?:pid|upstream_addr|upstream_host|ServiceAddr)" ?: ?"?(?P<worker>[\w.:<>-]+)',

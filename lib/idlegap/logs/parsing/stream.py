@@ -14,7 +14,7 @@ from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations
 from idlegap.logs.parsing.classify import classify, take_candidates
 from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.lines import NO_TIMESTAMP, Chunk, NotALogError, split
-from idlegap.logs.parsing.pairs import with_bare_requests_settled, with_halves_joined
+from idlegap.logs.parsing.pairs import with_halves_joined
 from idlegap.logs.parsing.passed_over import routine_lines, untimed_lines
 from idlegap.logs.parsing.records import join_lines, whole_records
 from idlegap.logs.parsing.requests import take_requests
@@ -98,7 +98,7 @@ def _take_the_routine(batch: Sequence[pl.DataFrame], case: Case) -> Step:
     of_a_server = _spans(others.filter(pl.col("text").str.head(160).str.contains(_SERVER_LINE)), "server")
     observed = [poll_observations(polls), lookups, of_a_server, warnings, untimed]
     candidates = candidates.with_columns(pl.col("text") + "")
-    return pl.concat([*observed, commonest_lines(routine), routine_lines(routine, pl.len())]), [candidates]
+    return pl.concat([*observed, commonest_lines(routine), routine_lines(routine)]), [candidates]
 
 
 def _take_the_rare(batch: Sequence[pl.DataFrame], case: Case) -> Step:
@@ -124,12 +124,11 @@ def _observations(pool: ThreadPoolExecutor, lines: Iterable[pl.DataFrame], case:
 def _finished(table: pl.DataFrame) -> pl.DataFrame:
     """Take the steps that need a whole file's observations.
 
-    Records that still have no time, because they end the file, get its latest time. Halves of requests are joined,
-    and bare ones are settled.
+    Records that still have no time, because they end the file, get its latest time. Halves of requests are joined.
     """
     latest = table.select(pl.max_horizontal(pl.col("time").max(), pl.col("times").list.max().max())).item()
     time = pl.when(pl.col("times").is_null()).then(pl.col("time").fill_null(pl.lit(latest, pl.Float64)))
-    return with_halves_joined(with_bare_requests_settled(table.with_columns(time=time)), latest)
+    return with_halves_joined(table.with_columns(time=time), latest)
 
 
 def observe(chunks: Iterable[Chunk], clock: Clock, case: Case) -> pl.DataFrame:

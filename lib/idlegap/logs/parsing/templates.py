@@ -79,6 +79,7 @@ def _values_like(name: str, value: str) -> str:
 
 def _between_fields(line: str, start: int, end: int) -> Iterator[_Piece]:
     """Cut a part of a line into quoted texts, words and marks. The name of a field, as in `status=`, may not vary."""
+    first = start
     while start < end:
         closing = line.find('"', start, end)
         is_quoted = closing > start and line.count('"', 0, start) % 2 == 1 and line[start - 1] in '" '
@@ -86,7 +87,11 @@ def _between_fields(line: str, start: int, end: int) -> Iterator[_Piece]:
         assert piece, "a line holds no line break"
         stop, pattern = (closing, _IN_QUOTES) if is_quoted else (piece.end(), _WORD if piece["word"] else "")
         is_a_name = line.startswith(("=", '":'), stop)
-        yield _Piece(line[start:stop], "" if is_a_name else pattern)
+        # A word that touches a field could take some of its digits, as ".5" after the 12 of 12.5 would from 300.
+        if piece["word"] and not is_quoted and start == first > 0:
+            stop, pattern = start + 1, ""
+        is_before_a_field = piece["word"] and not is_quoted and stop == end < len(line)
+        yield _Piece(line[start:stop], "" if is_a_name or is_before_a_field else pattern)
         start = stop
 
 
