@@ -109,8 +109,10 @@ class TestLinesWithNoStatusAndNoDuration:
     def test_one_for_each_request_is_its_start(self, tmp_path):
         assert self.attempts(tmp_path, [0, 200] * 60) == [200] * 60
 
-    def test_a_run_of_them_is_requests_that_got_no_answer(self, tmp_path):
-        statuses = [200] * 50 + [0] * 30 + [200] * 50
+    @pytest.mark.parametrize(
+        "statuses", [[200] * 50 + [0] * 30 + [200] * 50, [200] * 60 + [0] * 60, [0] * 60 + [200] * 60, [0] * 20, [0]]
+    )
+    def test_a_run_of_them_is_requests_that_got_no_answer(self, tmp_path, statuses):
         assert self.attempts(tmp_path, statuses) == statuses
 
 

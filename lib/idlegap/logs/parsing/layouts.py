@@ -67,7 +67,7 @@ _GROUPS = (
 
 # One search rules all of these out, as it does for an access log.
 _OPEN_A_LINE = [layout for layout in LAYOUTS if layout.startswith((_OPEN, f"^{_YEAR}"))]
-_AFTER_THE_OPENING = "|".join(layout.removeprefix(_OPEN) for layout in _OPEN_A_LINE)
+_AFTER_THE_OPENING = "|".join(layout.removeprefix(_OPEN) for layout in _OPEN_A_LINE)  # IIS's has an empty one
 _ANY_THAT_OPENS_A_LINE = without_groups(f"{_OPEN}(?:{_AFTER_THE_OPENING})")
 
 

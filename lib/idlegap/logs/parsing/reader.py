@@ -87,7 +87,7 @@ class _Reader:
 
     def __init__(self, case: Case, pool: Executor) -> None:
         self.case, self.cache, self.pool = case, LogCache(case), pool
-        self.parsing: Future[None] = pool.submit(lambda: None)  # of the latest batch of small files
+        self.parsing: Future[None] | None = None  # of the latest batch of small files
         self.inputs: dict[str, Input] = {}
         self.files: dict[str, list[LogFile]] = {}
         self.small: list[_SmallFile] = []
@@ -140,18 +140,20 @@ class _Reader:
                 self._start_on_small_files()
 
     def _parse_together(self, batch: list[_SmallFile]) -> None:
-        tables = observe_together([small.lines for small in batch], self.case) if batch else []
+        tables = observe_together([small.lines for small in batch], self.case)
         for small, table in zip(batch, tables, strict=True):
             self._add_parsed(small.read, small.clock, table)
 
     def _start_on_small_files(self) -> None:
         """Parse the waiting files in another thread, while this one cuts the next into lines."""
-        self.parsing.result()
-        self.parsing, self.small = self.pool.submit(self._parse_together, self.small), []
+        if self.parsing:
+            self.parsing.result()
+        self.parsing = self.pool.submit(self._parse_together, self.small) if self.small else None
+        self.small = []
 
     def finish_small_files(self) -> None:
-        self._start_on_small_files()
-        self.parsing.result()
+        while self.small or self.parsing:
+            self._start_on_small_files()
 
     def read_index(self, url: str, clock: Clock, period: Period | None) -> None:
         files, origin = read_log_index(url, clock, self.case, period)

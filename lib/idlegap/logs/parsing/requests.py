@@ -9,7 +9,7 @@ from idlegap.core.case import Logs
 from idlegap.logs.answers import NO_STATUS, Answer, answer_of
 from idlegap.logs.durations import UNIT_NAMES, seconds_in
 from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
-from idlegap.logs.parsing.pairs import bare_observations, half_observations, join_pairs
+from idlegap.logs.parsing.pairs import half_observations, join_pairs
 from idlegap.logs.parsing.patterns import any_matches
 from idlegap.logs.parsing.request_formats import (
     ANY_FORMAT,
@@ -32,6 +32,7 @@ _NAMES_AN_ERROR = r"Error|Exception|[ \"]err(?:or)?[\"=]"
 
 FEWEST_FOR_A_TEMPLATE = 2000  # records; fewer are searched sooner than a template is learned
 SAMPLED_LINES, LONGEST_SAMPLED = 48, 2000
+MOST_UNPAIRED = 0.2  # of a format's lines; by so many, the starts and the outcomes may be out of step
 
 Fields = tuple[RequestFormat, pl.DataFrame]  # some lines of one format, with a column for each field that they have
 
@@ -94,6 +95,17 @@ def _start_before(end: pl.Expr) -> pl.Expr:
     return end - pl.when(end == end.floor()).then(seconds.round()).otherwise(seconds).fill_null(0)
 
 
+def _without_starts(requests: pl.LazyFrame) -> pl.LazyFrame:
+    """Drop the lines with no status and no duration, if they are starts: about one comes with each other line.
+
+    Otherwise they are requests that got no answer, as in an outage.
+    """
+    is_bare = (pl.col("status") == NO_STATUS) & pl.col("seconds").is_null()
+    ahead = (2 * is_bare.cast(pl.Int32) - 1).sort_by("line").cum_sum()
+    keep_in_step = (ahead.abs().max() <= MOST_UNPAIRED * pl.len()).over("source")
+    return requests.filter(~(is_bare & keep_in_step))
+
+
 def _in_format(lines: pl.LazyFrame, form: RequestFormat) -> pl.DataFrame:
     """Return the requests, or the halves of requests, that the fields of these lines describe."""
     time, text, head = pl.col("time"), pl.col("status"), pl.col("head")
@@ -110,15 +122,14 @@ def _in_format(lines: pl.LazyFrame, form: RequestFormat) -> pl.DataFrame:
         is_dead=head.str.contains(form.dead_connection) if form.dead_connection else pl.lit(False),
         pair_id=pair_id,
     )
-    may_log_starts = not form.is_half and "(?P<status>" not in form.pattern
-    is_bare = (pl.col("status") == NO_STATUS) & pl.col("seconds").is_null() & may_log_starts
     if form.is_half:
         requests = requests.filter(pl.col("route").is_not_null() | pl.col("status").is_not_null())
     else:
+        requests = requests if "(?P<status>" in form.pattern else _without_starts(requests)
         time = pl.coalesce(start, time if form.dated_at_start else _start_before(time))
         requests = requests.drop_nulls(["route", "status"]).with_columns(time=time)
     kept = ("record", "source", "format", "pair_id", "is_chosen", "is_marked_failed", "is_ignored")
-    return requests.select(*kept, *request_columns(requests.collect_schema()), is_bare=is_bare).collect()
+    return requests.select(*kept, *request_columns(requests.collect_schema())).collect()
 
 
 def _requests_from(found: Sequence[Fields], logs: Logs) -> pl.DataFrame:
@@ -140,9 +151,9 @@ def _requests_from(found: Sequence[Fields], logs: Logs) -> pl.DataFrame:
 def statuses_in(lines: Sequence[str]) -> list[int]:
     """Return the status of each request among lines that have no times."""
     frame = pl.DataFrame({"head": lines}, schema={"head": pl.String}).with_row_index("record")
-    frame = frame.with_columns(text="head", time=pl.lit(None, pl.Float64), source=None)
+    frame = frame.with_columns(text="head", line="record", time=pl.lit(None, pl.Float64), source=None)
     requests = _requests_from(list(_by_formats(frame)), Logs())
-    return requests.filter(~pl.col("is_bare"))["status"].drop_nulls().to_list() if len(requests) else []
+    return requests["status"].drop_nulls().to_list() if len(requests) else []
 
 
 def _lines_to_try(records: pl.DataFrame) -> pl.DataFrame:
@@ -190,10 +201,7 @@ def take_requests(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl.D
     # The user's patterns may match either line of a pair.
     joined, left_over = join_pairs(kept.filter(is_half), either=("is_chosen", "is_marked_failed"))
     requests = _with_the_users_patterns(pl.concat([kept.filter(~is_half), joined]), logs)
-    bare = bare_observations(requests.filter("is_bare"))
-    observed = pl.concat(
-        [request_observations(requests.filter(~pl.col("is_bare"))), bare, half_observations(left_over)]
-    )
+    observed = pl.concat([request_observations(requests), half_observations(left_over)])
     is_request = pl.repeat(False, len(records), eager=True).scatter(found["record"].drop_nulls().sort(), True)
     may_hold_an_error = _matches_any(["\n", _NAMES_AN_ERROR, *(signature.pattern for signature in logs.signatures)])
     return observed, records.with_columns(is_request=is_request).filter(~pl.col("is_request") | may_hold_an_error)
