@@ -318,9 +318,9 @@ def diagnose(
     columns = {"time": time, "failed": failed, "client": client, "error": error}
     if isinstance(case, str):
         settings = Case().changed(timezone=timezone)
-        if case and "\n" not in case and len(case.encode()) <= LONGEST_FILE_NAME and Path(case).exists():
-            return diagnose(settings.changed(logs={"paths": [case]}))
-        return DiagnosisResult(settings, read_sources(settings, partly=False, pasted=case))
+        if not (case and "\n" not in case and len(case.encode()) <= LONGEST_FILE_NAME and Path(case).exists()):
+            return DiagnosisResult(settings, read_sources(settings, partly=False, pasted=case))
+        case = settings.changed(logs={"paths": [case]})
     if not isinstance(case, Case):
         table, own_zone = table_of_frame(case)
         settings = Case().changed(timezone=timezone or own_zone, attempts=columns)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 
 from idlegap.core.case import Case
-from idlegap.core.display.as_json import as_json, to_builtins
+from idlegap.core.display.as_json import json_members, to_builtins
 from idlegap.core.display.blocks import Block, Chart, Note, Verdict
 from idlegap.core.display.charts import CHART_STYLE
 from idlegap.core.display.language import _, listed_briefly, using_case_language
@@ -103,7 +103,7 @@ class Result(Generic[Finding]):
             return dict(to_builtins(self._as_json()))
 
     def _as_json(self) -> dict[str, Any]:
-        return as_json(self.finding)
+        return json_members(self.finding)
 
     def to_json(self) -> str:
         """Return the result as JSON text, as the command's `--json` prints it."""

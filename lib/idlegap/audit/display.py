@@ -11,7 +11,7 @@ from idlegap.audit.values import is_a_price
 from idlegap.compare.display import other_reading
 from idlegap.compare.result import OtherReading
 from idlegap.core.display import charts
-from idlegap.core.display.as_json import as_json
+from idlegap.core.display.as_json import json_members
 from idlegap.core.display.blocks import Block, Chart, Verdict, grid, inputs_grid
 from idlegap.core.display.language import _, ngettext, shown
 from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks
@@ -290,4 +290,4 @@ SECTIONS: dict[str, Callable[[Audit], list[Block]]] = {
 
 def audit_json(audit: Audit) -> dict[str, Any]:
     """Return the audit as JSON, with a list of keys for each state."""
-    return {state: audit.keys(state) for state in STATES} | as_json(audit)
+    return {state: audit.keys(state) for state in STATES} | json_members(audit)

@@ -7,7 +7,7 @@ from typing import Any
 from idlegap.connections import display as connections_display
 from idlegap.core.clients.advice import fix_notes
 from idlegap.core.clients.table import CLIENTS_BY_NAME
-from idlegap.core.display.as_json import as_json, to_builtins
+from idlegap.core.display.as_json import json_members, to_builtins
 from idlegap.core.display.blocks import Block, Chart, Code, Verdict, grid, inputs_grid
 from idlegap.core.display.language import _, duration, listed_briefly, ngettext
 from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks, unchecked_text
@@ -221,7 +221,7 @@ SECTIONS: dict[str, Callable[[Review], list[Block]]] = {
 
 def review_json(review: Review) -> dict[str, Any]:
     """Return the review as JSON, with a message beside each rule, question and obstacle."""
-    fields: dict[str, Any] = to_builtins(as_json(review))
+    fields: dict[str, Any] = to_builtins(json_members(review))
     for item, finding in zip(fields["findings"], review.findings, strict=True):
         item["message"] = message(finding.rule, finding.cutoff_seconds)
         for place in item["places"]:

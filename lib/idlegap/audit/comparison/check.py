@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import polars as pl
-from msgspec import structs
 
 from idlegap.audit.classifier import Classifier, DocumentClues, name_of
 from idlegap.audit.comparison.differences import (
@@ -106,11 +106,10 @@ class Checker:
 
     def _is_of_another_product(self, expected: dict[str, Any], actual: dict[str, Any]) -> bool:
         wanted, held = (
-            {name.lower(): value for name, value in document.items() if name.lower() in self.key_fields}
-            for document in (expected, actual)
+            {name.lower(): str(value) for name, value in fields if name.lower() in self.key_fields and is_a_code(value)}
+            for fields in (expected.items(), actual.items())
         )
-        owners = ((wanted.get(name), value) for name, value in held.items() if wanted.get(name) != value)
-        return any(all(map(is_a_code, both)) and str(both[0]) != str(both[1]) for both in owners)
+        return any(wanted.get(name, code) != code for name, code in held.items())
 
     def _check_exactly(self, write: dict[str, Any]) -> None:
         key, expected, classified = write[KEY], EXACT_JSON.decode(write["document"]), self.classified
@@ -158,7 +157,7 @@ class Checker:
         for write in pairs.iter_rows(named=True):
             product = self.classifier.product_from_document(write[KEY], "orphaned", EXACT_JSON.decode(write["source"]))
             written, deleted = product.written_at, parse_time(write["edited"], self.classifier.zone)
-            product = structs.replace(product, fields=(), is_behind=True, row_key=write["product"], edited_at=deleted)
+            product = replace(product, fields=(), is_behind=True, row_key=write["product"], edited_at=deleted)
             self.classified.source_numbers[write[KEY]] = write["source_number"]
             may_be_restored = write["may_be_changed"] and written and deleted and written > deleted
             if write["may_be_absent"] or may_be_restored:
@@ -166,11 +165,7 @@ class Checker:
                 continue
             is_on_its_way = self.classifier.is_recent(product.edited_at)
             is_pending = is_on_its_way or self.classifier.may_be_newer_than_the_rows(product.written_at)
-            product = (
-                structs.replace(product, state="pending")
-                if is_pending
-                else structs.replace(product, reason="not_deleted")
-            )
+            product = replace(product, state="pending") if is_pending else replace(product, reason="not_deleted")
             self.classified.products.append(product)
 
     def check(self, expected: pl.DataFrame, documents: pl.DataFrame) -> None:
@@ -180,7 +175,7 @@ class Checker:
         duplicates = documents.filter(is_repeated).unique(KEY).join(expected.select(KEY, "product"), on=KEY, how="left")
         for key, source, row_key in duplicates[KEY, "source", "product"].iter_rows():
             product = classifier.product_from_document(key, "duplicated", EXACT_JSON.decode(source))
-            classified.products.append(structs.replace(product, row_key=row_key))
+            classified.products.append(replace(product, row_key=row_key))
         single = documents.filter(~is_repeated).select(KEY, "source")
         pairs = expected.filter(~pl.col(KEY).is_in(duplicates[KEY].implode())).join(single, on=KEY, how="left")
         written = pairs.drop_nulls("document")

@@ -44,8 +44,10 @@ def parsed_if_json(text: str) -> Any:
 
 def _same_number(expected: Decimal, actual: Decimal) -> bool:
     """Return whether two numbers are equal, allowing for floating-point error in a very long fraction."""
-    if expected == actual or abs(expected - actual) > abs(expected).scaleb(2 - DOUBLE_DIGITS):
-        return expected == actual
+    if expected == actual:
+        return True
+    if abs(expected - actual) > abs(expected).scaleb(2 - DOUBLE_DIGITS):
+        return False
     small = (side for side in (expected, actual) if abs(side) < 10**DOUBLE_DIGITS)
     return any(len(side.as_tuple().digits) > DOUBLE_DIGITS and side % 1 for side in small)
 

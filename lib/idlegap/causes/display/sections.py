@@ -25,7 +25,7 @@ from idlegap.causes.display.words import chance_words, connection_words, sentenc
 from idlegap.causes.known_causes import CAUSES
 from idlegap.causes.next_step import next_experiment
 from idlegap.causes.result import CauseVerdict, Diagnosis, ErrorKind, Failure, Fit
-from idlegap.core.display.as_json import as_json, to_builtins
+from idlegap.core.display.as_json import json_members, to_builtins
 from idlegap.core.display.blocks import Block, Code, Verdict, grid, inputs_grid
 from idlegap.core.display.language import _, duration, listed
 from idlegap.core.display.unchecked import brief_unchecked, unchecked_blocks
@@ -366,6 +366,6 @@ def diagnosis_json(found: Diagnosis) -> dict[str, Any]:
     lead, *connections = (
         to_builtins(verdict) | {"certainty": verdict.certainty} for verdict in (found.lead, *found.connections)
     )
-    fields = as_json(found) | {"connections": connections, "unreadable": found.unreadable}
+    fields = json_members(found) | {"connections": connections, "unreadable": found.unreadable}
     del fields["points"]  # they are for the chart
     return {name: lead[name] for name in _VERDICT} | fields

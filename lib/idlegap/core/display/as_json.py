@@ -14,7 +14,7 @@ def to_builtins(finding: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(finding))
 
 
-def as_json(finding: Any) -> dict[str, Any]:
+def json_members(finding: Any) -> dict[str, Any]:
     """Return a result's fields by name, with its status and a message for each unchecked item if it has a status.
 
     The values stay as they are until `to_builtins` or msgspec converts them, since there may be very many.

@@ -69,10 +69,8 @@ def _is_batch_output(text: str) -> bool:
 
 def _quotes_only_whole_values(text: str, delimiter: str) -> bool:
     """Return whether every quote opens or closes a value, or is doubled inside one."""
-    data, is_a_mark = (
-        np.frombuffer(text.encode(), np.uint8),
-        np.isin(np.arange(256), list(f'{delimiter}"\r\n'.encode())),
-    )
+    data = np.frombuffer(text.encode(), np.uint8)
+    is_a_mark = np.isin(np.arange(256), list(f'{delimiter}"\r\n'.encode()))  # for each value of a byte
     quotes = np.flatnonzero(data == ord('"'))
     # A quote at either end of the text is its own neighbour.
     before, after = data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip")

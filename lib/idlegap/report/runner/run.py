@@ -18,7 +18,7 @@ from idlegap.audit.display import audit_json
 from idlegap.causes.display.sections import diagnosis_json
 from idlegap.causes.result import Diagnosis
 from idlegap.core.case import Case
-from idlegap.core.display.as_json import as_json, to_builtins
+from idlegap.core.display.as_json import json_members, to_builtins
 from idlegap.core.display.blocks import Block
 from idlegap.core.display.language import translate_case_text, using_case_language
 from idlegap.core.display.view import View
@@ -217,7 +217,11 @@ def run_report(case: Case, out: Path) -> Run:
             "status": weekly.verdict["status"],
             "problems": problems,
             "notices": notices,
-            **{name: _JSON_OF.get(name, as_json)(finding) for name in names if (finding := getattr(findings, name))},
+            **{
+                name: _JSON_OF.get(name, json_members)(finding)
+                for name in names
+                if (finding := getattr(findings, name))
+            },
         }
         results = to_builtins(results)
         report.analysis.write({RESULTS: json.dumps(results, indent=1, ensure_ascii=False)})
