@@ -9,6 +9,7 @@ import pytest
 
 from idlegap import api
 from idlegap.core.errors import IdlegapError
+from idlegap.io.database.queries import Queries
 from idlegap.logstash.queries import lookups
 from tests.support.running import answer, case, write
 from tests.support.search import fill, hit, request
@@ -29,7 +30,7 @@ def sql(mariadb, database):
 
 @pytest.fixture
 def audit(tmp_path, mariadb, database, sql):
-    def run(documents, inputs=PLAIN, filters=None, log=None, catalog=None, **output):
+    def run(documents, inputs=PLAIN, filters=None, log=None, catalog=None, keys=None, **output):
         lines = (hit("products", key, source, number) for number, (key, source) in enumerate(documents.items()))
         return api.audit(
             case(
@@ -41,7 +42,8 @@ def audit(tmp_path, mariadb, database, sql):
                 index={"source": write(tmp_path / "index.ndjson", "\n".join(lines)), "as_of": datetime.now(UTC)},
                 logs={"paths": [write(tmp_path / "a.log", log)] if log else []},
                 catalog=catalog or {},
-            )
+            ),
+            keys=keys,
         )
 
     return run
@@ -97,6 +99,26 @@ def test_one_statement_for_all_products_gives_what_one_for_each_does(audit, sql,
         result = audit(SOUND, filters=lookup(statement, field="name"))
         results.append([result.versions(key)["catalogue"].to_dict() for key in (1, 2, 40)])
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT sku, price FROM variants WHERE product_id = :id ORDER BY sku DESC",
+        "SELECT sku FROM variants v WHERE(price < 2 OR price > 3) AND :id = v.product_id",
+        "SELECT sku FROM variants WHERE product_id = :id AND price < 0",
+    ],
+)
+@pytest.mark.parametrize("field", ["id", "brand_id"])
+def test_one_statement_for_the_named_products_gives_what_one_for_each_does(audit, monkeypatch, statement, field):
+    results, queries, run = [], [], Queries.exact_rows
+    monkeypatch.setattr(Queries, "exact_rows", lambda *arguments: queries.append(fewest) or run(*arguments))
+    for fewest in (1, 1000):
+        monkeypatch.setattr(lookups, "FEWEST_FOR_A_LIST", fewest)
+        result = audit(SOUND, poller("SELECT * FROM products"), lookup(statement, field=field), keys=["2", "3", "40"])
+        results.append([result.versions(key)["catalogue"].to_dict() for key in (2, 3, 40)])
+    assert results[0] == results[1]
+    assert queries.count(1) < queries.count(1000)
 
 
 def test_a_price_rise_that_missed_every_product_is_damage_with_a_plan(audit, sql):

@@ -80,7 +80,8 @@ class _Replayed:
         reachable = (lookup for lookup in sync.lookups if database_of(lookup.plugin) == polled_database)
         # A bulk lookup reads its whole table, which pays off much later if only a part of the products is wanted.
         products = self.row_count // 10 if narrow else self.row_count
-        self.lookups = {lookup: LookupRows(lookup, queries, products) for lookup in reachable}
+        keys = {key for polled in self.polled for key in polled.keys_as_sql(queries.session.dialect)} if narrow else ()
+        self.lookups = {lookup: LookupRows(lookup, queries, products, keys) for lookup in reachable}
         self.has_found_rows: dict[Lookup, bool] = {}  # for each lookup that has run
         settings, product_keys = self.case.catalog, (polled.key_column for polled in self.polled)
         self.key_field = settings.source_key or next(filter(None, product_keys), settings.key)

@@ -1,6 +1,7 @@
 """Runs a pipeline's lookups. One bulk query serves all products wherever that gives the same rows."""
 
 import re
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from decimal import Decimal
@@ -20,6 +21,7 @@ from idlegap.logstash.sync.full_load import ALL_ROWS, keeping_order
 from idlegap.logstash.sync.sync import Lookup
 
 FEWEST_FOR_BULK = 2000  # products; below this, one query each is faster than reading a table that may be huge
+FEWEST_FOR_A_LIST = 20  # products; from so many on, one query that lists their keys is faster
 LINK_ALIAS = "idlegap_link"  # the alias of the column that links a looked-up row to its product
 # With any of these, a row of the result depends on the other rows.
 _OVER_SEVERAL_ROWS = (exp.AggFunc, exp.Group, exp.Distinct, exp.Limit, exp.Fetch, exp.Window, exp.Having, exp.Anonymous)
@@ -55,12 +57,19 @@ def _link_of(query: exp.Expr | None) -> tuple[exp.Column, str] | None:
     return (column, placeholders[0].name) if isinstance(column, exp.Column) else None
 
 
-def _bulk_sql(statement: Statement, column: exp.Column, parameter: str, clock: dict[str, str]) -> str:
-    """Rewrite a lookup to cover all products: replace the parameter with its column, and select that column too."""
+def _bulk_sql(
+    statement: Statement, column: exp.Column, parameter: str, clock: dict[str, str], only: Collection[str]
+) -> str:
+    """Rewrite a lookup to cover many products: replace the parameter with its column, and select that column too.
+
+    It covers all products, unless `only` lists some values of the parameter, as SQL.
+    """
     name = column.sql(statement.dialect)
     text = statement.bound({parameter: name} | clock)
-    end = outer_clauses(text, statement.dialect)["select"].end
-    return f"{text[:end]}, {name} AS {LINK_ALIAS}{text[end:]}"
+    clauses = outer_clauses(text, statement.dialect)
+    end, conditions = clauses["select"].end, clauses["where"].body
+    listed = f" {name} IN ({', '.join(sorted(only))}) AND " if only else ""
+    return f"{text[:end]}, {name} AS {LINK_ALIAS}{text[end:conditions]}{listed}{text[conditions:]}"
 
 
 class _BulkRows:
@@ -103,17 +112,30 @@ class _BulkRows:
 class LookupRows:
     """Supplies one lookup's rows: from a bulk query where possible, and otherwise from one query per product."""
 
-    def __init__(self, lookup: Lookup, queries: Queries, products: int) -> None:
+    def __init__(self, lookup: Lookup, queries: Queries, products: int, keys: Collection[str] = ()) -> None:
+        """If the products are too few to read the whole table for, a bulk query covers only `keys`, given as SQL."""
         self.queries = queries
         self.statement = statement_of(lookup, queries.session.dialect)
         self.converter = RowConverter(lookup.plugin, queries.case.database_zone)
-        link = _link_of(self.statement.tree()) if products >= FEWEST_FOR_BULK else None
+        self.link = _link_of(self.statement.tree())
+        self.is_for_all, self.keys = products >= FEWEST_FOR_BULK, keys if len(keys) >= FEWEST_FOR_A_LIST else ()
         self.bulk: _BulkRows | None = None
-        if link:
-            column, parameter = link
-            sql = _bulk_sql(self.statement, column, parameter, queries.session.clock)
-            self.bulk = _BulkRows(queries, sql, self.statement.name, self.converter)
-        self.columns: dict[str, Column] = self.bulk.columns if self.bulk else {}  # empty until a query has run
+        self.columns: dict[str, Column] = {}  # empty until a query has run
+
+    def _from_bulk(self, value: Any) -> list[Row] | None:
+        """Return the rows for one value, or None if it needs a query of its own.
+
+        The bulk query waits for a value that it would cover, since the parameter need not be the product's key.
+        """
+        if self.link is None or not (self.is_for_all or self._literal(value) in self.keys):
+            return None
+        if self.bulk is None:
+            sql = _bulk_sql(
+                self.statement, *self.link, self.queries.session.clock, () if self.is_for_all else self.keys
+            )
+            self.bulk = _BulkRows(self.queries, sql, self.statement.name, self.converter)
+            self.columns = self.bulk.columns
+        return self.bulk.of(value)
 
     def _literal(self, value: Any) -> str:
         if isinstance(value, list):
@@ -130,7 +152,7 @@ class LookupRows:
 
     def of(self, values: dict[str, Any]) -> list[Row]:
         """Return the rows that the lookup finds for these parameter values."""
-        if self.bulk and len(values) == 1 and (rows := self.bulk.of(*values.values())) is not None:
+        if len(values) == 1 and (rows := self._from_bulk(*values.values())) is not None:
             return rows
         literals = {name: self._literal(value) for name, value in values.items()}
         sql = self.statement.bound(literals | self.queries.session.clock)

@@ -11,9 +11,9 @@ from sqlglot.errors import SqlglotError
 
 from idlegap.core.errors import IdlegapError
 from idlegap.io.database.queries import INITIAL_WATERMARK, Queries, QueryRows
-from idlegap.io.database.statement import Statement
+from idlegap.io.database.statement import Statement, literal
 from idlegap.io.tables.packing import Column
-from idlegap.io.tables.pieces import Piece, Storage, sample_of
+from idlegap.io.tables.pieces import Piece, Storage, columns_of, sample_of
 from idlegap.logstash.pipeline import VARIABLE, plugins
 from idlegap.logstash.queries.base_table import is_the_key_of_the_polled_table
 from idlegap.logstash.queries.typed import Row, RowConverter
@@ -71,6 +71,11 @@ class Polled:
         decoder = self.converted[0].result()[1]
         for batch in rows.iter_slices(BATCH_ROWS):
             yield decoder.decode(f"[{batch['json'].str.join(',').item()}]")
+
+    def keys_as_sql(self, dialect: str) -> list[str]:
+        """Return each row's key as a literal."""
+        is_number = self.key_column is not None and self.columns[self.key_column].type == "number"
+        return [literal(key, is_number, dialect) for key in columns_of(self.pieces, "product")["product"].drop_nulls()]
 
     def sample(self, size: int) -> list[Row]:
         """Return about this many rows, spread over the whole result."""
