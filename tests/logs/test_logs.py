@@ -189,7 +189,7 @@ def test_logs_are_parsed_once_until_they_change(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "chunks", lambda *arguments: parsed.append(1) or chunks(*arguments))
     assert failures(log, file=tmp_path / "case.toml") == failures(log, file=tmp_path / "case.toml")
     assert len(parsed) == 1
-    write(next(tmp_path.glob(".idlegap/cache/*.parquet")), "damaged")
+    write(next(tmp_path.glob(".idlegap/cache/*.parsed")), "damaged")
     assert len(failures(log, file=tmp_path / "case.toml")) == 5
     write(tmp_path / "a.log", RECORDED.read_text().replace(":id=>6", ":id=>7"))
     assert failures(log, file=tmp_path / "case.toml")[0][2] == "7"

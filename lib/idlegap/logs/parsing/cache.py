@@ -1,4 +1,7 @@
-"""Parsed logs, kept in a workspace as Parquet, so that each file is parsed once."""
+"""Parsed logs, kept in a workspace so that each file is parsed once.
+
+An entry is one line of JSON, and then the observations in Arrow's IPC format.
+"""
 
 import re
 import time
@@ -6,6 +9,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
+import msgspec
 import polars as pl
 import xxhash
 
@@ -18,7 +22,12 @@ from idlegap.logs.observations import LogFingerprint
 from idlegap.logs.parsing.layouts import Clock
 
 CACHE_DAYS = 30
-_ENTRY = re.compile(r"[0-9a-f]{32}-\d+-[0-9a-f]{16}\.parquet")
+_ENTRY = re.compile(r"[0-9a-f]{32}-\d+-[0-9a-f]{16}\.\w+")  # any ending, so that other versions' entries expire too
+
+
+class _Heading(msgspec.Struct):
+    fingerprint: LogFingerprint
+    checksum: str  # of the rest of the entry
 
 
 def _is_entry(path: Path) -> bool:
@@ -44,14 +53,14 @@ class LogCache:
 
     @cached_property
     def _entries(self) -> list[Path]:
-        return [path for path in self.folder.glob("*.parquet") if _is_entry(path)] if self.folder else []
+        return [path for path in self.folder.glob("*") if _is_entry(path)] if self.folder else []
 
     def _name_suffix(self, size: int, clock: Clock) -> str:
         """Return the part of an entry's name after the content hash: the file's size and a hash of the settings."""
         logs, catalog = self.case.logs, self.case.catalog
         settings = (clock, logs.signatures, logs.success, logs.failure, catalog.key, catalog.failure_tags)
         variant = xxhash.xxh3_64_hexdigest(repr((settings, secrets.known_secrets(), _reader_version())).encode())
-        return f"-{size}-{variant}.parquet"
+        return f"-{size}-{variant}.parsed"
 
     def may_hold(self, size: int, clock: Clock) -> bool:
         """Return whether any entry is for a file of this size. This check does not need the file to be hashed."""
@@ -63,21 +72,23 @@ class LogCache:
         if self.folder is None:
             return None
         entry = self.folder / (content_hash + self._name_suffix(size, clock))
-        with suppress(OSError, KeyError, pl.exceptions.PolarsError), entry.open("rb") as file:
-            metadata = pl.read_parquet_metadata(file)
-            table = pl.read_parquet(file)
-            with suppress(OSError):
-                entry.touch()
-            return table, LogFingerprint(metadata["start"], int(metadata["size"]), metadata["opening"])
+        with suppress(OSError, msgspec.DecodeError), entry.open("rb") as file:
+            heading, data = msgspec.json.decode(file.readline(), type=_Heading), file.read()
+            if heading.checksum == xxhash.xxh3_64_hexdigest(data):
+                with suppress(OSError):
+                    entry.touch()
+                return pl.read_ipc(data), heading.fingerprint
         return None
 
     def put(self, content_hash: str, size: int, clock: Clock, table: pl.DataFrame, fingerprint: LogFingerprint) -> None:
         if self.folder is None:
             return
         entry = self.folder / (content_hash + self._name_suffix(size, clock))
-        metadata = {"start": fingerprint.start, "size": str(fingerprint.size), "opening": fingerprint.opening}
-        with suppress(IdlegapError, pl.exceptions.PolarsError), replacing(entry, _is_entry) as file:
-            table.write_parquet(file, compression="lz4", statistics=False, row_group_size=2000, metadata=metadata)
+        # The oldest layout holds each text by itself. The newest could keep the unmasked lines that they were cut from.
+        data = table.write_ipc(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getbuffer()
+        with suppress(IdlegapError), replacing(entry, _is_entry) as file:
+            file.write(msgspec.json.encode(_Heading(fingerprint, xxhash.xxh3_64_hexdigest(data))) + b"\n")
+            file.write(data)
 
     def forget_unused(self) -> None:
         """Delete the entries that have not been used for `CACHE_DAYS`."""
