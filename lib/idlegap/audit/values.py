@@ -15,7 +15,7 @@ from idlegap.io.tables.table import NUMBER
 EPOCH_SECONDS_FROM = 1e8  # 1973; a smaller number is not taken for a time
 EPOCH_MILLISECONDS_FROM = 1e11  # 1973 too; as seconds, it would be past the year 5000
 _UNEXPANDED = re.compile(r"%\{[^{}]+\}")
-_NUMBER = re.compile(NUMBER)
+PLAIN_NUMBER = re.compile(NUMBER)
 PRICE_WORDS = "pri[cz]e|pre[cç]o|precio|preis|prix|prezz[oi]"
 _PRICE = re.compile(PRICE_WORDS, re.IGNORECASE)
 
@@ -68,7 +68,7 @@ def leaves_of(value: Any) -> Iterator[Hashable]:
             leaf for inner in (value.values() if isinstance(value, dict) else value) for leaf in leaves_of(inner)
         )
     elif value is not None:
-        yield Decimal(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else value
+        yield Decimal(value) if isinstance(value, str) and PLAIN_NUMBER.fullmatch(value) else value
 
 
 def parse_time(value: Any, zone: ZoneInfo) -> datetime | None:
@@ -78,7 +78,7 @@ def parse_time(value: Any, zone: ZoneInfo) -> datetime | None:
     their wall clocks, which is wrong when the clocks change.
     """
     try:
-        if isinstance(value, str) and not _NUMBER.fullmatch(value):
+        if isinstance(value, str) and not PLAIN_NUMBER.fullmatch(value):
             moment = datetime.fromisoformat(value)
             return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
         if isinstance(value, str | int | Decimal) and float(value) > EPOCH_SECONDS_FROM:

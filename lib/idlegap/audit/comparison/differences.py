@@ -11,13 +11,12 @@ from typing import Any, Literal
 from idlegap.audit.comparison.conversions import Pair
 from idlegap.audit.comparison.equality import Equality, parsed_if_json
 from idlegap.audit.comparison.pairing import Pairing, paired_by_code
-from idlegap.audit.values import is_a_price, is_empty, is_placeholder, is_unexpanded
-from idlegap.io.tables.table import NUMBER, column_name
+from idlegap.audit.values import PLAIN_NUMBER, is_a_price, is_empty, is_placeholder, is_unexpanded
+from idlegap.io.tables.table import column_name
 from idlegap.logstash.pipeline import UNKNOWN
 
 LOGSTASH_FIELDS = ("@timestamp", "@version")  # Logstash adds these to every event, so they are not compared
 LARGEST_EXACT_DOUBLE = 2**53
-_NUMBER = re.compile(NUMBER)
 _LOCATION_NAME = re.compile(r"loca(?:tion|l|liza|cion)(?!.*ids?$)|geo|coord|point$|position$|lon_?lat|lat_?lon")
 # What a field means that only the indexed document has. "if_ours": it is wrong if the source writes it elsewhere.
 ExtraFields = Literal["ignored", "unknown", "if_ours", "wrong"]
@@ -52,7 +51,7 @@ class DocumentDifferences:
 
 def _is_a_point(value: Any, label: str) -> bool:
     """Return whether the value looks like a longitude and a latitude. Their order matters, unlike in other lists."""
-    is_a_pair = isinstance(value, list) and len(value) == 2 and all(_NUMBER.fullmatch(str(item)) for item in value)
+    is_a_pair = isinstance(value, list) and len(value) == 2 and all(PLAIN_NUMBER.fullmatch(str(item)) for item in value)
     return is_a_pair and bool(_LOCATION_NAME.search(label.rpartition(".")[2]))
 
 

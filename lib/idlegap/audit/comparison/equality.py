@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import msgspec
 import numpy as np
 
-from idlegap.audit.values import parse_time, same_instant
+from idlegap.audit.values import PLAIN_NUMBER, parse_time, same_instant
 from idlegap.io.tables.numerals import NULL_WORDS, NUMERAL
-from idlegap.io.tables.table import EXACT_JSON, NUMBER, ColumnType
+from idlegap.io.tables.table import EXACT_JSON, ColumnType
 
 Content = Literal["numbers", "truths", "words"]
 DOUBLE_DIGITS = 15  # a double's precision; further digits depend on the order in which a sum was added up
@@ -21,7 +21,7 @@ FLOAT_DIGITS = 6  # MySQL sends a FLOAT with this many
 TRUTHS = dict.fromkeys(("1", "true", "t", "verdadeiro", "verdadero", "yes"), True)
 TRUTHS |= dict.fromkeys(("0", "false", "f", "falso", "no"), False)
 TRUTHS |= dict.fromkeys(("2", "-1"), True)  # these occur in TINYINT(1) columns, and a driver reads them as true
-_NUMBER, _NUMERAL = re.compile(NUMBER), re.compile(NUMERAL)
+_NUMERAL = re.compile(NUMERAL)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:.*)?|\d\d:\d\d:\d\d(?:\.\d+)?")
 
 
@@ -90,7 +90,7 @@ class Equality:
             return self._same_truth(expected, actual, name)
         if isinstance(expected, str):
             return self._same_as_text(expected, actual, name)
-        if not (_NUMBER.fullmatch(str(expected)) and _NUMBER.fullmatch(str(actual))):
+        if not (PLAIN_NUMBER.fullmatch(str(expected)) and PLAIN_NUMBER.fullmatch(str(actual))):
             return False
         if self.column_types.get(name) == "float":
             with np.errstate(over="ignore"):
@@ -99,7 +99,9 @@ class Equality:
 
     def is_rounded(self, expected: Any, actual: Any, name: str) -> bool:
         """Return whether the index has a FLOAT that the server rounded, such as 20000 for 19999.99."""
-        if self.column_types.get(name) != "float" or not all(_NUMBER.fullmatch(str(one)) for one in (expected, actual)):
+        if self.column_types.get(name) != "float" or not all(
+            PLAIN_NUMBER.fullmatch(str(one)) for one in (expected, actual)
+        ):
             return False
         return Decimal(f"{float(np.float32(str(expected))):.{FLOAT_DIGITS}g}") == Decimal(actual)
 
@@ -115,6 +117,6 @@ class Equality:
             return None
         if _TIME.fullmatch(text) and (moment := parse_time(text, self.zone)):
             return moment.replace(microsecond=0)
-        if _NUMBER.fullmatch(text):
+        if PLAIN_NUMBER.fullmatch(text):
             return float(f"{float(text):.{FLOAT_DIGITS}g}") if self.column_types.get(name) == "float" else Decimal(text)
         return TRUTHS.get(text.lower(), text)

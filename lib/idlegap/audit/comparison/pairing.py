@@ -1,13 +1,11 @@
 """Pairs the items of two lists, such as a product's variants, whatever their order."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from idlegap.io.tables.table import NUMBER
+from idlegap.audit.values import PLAIN_NUMBER
 
-_NUMBER = re.compile(NUMBER)
 MOST_CANDIDATES = 50  # similar items tried for each item; without a limit, the work would be quadratic
 _Keyed = tuple[Any, list[Hashable]]  # an item, and a rough key for each of its fields
 
@@ -27,7 +25,7 @@ def paired_by_code(expected: list[Any], actual: list[Any], is_compared: Callable
         return []
     for name in filter(is_compared, expected[0]):
         codes, actual_codes = ([item.get(name) for item in items] for items in (expected, actual))
-        are_codes = all(isinstance(code, str) and not _NUMBER.fullmatch(code) for code in codes)
+        are_codes = all(isinstance(code, str) and not PLAIN_NUMBER.fullmatch(code) for code in codes)
         if are_codes and len(set(codes)) == len(codes) and all(isinstance(code, str) for code in actual_codes):
             by_code = dict(zip(actual_codes, actual, strict=True))
             if by_code.keys() == set(codes):

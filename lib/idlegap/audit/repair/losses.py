@@ -15,16 +15,15 @@ from idlegap.audit.classifier import DEFAULTS_TAG
 from idlegap.audit.comparison.differences import LOGSTASH_FIELDS, inner_label
 from idlegap.audit.comparison.equality import parsed_if_json
 from idlegap.audit.expected.documents import ExpectedDocuments
-from idlegap.audit.values import is_a_price, is_placeholder, leaves_of
+from idlegap.audit.values import PLAIN_NUMBER, is_a_price, is_placeholder, leaves_of
 from idlegap.core.case import Catalog
 from idlegap.io.tables.pieces import sample_of
-from idlegap.io.tables.table import EXACT_JSON, NUMBER, IndexMapping
+from idlegap.io.tables.table import EXACT_JSON, IndexMapping
 from idlegap.logstash.pipeline import UNKNOWN, plugins
 
 SAMPLED_DOCUMENTS = 100  # of those that mention a field's name, to see whether they have it in the same place
 MOST_OUTLINES = 5000  # that are remembered
 _AMOUNT = re.compile(r"\D{0,4}?([0-9][0-9.,]{0,15})[.,]([0-9]{2})\D{0,4}")  # such as 14,95 €
-_NUMBER = re.compile(NUMBER)
 _UNFILLED = re.compile(r"%\{[^{}]+\}")  # as in "%{price} EUR"
 _LOGSTASH_TAG = re.compile(r"_\w*(?:failure|error|exception|timeout|used)\w*")
 _TAG_SETTINGS = ("tags", "add_tag", "tag_on_failure", "tag_on_default_use")
@@ -67,7 +66,7 @@ def _number_in(value: Any) -> int | Decimal | None:
         return value if type(value) in (int, Decimal) else None
     if amount := _AMOUNT.fullmatch(value):
         return Decimal(f"{re.sub('[.,]', '', amount[1])}.{amount[2]}")
-    return Decimal(value) if _NUMBER.fullmatch(value) else None
+    return Decimal(value) if PLAIN_NUMBER.fullmatch(value) else None
 
 
 def _is_replaced_by_an_update(label: str, old: _Contents, new: _Contents) -> bool:
