@@ -58,7 +58,7 @@ def _link_of(query: exp.Expr | None) -> tuple[exp.Column, str] | None:
 
 
 def _bulk_sql(
-    statement: Statement, column: exp.Column, parameter: str, clock: dict[str, str], only: Collection[str]
+    statement: Statement, column: exp.Column, parameter: str, clock: dict[str, str], only: Collection[str] | None
 ) -> str:
     """Rewrite a lookup to cover many products: replace the parameter with its column, and select that column too.
 
@@ -118,7 +118,9 @@ class LookupRows:
         self.statement = statement_of(lookup, queries.session.dialect)
         self.converter = RowConverter(lookup.plugin, queries.case.database_zone)
         self.link = _link_of(self.statement.tree())
-        self.is_for_all, self.keys = products >= FEWEST_FOR_BULK, keys if len(keys) >= FEWEST_FOR_A_LIST else ()
+        self.keys: Collection[str] | None = None  # that the bulk query covers; None for all
+        if products < FEWEST_FOR_BULK:
+            self.keys = keys if len(keys) >= FEWEST_FOR_A_LIST else ()
         self.bulk: _BulkRows | None = None
         self.columns: dict[str, Column] = {}  # empty until a query has run
 
@@ -127,12 +129,10 @@ class LookupRows:
 
         The bulk query waits for a value that it would cover, since the parameter need not be the product's key.
         """
-        if self.link is None or not (self.is_for_all or self._literal(value) in self.keys):
+        if self.link is None or (self.keys is not None and self._literal(value) not in self.keys):
             return None
         if self.bulk is None:
-            sql = _bulk_sql(
-                self.statement, *self.link, self.queries.session.clock, () if self.is_for_all else self.keys
-            )
+            sql = _bulk_sql(self.statement, *self.link, self.queries.session.clock, self.keys)
             self.bulk = _BulkRows(self.queries, sql, self.statement.name, self.converter)
             self.columns = self.bulk.columns
         return self.bulk.of(value)
