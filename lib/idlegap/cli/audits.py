@@ -141,7 +141,7 @@ def audit(
     case: CaseFile = None,
     lang: Lang = None,
     verbose: Verbose = False,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Find the products that are wrong in a search index.
 
@@ -209,4 +209,4 @@ def audit(
         keys=read_keys(keys) if keys else None,
         notify=notify,
     )
-    finish(result, json_members, out, result.finding.found_something or bool(result.finding.keys("undecided")), verbose)
+    finish(result, as_json, out, result.finding.found_something or bool(result.finding.keys("undecided")), verbose)

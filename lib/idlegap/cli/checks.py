@@ -83,7 +83,7 @@ def diagnose(
         bool, Option("--fail-on-findings", help="Exit 1 unless the result is all clear.")
     ] = False,
     verbose: Verbose = False,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Find the cause of the failures in your logs.
 
@@ -110,7 +110,7 @@ def diagnose(
         index={"ca_file": from_here(ca_file, case)},
     )
     result = api.diagnose(settings)
-    finish(result, json_members, out, fail_on_findings and result.finding.status != "clear", verbose)
+    finish(result, as_json, out, fail_on_findings and result.finding.status != "clear", verbose)
 
 
 def snapshot(
@@ -119,7 +119,7 @@ def snapshot(
     user: User = None,
     ca_file: CaFile = None,
     cloud_id: CloudId = None,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Save a search index to a file, as evidence.
 
@@ -130,7 +130,7 @@ def snapshot(
     saved = api.snapshot(
         case_of(None, True, index={"source": index, "user": user, "ca_file": ca_file, "cloud_id": cloud_id}), file
     )
-    print(json.dumps(saved, indent=1) if json_members else f"Saved {saved['documents']} documents to {file}.")
+    print(json.dumps(saved, indent=1) if as_json else f"Saved {saved['documents']} documents to {file}.")
 
 
 def compare(
@@ -182,7 +182,7 @@ def compare(
     case: CaseFile = None,
     lang: Lang = None,
     out: Out = None,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Check that two queries return the same rows.
 
@@ -215,7 +215,7 @@ def compare(
         catalog={"lag_seconds": lag},
     )
     result = api.compare(settings, watermarks)
-    finish(result, json_members, out, not result.finding.identical)
+    finish(result, as_json, out, not result.finding.identical)
 
 
 def review(
@@ -233,7 +233,7 @@ def review(
     lang: Lang = None,
     out: Annotated[Path | None, option("Write fix.patch to this folder.", "DIR")] = None,
     verbose: Verbose = False,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Check settings files for this kind of bug.
 
@@ -250,4 +250,4 @@ def review(
             database={"url": from_here(db, case), "timezone": db_tz},
         )
     )
-    finish(result, json_members, out, result.finding.found_something, verbose)
+    finish(result, as_json, out, result.finding.found_something, verbose)

@@ -52,12 +52,12 @@ def _confirmation(is_given: bool) -> Callable[[str], bool]:
     return confirm
 
 
-def _finish(result: "Result[Any]", json_members: bool) -> None:
+def _finish(result: "Result[Any]", as_json: bool) -> None:
     """Print the drill, and in a workspace whether its drills now prove the fix. Then exit."""
     from idlegap import api
 
     proof = api.proof(result.case) if result.case.file else None
-    if json_members:
+    if as_json:
         is_proved = bool(result.finding.outcome == "passed" and proof and proof.finding.gap is None)
         proves = {"proves_fix": is_proved, "proves_guard": bool(proof and proof.finding.guard_is_proved)}
         print(json.dumps(result.to_dict() | proves, indent=1))
@@ -119,7 +119,7 @@ def drill(
     log: Annotated[list[str] | None, _for_a_pipeline("The log that Logstash is writing.", "LOG")] = None,
     yes: Annotated[bool, Option("--yes", help="Do not ask before writing.", rich_help_panel=_PIPELINE)] = False,
     lang: Lang = None,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Cause the failure on purpose, to test a fix.
 
@@ -142,7 +142,7 @@ def drill(
             workspace, True, language=lang, timezone=tz, index={"ca_file": from_here(ca_file, workspace)}
         )
         options = of_a_service | _given(wait=wait, headers=_headers(header or []))
-        _finish(api.drill_service(settings, url, command=run, idle_seconds=idle_seconds, **options), json_members)
+        _finish(api.drill_service(settings, url, command=run, idle_seconds=idle_seconds, **options), as_json)
     _refuse_if_given(
         of_a_service | _given(header=header, ca_file=ca_file, tz=tz), "a service. Give its http:// URL, or --run"
     )
@@ -159,4 +159,4 @@ def drill(
         "url": db,
         "index": from_here(index, workspace),
     }
-    _finish(api.drill(case_of(workspace, True, language=lang, drill=asked), _confirmation(yes)), json_members)
+    _finish(api.drill(case_of(workspace, True, language=lang, drill=asked), _confirmation(yes)), as_json)

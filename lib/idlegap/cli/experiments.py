@@ -26,7 +26,7 @@ def probe(
     ] = "",
     case: Annotated[Path | None, option("Save the result in this workspace, for its report.", "CASE", "--case")] = None,
     lang: Lang = None,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Measure how long an idle connection survives.
 
@@ -37,7 +37,7 @@ def probe(
     seconds = idle_times(idle)
     settings = case_of(case, url, language=lang, index={"ca_file": from_here(ca_file, case)})
     result = api.probe(settings, seconds, only or (), url or "")
-    print(result.to_json() if json_members else result)
+    print(result.to_json() if as_json else result)
     if problems := getattr(result.finding, "problems", None):
         raise refusal(f"Not every connection could be probed: {', '.join(problems)}.")
 
@@ -46,7 +46,7 @@ def lab(
     out: Annotated[Path | None, option("Keep the evidence of the first scenario here.", "DIR")] = None,
     case: Annotated[Path | None, option("Save the result in this workspace.", "CASE", "--case")] = None,
     lang: Lang = None,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Demonstrate the bug on a throw-away MariaDB.
 
@@ -55,4 +55,4 @@ def lab(
     from idlegap import api
 
     result = api.lab(case_of(case, True, language=lang), out)
-    finish(result, json_members, found=result.finding.status != "clear")
+    finish(result, as_json, found=result.finding.status != "clear")

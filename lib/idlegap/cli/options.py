@@ -75,11 +75,11 @@ def from_here(name: Any, file: Path | None) -> Any:
 
 
 def finish(
-    result: "Result[Any]", json_members: bool, out: Path | None = None, found: bool = False, verbose: bool = True
+    result: "Result[Any]", as_json: bool, out: Path | None = None, found: bool = False, verbose: bool = True
 ) -> None:
     if out:
         result.save(out)
-    if json_members:
+    if as_json:
         print(result.to_json())
     else:
         print(result if verbose else result.brief())

@@ -30,7 +30,7 @@ def init(
     db: Db = None,
     index: Annotated[str | None, option("The index, if not at the pipeline's own address.", "INDEX")] = None,
     tz: Zone = None,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Make a workspace, with its settings and notebooks.
 
@@ -55,7 +55,7 @@ def init(
     first_step = "" if example or service or (drawn and not not_used) else f"edit {folder / 'case.toml'}, then "
     advice = f"Next: {first_step}run `idlegap report` on the folder, or open it in `jupyter lab`."
     lines += [*outdated_notebooks(folder), *(f"Not used: {line}" for line in not_used), advice]
-    print(json.dumps(done | {"not_used": not_used}, indent=1) if json_members else "\n".join(lines))
+    print(json.dumps(done | {"not_used": not_used}, indent=1) if as_json else "\n".join(lines))
 
 
 def report(
@@ -77,7 +77,7 @@ def report(
     fail_on_findings: Annotated[
         bool, Option("--fail-on-findings", help="Exit 1 unless the verdict is all clear.")
     ] = False,
-    json_members: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Write the weekly report for leadership.
 
@@ -117,7 +117,7 @@ def report(
         run = make_and_send(settings, out or (Path("reports", f"example-{period.name}") if example else None))
     print(
         json.dumps({"report": str(run.page), **run.results}, indent=1)
-        if json_members
+        if as_json
         else f"{run.results['verdict']}\n{run.page}"
     )
     for notice in run.results["notices"]:
