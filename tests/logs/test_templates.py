@@ -129,6 +129,7 @@ def test_an_unanswered_request_that_ends_a_long_log_is_kept(tmp_path, monkeypatc
         '{"time":"TIME","msg":"got status: 200, took=1ms","method":"GET","path":"/a","status":502,"duration":"31s"}',
         '{"time":"TIME","query":"status=200","msg":"url=/a.png","method":"GET","path":"/a","status":502,"took":"31s"}',
         '{"time":"TIME","referer_url":"https://a.example/a.png","method":"GET","path":"/a","status":502,"took":"31s"}',
+        '{"time":"TIME","referer_url":"/a.png","req":{"method":"GET","url":"/a"},"status":502,"took":"31s"}',
         'time=TIME msg="said \\"ok\\" status=200 took=1ms" method=GET path=/a status=502 took=31s',
         'time=TIME msg="method=GET path=/a status=502 took=31s"',
     ],
@@ -136,3 +137,32 @@ def test_an_unanswered_request_that_ends_a_long_log_is_kept(tmp_path, monkeypatc
 def test_a_lines_own_fields_come_before_those_in_its_message(tmp_path, monkeypatch, fewest, line):
     found = requests_in(log_of(tmp_path, [line] * 20), fewest, monkeypatch)
     assert {(one["route"], one["status"], one["seconds"]) for one in found} == {("/a", 502, 31)}
+
+
+DECOYS = {"status": 200, "path": "/b.png", "size": 1, "took": "1ms", "duration_ms": 1, "rt": 0.001, "duration_us": 9}
+DURATIONS = {"took": "31s", "duration_ms": 31000, "rt": 31.0, "duration_us": 31_000_000}
+
+
+def as_pairs(fields):
+    return " ".join(f"{name}={value}" for name, value in fields.items())
+
+
+@pytest.mark.parametrize("fewest", [1, NEVER])
+@pytest.mark.parametrize("duration", DURATIONS)
+def test_no_field_is_taken_from_a_message_or_a_nested_object_if_the_line_has_its_own(
+    tmp_path, monkeypatch, fewest, duration
+):
+    own = {"method": "GET", "path": "/a", "status": 502, "size": 77, duration: DURATIONS[duration]}
+    texts = [
+        f'time=TIME msg="cache {as_pairs(DECOYS)}" {as_pairs(own)}',
+        json.dumps({"time": "TIME", "msg": as_pairs(DECOYS), **own}),
+        json.dumps({"time": "TIME", "db": {"last": {"query": DECOYS}}, **own}),
+        json.dumps({"time": "TIME", "msg": as_pairs(DECOYS), "http": own}),
+    ]
+    found = requests_in(log_of(tmp_path, texts * 20), fewest, monkeypatch)
+    assert [(one["route"], one["status"], one["bytes"], one["seconds"]) for one in found] == [("/a", 502, 77, 31)] * 80
+
+
+def test_a_user_agent_does_not_set_the_duration(tmp_path, monkeypatch):
+    line = COMMON.format("1.2.3.4", "30.000").replace("curl/8", "bot rt=0.001")
+    assert [one["seconds"] for one in requests_in(log_of(tmp_path, [line]), NEVER, monkeypatch)] == [30]

@@ -14,8 +14,10 @@ A format's patterns name these groups:
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from idlegap.logs.answers import TO_BE_RETRIED
+from idlegap.logs.parsing.fields import Field, in_search_order
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,16 @@ class RequestFormat:
 
     name: str
     pattern: str  # recognises the line
-    fields: tuple[str, ...] = ()  # patterns for the parts that may be anywhere in the line, or absent
+    fields: tuple[str | Field, ...] = ()  # the parts that may be anywhere in the line, or absent
     dated_at_start: bool = False  # most programs stamp the line when the request ends
     is_half: bool = False  # the line is only a request's start, or only its outcome
     status: int | None = None  # stands in where the pattern itself says how the attempt ended
     dead_connection: str | None = None  # matches where the proxy says that the server's connection ended under it
+
+    @cached_property
+    def patterns(self) -> tuple[str, ...]:
+        """The patterns for all the fields of a line. The first that finds a field decides."""
+        return in_search_order((self.pattern, *self.fields, *_ANY_FORMATS_FIELDS))
 
 
 METHOD = "(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)"
@@ -43,22 +50,11 @@ _AWS_REQUEST = (
 _WITH_ITS_UNIT = r"(?P<duration>(?:[0-9]+m)?[0-9.]+ ?(?:ns|[µu]s|ms|s))\b"
 
 
-def _field(names: str, value: str) -> str:
-    """Return a pattern for a named field, in JSON or as name=value."""
-    return rf"""[ "{{](?:{names})"? ?[:=] ?["']?{value}"""
-
-
-def _own_field(names: str, value: str) -> str:
-    """Return a pattern for a named field that is not inside a quoted text, as it is in msg="got status=200"."""
-    return rf"""^(?:[^"]|"(?:[^"\\]|\\.)*")*?(?:"(?:{names})"|[ {{](?:{names})) ?[:=] ?["']?{value}"""
-
-
-_DURATION_NAME = "duration|latency|elapsed|took|service|response_time"
 _NAMED_DURATIONS = (
-    _field(_DURATION_NAME, _WITH_ITS_UNIT),
-    _field("rt|request_time|duration_s|duration_seconds", r"(?P<seconds>[0-9.]+)"),
-    _field("responseTime|(?:duration|response_time|latency|elapsed)_ms|durationMs", r"(?P<millis>[0-9.]+)"),
-    _field("duration_us|request_time_us", r"(?P<micros>[0-9]+)"),
+    Field("duration|latency|elapsed|took|service|response_time", _WITH_ITS_UNIT),
+    Field("rt|request_time|duration_s|duration_seconds", r"(?P<seconds>[0-9.]+)"),
+    Field("responseTime|(?:duration|response_time|latency|elapsed)_ms|durationMs", r"(?P<millis>[0-9.]+)"),
+    Field("duration_us|request_time_us", r"(?P<micros>[0-9]+)"),
 )
 # nginx and gunicorn are often told to append the seconds, with three or six decimals.
 # Apache's and Tomcat's %D is a whole number.
@@ -69,11 +65,11 @@ _COMMON_DURATIONS = (
 )
 _SIZE_NAME = r"(?:body_|response_|res_)?(?:bytes|size)(?:_sent|_out)?|responseSize|DownstreamContentSize"
 # These are looked for in a line of any format.
-ANY_FORMATS_FIELDS = (
+_ANY_FORMATS_FIELDS = (
     rf"\b(?P<method>{METHOD})\b",
     r'HTTP/[0-9.]+\\?" [0-9]{3} (?P<bytes>[0-9]+)(?: "[^"]*" "(?P<agent>[^"]*)")?',
     r'"res": ?\{.*"content-length": ?"?(?P<bytes>[0-9]+)',
-    _field(_SIZE_NAME, "(?P<bytes>[0-9]+)"),
+    Field(_SIZE_NAME, "(?P<bytes>[0-9]+)"),
     r" [1-5][0-9]{2} (?:[0-9.]+ ms - (?P<bytes>[0-9]+)$)",  # morgan's `dev`
     r" [1-5][0-9]{2} (?P<bytes>[0-9]+) - [0-9.]+ ms$",  # morgan's `tiny`
     r'(?i:user[_-]?agent)"? ?[:=] ?\[?"(?P<agent>[^"]*)"',
@@ -84,16 +80,15 @@ ANY_FORMATS_FIELDS = (
 )
 _STATUS_NAME = r"(?:(?:http|response|res)[\w.]*[._])?(?:status|status_?[cC]ode|response_code|DownstreamStatus)"
 _PATH_NAME, _METHOD_AND_PATH = "request|uri|path|url|route|RequestPath|requestUrl", rf"(?:[A-Z]+ )?{_PATH}"
-_PATH_FIELD = _field(rf"(?:[\w.]*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH)
-# A line's own fields come first. Some programs put them all in the message, so that is searched next.
+_PATH_FIELDS = (
+    Field(rf"(?:(?:http|req|url)[\w.]*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH),
+    Field(rf"[\w.]*[._](?:{_PATH_NAME})", _METHOD_AND_PATH, is_a_last_resort=True),  # such as referer_url
+)
 _FIELDS = (
-    _own_field(_STATUS_NAME, _STATUS),
-    _own_field(rf"(?:(?:http|req|url)[\w.]*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH),
-    _own_field(_DURATION_NAME, _WITH_ITS_UNIT),
-    _field(_STATUS_NAME, _STATUS),
-    _PATH_FIELD,
+    Field(_STATUS_NAME, _STATUS),
+    *_PATH_FIELDS,
     r'"(?:pid|upstream_addr|upstream_host|ServiceAddr)" ?: ?"?(?P<worker>[\w.:<>-]+)',
-    _field("start_time|StartUTC", r"(?P<start>[0-9-]{10}T[0-9:.]+Z)"),
+    Field("start_time|StartUTC", r"(?P<start>[0-9-]{10}T[0-9:.]+Z)"),
     *_NAMED_DURATIONS,
 )
 _ANY_DURATION = (f"[ (]{_WITH_ITS_UNIT}",)
@@ -101,7 +96,7 @@ _BARE_PATH = r"(?P<path>/\S*)"
 # Rails tags its lines with the request's id only if it is told to. Otherwise the process has to serve as the id.
 _RAILS = (r"\[(?P<id>[0-9a-f-]{8,36})\] ", r" #(?P<worker>[0-9]+)\] ")
 _FASTIFY = r'"pid":(?P<worker>[0-9]+),"hostname":"[^"]*","reqId":"(?P<id>[^"]*)",'
-_STRUCTLOG = (_field("request_id", r"(?P<id>[\w-]+)"),)
+_STRUCTLOG = (Field("request_id", r"(?P<id>[\w-]+)"),)
 _CELERY = r"\bTask (?P<task>[\w.]+)\[[\w-]+\]"
 _CELERY_WORKER = (r"/(?P<worker>\w*PoolWorker-[0-9]+)\]",)
 
@@ -160,11 +155,11 @@ FORMATS = (
         is_half=True,
     ),
     RequestFormat("Fastify's other lines, which may quote a request", r'"hostname":"[^"]*","reqId":'),
-    RequestFormat("django-structlog, a start", r'[ "]request_started[ "]', (*_STRUCTLOG, _PATH_FIELD), is_half=True),
+    RequestFormat("django-structlog, a start", r'[ "]request_started[ "]', (*_STRUCTLOG, *_PATH_FIELDS), is_half=True),
     RequestFormat(
         "django-structlog, an outcome",
         r'[ "]request_finished[ "]',
-        (*_STRUCTLOG, _field("code", _STATUS)),
+        (*_STRUCTLOG, Field("code", _STATUS)),
         is_half=True,
     ),
     RequestFormat("django-structlog, an exception", r'[ "]request_failed[ "]', _STRUCTLOG, is_half=True, status=500),
@@ -178,14 +173,14 @@ FORMATS = (
     RequestFormat(
         "Envoy as JSON",
         '"response_flags"',
-        (*_FIELDS, _field("duration", "(?P<millis>[0-9]+)")),
-        dead_connection=_field("response_flags", r"(?:\w+,)*UC\b"),
+        (*_FIELDS, Field("duration", "(?P<millis>[0-9]+)")),
+        dead_connection=Field("response_flags", r"(?:\w+,)*UC\b").at_any_depth,
     ),
     RequestFormat("Caddy", r'"http\.log\.access.*"duration": ?(?P<seconds>[0-9.e-]+)', _FIELDS),
     RequestFormat(
         "JSON, or name=value",
         rf"""["'=]{METHOD}(?:["' ]|$)""",
-        (*_FIELDS, _field("latency", r"(?P<seconds>[0-9]+\.[0-9]+)[,}]")),
+        (*_FIELDS, Field("latency", r"(?P<seconds>[0-9]+\.[0-9]+)[,}]")),
     ),
     # A program's own calls to other services have whole URLs, and so do not match these.
     RequestFormat("A status, then a request", rf" (?P<status>[1-5][0-9]{{2}}) {METHOD} {_BARE_PATH}", _ANY_DURATION),

@@ -1,7 +1,10 @@
 """Parses the lines of access logs into requests."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import and_
 
 import polars as pl
 
@@ -9,11 +12,11 @@ from idlegap.core.case import Logs
 from idlegap.logs.answers import NO_STATUS, Answer, answer_of
 from idlegap.logs.durations import UNIT_NAMES, seconds_in
 from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
+from idlegap.logs.parsing.fields import DURATION_GROUPS, field_of
 from idlegap.logs.parsing.pairs import half_observations, join_pairs
 from idlegap.logs.parsing.patterns import any_matches
 from idlegap.logs.parsing.request_formats import (
     ANY_FORMAT,
-    ANY_FORMATS_FIELDS,
     FORMATS,
     HTTP_LINE,
     OUTGOING,
@@ -26,7 +29,7 @@ from idlegap.logs.routes import PROBES, route_columns
 
 _GROUPS = (
     *("method", "path", "task", "id", "status", "worker", "start", "bytes", "address", "agent"),
-    *("duration", "bare", *UNIT_NAMES),
+    *DURATION_GROUPS,
 )
 _NAMES_AN_ERROR = r"Error|Exception|[ \"]err(?:or)?[\"=]"
 
@@ -56,13 +59,16 @@ def _by_templates(records: pl.DataFrame) -> tuple[list[Fields], pl.DataFrame]:
 
 def _fields_in(text: pl.Series, patterns: Sequence[str]) -> list[pl.Series]:
     """Return a column for each field that is found, with what the first pattern that has its group captured."""
-    found: dict[str, pl.Series] = {}
+    groups: dict[str, pl.Series] = {}
+    is_found: dict[str, pl.Series] = defaultdict(lambda: pl.repeat(False, len(text), eager=True))
     for pattern in patterns:
-        is_needed = any(name not in found or found[name].has_nulls() for name in re.findall(r"\(\?P<(\w+)>", pattern))
-        if is_needed and any_matches(text, pattern):
-            for group in text.str.extract_groups(pattern).struct.unnest():
-                found[group.name] = found.get(group.name, group).fill_null(group)
-    return list(found.values())
+        wanted = [is_found[field_of(name)] for name in re.findall(r"\(\?P<(\w+)>", pattern)]
+        lacking = text.set(reduce(and_, wanted), None) if wanted else text.clear()
+        if lacking.count() and any_matches(lacking, pattern):
+            for group in lacking.str.extract_groups(pattern).struct.unnest():
+                groups[group.name] = groups.get(group.name, group).fill_null(group)
+                is_found[field_of(group.name)] |= group.is_not_null()
+    return list(groups.values())
 
 
 def _by_formats(lines: pl.DataFrame) -> Iterator[Fields]:
@@ -76,7 +82,7 @@ def _by_formats(lines: pl.DataFrame) -> Iterator[Fields]:
         matches = rest["head"].str.contains(form.pattern)
         if matches.any():
             own, rest = rest.filter(matches), rest.filter(~matches)
-            yield form, own.hstack(_fields_in(own["head"], (form.pattern, *form.fields, *ANY_FORMATS_FIELDS)))
+            yield form, own.hstack(_fields_in(own["head"], form.patterns))
 
 
 def _durations() -> dict[str, pl.Expr]:

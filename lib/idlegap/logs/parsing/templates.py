@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from idlegap.logs.parsing.fields import field_of
 from idlegap.logs.parsing.patterns import without_groups
-from idlegap.logs.parsing.request_formats import ANY_FORMATS_FIELDS, FORMATS, METHOD, OUTGOING, RequestFormat
+from idlegap.logs.parsing.request_formats import FORMATS, METHOD, OUTGOING, RequestFormat
 
 FEWEST_EXAMPLES = 3  # of one layout; with fewer, a template would fit too few lines to pay for its pass
 
@@ -55,15 +56,17 @@ class _Piece(NamedTuple):
 def _patterns_up_to(form: RequestFormat) -> tuple[str, ...]:
     """Return the patterns that are tried on a line of this format."""
     earlier = (other.pattern for other in FORMATS[: FORMATS.index(form)])
-    return (OUTGOING, *earlier, *form.fields, *ANY_FORMATS_FIELDS)
+    return (OUTGOING, *earlier, *form.patterns)
 
 
 def _fields_in(line: str, form: RequestFormat) -> dict[str, tuple[int, int]]:
     """Return where each field starts and ends. The first pattern that finds a field decides."""
     fields: dict[str, tuple[int, int]] = {}
-    for pattern in (form.pattern, *form.fields, *ANY_FORMATS_FIELDS):
+    for pattern in form.patterns:
         if found := re.search(pattern, line):
-            fields = {name: found.span(name) for name, value in found.groupdict().items() if value is not None} | fields
+            known = set(map(field_of, fields))
+            names = (name for name, value in found.groupdict().items() if value is not None)
+            fields |= {name: found.span(name) for name in names if field_of(name) not in known}
     return fields
 
 
