@@ -9,8 +9,9 @@ import pytest
 from idlegap.causes import cutoff, stopping
 from idlegap.causes.groupings import Grouping
 from idlegap.causes.models import chance, connection_age, fixed_time, idle_timeout, load, outages, time_window, turns
+from idlegap.causes.models.gaps import Uses
 from idlegap.causes.models.limits import limits_for
-from idlegap.causes.models.trials import idle_gaps, trials_of
+from idlegap.causes.models.trials import trials_of
 from idlegap.causes.result import GapBin, SinceLastFailure
 from idlegap.causes.verdict import leading_cause
 from idlegap.logs.attempts import FailedAttempt
@@ -21,8 +22,17 @@ GAPS = np.random.default_rng(0).exponential(1500, 800).round(3)
 TIMES = START + np.cumsum(GAPS)
 
 
+def idle_gaps(attempts):
+    uses = all_uses(attempts)
+    return uses.gaps_at(uses.is_use)
+
+
+def all_uses(attempts):
+    return Uses(attempts, np.ones(len(attempts.time), dtype=bool), attempts.client is not None)
+
+
 def trials(failed, times=TIMES, zone="UTC"):
-    return trials_of(attempts_of(times, failed), np.array(failed), np.arange(len(times)) > 0, zone)
+    return trials_of(all_uses(attempts_of(times, failed)), np.array(failed), np.arange(len(times)) > 0, zone)
 
 
 def cut_every(period, phase, times=TIMES):
@@ -82,7 +92,7 @@ def test_a_daily_cut_keeps_the_local_clock_or_utc_across_a_clock_change():
 
 def test_gaps_do_not_depend_on_outcomes():
     either_way = [attempts_of(TIMES, failed, np.arange(800) % 3) for failed in (GAPS > 4000, GAPS < 50)]
-    np.testing.assert_array_equal(*map(idle_gaps, either_way))
+    np.testing.assert_array_equal(*(idle_gaps(attempts) for attempts in either_way))
 
 
 def test_a_gap_runs_from_the_last_use_of_a_burst_or_from_a_restart_and_never_across_a_hole():
@@ -173,7 +183,7 @@ def test_a_large_table_is_sampled_with_the_same_verdict():
     busy = Service(seconds=6 * DAY, visits_a_day=150, attempts_a_visit=150, pace_seconds=0.3, workers=3, idle_limit=900)
     run = simulate(busy)
     attempts = attempts_of(run.times, run.failed)
-    sample = trials_of(attempts, attempts.failed, np.arange(len(run.times)) > 0, "UTC")
+    sample = trials_of(all_uses(attempts), attempts.failed, np.arange(len(run.times)) > 0, "UTC")
     assert len(sample) < len(run.times) / 3 and sample.stands_for.sum() == pytest.approx(len(run.times), rel=0.01)
     low, high = verdict_on(attempts).cutoff_seconds
     assert 800 < low <= 900 <= high < 1000
@@ -234,7 +244,7 @@ def test_a_calm_is_proof_only_if_it_is_three_times_any_earlier_one(risky_gaps, i
 )
 def test_the_idle_times_that_a_driver_states_narrow_the_interval(stated, interval):
     failures = tuple(FailedAttempt(0, DEAD, "simulated", 1, stated_idle=seconds) for seconds in stated)
-    assert cutoff.with_stated_times((100, 900), Grouping(None, failures, None, None, None, "UTC", None)) == interval
+    assert cutoff.with_stated_times((100, 900), Grouping(None, failures, None, None, "UTC")) == interval
 
 
 @pytest.mark.parametrize("digits", [0, 3, 9])

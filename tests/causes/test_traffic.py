@@ -223,7 +223,8 @@ def test_the_sample_is_bounded_and_an_outage_does_not_drown_a_timer():
     random = np.random.default_rng(0)
     gaps = np.where(random.random(1_000_000) < 5e-5, 900, random.exponential(1, 1_000_000))
     failed = (gaps == 900) | (np.arange(len(gaps)) // 100_000 == 5)
-    sample = sample_of(np.cumsum(gaps), failed, np.ones(len(gaps), dtype=bool))
+    all_rows = np.ones(len(gaps), dtype=bool)
+    sample = sample_of(np.cumsum(gaps), all_rows, failed, all_rows)
     assert len(sample.rows) < 40_000 and sample.stands_for.sum() == pytest.approx(len(gaps), rel=0.001)
     assert sample.weight[(gaps[sample.rows] == 900) & (sample.rows < 500_000)].min() == 1
     assert sample.weight[failed[sample.rows]].sum() < 5000

@@ -20,7 +20,7 @@ ODD_AGENTS = ("", "-", "kube-probe/1.29", "Googlebot/2.1", "status=503 took 5ms"
 def requests_in(paths, fewest, monkeypatch):
     monkeypatch.setattr(requests, "FEWEST_FOR_A_TEMPLATE", fewest)
     parsed = read_logs(case(logs={"paths": paths}))
-    return parsed.requests_in(parsed.table).sort(pl.col("file").cast(pl.String), "line").to_dicts()
+    return pl.concat(parsed.requests_in(parsed.table).blocks()).sort(pl.col("file").cast(pl.String), "line").to_dicts()
 
 
 def assert_read_alike(paths, monkeypatch):

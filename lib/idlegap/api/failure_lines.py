@@ -37,9 +37,9 @@ def _places_of(failure: Failure, services: Sequence[AssessedService]) -> dict[st
     lines = {failure.file: [failure.line]}
     for assessed in services:
         attempts = assessed.service.groupings[0]
-        for row, own in zip(attempts.failure_rows, attempts.failures, strict=True):
-            if (places := attempts.places) and (own.file, own.line) == (failure.file, failure.line):
-                lines.setdefault(places.files[places.file[row]], []).append(int(places.line[row]))
+        is_its_own = [(own.file, own.line) == (failure.file, failure.line) for own in attempts.failures]
+        for file, line in attempts.logged_at(attempts.failure_rows[is_its_own]).drop_nulls().rows():
+            lines.setdefault(file, []).append(line)
     return lines
 
 

@@ -58,7 +58,7 @@ def _with_all_requests(frame: pl.DataFrame, service: Service, has_probes: bool) 
     """Add what was logged of each request, and the requests that are no uses of the connection."""
     if (details := service.groupings[0].details) is None:
         return frame
-    table, rows = details.table, details.row
+    table, rows = pl.concat(details.table.blocks()), details.row
     own = [_typed(column) for column in table["own"].struct.unnest()] if "own" in table.columns else []
     seconds = pl.col("seconds").cast(pl.Float64).round(6)
     table = table.with_columns(seconds, pl.col("stands_for").fill_null(1), failed=False, counts=False)
@@ -81,14 +81,9 @@ def _of_service(assessed: AssessedService, has_probes: bool) -> pl.DataFrame:
     An attempt that met an error of another kind has its `error`, and is not marked as failed.
     """
     grouping = assessed.assessments[0].grouping
-    attempts, is_a_use = grouping.attempts, np.ones(len(grouping.gaps), dtype=bool)
-    whole = assessed.service.groupings[0]
-    if attempts.details and whole.details:
-        is_a_use = np.isin(whole.details.row, attempts.details.row)
-        attempts = whole
-    places = attempts.places
-    gaps, counts = np.full(len(attempts.time), np.nan), np.zeros(len(attempts.time), dtype=bool)
-    gaps[is_a_use], counts[is_a_use] = grouping.gaps, grouping.counts
+    whole, counts = assessed.service.groupings[0], grouping.counts
+    gaps = grouping.uses.gaps_at(np.ones(len(counts), dtype=bool))
+    attempts = whole if whole.details else grouping.attempts
     counted = {
         failure: bool(assessment.grouping.counts[row])
         for assessment in assessed.assessments
@@ -103,8 +98,7 @@ def _of_service(assessed: AssessedService, has_probes: bool) -> pl.DataFrame:
         "connection": assessed.service.name,
         "client": _names(attempts.clients, attempts.client),
         "host": _names([host or None for host in attempts.hosts], attempts.client) if attempts.hosts else None,
-        "file": _names(places.files, places.file) if places else None,
-        "line": places.line if places else None,
+        **attempts.logged_at(np.arange(len(gaps))).to_dict(),
     }
     frame = pl.DataFrame({name: columns.get(name) for name in SCHEMA}).cast(pl.Schema(SCHEMA))
     row_of = dict(zip(map(id, attempts.failures), attempts.failure_rows.tolist(), strict=True))

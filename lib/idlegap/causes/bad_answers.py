@@ -9,7 +9,7 @@ from msgspec import structs
 from idlegap.causes import uses
 from idlegap.causes.contrasts import Series, best_threshold
 from idlegap.causes.screen import STANDS_OUT
-from idlegap.core.times import Positions, flags_at, latest_before
+from idlegap.core.times import Positions, Times, flags_at, latest_before
 from idlegap.logs.attempts import Service
 
 
@@ -21,12 +21,17 @@ def _soon_after_failures(service: Service, short: Positions, zone: ZoneInfo) -> 
     is_short = flags_at(short, len(attempts.time))
     is_ordinary = uses.reached_the_application(attempts) & uses.on_routes_that_failed(attempts.details, short)
     series = Series.of(attempts, is_short, is_ordinary & ~is_short & ~attempts.failed, None, zone.key)
-    since_failure = series.time - latest_before(attempts.time[attempts.failure_rows], series.time)
-    nearness = -since_failure.clip(max=series.span + 1)
+
+    def nearness_of(times: Times) -> Times:
+        return -(times - latest_before(attempts.time[attempts.failure_rows], times)).clip(max=series.span + 1)
+
+    nearness = nearness_of(series.time)
     soon = best_threshold(series, nearness)
+    if soon.evidence <= STANDS_OUT:
+        return short[:0]
     first_whole_answer = nearness[~series.is_odd & (nearness < soon.low)].max(initial=-np.inf)
-    follows = series.is_odd & (nearness > first_whole_answer) & (series.row > attempts.failure_rows[0])
-    return series.row[follows] if soon.evidence > STANDS_OUT else short[:0]
+    follows = (nearness_of(attempts.time[short]) > first_whole_answer) & (short > attempts.failure_rows[0])
+    return np.asarray(short[follows])
 
 
 def with_bad_answers(service: Service, short: Positions, zone: ZoneInfo) -> tuple[Service, Positions]:

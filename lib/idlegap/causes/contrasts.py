@@ -3,30 +3,52 @@
 Each finds the best range by a G-test, and gives the evidence for it in log units.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from idlegap.causes.models.rates import maximum_log_likelihood
+from idlegap.core.large_arrays import blocks, how_many_before, rows_by, rows_of
 from idlegap.core.times import DAY, Flags, Positions, Times, latest_before, local_seconds
 from idlegap.logs.attempts import Attempts
 
 SAMPLED, LONGEST_KEPT = 20_000, 2000  # ordinary requests; those after the longest gaps are all kept
+MOST_ODD = 50_000  # requests; more are sampled too
 MOST_EDGES = 64
 TIMES_AS_OFTEN = 3  # the odds inside a range, against those outside it
 
 
+def _sample(times_at: Callable[[slice], Times], is_odd: Flags, stride: int) -> tuple[Positions, Times]:
+    """Return the places of the requests to keep, and how many requests each stands for."""
+    size = len(is_odd)
+    gaps = times_at(slice(1, size, stride)) - times_at(slice(0, size - 1, stride))
+    long_gap = np.quantile(gaps, max(1 - LONGEST_KEPT / size, 0))
+    in_full = [np.zeros(1, dtype=np.intp)]
+    for block in blocks(size - 1):
+        in_full.append(
+            block.start + 1 + np.flatnonzero(np.diff(times_at(slice(block.start, block.stop + 1))) > long_gap)
+        )
+    odd_stride, evenly = np.count_nonzero(is_odd) // MOST_ODD + 1, np.arange(0, size, stride)
+    kept = np.unique(np.concatenate([*in_full, evenly[~is_odd[evenly]], rows_of(is_odd)[::odd_stride]]))
+    return kept, np.where(np.isin(kept, np.concatenate(in_full)), 1.0, np.where(is_odd[kept], odd_stride, stride))
+
+
 @dataclass(frozen=True)
 class Series:
-    """The odd requests and a weighted sample of the ordinary ones. Each client's come after the client's before."""
+    """A weighted sample of the odd requests and the ordinary ones. Each client's come after the client's before."""
 
-    all_times: Times
-    all_odd: Flags
-    kept: Positions  # the sample, as indexes into those two
-    row: Positions  # of each in the sample, among the attempts
-    weight: Times
+    row: Positions  # among the attempts
+    time: Times
     time_of_day: Times
+    is_odd: Flags
+    strides: Times  # how many requests of the series each stands for
+    weight: Times  # the same, but allowing for those that a cluster counted
+    step: Times  # the seconds since the last request
+    since_ordinary: Times
+    until_ordinary: Times  # infinite if the next request is odd
+    odd_times: Times  # of all the odd requests, not only the sampled
+    odd_before: Positions  # how many of those came before each request
     span: float  # the seconds that one client's requests may take up
     stride: int  # one ordinary request in so many is in the sample
 
@@ -34,41 +56,39 @@ class Series:
     def of(
         cls, attempts: Attempts, is_odd: Flags, is_ordinary: Flags, client: np.ndarray | None, zone: str
     ) -> "Series":
-        rows, span = np.flatnonzero(is_odd | is_ordinary), float(np.ptp(attempts.time))
-        if client is not None:
-            rows = rows[np.argsort(client[rows], kind="stable")]
-        times = attempts.time[rows] if client is None else attempts.time[rows] + client[rows] * (3 * span + 1)
-        stride, gaps, odd = len(rows) // SAMPLED + 1, np.diff(times, prepend=-np.inf), is_odd[rows]
-        in_full = odd | (gaps > np.quantile(gaps[1::stride], max(1 - LONGEST_KEPT / len(rows), 0)))
-        is_kept = in_full.copy()
-        is_kept[::stride] = True
-        kept = np.flatnonzero(is_kept)
-        weight = np.where(in_full[kept], 1.0, stride) * (
-            1 if attempts.stands_for is None else attempts.stands_for[rows[kept]]
+        rows = rows_of(is_odd | is_ordinary) if client is None else rows_by(client, is_odd | is_ordinary)[0]
+        span = float(attempts.time[-1] - attempts.time[0])
+
+        def times_at(places: Positions | slice) -> Times:
+            own = rows[places]
+            times: Times = attempts.time[own]
+            if client is not None:
+                times += client[own] * (3 * span + 1)
+            return times
+
+        odd, stride = is_odd[rows], len(rows) // SAMPLED + 1
+        kept, strides = _sample(times_at, odd, stride)
+        row, time, odd_places = rows[kept], times_at(kept), rows_of(odd)
+        odd_before, following = how_many_before(odd_places, kept), np.minimum(kept + 1, len(rows) - 1)
+        ordinary_before = kept - odd_before
+        # The last ordinary request is as far back as the run of odd ones is long.
+        run_start = how_many_before(odd_places - np.arange(len(odd_places), dtype=odd_places.dtype), ordinary_before)
+        last_ordinary = times_at(kept - 1 - (odd_before - run_start))
+        return cls(
+            row=row,
+            time=time,
+            time_of_day=local_seconds(attempts.time[row], zone) % DAY,
+            is_odd=odd[kept],
+            strides=strides,
+            weight=strides if attempts.stands_for is None else strides * attempts.stands_for[row],
+            step=np.where(kept > 0, time - times_at(kept - 1), np.inf),
+            since_ordinary=np.where(ordinary_before > 0, time - last_ordinary, np.inf),
+            until_ordinary=np.where((following > kept) & ~odd[following], times_at(following) - time, np.inf),
+            odd_times=times_at(odd_places),
+            odd_before=odd_before,
+            span=span,
+            stride=stride,
         )
-        time_of_day = local_seconds(attempts.time[rows[kept]], zone) % DAY
-        return cls(times, odd, kept, rows[kept], weight, time_of_day, span, stride)
-
-    @cached_property
-    def time(self) -> Times:
-        return self.all_times[self.kept]
-
-    @cached_property
-    def is_odd(self) -> Flags:
-        return self.all_odd[self.kept]
-
-    @cached_property
-    def odd_times(self) -> Times:
-        return self.all_times[self.all_odd]
-
-    @cached_property
-    def ordinary_times(self) -> Times:
-        return self.all_times[~self.all_odd]
-
-    @cached_property
-    def odd_before(self) -> Positions:
-        """How many odd requests came before each in the sample."""
-        return np.searchsorted(np.flatnonzero(self.all_odd), self.kept)
 
     def odd_within(self, window: "Range") -> Flags:
         """Flag the odd requests whose time of day lies in a window, which may end after 24:00."""
@@ -77,14 +97,14 @@ class Series:
     def age(self, shift: float = 0) -> Times:
         """Return the seconds since the last odd request, had each request come `shift` seconds later."""
         time = self.time + shift
-        last = latest_before(self.odd_times, time) if shift else np.append(-np.inf, self.odd_times)[self.odd_before]
+        previous = np.where(self.odd_before > 0, self.odd_times[self.odd_before - 1], -np.inf)
+        last = latest_before(self.odd_times, time) if shift else previous
         return np.where(time - last <= self.span, time - last, -1)  # unknown before a client's first
 
     def gap(self, shift: float = 0) -> Times:
         """Return the seconds since the last request, had the ordinary ones come `shift` seconds later."""
-        since_ordinary = self.time - np.append(-np.inf, self.ordinary_times)[self.kept - self.odd_before]
         age = self.age(shift)
-        return np.asarray(np.minimum(np.where(age < 0, np.inf, age), since_ordinary).clip(max=self.span + 1))
+        return np.asarray(np.minimum(np.where(age < 0, np.inf, age), self.since_ordinary).clip(max=self.span + 1))
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ SUSPECT_SLACK_SECONDS, EDITS_SLACK_SECONDS = 1.5, 65  # an edit is copied at som
 
 
 def _fit_workers(model: FittedModel, grouping: Grouping, trials: Trials) -> random_workers.WorkersFit:
-    return random_workers.fit(grouping.attempts, trials, model.setting.seconds or 1, discount_for_runs(grouping.failed))
+    discount = discount_for_runs(grouping.failed[grouping.uses.is_use])
+    return random_workers.fit(grouping.uses, trials, model.setting.seconds or 1, discount)
 
 
 def _with_random_workers(model: FittedModel, grouping: Grouping, trials: Trials) -> Interval:
@@ -44,7 +45,7 @@ def _undated_wait(grouping: Grouping) -> float:
     details = grouping.attempts.details
     if details is None or details.are_dated_at_start:
         return 0
-    waits = details.seconds[grouping.failure_rows]
+    waits = details.seconds(grouping.failure_rows)
     if not np.isnan(waits).all():
         return float(np.nanmedian(waits))
     status = details.status[grouping.failure_rows]

@@ -97,7 +97,7 @@ def _failed_otherwise(services: Iterable[AssessedService]) -> list[FailedAttempt
 
 def _failures(assessment: Assessment, in_poller: bool, zone: ZoneInfo) -> Iterator[Failure]:
     grouping = assessment.grouping
-    gaps = grouping.gaps[grouping.failure_rows].tolist()
+    gaps = grouping.failure_gaps.tolist()
     for failure, gap, closed_by in zip(grouping.failures, gaps, assessment.server.closed_by, strict=True):
         idle = gap if failure.stated_idle is None else failure.stated_idle
         yield Failure(

@@ -8,8 +8,10 @@ from itertools import compress
 import numpy as np
 
 from idlegap.causes import uses
-from idlegap.causes.models.trials import ONE_MOMENT_SECONDS, Trials, idle_gaps, trials_of
+from idlegap.causes.models.gaps import ONE_MOMENT_SECONDS, Uses
+from idlegap.causes.models.trials import Trials, trials_of
 from idlegap.causes.where import Location, locate
+from idlegap.core.large_arrays import how_many_before, rows_of
 from idlegap.core.times import Flags, Positions, Times, flags_at, latest_before
 from idlegap.logs.attempts import Attempts, Error, FailedAttempt, Service
 
@@ -18,29 +20,35 @@ from idlegap.logs.attempts import Attempts, Error, FailedAttempt, Service
 class Grouping:
     """One assumption about which attempts shared a connection, such as that each named worker has its own."""
 
-    attempts: Attempts  # those that are taken for uses of the connection
+    uses: Uses
     failures: tuple[FailedAttempt, ...]  # of the kind that is being judged
     failure_rows: Positions
-    gaps: Times
     counts: Flags  # whether each attempt says anything of the cause
     zone: str
-    all_attempts: Attempts  # with those that are not taken for uses
-    named_client: np.ndarray | None = None  # each attempt's client, even where all are taken to share one pool
     location: Location = field(default_factory=Location)
 
     @property
+    def attempts(self) -> Attempts:
+        return self.uses.attempts
+
+    @property
     def failed(self) -> Flags:
-        return flags_at(self.failure_rows, len(self.gaps))
+        return flags_at(self.failure_rows, len(self.counts))
+
+    @cached_property
+    def failure_gaps(self) -> Times:
+        """The idle gap before each failure, or NaN where it is not known."""
+        return self.uses.gaps_at(self.failed)
 
     @cached_property
     def trials(self) -> Trials:
-        return trials_of(self.attempts, self.failed, self.counts, self.zone)
+        return trials_of(self.uses, self.failed, self.counts, self.zone)
 
     @property
     def can_be_weighed(self) -> bool:
         """Whether it has both failures and successes, which a failure rate needs."""
         counted_failures = int(self.counts[self.failure_rows].sum())
-        return 0 < counted_failures < int(self.counts.sum())
+        return 0 < counted_failures < int(np.count_nonzero(self.counts))
 
 
 def _without_mere_errors(attempts: Attempts, errors: Collection[Error]) -> Attempts:
@@ -51,14 +59,18 @@ def _without_mere_errors(attempts: Attempts, errors: Collection[Error]) -> Attem
     return attempts.where(keep)
 
 
-def _has_a_telling_gap(attempts: Attempts, gaps: Times, server_restarts: Times) -> Flags:
-    """Flag the attempts whose gap is known, and in which nothing else renewed or ended the connection."""
-    is_telling = ~np.isnan(gaps)
-    if not attempts.opens_at_start:  # the first attempt after a start opens the connection
-        first_after = np.searchsorted(attempts.time, attempts.restarts - ONE_MOMENT_SECONDS)
-        is_telling[first_after[first_after < len(gaps)]] = False
-    if len(server_restarts):  # a restart ends every connection, and says nothing of any timer
-        is_telling &= ~(latest_before(server_restarts, attempts.time) > attempts.time - gaps)
+def _has_a_telling_gap(uses: Uses, server_restarts: Times) -> Flags:
+    """Flag the uses whose gap is known, and in which nothing else renewed or ended the connection."""
+    attempts, is_telling = uses.attempts, np.zeros(len(uses.is_use), dtype=bool)
+    for rows, gaps in uses.gaps():
+        is_telling[rows] = ~np.isnan(gaps)
+        if len(server_restarts):  # a restart ends every connection, and says nothing of any timer
+            time = attempts.time[rows]
+            is_telling[rows[latest_before(server_restarts, time) > time - gaps]] = False
+    if len(attempts.restarts) and not attempts.opens_at_start:  # the first use after a start opens the connection
+        rows = rows_of(uses.is_use)
+        first_after = how_many_before(rows, np.searchsorted(attempts.time, attempts.restarts - ONE_MOMENT_SECONDS))
+        is_telling[rows[first_after[first_after < len(rows)]]] = False
     return is_telling
 
 
@@ -72,23 +84,20 @@ def _of_attempts(
     may_count[attempts.failure_rows[~is_own]] = False
     location = locate(attempts, own_rows, may_count)
     choices = [np.ones(len(reached), dtype=bool)]
-    if location.on_the_clients is not None:
-        may_count &= location.on_the_clients
+    may_count &= location.is_on_the_clients(attempts)
     if attempts.details and failures:
-        on_the_routes = location.on_the_routes
-        if on_the_routes is None:
-            on_the_routes = uses.on_routes_that_failed(attempts.details, attempts.failure_rows)
+        details = attempts.details
+        on_the_routes = uses.on_routes_that_failed(details, attempts.failure_rows)
+        if location.routes:
+            on_the_routes = np.isin(details.routes, location.routes)[details.route]
         may_count &= on_the_routes
-        choices = uses.possible_uses(attempts, attempts.details, own_rows, reached, on_the_routes, may_count)
+        choices = uses.possible_uses(attempts, details, own_rows, reached, on_the_routes, may_count)
     for is_use in choices:
-        used = attempts.where(is_use)
-        as_one = replace(used, client=None)
-        gaps = idle_gaps(as_one)
-        counts = may_count[is_use] & _has_a_telling_gap(used, gaps, server_restarts)
-        rows = used.failure_rows[is_own]
-        pooled = Grouping(as_one, failures, rows, gaps, counts, zone, attempts, used.client, location)
-        if used.client is not None:
-            yield replace(pooled, attempts=used, gaps=idle_gaps(used))
+        shared = Uses(attempts, is_use)
+        counts = may_count & _has_a_telling_gap(shared, server_restarts)
+        pooled = Grouping(shared, failures, own_rows, counts, zone, location)
+        if attempts.client is not None:
+            yield replace(pooled, uses=replace(shared, by_client=True))
         # Named clients may share one pool all the same, or be the service's callers.
         yield pooled
 

@@ -29,10 +29,8 @@ def hosts_with_missing_data(services: Sequence[Service], period: Period | None, 
 
 
 def _hosts(grouping: Grouping) -> tuple[np.ndarray, np.ndarray]:
-    """Return the hosts' names, and each attempt's position among them."""
-    named = grouping.all_attempts
-    names, of_client = np.unique(named.hosts or named.clients, return_inverse=True)
-    return names, of_client[grouping.named_client]
+    """Return the hosts' names, and each client's position among them."""
+    return np.unique(grouping.attempts.hosts or grouping.attempts.clients, return_inverse=True)
 
 
 def stopped_hosts(cause: Component, grouping: Grouping, cutoff: tuple[float, float] | None) -> dict[str, float]:
@@ -40,13 +38,13 @@ def stopped_hosts(cause: Component, grouping: Grouping, cutoff: tuple[float, flo
 
     It is empty unless some other host still fails.
     """
-    if grouping.named_client is None:
+    if (client := grouping.attempts.client) is None:
         return {}
     names, host_of = _hosts(grouping)
     risky = grouping.trials.where(stopping.risky(cause, grouping.trials, cutoff))
-    failing, stopped = np.unique(host_of[risky.failures.row]), {}
+    failing, stopped = np.unique(host_of[client[risky.failures.row]]), {}
     for host in failing:
-        trials = risky.where(host_of[risky.row] == host)
+        trials = risky.where(host_of[client[risky.row]] == host)
         last_failure = float(trials.failures.time.max())
         if stopping.is_proof(stopping.since_last_failure([cause], trials, cutoff, last_failure)):
             stopped[str(names[host])] = last_failure
@@ -55,8 +53,9 @@ def stopped_hosts(cause: Component, grouping: Grouping, cutoff: tuple[float, flo
 
 def until_they_stopped(grouping: Grouping, stopped: dict[str, float]) -> Grouping:
     """Set aside each host's attempts after its failures stopped. They show a fix, and say nothing of the cause."""
-    if grouping.named_client is None:
+    if grouping.attempts.client is None:
         return grouping
     names, host_of = _hosts(grouping)
-    last_failures = np.array([stopped.get(name, np.inf) for name in names])
-    return replace(grouping, counts=grouping.counts & (grouping.attempts.time <= last_failures[host_of]))
+    attempts = grouping.attempts
+    last_failures = np.array([stopped.get(name, np.inf) for name in names])[host_of]
+    return replace(grouping, counts=grouping.counts & (attempts.time <= last_failures[attempts.client]))

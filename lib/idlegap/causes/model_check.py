@@ -59,10 +59,10 @@ def _dimensions(grouping: Grouping, trials: Trials) -> Iterator[tuple[Positions,
     hours = [CheckedBin("hour", hour, hour + HOURS_PER_BIN) for hour in range(0, 24, HOURS_PER_BIN)]
     yield (trials.wall_time % DAY // (HOURS_PER_BIN * HOUR)).astype(np.intp), hours
     yield weekdays_of(trials.wall_time), [CheckedBin("weekday", day, day) for day in range(7)]
-    if grouping.named_client is not None:
+    if attempts.client is not None:
         hosts = attempts.hosts if len(set(attempts.hosts)) > 1 else attempts.clients
         host_names, host = np.unique(hosts, return_inverse=True)
-        bins, names = _by_name(host[grouping.named_client[trials.row]], host_names.tolist(), trials.failed)
+        bins, names = _by_name(host[attempts.client[trials.row]], host_names.tolist(), trials.failed)
         yield bins, [CheckedBin("host", name=name) for name in names]
     if attempts.details:
         bins, names = _by_name(attempts.details.route[trials.row], attempts.details.routes, trials.failed)

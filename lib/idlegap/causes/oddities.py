@@ -13,8 +13,9 @@ from idlegap.causes.models import chance
 from idlegap.causes.models.trials import trials_of
 from idlegap.causes.result import TIMERS, Cause
 from idlegap.causes.screen import LEAST_RATE, Screen
-from idlegap.causes.symptoms import Oddity, oddities_in, slow_and_short
+from idlegap.causes.symptoms import Oddity, oddities_in
 from idlegap.causes.verdict import FEWEST_FAILURES, NO_TIMER, Assessment, keeps_to_a_timer
+from idlegap.core.large_arrays import how_many_before, rows_of
 from idlegap.core.status import Unchecked
 from idlegap.core.times import Flags, Positions
 from idlegap.logs.attempts import Error, Service
@@ -57,10 +58,10 @@ def _on_a_timer(assessment: Assessment, possible: set[Cause], leniency: float = 
         < leniency * LEAST_RATE
     ):
         return none
-    odd = trials_of(grouping.attempts, grouping.failed, grouping.failed, grouping.zone, is_sampled=False)
+    odd = trials_of(grouping.uses, grouping.failed, grouping.failed, grouping.zone, is_sampled=False)
     is_timed = timer.segment.holds(odd.time) & np.any([model.at_risk(odd) for model in models], axis=0)
     # What a timer has broken may stay broken, so the rest of an unbroken run counts too.
-    starts_a_run = np.diff(np.searchsorted(np.flatnonzero(grouping.counts), odd.row), prepend=-2) > 1
+    starts_a_run = np.diff(how_many_before(rows_of(grouping.counts), odd.row), prepend=-2) > 1
     latest_timed, run_start = (
         np.maximum.accumulate(np.where(flags, odd.row, -1)) for flags in (is_timed, starts_a_run)
     )
@@ -111,14 +112,13 @@ def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess)
 
 def judge_oddities(service: Service, assess: Assess, zone: ZoneInfo) -> Judged:
     """Screen each group of unusual attempts, and mark the failures among them."""
-    is_slow, is_short = slow_and_short(service.groupings[0])
     screen, judged = Screen(service.groupings[0], zone), Judged(service)
-    for oddity in islice(oddities_in(service, is_slow, is_short), MOST_GROUPS):
-        is_explained = judged.service.groupings[0].failed
+    for oddity in islice(oddities_in(service), MOST_GROUPS):
+        explained = judged.service.groupings[0].failure_rows
         if oddity.error.symptom == "size":
             with_repeats, repeats = with_bad_answers(judged.service, oddity.rows, zone)
-            judged, is_explained[repeats] = replace(judged, service=with_repeats), True
-        if len(rows := oddity.rows[~is_explained[oddity.rows]]) >= FEWEST_FAILURES:
+            judged, explained = replace(judged, service=with_repeats), np.append(explained, repeats)
+        if len(rows := oddity.rows[~np.isin(oddity.rows, explained)]) >= FEWEST_FAILURES:
             judged = _with_oddity(judged, replace(oddity, rows=rows), screen, assess)
     failures = judged.service.groupings[0].failures
     taken = {(failure.file, failure.line) for failure in failures if failure.error in judged.assessments}

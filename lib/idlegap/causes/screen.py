@@ -10,7 +10,6 @@ from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import polars as pl
 
 from idlegap.causes import uses
 from idlegap.causes.contrasts import TIMES_AS_OFTEN, Range, Series, best_threshold, best_window, g_test
@@ -58,8 +57,7 @@ def _excess(count: float, other: float) -> float:
 def _in_visits(series: Series) -> Series:
     """Keep the requests that an ordinary one follows at once. That is so soon that few bots' requests are kept."""
     soon = CHANCE_SHARE * series.span / len(series.odd_times)
-    is_followed = np.append(~series.all_odd[1:] & (np.diff(series.all_times) <= soon), False)
-    return replace(series, weight=series.weight * is_followed[series.kept])
+    return replace(series, weight=series.weight * (series.until_ordinary <= soon))
 
 
 def _in_visits_within(series: Series, window: Range) -> float:
@@ -81,14 +79,15 @@ def _is_telling(found: Range) -> bool:
 
 def _burstiness(times: Times) -> float:
     """Return how many times more the counts vary than Poisson counts do. It is about the length of a visit."""
-    counts = np.bincount(((times - times[0]) // BURST_SECONDS).astype(np.intp), minlength=2)
+    edges = np.arange(times[0], max(times[-1], times[0] + BURST_SECONDS) + 1e-3, BURST_SECONDS)
+    counts = np.diff(np.searchsorted(times, edges), append=len(times))
     return max(float(np.mean(np.diff(counts) ** 2) / (2 * counts.mean())), 1)
 
 
 def _is_dense(series: Series, is_inside: Flags, share_of_time: float) -> bool:
     """Return whether odd requests come more often in a range than they would at one steady rate."""
-    odd, many = float(series.is_odd.sum()), 1e9
-    inside = np.array((is_inside & series.is_odd).sum(), dtype=float)
+    odd, many = float(series.strides[series.is_odd].sum()), 1e9
+    inside = np.array(series.strides[is_inside & series.is_odd].sum())
     return bool(g_test(inside, np.array(many * min(share_of_time, 1)), odd, many) > BEYOND_CHANCE - 1)
 
 
@@ -110,19 +109,19 @@ class Screen:
         self.was_served = uses.reached_the_application(attempts) & ~attempts.failed
 
     @cached_property
-    def _callers(self) -> pl.Series | None:
-        """A hash of each attempt's address and user agent, if the log has any."""
-        details = self.details
-        if details is None or not (details.table["address"].count() or details.table["agent"].count()):
+    def _callers(self) -> np.ndarray | None:
+        """A number for each attempt's address and user agent, if the log has any."""
+        if self.details is None:
             return None
-        return details.table.select(pl.col("address", "agent").to_physical()).hash_rows().gather(details.row)
+        callers, number = self.details.table.numbered("address", "agent")
+        return None if callers == [("", "")] else number[self.details.row]
 
     def _flags(self, rows: Positions) -> Flags:
         return flags_at(rows, len(self.attempts.time))
 
     def _are_regulars(self, rows: Positions, is_ordinary: Flags) -> bool:
         """Return whether these requests came from many callers, who are served at other times."""
-        if self.details is None or self.details.column("address", rows).n_unique() < FEWEST_REGULARS:
+        if self.details is None or self.details.at(rows, "address").n_unique() < FEWEST_REGULARS:
             return False
         return bool(self._of_known_callers(rows, is_ordinary).mean() > 1 / 2)
 
@@ -138,9 +137,8 @@ class Screen:
     def _of_known_callers(self, rows: Positions, is_ordinary: Flags) -> Flags:
         if self._callers is None:
             return np.ones(len(rows), dtype=bool)
-        own = self._callers.gather(rows)
-        served = self._callers.filter(self._callers.is_in(own.implode()) & pl.Series(is_ordinary))
-        return own.is_in(served.implode()).to_numpy()
+        are_served = flags_at(self._callers[is_ordinary], int(self._callers.max()) + 1)
+        return np.asarray(are_served[self._callers[rows]])
 
     @cached_property
     def _burstiness(self) -> float:
@@ -149,16 +147,19 @@ class Screen:
     def _replace_past_a_limit(self, series: Series, by_gap: bool, found: Range, is_ordinary: Flags) -> bool:
         """Return whether ordinary requests are missing after such a gap, or at such an age."""
         values = series.gap if by_gap else series.age
-        mean_gap = float(np.diff(series.ordinary_times).clip(max=series.span / 100).mean())
+        has_a_gap = ~series.is_odd & np.isfinite(series.since_ordinary)
+        gaps = series.since_ordinary[has_a_gap].clip(max=series.span / 100)
+        mean_gap = float(np.average(gaps, weights=series.strides[has_a_gap]))
         seen, *shifted = (
             series.weight[~series.is_odd & (values(shift * mean_gap) >= found.low)].sum() for shift in (0, *SHIFTS)
         )
         # Only the first request of a visit has a long gap, but all of them have a high age.
         if _shortfall(seen, float(np.mean(shifted))) / (1 if by_gap else self._burstiness) > BEYOND_CHANCE:
             return True
-        steps = np.diff(series.all_times if by_gap else series.odd_times)
-        steps, is_inside = steps[steps <= series.span], values() >= found.low
-        share_of_time = (steps - found.low).clip(0).sum() / max(steps.sum(), 1)
+        steps = series.step if by_gap else np.diff(series.odd_times)
+        strides = series.strides if by_gap else np.ones(len(steps))
+        steps, is_inside = np.where(steps <= series.span, steps, 0), values() >= found.low
+        share_of_time = strides @ (steps - max(found.low, 0)).clip(0) / max(strides @ steps, 1)
         at_risk = series.row[is_inside & series.is_odd]
         return _is_dense(series, is_inside, share_of_time) and self._are_regulars(at_risk, is_ordinary)
 
@@ -187,13 +188,12 @@ class Screen:
         """Return the evidence that they come with each new visit, as a login does, however busy the service is."""
         if self._callers is None:
             return 0
-        callers = self._callers.rank("dense").to_numpy().astype(np.int64)
-        series = Series.of(self.attempts, self._flags(rows), is_ordinary, callers, self.zone.key)
+        series = Series.of(self.attempts, self._flags(rows), is_ordinary, self._callers, self.zone.key)
         return best_threshold(series, series.gap()).evidence
 
     def _are_redirects(self, rows: Positions) -> bool:
         """Return whether several callers were redirected, as a healthy service does with each new visit."""
-        if self._callers is None or self.details is None or self._callers.gather(rows).n_unique() == 1:
+        if self._callers is None or self.details is None or np.ptp(self._callers[rows]) == 0:
             return False
         return bool(FIRST_REDIRECT <= np.median(self.details.status[rows]) < FIRST_REFUSAL)
 
@@ -250,7 +250,8 @@ class Screen:
         is_ordinary = self.was_served & ~self._flags(rows)
         if details:
             is_ordinary &= uses.on_routes_that_failed(details, rows)
-        if (on_the_hosts := locate(self.attempts, rows, is_ordinary | self._flags(rows)).on_the_clients) is not None:
+        if (location := locate(self.attempts, rows, is_ordinary | self._flags(rows))).clients:
+            on_the_hosts = location.is_on_the_clients(self.attempts)
             rows, is_ordinary = rows[on_the_hosts[rows]], is_ordinary & on_the_hosts
         if np.count_nonzero(is_ordinary) < FEWEST_FAILURES:
             return
@@ -276,10 +277,10 @@ class Screen:
             return rows[:0]
         if oddity.error.symptom == "status":
             is_inside = overlaps(time[rows], time[rows], self._silences)
-            share_of_time = np.ptp(self._silences, axis=1).sum() / max(np.ptp(time), 1)
+            share_of_time = np.ptp(self._silences, axis=1).sum() / max(time[-1] - time[0], 1)
             is_dense = is_inside.sum() * (1 - share_of_time) >= TIMES_AS_OFTEN * (~is_inside).sum() * share_of_time
             return rows[is_inside] if is_dense and is_inside.sum() >= FEWEST_IN_AN_OUTAGE else rows[:0]
-        hung = rows[(details.answer[rows] == Answer.UNANSWERED) | (details.seconds[rows] >= PATIENT_SECONDS)]
+        hung = rows[(details.answer[rows] == Answer.UNANSWERED) | (details.seconds(rows) >= PATIENT_SECONDS)]
         if len(hung) >= max(FEWEST_IN_AN_OUTAGE, LONG_OUTAGE_SHARE * len(time)):
             return np.asarray(hung)
         # In an outage, at least every second request hangs.

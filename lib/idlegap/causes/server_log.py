@@ -9,13 +9,14 @@ import numpy as np
 
 from idlegap.causes.groupings import Grouping
 from idlegap.causes.result import ClosedBy
-from idlegap.core.times import DAY, FURTHEST_ZONE_SECONDS, NO_TIMES, Times, latest_before, resolution_of
+from idlegap.core.large_arrays import how_many_before, rows_of
+from idlegap.core.times import DAY, FURTHEST_ZONE_SECONDS, NO_TIMES, Positions, Times, latest_before, resolution_of
 from idlegap.logs.attempts import ServerEvents
 
 ROUNDING_SECONDS = 1.0  # a server may log whole seconds
 LATE_SECONDS = 1.5  # and a lookup runs a moment after its poll
 BY_CHANCE = 0.02  # that a failure with another cause meets an idle close too
-SAMPLED_CLOSES, LATEST_USES = 200, 16
+SAMPLED_CLOSES, SAMPLED_SUCCESSES, LATEST_USES = 200, 500_000, 16
 DECOY_SECONDS = np.array([4, 6, 9, 13])
 FEWEST_LINED_UP, LEAST_SHARE_LINED_UP = 3, 0.3  # the server has other clients too
 BEYOND_DOUBT = 3  # log units, on top of what the search for a timeout costs
@@ -53,14 +54,19 @@ class ServerEvidence:
         return max(any_share - met * log(self.by_chance) - missed * log(1 - self.by_chance), 0)
 
 
+def _earlier(time: Times, uses: Positions, rows: Positions, uses_back: int) -> Times:
+    """Return the time of the use that came `uses_back` uses before each row, or minus infinity if there is none."""
+    place = how_many_before(uses, rows) - uses_back
+    return np.where(place >= 0, time[uses[place.clip(0)]] if len(uses) else 0, -np.inf)
+
+
 def _last_uses(grouping: Grouping, uses_back: int) -> Times:
     """Return the earliest time at which each failure's connection may have been last used, or NaN if not known."""
     time, rows = grouping.attempts.time, grouping.failure_rows
-    successes = np.flatnonzero(~grouping.attempts.failed)
-    earlier = np.searchsorted(successes, rows) - uses_back
-    passed = np.append(time[successes], -np.inf)[np.maximum(earlier, -1)] if uses_back > 1 else np.inf
+    passed = _earlier(time, rows_of(grouping.uses.is_use & ~grouping.attempts.failed), rows, uses_back)
     stated = np.array([failure.stated_idle or np.nan for failure in grouping.failures])
-    return np.where(np.isnan(stated), np.minimum(time[rows] - grouping.gaps[rows], passed), time[rows] - stated)
+    unstated = np.minimum(time[rows] - grouping.failure_gaps, passed if uses_back > 1 else np.inf)
+    return np.where(np.isnan(stated), unstated, time[rows] - stated)
 
 
 def _by_ids(server: ServerEvents, grouping: Grouping, reach: int) -> ServerEvidence:
@@ -138,25 +144,27 @@ def timeout_that_lines_up(closes: Times, uses: Times) -> float | None:
 
 def _meeting(closes: Times, grouping: Grouping, known: ServerEvidence, uses_back: int) -> ServerEvidence:
     """Match each close with at most one failure that came within `uses_back` uses of it."""
-    time = grouping.attempts.time
-    since = np.append(np.full(uses_back, -np.inf), time)[: len(time)]
-    until = time + ROUNDING_SECONDS
+    time, uses = grouping.attempts.time, rows_of(grouping.uses.is_use)
+
+    def spans_before(rows: Positions) -> tuple[Times, Times]:
+        return _earlier(time, uses, rows, uses_back), time[rows] + ROUNDING_SECONDS
+
     closed_by, position = list(known.closed_by), 0
-    for number, row in enumerate(grouping.failure_rows):
-        position = max(position, int(np.searchsorted(closes, since[row], side="right")))
-        if closed_by[number] is None and position < len(closes) and closes[position] <= until[row]:
+    for number, (since, until) in enumerate(zip(*spans_before(grouping.failure_rows), strict=True)):
+        position = max(position, int(np.searchsorted(closes, since, side="right")))
+        if closed_by[number] is None and position < len(closes) and closes[position] <= until:
             closed_by[number] = "idle_timeout"
             position += 1
     # A pool that checks its connections has many closes, and they harm nothing.
-    has_a_close = latest_before(closes, until) > since
-    passed = ~grouping.attempts.failed
-    by_chance = float(np.clip(has_a_close[passed].mean(), BY_CHANCE, 1 - BY_CHANCE))
+    passed = uses[~grouping.attempts.failed[uses]]
+    starts, ends = spans_before(passed[:: len(passed) // SAMPLED_SUCCESSES + 1])
+    by_chance = float(np.clip(np.mean(latest_before(closes, ends) > starts), BY_CHANCE, 1 - BY_CHANCE))
     return replace(known, closed_by=tuple(closed_by), by_chance=by_chance)
 
 
 def _by_times(server: ServerEvents, grouping: Grouping, known: ServerEvidence) -> ServerEvidence:
     """Match failures with closes by their times, where no driver logs a connection id."""
-    uses = grouping.attempts.time
+    uses = grouping.attempts.time[grouping.uses.is_use]
     lag = timeout_that_lines_up(server.idle_closes, uses) if grouping.attempts.successes else None
     if lag is None:
         return known

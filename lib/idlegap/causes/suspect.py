@@ -33,7 +33,8 @@ def _with_answers(assessment: Assessment) -> CauseVerdict:
     verdict, rows, details = assessment.verdict, assessment.grouping.failure_rows, assessment.grouping.attempts.details
     if details is None:
         return verdict
-    wait = None if np.isnan(details.seconds[rows]).all() else round(float(np.nanmedian(details.seconds[rows])), 1)
+    seconds = details.seconds(rows)
+    wait = None if np.isnan(seconds).all() else round(float(np.nanmedian(seconds)), 1)
     if verdict.symptom == "slow" and np.mean(details.answer[rows] != Answer.SERVED) > 1 / 2:
         verdict = replace(verdict, symptom="unanswered")
     has_waited = verdict.cause == "idle_timeout" and not verdict.is_a_race and (wait or 0) >= PLAIN_WAIT_SECONDS

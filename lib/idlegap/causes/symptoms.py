@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from idlegap.core.times import Flags, Positions, Times
+from idlegap.core.large_arrays import rows_of
+from idlegap.core.times import Positions, Times
 from idlegap.logs.answers import FIRST_REFUSAL, FIRST_SERVER_ERROR, Answer
 from idlegap.logs.attempts import (
     FAILED_VALIDATION,
@@ -31,7 +32,6 @@ from idlegap.logs.usual import PAGE, limits_by_page
 NO_CONTENT, NOT_MODIFIED = 204, 304
 USUAL_SHARE = 0.9  # a status that a kind of request gets so often is its normal answer, as a form's redirect is
 MOST_SAMPLED = 200_000  # served requests, from which the usual durations and sizes are taken
-JOINED_AT_A_TIME = 500_000  # requests; a join takes more memory than the requests themselves
 EARLIER_SECONDS = (7, 19, 47)  # shifts that show how often a line would meet a request by chance
 STEADY_SECONDS, STEADY_SHARE = 2, 0.03  # a scheduler's lines come at intervals that differ by less
 
@@ -58,10 +58,15 @@ class Oddity:
                 )
                 for row, index in zip(rows.tolist(), map(self.logged.__getitem__, rows.tolist()), strict=True)
             }
-        details, places = attempts.details, attempts.places
-        assert details and places, "only requests are odd without a line"
-        files, texts = (places.files[file] for file in places.file[rows]), _descriptions(details, rows, self.error)
-        columns = (rows.tolist(), attempts.time[rows].tolist(), files, places.line[rows].tolist(), texts)
+        assert attempts.details, "only requests are odd without a line"
+        files, lines_at = attempts.logged_at(rows)
+        columns = (
+            rows.tolist(),
+            attempts.time[rows].tolist(),
+            files,
+            lines_at,
+            _descriptions(attempts.details, rows, self.error),
+        )
         return {
             row: FailedAttempt(time, self.error, file, line, text)
             for row, time, file, line, text in zip(*columns, strict=True)
@@ -70,7 +75,7 @@ class Oddity:
 
 def _descriptions(details: RequestDetails, rows: Positions, error: Error) -> Iterator[str]:
     for answer, seconds, size in zip(
-        details.answer[rows], details.seconds[rows], details.column("bytes", rows), strict=True
+        details.answer[rows], details.seconds(rows), details.at(rows, "bytes")["bytes"], strict=True
     ):
         wait = "" if np.isnan(seconds) else f" after {seconds:.3g} s"
         if error.symptom in ("slow", "unanswered"):
@@ -79,24 +84,24 @@ def _descriptions(details: RequestDetails, rows: Positions, error: Error) -> Ite
             yield error.template or f"answered with {size} bytes"
 
 
-def slow_and_short(attempts: Attempts) -> tuple[Flags, Flags]:
-    """Flag the attempts that took far longer than is usual for their kind, and those whose answer is far shorter."""
-    details, none = attempts.details, np.zeros(len(attempts.time), dtype=bool)
-    if details is None or not (attempts.has_durations or details.table["bytes"].count()):
+def _slow_and_short(attempts: Attempts) -> tuple[Positions, Positions]:
+    """Return the attempts that took far longer than is usual for their kind, and those whose answer is far shorter."""
+    details, none = attempts.details, np.empty(0, dtype=np.intp)
+    if details is None or not (attempts.has_durations or "bytes" in details.table.filled):
         return none, none
-    has_content = (details.answer == Answer.SERVED) & (details.status < NO_CONTENT)
-    served = details.row[has_content]
-    requests = details.table.select(*PAGE, "seconds", "bytes")
-    pages, slow_from = limits_by_page(requests[served[:: len(served) // MOST_SAMPLED + 1]])
+    has_content, names = (details.answer == Answer.SERVED) & (details.status < NO_CONTENT), (*PAGE, "seconds", "bytes")
+    stride = np.count_nonzero(has_content) // MOST_SAMPLED + 1
+    pages, slow_from = limits_by_page(details.at(rows_of(has_content)[::stride], *names))
     flags = (
-        part.join(pages, on=PAGE, how="left", nulls_equal=True, maintain_order="left").select(
+        block.join(pages, on=PAGE, how="left", nulls_equal=True, maintain_order="left").select(
             (pl.col("seconds") >= pl.col("slow_from").fill_null(slow_from)).fill_null(False),
             (pl.col("bytes") < pl.col("short_below")).fill_null(False),
         )
-        for part in requests.iter_slices(JOINED_AT_A_TIME)
+        for block in details.table.blocks(*names)
     )
     is_slow, is_short = pl.concat(flags)
-    return is_slow.to_numpy()[details.row], is_short.to_numpy()[details.row] & has_content
+    row = details.row
+    return rows_of(is_slow.to_numpy()[row]), rows_of(is_short.to_numpy()[row] & has_content)
 
 
 def _is_a_schedulers(times: Times, attempts: Attempts) -> bool:
@@ -106,7 +111,7 @@ def _is_a_schedulers(times: Times, attempts: Attempts) -> bool:
     return bool(high - low <= min(STEADY_SECONDS, STEADY_SHARE * low) and by_chance >= MOSTLY)
 
 
-def _logged_lines(service: Service, is_slow: Flags) -> Iterator[Oddity]:
+def _logged_lines(service: Service, slow: Positions) -> Iterator[Oddity]:
     """Yield the attempts during which each repeated error or warning was logged."""
     attempts, errors = service.groupings[0], defaultdict(list)
     for error in service.unmatched_errors:
@@ -119,7 +124,7 @@ def _logged_lines(service: Service, is_slow: Flags) -> Iterator[Oddity]:
         if np.mean(rows >= 0) < MOSTLY or _is_a_schedulers(lines.time, attempts):
             continue
         # A pool that finds a dead connection at once has only done its job.
-        is_kept = (rows >= 0) & (is_slow[rows] if is_a_validation and attempts.has_durations else True)
+        is_kept = (rows >= 0) & (np.isin(rows, slow) if is_a_validation and attempts.has_durations else True)
         found, first = np.unique(rows[is_kept], return_index=True)
         logged = dict(zip(found.tolist(), np.flatnonzero(is_kept)[first].tolist(), strict=True))
         yield Oddity(structs.replace(lines.example.error, role="oddity"), found, logged, lines)
@@ -127,37 +132,38 @@ def _logged_lines(service: Service, is_slow: Flags) -> Iterator[Oddity]:
 
 def _statuses(details: RequestDetails) -> Iterator[Oddity]:
     """Yield the attempts with each status that is no plain success, and is not the normal answer to their kind."""
-    status = details.status
-    is_odd = (status >= NO_CONTENT) & (status < FIRST_SERVER_ERROR) & (status != NOT_MODIFIED)
-    rows = np.flatnonzero(is_odd & (details.answer != Answer.UNANSWERED))
+    rows = rows_of((details.status >= NO_CONTENT) & (details.status < FIRST_SERVER_ERROR))
+    rows = rows[(details.status[rows] != NOT_MODIFIED) & (details.answer[rows] != Answer.UNANSWERED)]
     if not len(rows):
         return
-    counts = details.table.group_by(*PAGE, "status").len()
+    by_block = (block.group_by(pl.all()).len() for block in details.table.blocks(*PAGE, "status"))
+    counts = pl.concat(by_block).group_by(*PAGE, "status").sum()
     usual = counts.filter(
         pl.col("len") >= USUAL_SHARE * pl.col("len").sum().over(PAGE), pl.col("status") < FIRST_REFUSAL
     )
-    odd = details.table.select(*PAGE, "status")[details.row[rows]].with_columns(row=rows)
+    odd = details.at(rows, *PAGE, "status").with_columns(row=rows)
     odd = odd.join(usual, on=(*PAGE, "status"), how="anti", nulls_equal=True, maintain_order="left")
     for own in sorted(odd.partition_by("status"), key=len, reverse=True):
         yield Oddity(Error("oddity", f"HTTP {own['status'][0]}", symptom="status"), own["row"].to_numpy())
 
 
-def _waits(details: RequestDetails, is_slow: Flags) -> Iterator[Oddity]:
+def _waits(details: RequestDetails, slow: Positions) -> Iterator[Oddity]:
     """Yield the requests that waited or may have, and then those that were cut off at once."""
     # In a column of statuses, an empty cell stands for no answer.
-    lacks_a_status = (details.answer == Answer.NOT_KNOWN) & (details.status < 0) & (details.status > 0).any()
-    is_unanswered = (details.answer == Answer.UNANSWERED) | lacks_a_status
-    waited = is_slow | (is_unanswered & np.isnan(details.seconds))
-    yield Oddity(Error("oddity", symptom="slow"), np.flatnonzero(waited))
-    yield Oddity(Error("oddity", symptom="unanswered"), np.flatnonzero(is_unanswered & ~waited))
+    rows, has_statuses = np.flatnonzero(details.answer >= Answer.UNANSWERED), details.status.max(initial=0) > 0
+    lacks_a_status = (details.answer[rows] == Answer.NOT_KNOWN) & (details.status[rows] < 0) & has_statuses
+    unanswered = rows[(details.answer[rows] == Answer.UNANSWERED) | lacks_a_status]
+    has_waited = np.isin(unanswered, slow) | np.isnan(details.seconds(unanswered))
+    yield Oddity(Error("oddity", symptom="slow"), np.union1d(slow, unanswered[has_waited]))
+    yield Oddity(Error("oddity", symptom="unanswered"), unanswered[~has_waited])
 
 
-def oddities_in(service: Service, is_slow: Flags, is_short: Flags) -> Iterator[Oddity]:
+def oddities_in(service: Service) -> Iterator[Oddity]:
     """Yield each group of unusual attempts. Those whose text says the most come first."""
-    details = service.groupings[0].details
+    details, (slow, short) = service.groupings[0].details, _slow_and_short(service.groupings[0])
     if service.kind == "application" and len(service.groupings[0].time):
-        yield from _logged_lines(service, is_slow)
+        yield from _logged_lines(service, slow)
     if details:
         yield from _statuses(details)
-        yield from _waits(details, is_slow)
-        yield Oddity(Error("oddity", symptom="size"), np.flatnonzero(is_short))
+        yield from _waits(details, slow)
+        yield Oddity(Error("oddity", symptom="size"), short)

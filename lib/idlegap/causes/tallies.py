@@ -7,7 +7,8 @@ import numpy as np
 
 from idlegap.causes.groupings import Grouping
 from idlegap.causes.result import Day, GapBin, Points
-from idlegap.core.times import DAY, HOUR, Flags, Times, local_seconds
+from idlegap.core.large_arrays import counts_of, largest, rows_of
+from idlegap.core.times import DAY, HOUR, Flags, Positions, Times, flags_at, local_seconds
 from idlegap.logs.attempts import Attempts
 
 GAP_EDGES = (0, 2, 5, 10, 20, 45, 150, 350, 900, 1800, 3600, 7200, 14400, 28800, 57600, 172800)
@@ -32,12 +33,14 @@ def gap_bins(
     grouping: Grouping, cutoff: tuple[float, float] | None, among: Flags | bool = True, is_a_band: bool = False
 ) -> tuple[GapBin, ...]:
     """Count failures and successes by length of idle gap."""
-    counted = grouping.counts & among & ~np.isnan(grouping.gaps)
-    *edges, last = gap_edges(cutoff, is_a_band, float(grouping.gaps[counted].max(initial=0)))
-    total, failed = (
-        grouping.attempts.count_in(np.searchsorted(edges, grouping.gaps[rows], side="right") - 1, rows, len(edges))
-        for rows in (counted, counted & grouping.failed)
-    )
+    counts, has_failed, edges = grouping.counts & among, grouping.failed, gap_edges(cutoff, is_a_band, 0)[:-1]
+    (total, failed), longest = np.zeros((2, len(edges)), dtype=np.int64), 0.0
+    for rows, gaps in grouping.uses.gaps():
+        counted, bin_of = counts[rows] & ~np.isnan(gaps), np.searchsorted(edges, gaps, side="right") - 1
+        total += counts_of(bin_of, counted, len(edges), grouping.attempts.weights(rows))
+        failed += counts_of(bin_of, counted & has_failed[rows], len(edges), grouping.attempts.weights(rows))
+        longest = float(gaps.max(initial=longest, where=counted))
+    last = gap_edges(cutoff, is_a_band, longest)[-1]
     bins = zip(edges, (*edges[1:], last), failed.tolist(), (total - failed).tolist(), strict=True)
     return tuple(GapBin(low, high, bad, good) for low, high, bad, good in bins if bad + good)
 
@@ -58,22 +61,25 @@ def days(attempts: Attempts, risky_times: Times, zone: ZoneInfo) -> tuple[Day, .
     return tuple(Day(date, sum(by_hour), risky, tuple(by_hour)) for date, by_hour, risky in each_day if any(by_hour))
 
 
-def _some(rows: np.ndarray, gaps: Times) -> np.ndarray:
+def _some(grouping: Grouping, among: Flags) -> Positions:
     """Return an even sample, plus the longest gaps, which are few and show the most."""
-    if len(rows) <= MOST_POINTS:
-        return rows
-    longest = rows[np.argpartition(-gaps[rows], LONGEST_KEPT)[:LONGEST_KEPT]]
-    return np.union1d(longest, rows[:: len(rows) // (MOST_POINTS - LONGEST_KEPT) + 1])
+    if (count := np.count_nonzero(among)) <= MOST_POINTS:
+        return np.flatnonzero(among)
+    longest = largest(((rows[among[rows]], gaps[among[rows]]) for rows, gaps in grouping.uses.gaps()), LONGEST_KEPT)
+    return np.union1d(longest, rows_of(among)[:: count // (MOST_POINTS - LONGEST_KEPT) + 1])
 
 
 def points(grouping: Grouping) -> Points:
     """Return the attempts to plot, or a sample of them."""
-    counted, failed = grouping.counts & ~np.isnan(grouping.gaps), grouping.failed
-    rows = np.concatenate([_some(np.flatnonzero(counted & side), grouping.gaps) for side in (~failed, failed)])
-    hours = local_seconds(grouping.attempts.time[rows], grouping.zone) % DAY / HOUR
+    counts, failed = grouping.counts, grouping.failed
+    rows = np.union1d(_some(grouping, counts & ~failed), _some(grouping, counts & failed))
+    gaps = grouping.uses.gaps_at(flags_at(rows, len(counts)))
+    order = np.argsort(failed[rows], kind="stable")  # so that the failures are drawn on top
+    order = order[~np.isnan(gaps[order])]  # a client's first use has none
+    hours = local_seconds(grouping.attempts.time[rows[order]], grouping.zone) % DAY / HOUR
     return Points(
         hours=tuple(hours.round(3).tolist()),
-        gaps_seconds=tuple(grouping.gaps[rows].round(2).tolist()),
-        failed=tuple(failed[rows].tolist()),
-        out_of=int(counted.sum()),
+        gaps_seconds=tuple(gaps[order].round(2).tolist()),
+        failed=tuple(failed[rows[order]].tolist()),
+        out_of=int(np.count_nonzero(counts) - np.isnan(gaps).sum()),
     )

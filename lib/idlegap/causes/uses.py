@@ -7,6 +7,7 @@ a request for a use makes the gaps look too short, so each plausible choice is t
 import numpy as np
 
 from idlegap.causes.models.rates import maximum_log_likelihood
+from idlegap.core.large_arrays import counts_of, how_many_before, rows_of
 from idlegap.core.times import Flags, Positions, Times, flags_at
 from idlegap.logs.answers import Answer
 from idlegap.logs.attempts import Attempts, RequestDetails
@@ -26,9 +27,7 @@ def reached_the_application(attempts: Attempts) -> Flags:
     reached = details.answer == Answer.SERVED
     if (redirected := details.answer == Answer.MAYBE_SERVED).any():
         reached[attempts.failure_rows] = False
-        served, others = (
-            np.bincount(details.route[rows], minlength=len(details.routes)) for rows in (reached, redirected)
-        )
+        served, others = (counts_of(details.route, among, len(details.routes)) for among in (reached, redirected))
         reached |= redirected & (served < HARDLY_EVER * others)[details.route]
     reached[attempts.failure_rows] = True
     return np.asarray(reached)
@@ -51,11 +50,11 @@ def _choices(attempts: Attempts, details: RequestDetails, reached: Flags, on_the
 
 def _contrast(time: Times, is_use: Flags, outcomes: list[tuple[Positions, float]]) -> float:
     """Return how well the gaps between these uses tell failures from successes, as a log likelihood."""
-    uses, scores = np.flatnonzero(is_use), []
+    uses, scores = rows_of(is_use), []
     for depth in SCREEN_DEPTHS:
         histograms: list[np.ndarray] = []
         for rows, stands_for in outcomes:
-            gaps = time[rows] - time[uses[np.maximum(np.searchsorted(uses, rows) - depth, 0)]]
+            gaps = time[rows] - time[uses[np.maximum(how_many_before(uses, rows) - depth, 0)]]
             histograms.append(
                 stands_for * np.bincount(np.searchsorted(SCREEN_EDGES, gaps), None, len(SCREEN_EDGES) + 1)
             )
@@ -79,9 +78,9 @@ def possible_uses(
     if len(choices) == 1:
         return choices
     outcomes = []
-    for rows in (failure_rows[may_count[failure_rows]], np.flatnonzero(may_count & ~attempts.failed)):
+    for rows in (failure_rows[may_count[failure_rows]], rows_of(may_count & ~attempts.failed)):
         stride = len(rows) // SCREENED + 1
-        outcomes.append((rows[::stride], float(stride)))
+        outcomes.append((rows[::stride].copy(), float(stride)))
     scores = np.array([_contrast(attempts.time, choice, outcomes) for choice in choices])
     close = np.flatnonzero(scores >= scores.max() - ABOUT_AS_GOOD)
     return [choices[number] for number in dict.fromkeys((int(scores.argmax()), 0, close[-1]))]

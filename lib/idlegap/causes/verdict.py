@@ -142,7 +142,7 @@ def _with_cutoff(
         cutoff_at_least_seconds=None if found else round(interval[0]) or None,
         failures_below_cutoff=sum(
             failure.stated_idle is None and gap < interval[0]
-            for failure, gap in zip(grouping.failures, grouping.gaps[grouping.failure_rows].tolist(), strict=True)
+            for failure, gap in zip(grouping.failures, grouping.failure_gaps.tolist(), strict=True)
         ),
         suspects=cutoff.suspects(found, timers, "edits" in verdict.successes_from),
         database_cuts_first=cutoff.server_cuts_first(server, interval),
@@ -157,13 +157,13 @@ def _by_counts_alone(
     server = evidence_of(events, grouping, reach=1)
     found = replace(base, confirmed_by_server=server.idle_closes, clocks_disagree=server.clocks_disagree)
     if server.settles_it:
-        shortest = np.nanmin(grouping.gaps[grouping.failure_rows], initial=np.inf)
+        shortest = np.nanmin(grouping.failure_gaps, initial=np.inf)
         found = _with_cutoff(replace(found, cause="idle_timeout"), (0, float(shortest)), grouping, server, timers)
     elif base.failures and all(closer == "restart" for closer in server.closed_by):
         found = replace(found, cause="unrelated")
     elif base.failures:
         found = replace(found, also_possible=tuple(CAUSES))
-    days = tallies.days(grouping.all_attempts, NO_TIMES, ZoneInfo(grouping.zone))
+    days = tallies.days(grouping.attempts, NO_TIMES, ZoneInfo(grouping.zone))
     return Assessment(replace(found, gaps=tallies.gap_bins(grouping, None), days=days), grouping, server)
 
 
@@ -182,7 +182,7 @@ def _with_proof_of_stopping(verdict: CauseVerdict, shares: Shares, grouping: Gro
         stopped_after=to_datetime(max(failure.time for failure in grouping.failures), zone) if has_stopped else None,
         gaps=tallies.gap_bins(grouping, interval, ~is_since, verdict.is_a_race),
         gaps_since=tallies.gap_bins(grouping, interval, is_since, verdict.is_a_race) if has_stopped else (),
-        days=tallies.days(grouping.all_attempts, trials.time[stopping.risky(possible[0], trials, interval)], zone),
+        days=tallies.days(grouping.attempts, trials.time[stopping.risky(possible[0], trials, interval)], zone),
     )
 
 
@@ -242,7 +242,7 @@ def _weighed(
         base,
         also_possible=tuple(other for other in at_work if other != cause and other in plausible),
         second_cause=second_causes[0] if second_causes and cause == best.cause else None,
-        successes=grouping.all_attempts.successes,
+        successes=grouping.attempts.successes,
         server_lag_seconds=server.unused_lag,
         confirmed_by_server=server.idle_closes,
         clocks_disagree=server.clocks_disagree,

@@ -1,11 +1,13 @@
 """Asks where the failures fall: on every host and route, or only on some."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from math import lgamma
 
 import numpy as np
 
-from idlegap.core.times import DAY, Flags, Positions, Times
+from idlegap.core.large_arrays import counts_of
+from idlegap.core.times import DAY, Flags, Positions, Times, flags_at
 from idlegap.logs.attempts import Attempts
 
 # Failures are confined to some hosts or routes if those have this share of them, and fail this many times as often.
@@ -20,9 +22,14 @@ class Location:
 
     clients: tuple[str, ...] = ()
     routes: tuple[str, ...] = ()
-    on_the_clients: Flags | None = None  # for each attempt
-    on_the_routes: Flags | None = None
     failures_elsewhere: int = 0
+    failing_clients: Flags | None = None  # for each of the attempts' `clients`
+
+    def is_on_the_clients(self, attempts: Attempts) -> Flags:
+        """Flag the attempts on the failing clients. That is all of them, if the failures are not confined."""
+        if self.failing_clients is None:
+            return np.ones(len(attempts.time), dtype=bool)
+        return np.asarray(self.failing_clients[attempts.client])
 
 
 def failing_units(attempts: Times, failures: Times) -> Flags | None:
@@ -47,51 +54,46 @@ def failing_units(attempts: Times, failures: Times) -> Flags | None:
     return np.isin(np.arange(len(observed)), worst_first[: int(score.argmax()) + 1])
 
 
-def _failing(
-    attempts: Attempts, unit: np.ndarray, units: int, day: Positions, failure_rows: Positions, counts: Flags
-) -> Flags | None:
-    """Flag the failing hosts or routes, given each attempt's. Only the attempts that count are compared."""
-    if units < 2:
-        return None
-    days = int(day[-1]) + 1
-    cell = unit.astype(np.intp) * days + day
-    tables = (
-        attempts.count_in(cell[rows], rows, units * days) for rows in (counts, failure_rows[counts[failure_rows]])
+def _by_day(attempts: Attempts, unit: np.ndarray, units: int, among: Flags) -> Times:
+    """Count the flagged attempts, with a row for each client or route, and a column for each day."""
+    first, last = attempts.time[[0, -1]]
+    edges = np.searchsorted(attempts.time, np.arange(first, last, max(DAY, (last - first) / MOST_STRATA))[1:])
+    days = map(slice, [0, *edges], [*edges, len(among)])
+    return np.column_stack([counts_of(unit[day], among[day], units, attempts.weights(day)) for day in days]).astype(
+        float
     )
-    return failing_units(*(table.reshape(units, days).astype(float) for table in tables))
 
 
-def _failing_clients(
-    attempts: Attempts, day: Positions, failure_rows: Positions, counts: Flags
-) -> tuple[tuple[str, ...], Flags | None]:
-    """Return the failing clients' names, and flag their attempts. Whole hosts are tried before single workers."""
+def _added_up(table: Times, group_of_row: Positions, groups: int) -> Times:
+    sums = np.zeros((groups, table.shape[1]))
+    np.add.at(sums, group_of_row, table)
+    return sums
+
+
+def _failing_clients(attempts: Attempts, failed: Flags, counts: Flags) -> Location:
+    """Find the failing clients. Whole hosts are tried before single workers."""
     if attempts.client is None:
-        return (), None
+        return Location()
+    tables = [_by_day(attempts, attempts.client, len(attempts.clients), among) for among in (counts, failed & counts)]
     for labels in dict.fromkeys(filter(None, (attempts.hosts, attempts.clients))):
         names, of_client = np.unique(labels, return_inverse=True)
-        unit = of_client[attempts.client]
-        if (failing := _failing(attempts, unit, len(names), day, failure_rows, counts)) is not None:
-            return tuple(names[failing].tolist()), failing[unit]
-    return (), None
+        by_name = (_added_up(table, of_client, len(names)) for table in tables)
+        if len(names) > 1 and (failing := failing_units(*by_name)) is not None:
+            return Location(tuple(names[failing].tolist()), failing_clients=failing[of_client])
+    return Location()
 
 
 def locate(attempts: Attempts, failure_rows: Positions, counts: Flags) -> Location:
     """Find the hosts, and then the routes on those hosts, to which these failures are confined."""
-    details = attempts.details
+    details, failed = attempts.details, flags_at(failure_rows, len(counts))
     if not len(failure_rows) or (attempts.client is None and details is None):
         return Location()
-    first, last = attempts.time[[0, -1]]
-    edges = np.arange(first, last, max(DAY, (last - first) / MOST_STRATA))[1:]
-    day = np.repeat(np.arange(len(edges) + 1), np.diff([0, *np.searchsorted(attempts.time, edges), len(counts)]))
-    clients, on_the_clients = _failing_clients(attempts, day, failure_rows, counts)
-    if on_the_clients is not None:
-        counts = counts & on_the_clients
-    routes, on_the_routes = (), None
-    if (
-        details
-        and (failing := _failing(attempts, details.route, len(details.routes), day, failure_rows, counts)) is not None
-    ):
-        routes = tuple(np.array(details.routes)[failing].tolist())
-        on_the_routes = failing[details.route]
-        counts = counts & on_the_routes
-    return Location(clients, routes, on_the_clients, on_the_routes, int((~counts[failure_rows]).sum()))
+    found = _failing_clients(attempts, failed, counts)
+    counts = counts & found.is_on_the_clients(attempts)
+    is_explained = counts[failure_rows]
+    if details and len(details.routes) > 1:
+        tables = (_by_day(attempts, details.route, len(details.routes), among) for among in (counts, failed & counts))
+        if (failing := failing_units(*tables)) is not None:
+            found = replace(found, routes=tuple(compress(details.routes, failing)))
+            is_explained &= failing[details.route[failure_rows]]
+    return replace(found, failures_elsewhere=int((~is_explained).sum()))

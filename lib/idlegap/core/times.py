@@ -78,7 +78,8 @@ def overlaps(starts: Times, ends: Times, spans: Times) -> Flags:
 
 def latest_before(moments: Times, times: Times) -> Times:
     """Return, for each time, the latest of the sorted `moments` at or before it, or minus infinity."""
-    return np.append(-np.inf, moments)[np.searchsorted(moments, times, side="right")]
+    before = np.searchsorted(moments, times, side="right")
+    return np.where(before > 0, moments[before - 1] if len(moments) else 0, -np.inf)
 
 
 def resolution_of(times: Times) -> float:

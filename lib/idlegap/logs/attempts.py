@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -12,7 +12,9 @@ import polars as pl
 from idlegap.core.status import Unchecked
 from idlegap.core.timers import Subject
 from idlegap.core.times import NO_SPANS, NO_TIMES, Flags, Positions, Times, flags_at, resolution_of
+from idlegap.io.tables.pieces import Columns
 from idlegap.logs.answers import FIRST_REFUSAL, Answer
+from idlegap.logs.request_blocks import Requests
 
 # How successful attempts are known. "watermark": a poll moved the watermark. "reload": every poll reads all rows.
 # "lines": they were logged. "edits": from the times of edits. The rest are polls, requests or table rows themselves.
@@ -107,25 +109,28 @@ class Repeated:
 class RequestDetails:
     """What was logged of each attempt, where the attempts are requests or rows of a table."""
 
-    table: pl.DataFrame  # the service's requests, with the columns of `REQUEST`; also those that are no attempts
-    row: np.ndarray  # each attempt's, in `table`
+    table: Requests  # all the service's requests, also those that are no attempts
+    stored_rows: Columns  # see `row`
     routes: tuple[str, ...]
     route: np.ndarray  # indexes into `routes`
     answer: np.ndarray  # values of `Answer`
     status: np.ndarray  # -1 where there is none
-    seconds: np.ndarray  # NaN where the duration is not known
+    has_durations: bool
     are_dated_at_start: bool
     stands_for: np.ndarray | None = None  # how many requests each is, where a cluster counted them
 
-    def column(self, name: str, rows: Positions | slice = slice(None)) -> pl.Series:
-        """Return another column of the table, for these attempts."""
-        return self.table[name].gather(self.row[rows])
+    @property
+    def row(self) -> Positions:
+        """Each attempt's row in the table."""
+        return self.stored_rows().to_series().to_numpy()
 
-    def where(self, keep: Flags) -> "RequestDetails":
-        arrays: dict[str, Any] = {
-            name: value[keep] for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
-        return replace(self, **arrays)
+    def at(self, rows: Positions, *names: str) -> pl.DataFrame:
+        """Return these columns of the table, for these attempts."""
+        return self.table.at(self.row[rows], *names)
+
+    def seconds(self, rows: Positions) -> Times:
+        """Return how long these attempts took, or NaN where that is not known."""
+        return self.at(rows, "seconds")["seconds"].to_numpy() if self.has_durations else np.full(len(rows), np.nan)
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,7 @@ class Attempts:
     client: np.ndarray | None = None  # each attempt's index in `clients`, if the workers are named
     clients: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()  # the host of each of `clients`
-    places: Places | None = None
+    places: Places | None = None  # where the attempts are lines, and not requests
     details: RequestDetails | None = None
     successes_from: tuple[SuccessSource, ...] = ()  # empty if only failures are seen
     blind_spans: Times = field(default_factory=lambda: NO_SPANS)  # spans in which attempts could go unseen
@@ -163,10 +168,9 @@ class Attempts:
         """How many attempts each row stands for, or None if each is one."""
         return self.details.stands_for if self.details else None
 
-    def count_in(self, bins: np.ndarray, rows: Flags | Positions | slice, size: int) -> np.ndarray:
-        """Count these rows in each of `size` bins, allowing for those that stand for several. `bins` has each row's."""
-        weights = None if self.stands_for is None else self.stands_for[rows]
-        return np.bincount(bins, weights, size).astype(np.int64)
+    def weights(self, rows: Positions | slice) -> np.ndarray | None:
+        """Return `stands_for` at these rows."""
+        return None if self.stands_for is None else self.stands_for[rows]
 
     @property
     def unanswered(self) -> int:
@@ -178,7 +182,16 @@ class Attempts:
 
     @property
     def has_durations(self) -> bool:
-        return self.details is not None and not np.isnan(self.details.seconds).all()
+        return self.details is not None and self.details.has_durations
+
+    def logged_at(self, rows: Positions) -> pl.DataFrame:
+        """Return the `file` and the `line` of these attempts. They are null if that is not known."""
+        if self.details:
+            return self.details.at(rows, "file", "line").cast({"file": pl.String, "line": pl.Int64})
+        if self.places is None:
+            return pl.DataFrame(schema={"file": pl.String, "line": pl.Int64}).clear(len(rows))
+        files = pl.Series(self.places.files, dtype=pl.String).gather(self.places.file[rows])
+        return pl.DataFrame({"file": files, "line": self.places.line[rows]})
 
     def during(self, times: Times, longest_wait: float) -> Positions:
         """Return the row of the attempt that was under way at each time, or -1 if none was.
@@ -189,7 +202,7 @@ class Attempts:
             return np.full(len(times), -1)
         after = np.minimum(np.searchsorted(self.time, times), len(self.time) - 1)
         before = np.searchsorted(self.time, self.time[np.maximum(after - 1, 0)])  # the first of its moment
-        lasted = np.nan_to_num(self.details.seconds[before]) if self.details else 0
+        lasted = np.nan_to_num(self.details.seconds(before)) if self.details else 0
         since = np.abs(times - np.clip(times, self.time[before], self.time[before] + lasted + resolution_of(self.time)))
         until = np.abs(self.time[after] - times)
         is_before = (since < until) & (since <= SAME_MOMENT_SECONDS)
@@ -205,6 +218,7 @@ class Attempts:
         """Return only the attempts for which `keep` is true."""
         if keep.all():
             return self
+        assert self.details is None, "only lines are ever dropped, and no requests"
         kept_failures = keep[self.failure_rows]
         places = self.places
         if places:
@@ -216,7 +230,6 @@ class Attempts:
             failure_rows=np.searchsorted(np.flatnonzero(keep), self.failure_rows[kept_failures]),
             client=None if self.client is None else self.client[keep],
             places=places,
-            details=self.details.where(keep) if self.details else None,
         )
 
 

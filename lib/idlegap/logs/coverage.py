@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from idlegap.core.large_arrays import steps
 from idlegap.core.period import MAX_LOG_GAP_SECONDS
 from idlegap.core.times import DAY, HOUR, MINUTE, NO_SPANS, SATURDAY, WEEK, Times, local_seconds, weekdays_of
 from idlegap.logs.attempts import Attempts, SilentHost
@@ -109,11 +110,12 @@ def missing_data_in(uses: Times, zone: ZoneInfo, until: float = -np.inf) -> Time
 
     `uses` are sorted. If `until` is later than the last of them, the silence up to then is judged too.
     """
-    moments = np.append(uses, until) if len(uses) and until > uses[-1] else uses
-    starts = np.flatnonzero(np.diff(moments) > MAX_LOG_GAP_SECONDS)
-    if not len(starts):
+    ends = np.concatenate([rows[seconds > MAX_LOG_GAP_SECONDS] for rows, seconds in steps(uses)])
+    silences = np.column_stack([uses[ends - 1], uses[ends]])
+    if len(uses) and until - uses[-1] > MAX_LOG_GAP_SECONDS:
+        silences = np.vstack([silences, [uses[-1], until]])
+    if not len(silences):
         return NO_SPANS
-    silences = np.column_stack([moments[starts], moments[starts + 1]])
     surprise = np.max([_surprise(silences, uses, *slots, zone) for slots in SLOTS], axis=0)
     unusual = silences[surprise > SURPRISE_OF_MISSING_DATA]
     return np.array([span for span in unusual.tolist() if not _comes_every_week(span[0], span[1], uses)]).reshape(-1, 2)
@@ -146,8 +148,7 @@ def uses_by_host(attempts: Attempts) -> dict[str, Times]:
     names, host = np.unique(attempts.hosts, return_inverse=True)
     if attempts.client is None or not 1 < len(names) <= MOST_HOSTS:
         return {}
-    host_of_attempt = host[attempts.client]
-    uses = {str(name): attempts.time[host_of_attempt == number] for number, name in enumerate(names)}
+    uses = {str(name): attempts.time[(host == number)[attempts.client]] for number, name in enumerate(names)}
     return {name: times for name, times in uses.items() if len(times)}
 
 

@@ -1,5 +1,6 @@
 """The table of observations that every log is parsed into, whatever its format."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -12,6 +13,9 @@ import polars as pl
 from idlegap.core.inputs import Input
 from idlegap.core.status import Unchecked
 from idlegap.core.times import Times
+from idlegap.io.tables import pieces
+from idlegap.io.tables.pieces import Storage, held
+from idlegap.logs.request_blocks import Block, Put, Requests
 from idlegap.logs.request_rows import REQUEST, request_columns
 
 
@@ -41,7 +45,7 @@ class Kind(StrEnum):
     # These kinds are very common, so one row holds many records, with their times in `times`. Such a row is a run.
     POLLS = "polls"
     LOOKUPS = "lookups"
-    REQUESTS = "requests"  # `times` has only the first and the last, and `requests` has them all
+    REQUESTS = "requests"  # `times` and `lines` have only the first and the last; see `RequestStore` for the requests
     WARNINGS = "warnings"  # with one wording
     SPAN = "span"  # the first and last time of a batch of records, to show what the log covers
 
@@ -69,7 +73,7 @@ SCHEMA: dict[str, Any] = {
     "connection_id": pl.Int64,
     "thread": pl.String,
     "lasted": pl.Float64,  # from a sample to the last line like it
-    "stands_for": pl.Int64,  # how many lines are like a sample, or were passed over
+    "stands_for": pl.Int64,  # how many lines are like a sample or were passed over, or how many requests a run has
     "error": pl.String,  # the line that names the error
     "backend": pl.String,
     "subject": pl.String,
@@ -82,6 +86,7 @@ SCHEMA: dict[str, Any] = {
     "watermarks": pl.List(pl.Float64),
     "lines": pl.List(pl.UInt32),
     "requests": pl.List(pl.Struct(REQUEST)),
+    "stored": pl.Int64,  # the number of a run's requests, once they are in a `RequestStore`
 }
 
 
@@ -96,11 +101,14 @@ NO_OBSERVATIONS = pl.DataFrame(schema=SCHEMA)
 
 def request_observations(requests: pl.DataFrame) -> pl.DataFrame:
     """Pack requests into one observation for each `source` and `format`."""
-    requests = requests.select("source", "format", "time", packed=pl.struct(request_columns(requests.columns)))
+    requests = requests.select("source", "format", "time", "line", packed=pl.struct(request_columns(requests.columns)))
     runs = requests.group_by("source", signature="format", maintain_order=True).agg(
-        requests="packed", first=pl.col("time").min(), last=pl.col("time").max()
+        requests="packed",
+        stands_for=pl.len(),
+        times=pl.concat_list(pl.col("time").min(), pl.col("time").max()).first(),
+        lines=pl.concat_list(pl.col("line").min(), pl.col("line").max()).first(),
     )
-    return observations(runs.with_columns(kind=pl.lit(Kind.REQUESTS), times=pl.concat_list("first", "last")))
+    return observations(runs.with_columns(kind=pl.lit(Kind.REQUESTS)))
 
 
 @dataclass(frozen=True)
@@ -137,6 +145,37 @@ def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
         yield from (chunk[row] for row in range(len(chunk))) if chunk.count() else repeat(None, len(chunk))
 
 
+class RequestStore:
+    """The requests of the runs. Beyond a limit they are kept on disk, since a log may have many millions."""
+
+    def __init__(self) -> None:
+        self.runs: list[Block] = []
+        self.put: Put = held
+        self._bytes, self._lock = 0, threading.Lock()
+
+    def add(self, requests: pl.DataFrame) -> int:
+        """Store one run's requests, and return the run's number."""
+        with self._lock:
+            self._bytes += int(requests.estimated_size())
+            if self._bytes > pieces.HELD_BYTES and self.put is held:  # the analysis will need that memory
+                self.put = Storage(held_bytes=0).put
+                self.runs = [Block.of(run.read(), self.put) for run in self.runs]
+            self.runs.append(Block.of(requests, self.put))
+            return len(self.runs) - 1
+
+    def take_from(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Store the requests of the runs among these observations, and return the observations without them."""
+        is_new = (table["kind"] == Kind.REQUESTS) & table["stored"].is_null()
+        if not is_new.any():
+            return table
+        lists = zip(is_new, _items(table["requests"]), strict=True)
+        numbers = [self.add(rows.struct.unnest()) for is_a_run, rows in lists if is_a_run and rows is not None]
+        halves = table["requests"].clear(len(table))
+        if Kind.HALF_REQUEST in table["kind"]:
+            halves = table.select(pl.when(~is_new).then("requests")).to_series()
+        return table.with_columns(halves, table["stored"].rechunk().scatter(is_new.arg_true(), numbers))
+
+
 def _runs_in(table: pl.DataFrame) -> Iterator[tuple[Times, Times]]:
     """Yield each run's times, with its watermarks (for polls) or its line numbers (for other kinds)."""
     rows = zip(_items(table["times"]), _items(table["watermarks"]), _items(table["lines"]), strict=True)
@@ -157,7 +196,7 @@ class ParsedLogs:
 
     table: pl.DataFrame
     runs: tuple[tuple[Times, Times], ...]
-    requests: dict[int, pl.DataFrame]  # by run
+    store: RequestStore
     inputs: tuple[Input, ...]
     fingerprints: dict[str, LogFingerprint]  # by file name
     empty_files: tuple[str, ...]
@@ -165,17 +204,19 @@ class ParsedLogs:
     undated: pl.DataFrame = field(default_factory=pl.DataFrame)  # the errors in files that have no dates, with `file`
     undated_requests: dict[int, int] = field(default_factory=dict)  # how many in such files have each status
     spans: tuple[pl.DataFrame, ...] = ()  # the attempts in each file of traces
+    start: float = -np.inf  # the store's earlier requests are left out
 
     @classmethod
     def of(
         cls,
         files: Sequence[LogFile],
+        store: RequestStore,
         inputs: Sequence[Input],
         empty_files: Sequence[str],
         unchecked: Sequence[Unchecked],
     ) -> "ParsedLogs":
         """Combine the observations of several files into one table."""
-        tables = [NO_OBSERVATIONS, *(file.observations for file in files)]
+        tables = [NO_OBSERVATIONS, *(store.take_from(file.observations) for file in files)]
         runs = tuple(run for table in tables for run in _runs_in(table))
         names = pl.DataFrame(
             [(file.name, file.service, file.folder, file.client) for file in files],
@@ -194,10 +235,8 @@ class ParsedLogs:
             last=pl.coalesce("time", lasts.gather(run_index)),
             run=run_index,
         )
-        packed = zip(table["run"], (rows for one in tables for rows in _items(one["requests"])), strict=True)
-        requests = {run: rows.struct.unnest() for run, rows in packed if rows is not None}
         fingerprints = {file.name: file.fingerprint for file in files}
-        return cls(table, runs, requests, tuple(inputs), fingerprints, tuple(empty_files), tuple(unchecked))
+        return cls(table, runs, store, tuple(inputs), fingerprints, tuple(empty_files), tuple(unchecked))
 
     def series(self, rows: pl.DataFrame) -> tuple[Times, Times]:
         """Return the times, and the watermarks or line numbers, of these runs, concatenated."""
@@ -208,15 +247,17 @@ class ParsedLogs:
         """Return the number of records in each of these runs."""
         return [len(self.runs[run][0]) for run in rows["run"]]
 
-    def requests_in(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def requests_in(self, rows: pl.DataFrame, until: float = np.inf) -> Requests:
         """Return the requests in the runs among these rows, with the `file` of each, and its client as `host`."""
-        runs = rows.filter(pl.col("kind") == Kind.REQUESTS)["run", "file", "client"].rows()
-        names = {"file": pl.Categorical, "host": pl.Categorical}
-        frames = (
-            self.requests[run].with_columns(file=pl.lit(file, pl.Categorical), host=pl.lit(client, pl.Categorical))
-            for run, file, client in runs
-        )
-        return pl.concat([pl.DataFrame(schema=REQUEST | names), *frames], rechunk=False)
+        runs = rows.filter(pl.col("kind") == Kind.REQUESTS)["stored", "file", "client", "time", "last"].rows()
+        blocks = []
+        for number, file, client, first, last in runs:
+            block = self.store.runs[number]
+            if first <= self.start or last >= until:
+                is_kept = pl.col("time").is_between(self.start, until, "left")
+                block = Block.of(block.read().filter(is_kept), self.store.put)
+            blocks.append(block.with_texts(file=file, host=client))
+        return Requests(blocks or [Block.of(pl.DataFrame(schema=REQUEST)).with_texts(file="", host="")], self.store.put)
 
     def since(self, start: float) -> "ParsedLogs":
         """Return only what was logged at or after `start`."""
@@ -224,5 +265,4 @@ class ParsedLogs:
             (times[times >= start], values[times >= start] if len(values) else values) for times, values in self.runs
         )
         table = self.table.filter(pl.col("last") >= start).with_columns(pl.col("time").clip(start))
-        requests = {run: rows.filter(pl.col("time") >= start) for run, rows in self.requests.items()}
-        return replace(self, table=table, runs=runs, requests=requests)
+        return replace(self, table=table, runs=runs, start=start)

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from idlegap.causes.models.gaps import Uses
 from idlegap.causes.models.rates import log_sum
-from idlegap.causes.models.trials import DEPTHS, Trials, rows_by_client
+from idlegap.causes.models.trials import DEPTHS, Trials
+from idlegap.core.large_arrays import how_many_before
 from idlegap.core.times import Times, latest_before
-from idlegap.logs.attempts import Attempts
 
 WORKERS = np.geomspace(1.5, 64, 28)  # not whole numbers, since workers seldom get equal shares
 FAILING_SHARES = np.array([0.999, 0.97, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1])  # a retry hides the rest
@@ -31,20 +32,21 @@ class WorkersFit:
     interval: tuple[float, float]  # the upper end is infinite if the data set none
 
 
-def _by_uses(attempts: Attempts, trials: Trials, timeouts: Times) -> Times:
+def _by_uses(uses: Uses, trials: Trials, timeouts: Times) -> Times:
     """Return the weight of the successes and the failures, for each timeout and each number of uses within it."""
-    counts = np.zeros((len(timeouts), 2 * (MOST_USES + 1)))
+    attempts, counts = uses.attempts, np.zeros((len(timeouts), 2 * (MOST_USES + 1)))
     # A restart opens new connections, and missing data may hide any number of uses.
-    fresh = np.sort(np.concatenate([attempts.restarts, attempts.blind_spans[:, 1], attempts.time[:1]]))
+    fresh = np.sort(
+        np.concatenate([attempts.restarts, attempts.blind_spans[:, 1], [attempts.time[uses.is_use.argmax()]]])
+    )
     is_quiet = trials.since_use[-1] >= timeouts[0]
     counts[:, [MOST_USES, -1]] += np.bincount(trials.failed[~is_quiet], trials.weight[~is_quiet], 2)
-    for rows in rows_by_client(attempts):
-        own = trials.where(is_quiet & (trials.client == (0 if attempts.client is None else attempts.client[rows[0]])))
-        times, place = attempts.time[rows], np.searchsorted(rows, own.row)
-        seen_for = own.time - latest_before(fresh, own.time)
+    for rows in uses.of_each_client():
+        own = trials.where(is_quiet & (trials.client == uses.client_at(rows[:1])))
+        place, seen_for = how_many_before(rows, own.row), own.time - latest_before(fresh, own.time)
         for number, timeout in enumerate(timeouts):
-            uses = np.where(seen_for < timeout, MOST_USES, place - np.searchsorted(times, own.time - timeout, "right"))
-            cells = np.clip(uses, 0, MOST_USES) + (MOST_USES + 1) * own.failed
+            within = place - how_many_before(rows, np.searchsorted(attempts.time, own.time - timeout, "right"))
+            cells = np.where(seen_for < timeout, MOST_USES, within.clip(0, MOST_USES)) + (MOST_USES + 1) * own.failed
             counts[number] += np.bincount(cells, own.weight, counts.shape[1])
     return counts
 
@@ -55,7 +57,7 @@ def _averaged(logs: Times) -> Times:
     return np.asarray(peaks + np.log(np.exp(logs - peaks[:, np.newaxis]).mean(axis=1)))
 
 
-def fit(attempts: Attempts, trials: Trials, first_estimate: float, discount: float) -> WorkersFit:
+def fit(uses: Uses, trials: Trials, first_estimate: float, discount: float) -> WorkersFit:
     """Fit the timeout, averaging over the number of workers, the share that a retry hides, and stray failures.
 
     `discount` is the one in the trials' weights. The interval undoes it, since this model itself accounts for runs.
@@ -65,12 +67,12 @@ def fit(attempts: Attempts, trials: Trials, first_estimate: float, discount: flo
     strays = STRAY_RATES.reshape(-1, 1, 1, 1)
     rates = (strays + (1 - strays) * FAILING_SHARES.reshape(-1, 1, 1) * is_dead).reshape(-1, MOST_USES + 1)
     log_rates = np.hstack([np.log1p(-rates), np.log(rates)]).T
-    logs = _by_uses(attempts, trials, timeouts) @ log_rates
+    logs = _by_uses(uses, trials, timeouts) @ log_rates
     # Much data can place the timeout more finely than the first steps do.
     best = timeouts[_averaged(logs).argmax()]
     finer = np.linspace(best * (1 - FINER_SHARE), best * (1 + FINER_SHARE), FINER_TIMEOUTS)
     timeouts, order = np.unique(np.append(timeouts, finer), return_index=True)
-    logs = np.vstack([logs, _by_uses(attempts, trials, finer) @ log_rates])[order]
+    logs = np.vstack([logs, _by_uses(uses, trials, finer) @ log_rates])[order]
     log_prior = np.log(np.gradient(np.log(timeouts)) / np.log(SHORTER * LONGER))
     undiscounted = _averaged(logs / discount)
     plausible = np.flatnonzero(undiscounted >= undiscounted.max() - LIKELIHOOD_INTERVAL_DROP)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from idlegap.core.large_arrays import largest, rows_of, steps
 from idlegap.core.times import Flags, Positions, Times
 
 SAMPLED_SUCCESSES = 10_000
@@ -36,20 +37,18 @@ def _stride(attempts: float | np.integer, wanted: float) -> int:
 
 
 def _in_outages(failed: Flags) -> Flags:
-    so_far = np.cumsum(np.append(np.zeros(OUTAGE_ATTEMPTS + 1, dtype=bool), failed), dtype=np.int32)
+    so_far: np.ndarray = np.append(np.zeros(OUTAGE_ATTEMPTS + 1, dtype=np.uint8), failed)
+    np.cumsum(so_far, out=so_far)  # it overflows, which leaves small differences right
     return np.asarray(so_far[OUTAGE_ATTEMPTS:-1] - so_far[: len(failed)] >= OUTAGE_FAILURES)
 
 
-def _favour_long_pauses(strides: np.ndarray, time: Times) -> None:
-    """Lower, in place, the strides of the attempts that follow the longest pauses."""
+def _after_long_pauses(time: Times) -> list[tuple[Positions, int]]:
+    """Return groups of the attempts that follow the longest pauses, each with the stride at which to keep it."""
+    strata = []
     for uses, in_full in LONGEST_KEPT.items():
-        quiet = time[uses:] - time[:-uses]
-        place = -min(in_full * NEXT_STRATA[0], len(quiet))
-        longest = np.flatnonzero(quiet >= np.partition(quiet, place)[place])
-        longest = longest[np.argsort(-quiet[longest])] + uses
-        for stride in NEXT_STRATA:
-            rows = longest[: in_full * stride]
-            strides[rows] = np.minimum(strides[rows], stride)
+        longest = largest(steps(time, uses), in_full * NEXT_STRATA[0])
+        strata += [(longest[: in_full * stride], stride) for stride in NEXT_STRATA]
+    return strata
 
 
 def _keep_neighbours(strides: np.ndarray, failures: Positions) -> None:
@@ -73,10 +72,13 @@ def whole(counts: Flags) -> Sample:
     return Sample(rows, np.ones(len(rows)), np.ones(len(rows)))
 
 
-def sample_of(time: Times, failed: Flags, counts: Flags) -> Sample:
-    """Choose the rows to fit among those that count. A small table is kept whole."""
+def sample_of(time: Times, is_use: Flags, failed: Flags, counts: Flags) -> Sample:
+    """Choose the rows to fit among those that count. A small table is kept whole.
+
+    `time` is of all attempts. The other flags, and the sample's rows, are of the uses alone.
+    """
     failures = int(np.count_nonzero(failed & counts))
-    in_outages = _in_outages(failed) & counts if failures > MOST_IN_OUTAGES else np.zeros(len(time), dtype=bool)
+    in_outages = _in_outages(failed) & counts if failures > MOST_IN_OUTAGES else np.zeros(len(failed), dtype=bool)
     outage_stride = _stride(np.count_nonzero(in_outages), MOST_IN_OUTAGES)
     if outage_stride > 1:
         failures -= int(np.count_nonzero(failed & in_outages))
@@ -86,14 +88,18 @@ def sample_of(time: Times, failed: Flags, counts: Flags) -> Sample:
     if max(success_stride, failure_stride, outage_stride) == 1:
         return whole(counts)
 
-    strides = np.full(len(time), success_stride, dtype=np.int32)
+    after_pauses, possible = (
+        _after_long_pauses(time[is_use]),
+        {success_stride, failure_stride, outage_stride, *NEXT_STRATA},
+    )
+    strides = np.full(len(failed), success_stride, dtype=np.min_scalar_type(max(possible)))
     strides[failed] = failure_stride
     if outage_stride > 1:
         strides[in_outages] = outage_stride
-    _favour_long_pauses(strides, time)
+    for rows, stride in after_pauses:
+        strides[rows] = np.minimum(strides[rows], stride)
     _keep_neighbours(strides, np.flatnonzero(failed))
-    possible = {success_stride, failure_stride, outage_stride, *NEXT_STRATA}
-    strata = (_one_from_each_stride(np.flatnonzero(counts & (strides == stride)), stride) for stride in possible)
+    strata = (_one_from_each_stride(rows_of(counts & (strides == stride)), stride) for stride in possible)
     rows = np.sort(np.concatenate(list(strata)))
     # The thousandth failure of one outage is no new evidence, so it must not drown a timer's few failures.
     scale = np.where(in_outages[rows], max(outage_stride, failure_stride), failure_stride)

@@ -1,6 +1,6 @@
 """Keeps a large table in pieces: in memory up to a limit, and in a temporary file beyond it.
 
-The audit, the comparison and the lookups all store their rows here.
+The audit, the comparison, the lookups and the diagnosis all store their rows here.
 """
 
 import io
@@ -16,11 +16,12 @@ from idlegap.io.files import reporting_file_errors
 
 HELD_BYTES = 320 << 20  # enough for a shop of 200,000 products, which so never touches the disk
 Piece = Callable[[], pl.DataFrame]  # returns one part of a table, each time that it is called
+Columns = Callable[..., pl.DataFrame]  # a piece that returns only the columns whose names it is given, if any
 
 
-def held(frame: pl.DataFrame) -> Piece:
+def held(frame: pl.DataFrame) -> Columns:
     """Return a piece for a frame that stays in memory."""
-    return lambda: frame
+    return lambda *names: frame[list(names)] if names else frame
 
 
 class Storage:
@@ -32,7 +33,7 @@ class Storage:
         self._file = tempfile.SpooledTemporaryFile(max_size=1)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def put(self, frame: pl.DataFrame) -> Piece:
+    def put(self, frame: pl.DataFrame) -> Columns:
         """Store the frame, and return its piece."""
         with self._lock:
             self._bytes_left -= int(frame.estimated_size())
@@ -43,8 +44,8 @@ class Storage:
         start = self.write(data.getvalue())
         return partial(self._frame_at, start, data.tell())
 
-    def _frame_at(self, start: int, length: int) -> pl.DataFrame:
-        return pl.read_ipc(self.read(start, length))
+    def _frame_at(self, start: int, length: int, *names: str) -> pl.DataFrame:
+        return pl.read_ipc(self.read(start, length), columns=list(names) or None)
 
     def write(self, data: bytes) -> int:
         """Add bytes to the file, and return where they start."""

@@ -1,6 +1,7 @@
 """Parsed logs, kept in a workspace so that each file is parsed once.
 
-An entry is one line of JSON, and then the observations in Arrow's IPC format.
+An entry has the observations, and then the requests of each run. Each of these is one line of JSON, and then a table in
+Arrow's IPC format.
 """
 
 import re
@@ -8,6 +9,7 @@ import time
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
+from typing import IO
 
 import msgspec
 import polars as pl
@@ -18,7 +20,7 @@ from idlegap.core import secrets
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
 from idlegap.io.write_gate import replacing
-from idlegap.logs.observations import LogFingerprint
+from idlegap.logs.observations import LogFingerprint, RequestStore
 from idlegap.logs.parsing.layouts import Clock
 
 CACHE_DAYS = 30
@@ -27,7 +29,23 @@ _ENTRY = re.compile(r"[0-9a-f]{32}-\d+-[0-9a-f]{16}\.\w+")  # any ending, so tha
 
 class _Heading(msgspec.Struct):
     fingerprint: LogFingerprint
-    checksum: str  # of the rest of the entry
+    size: int  # of the table that follows
+    checksum: str
+
+
+def _write(file: IO[bytes], table: pl.DataFrame, fingerprint: LogFingerprint) -> None:
+    # The oldest layout holds each text by itself. The newest could keep the unmasked lines that they were cut from.
+    data = table.write_ipc(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getbuffer()
+    file.write(msgspec.json.encode(_Heading(fingerprint, len(data), xxhash.xxh3_64_hexdigest(data))) + b"\n")
+    file.write(data)
+
+
+def _read(file: IO[bytes]) -> tuple[pl.DataFrame, LogFingerprint]:
+    heading = msgspec.json.decode(file.readline(), type=_Heading)
+    data = file.read(heading.size)
+    if heading.checksum != xxhash.xxh3_64_hexdigest(data):
+        raise OSError("the entry is damaged")
+    return pl.read_ipc(data), heading.fingerprint
 
 
 def _is_entry(path: Path) -> bool:
@@ -47,8 +65,8 @@ class LogCache:
     Outside a workspace it stores nothing. A damaged entry, or a full or read-only disk, only makes the run slower.
     """
 
-    def __init__(self, case: Case) -> None:
-        self.case = case
+    def __init__(self, case: Case, store: RequestStore) -> None:
+        self.case, self.store = case, store
         self.folder = case.folder / ".idlegap" / "cache" if case.file else None
 
     @cached_property
@@ -73,22 +91,21 @@ class LogCache:
             return None
         entry = self.folder / (content_hash + self._name_suffix(size, clock))
         with suppress(OSError, msgspec.DecodeError), entry.open("rb") as file:
-            heading, data = msgspec.json.decode(file.readline(), type=_Heading), file.read()
-            if heading.checksum == xxhash.xxh3_64_hexdigest(data):
-                with suppress(OSError):
-                    entry.touch()
-                return pl.read_ipc(data), heading.fingerprint
+            table, fingerprint = _read(file)
+            numbers = [None if run is None else self.store.add(_read(file)[0]) for run in table["stored"]]
+            with suppress(OSError):
+                entry.touch()
+            return table.with_columns(stored=pl.Series(numbers, dtype=pl.Int64)), fingerprint
         return None
 
     def put(self, content_hash: str, size: int, clock: Clock, table: pl.DataFrame, fingerprint: LogFingerprint) -> None:
         if self.folder is None:
             return
         entry = self.folder / (content_hash + self._name_suffix(size, clock))
-        # The oldest layout holds each text by itself. The newest could keep the unmasked lines that they were cut from.
-        data = table.write_ipc(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getbuffer()
         with suppress(IdlegapError), replacing(entry, _is_entry) as file:
-            file.write(msgspec.json.encode(_Heading(fingerprint, xxhash.xxh3_64_hexdigest(data))) + b"\n")
-            file.write(data)
+            _write(file, table, fingerprint)
+            for number in table["stored"].drop_nulls():
+                _write(file, self.store.runs[number].read(), fingerprint)
 
     def forget_unused(self) -> None:
         """Delete the entries that have not been used for `CACHE_DAYS`."""

@@ -32,9 +32,8 @@ def untimed_lines(records: pl.DataFrame) -> pl.DataFrame:
 
 def with_cut_line(table: pl.DataFrame, last_line: int) -> pl.DataFrame:
     """Count the last line of a log that ends in the middle of a line, unless that line was understood."""
-    of_requests = pl.col("requests").list.eval(pl.element().struct["line"]).list.max()
     understood = table.filter(~pl.col("kind").is_in([Kind.SAMPLE, Kind.PASSED_OVER]))
-    latest = understood.select(pl.max_horizontal("line", pl.col("lines").list.max(), of_requests).max()).item()
+    latest = understood.select(pl.max_horizontal("line", pl.col("lines").list.max()).max()).item()
     if Kind.REQUESTS not in table["kind"] or latest >= last_line:
         return table
     last = table.select(source=None, time=pl.col("times").list.max().max(), line=last_line)

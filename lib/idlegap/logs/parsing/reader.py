@@ -20,7 +20,7 @@ from idlegap.core.progress import progress
 from idlegap.core.status import Unchecked
 from idlegap.io.compression import decompressed
 from idlegap.io.files import fingerprint
-from idlegap.logs.observations import LogFile, LogFingerprint, ParsedLogs
+from idlegap.logs.observations import LogFile, LogFingerprint, ParsedLogs, RequestStore
 from idlegap.logs.parsing.cache import LogCache
 from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, chunks
@@ -86,7 +86,8 @@ class _Reader:
     """A collector of parsed logs, keyed by content hash so that a second copy of a file is ignored."""
 
     def __init__(self, case: Case, pool: Executor) -> None:
-        self.case, self.cache, self.pool = case, LogCache(case), pool
+        self.case, self.pool, self.store = case, pool, RequestStore()
+        self.cache = LogCache(case, self.store)
         self.parsing: Future[None] | None = None  # of the latest batch of small files
         self.inputs: dict[str, Input] = {}
         self.files: dict[str, list[LogFile]] = {}
@@ -105,7 +106,7 @@ class _Reader:
         self.files[digest] = [LogFile(label, client_name(label), log_fingerprint, table, clock.service, folder)]
 
     def _add_parsed(self, read: _Pass, clock: Clock, table: pl.DataFrame) -> None:
-        table = with_cut_line(table, read.cut_line) if read.cut_line else table
+        table = self.store.take_from(with_cut_line(table, read.cut_line) if read.cut_line else table)
         self._add(read.label, read.content_hash, clock, table, read.fingerprint)
         self.cache.put(read.content_hash, read.size, clock, table, read.fingerprint)
 
@@ -131,7 +132,7 @@ class _Reader:
         first = list(islice(rest, 2))
         lines = timed_lines(first[0], clock) if len(first) == 1 else None
         if lines is None:
-            table = observe(_draining(first, rest), clock, self.case)
+            table = observe(_draining(first, rest), clock, self.case, self.store)
             if self._is_new(label, read.content_hash):
                 self._add_parsed(read, clock, table)
         elif self._is_new(label, read.content_hash):
@@ -214,7 +215,7 @@ def read_logs(
             walk.raise_if_any_skipped()
     files = [file for digest in reader.inputs for file in reader.files.get(digest, ())]
     unchecked = [*(Unchecked("unreadable", problem) for problem in problems or ()), *walk.skipped, *reader.unchecked]
-    parsed = ParsedLogs.of([*files, *exported], list(reader.inputs.values()), walk.empty, unchecked)
+    parsed = ParsedLogs.of([*files, *exported], reader.store, list(reader.inputs.values()), walk.empty, unchecked)
     return replace(
         parsed,
         undated=pl.concat(walk.undated) if walk.undated else pl.DataFrame(),

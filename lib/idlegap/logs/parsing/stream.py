@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from idlegap.core.case import Case
-from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations
+from idlegap.logs.observations import NO_OBSERVATIONS, Kind, RequestStore, observations
 from idlegap.logs.parsing.classify import classify, take_candidates
 from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.lines import NO_TIMESTAMP, Chunk, NotALogError, split
@@ -107,13 +107,15 @@ def _take_the_rare(batch: Sequence[pl.DataFrame], case: Case) -> Step:
     return classify(candidates, signatures(case.logs), case.catalog.key) if len(candidates) else NO_OBSERVATIONS, []
 
 
-def _observations(pool: ThreadPoolExecutor, lines: Iterable[pl.DataFrame], case: Case) -> pl.DataFrame:
+def _observations(
+    pool: ThreadPoolExecutor, lines: Iterable[pl.DataFrame], case: Case, store: RequestStore | None = None
+) -> pl.DataFrame:
     """Pass the lines through each step. Each takes what it knows, so the later and slower steps see far fewer."""
     observed = [NO_OBSERVATIONS]
 
     def passed_on(step: Callable[[Item, Case], Step], items: Iterable[Item]) -> Iterator[Sequence[pl.DataFrame]]:
         for its_observations, rest in _map_ahead(pool, lambda item: step(item, case), items):
-            observed.append(its_observations)
+            observed.append(store.take_from(its_observations) if store else its_observations)
             yield rest
 
     others = _batches(passed_on(_take_the_commonest, lines))
@@ -131,10 +133,15 @@ def _finished(table: pl.DataFrame) -> pl.DataFrame:
     return with_halves_joined(table.with_columns(time=time), latest)
 
 
-def observe(chunks: Iterable[Chunk], clock: Clock, case: Case) -> pl.DataFrame:
-    """Parse the chunks of one log into observations. Raise `NotALogError` if no line has a timestamp."""
+def observe(chunks: Iterable[Chunk], clock: Clock, case: Case, store: RequestStore | None = None) -> pl.DataFrame:
+    """Parse the chunks of one log into observations. Raise `NotALogError` if no line has a timestamp.
+
+    With a `store`, the requests go there as soon as they are parsed.
+    """
     with ThreadPoolExecutor(WORKERS) as pool:
-        table = _observations(pool, whole_records(_map_ahead(pool, partial(split, clock=clock), chunks), clock), case)
+        table = _observations(
+            pool, whole_records(_map_ahead(pool, partial(split, clock=clock), chunks), clock), case, store
+        )
     if table["time"].null_count() == table["times"].null_count() == len(table):
         raise NotALogError(NO_TIMESTAMP)
     return _finished(table)

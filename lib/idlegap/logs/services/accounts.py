@@ -11,7 +11,7 @@ from idlegap.logs.observations import Kind
 from idlegap.logs.services.groups import AccessLog
 
 FEWEST_IN_A_LAYOUT = 20  # lines; fewer may be a banner
-USUAL_GAP_QUANTILE = 0.95
+USUAL_GAP_QUANTILE, SAMPLED_GAPS = 0.95, 100_000
 
 
 def passed_over(table: pl.DataFrame) -> Iterator[Unchecked]:
@@ -31,10 +31,12 @@ def other_layouts(samples: pl.DataFrame, access_logs: Sequence[AccessLog]) -> It
     )
     for log in access_logs:
         own = kinds.filter(pl.col("client") == log.client)
-        if own.is_empty() or len(log.times) < 2:
+        if own.is_empty() or len(log.requests) < 2:
             continue
-        usual_gap = np.quantile(np.diff(log.times), USUAL_GAP_QUANTILE)
-        for is_outside in (pl.col("first") >= log.times[-1], pl.col("last") <= log.times[0]):
+        times = log.times
+        stride = len(times) // SAMPLED_GAPS + 1
+        usual_gap = np.quantile(times[1::stride] - times[:-1:stride], USUAL_GAP_QUANTILE)
+        for is_outside in (pl.col("first") >= times[-1], pl.col("last") <= times[0]):
             count, first, last = (
                 own.filter(is_outside).select(pl.sum("stands_for"), pl.min("first"), pl.max("last")).row(0)
             )

@@ -21,6 +21,7 @@ from idlegap.logs.services.errors import failed_attempt, with_backends
 from idlegap.logs.services.groups import AccessLog, Group, OtherLog, group_logs
 from idlegap.logs.services.lines import attempts_from_lines
 from idlegap.logs.services.logstash import pipeline_services
+from idlegap.logs.services.request_table import sorted_times
 from idlegap.logs.services.requests import attempts_from_requests
 from idlegap.logs.services.undated import dated_in_order, need_dating
 from idlegap.logs.services.warnings import warnings_in
@@ -45,8 +46,8 @@ class Applications:
         logs = {}
         for client, rows in self.rows.items():
             if len(runs := rows.filter(pl.col("kind") == Kind.REQUESTS)):
-                requests = self.parsed.requests_in(runs).filter(pl.col("time") < self.until)
-                longest = max(runs.rows(named=True), key=lambda run: len(self.parsed.requests[run["run"]]))
+                requests = self.parsed.requests_in(runs, self.until)
+                longest = max(runs.rows(named=True), key=lambda run: run["stands_for"])
                 logs[client] = AccessLog(client, longest["service"], longest["folder"], longest["signature"], requests)
         return logs
 
@@ -137,8 +138,9 @@ class Applications:
     ) -> Iterator[Service]:
         """Yield a service for the requests, and one each for failed health checks and failures outside requests."""
         access = rows.filter(pl.col("client").is_in([log.client for log in group.access_logs]))
-        requests, left_over = attempts_from_requests(pl.concat(log.requests for log in group.access_logs), episodes)
-        covered = without(self._covered(access, requests.attempts.time), missing_data_in(requests.times, self.zone))
+        missing = missing_data_in(sorted_times(group.requests), self.zone)  # health checks too show that data are there
+        requests, left_over = attempts_from_requests(group.requests, episodes)
+        covered = without(self._covered(access, requests.attempts.time), missing)
         attempts = self._with_gaps_and_restarts(requests.attempts, covered, restarts)
         others = tuple(failed_attempt(episode) for episode in left_over if episode.kind not in _FAILURES)
         yield Service(group.name, (attempts,), covered, others, warnings=self._warnings(group))

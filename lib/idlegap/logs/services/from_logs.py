@@ -152,6 +152,8 @@ def traffic_in_logs(parsed: ParsedLogs, edits: Edits, period: Period | None, zon
     application_edits = Edits() if edits.are_last_only else edits
     reader, undated = Applications(parsed, applications, errors, application_edits, until, zone).with_errors_dated()
     groups = reader.groups()
+    access_logs = [log for group in groups for log in group.access_logs]
+    layouts = list(other_layouts(samples.filter(pl.col("time") < until), access_logs))
     services += (service for group in groups for service in reader.services(group))
     server = _server_events(table)
     validations = [episode for episode in episodes if episode.signature == FAILED_VALIDATION]
@@ -160,9 +162,6 @@ def traffic_in_logs(parsed: ParsedLogs, edits: Edits, period: Period | None, zon
     counts = Counter(error.file for error in undated_errors)
     unpaired = (Unchecked("undated_errors", file, count) for file, count in counts.items())
     remarks = [remark for group in groups for remark in group.remarks()]
-    layouts = other_layouts(
-        samples.filter(pl.col("time") < until), [log for group in groups for log in group.access_logs]
-    )
     first, last = table.select(pl.col("time").min(), pl.col("last").max()).row(0)
     return Traffic(
         services=tuple(services),

@@ -23,6 +23,7 @@ from idlegap.logs.events import LogRead
 from idlegap.logs.observations import Kind, LogFingerprint
 from idlegap.logs.parsing.classify import classify_texts
 from idlegap.logs.parsing.error_text import template_of
+from idlegap.logs.request_blocks import Requests
 from idlegap.logs.request_rows import request_columns
 from idlegap.logs.routes import PROBES, route_columns
 from idlegap.logs.services.episodes import episodes_in
@@ -172,12 +173,19 @@ def _services(name: str, rows: pl.DataFrame, case: Case, covered: np.ndarray) ->
     rows = rows.with_columns(request_columns(rows.columns))
     failed = rows.with_row_index().filter(HAS_FAILED)
     failures = dict(zip(failed["index"], _failures(failed, case), strict=True))
-    found = attempts_in(rows, np.arange(len(rows)), failures, "table", bool(rows["is_dated_at_start"].all()))
+    found = attempts_in(
+        Requests.of(rows),
+        np.arange(len(rows), dtype=np.int32),
+        failures,
+        "table",
+        bool(rows["is_dated_at_start"].all()),
+    )
     if found.attempts.successes_from:
-        missing = missing_data_in(found.times, case.zone)
+        times = rows["time"].to_numpy()
+        missing = missing_data_in(times, case.zone)
         # A table has no rotation that could be lost. Only health checks show that a night was not just quiet.
         if not (rows["route"] == PROBES).any():
-            missing = missing[[not is_a_quiet_night(start, end, found.times, case.zone) for start, end in missing]]
+            missing = missing[[not is_a_quiet_night(start, end, times, case.zone) for start, end in missing]]
         covered = without(covered, missing)
     blind, is_sampled = log_gaps_in(covered), bool(rows["is_sampled"].any())
     if len(found.attempts.time):

@@ -15,9 +15,11 @@ import polars as pl
 
 from idlegap.core.status import Unchecked
 from idlegap.core.times import FEWEST_FOR_A_ZONE, NO_TIMES, Times
+from idlegap.logs.request_blocks import Requests
 from idlegap.logs.routes import PROBES
 from idlegap.logs.services.joining import coincide, shift_that_lines_up
-from idlegap.logs.services.requests import failed_in
+from idlegap.logs.services.request_table import sorted_times
+from idlegap.logs.services.requests import times_of_failures
 
 SHARED_TRAFFIC = 0.8  # of two logs' requests, that must be on routes which both have
 MOST_COMPARED = 3  # logs of a service, to see whether another has the same requests
@@ -42,19 +44,20 @@ class AccessLog:
     service: str | None  # set if the case names it
     folder: str
     format: str
-    requests: pl.DataFrame
+    requests: Requests
 
     @cached_property
     def failed_at(self) -> Times:
-        return failed_in(self.requests)["logged"].sort().to_numpy()
+        return times_of_failures(self.requests)
 
-    @cached_property
+    @property
     def times(self) -> Times:
-        return self.requests["time"].sort().to_numpy()
+        return sorted_times(self.requests)
 
     @cached_property
     def routes(self) -> dict[str, int]:
-        return {route: count for route, count in self.requests["route"].value_counts().rows() if route != PROBES}
+        counts = pl.concat(block.group_by("route").len() for block in self.requests.blocks("route"))
+        return {route: count for route, count in counts.group_by("route").sum().rows() if route != PROBES}
 
     def has_the_requests_of(self, other: "AccessLog") -> bool:
         """Return whether both logs show the same requests, as a proxy's and its application's do."""
@@ -112,8 +115,10 @@ class Group:
         return np.sort(np.concatenate([NO_TIMES, *(log.failed_at for log in self.access_logs)]))
 
     @cached_property
-    def times(self) -> Times:
-        return np.sort(np.concatenate([NO_TIMES, *(log.times for log in self.access_logs)]))
+    def requests(self) -> Requests:
+        """The requests in all its access logs, of which there must be one."""
+        first, *others = (log.requests for log in self.access_logs)
+        return first.followed_by(others)
 
     def remarks(self) -> Iterator[Unchecked]:
         """Yield what was assumed in putting these logs together."""
@@ -149,7 +154,8 @@ def _group_of(log: OtherLog, groups: list[Group]) -> tuple[Group, float] | None:
     lines = log.errors if len(log.errors) else log.warnings
     is_harmless = len(log.warnings) and not len(log.errors)
     with_requests = [group for group in candidates if group.access_logs]
-    near = [group for group in with_requests if len(lines) >= FEWEST_FOR_A_ZONE and coincide(lines, group.times)]
+    comparable = with_requests if len(lines) >= FEWEST_FOR_A_ZONE else []
+    near = [group for group in comparable if coincide(lines, sorted_times(group.requests))]
     return next(((group, 0) for group in near or (with_requests if is_harmless else ())), None)
 
 

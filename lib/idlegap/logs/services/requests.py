@@ -11,21 +11,31 @@ from idlegap.logs.answers import HAS_FAILED
 from idlegap.logs.attempts import HTTP, SAME_REQUEST_SECONDS, Attempts, Error, FailedAttempt
 from idlegap.logs.durations import likely_unit
 from idlegap.logs.observations import Kind
+from idlegap.logs.request_blocks import Requests
 from idlegap.logs.services.episodes import Episode
 from idlegap.logs.services.errors import NO_ERROR_LOGGED, UNEXPLAINED_KINDS, failed_attempt, with_backends
 from idlegap.logs.services.joining import nearest
-from idlegap.logs.services.request_table import RequestAttempts, attempts_in, numbered
+from idlegap.logs.services.request_table import RequestAttempts, attempts_in
 
 SLOW_REQUEST_SECONDS = 130.0  # Apache logs when a request began, and few servers let one run for over two minutes
 MAX_REQUESTS_SEARCHED = 20  # requests that are searched for one to which a dead connection can be assigned
 ENDED_UNDER_THE_PROXY = "the server's connection ended before it answered"
 
 
-def failed_in(requests: pl.DataFrame) -> pl.DataFrame:
+_LASTED = pl.when(~pl.col("lacks_unit").fill_null(False)).then("seconds").cast(pl.Float64).round(3)
+_LOGGED = pl.col("time") + _LASTED.fill_null(0)
+
+
+def failed_in(requests: Requests) -> pl.DataFrame:
     """Return the requests that failed, each with its `index` among all, and the time at which it was `logged`."""
-    lasted = pl.when(~pl.col("lacks_unit").fill_null(False)).then("seconds").cast(pl.Float64).round(3)
-    rows = requests.select(HAS_FAILED.arg_true().alias("index")).to_series()
-    return requests[rows].with_columns(rows, lasted=lasted, logged=pl.col("time") + lasted.fill_null(0))
+    rows = np.flatnonzero(requests.array(HAS_FAILED))
+    names = ("time", "file", "host", "line", "status", "is_dead", "route", "seconds", "lacks_unit", "bytes", "address")
+    return requests.at(rows, *names).with_columns(index=rows, lasted=_LASTED, logged=_LOGGED)
+
+
+def times_of_failures(requests: Requests) -> Times:
+    """Return the times at which the failed requests were logged, in order."""
+    return np.sort(requests.array(_LOGGED, among=requests.array(HAS_FAILED)))
 
 
 def _second_reports(failed: pl.DataFrame) -> pl.Series:
@@ -108,11 +118,15 @@ def _with_their_errors(failed: pl.DataFrame, episodes: Sequence[Episode]) -> tup
     return failures, [*known, *unrelated]
 
 
-def _in_time_order(requests: pl.DataFrame) -> Positions:
+def _in_time_order(requests: Requests) -> Positions:
     """Return the rows by time. Those with equal times are in the order of their lines."""
-    place = (numbered(requests["file"])[1].astype(np.int64) << 32) + requests["line"].to_numpy()
+    place = requests.numbered("file")[1].astype(np.int64)
+    place <<= 32
+    place += requests.array(pl.col("line"))
     by_line = np.argsort(place, kind="stable")  # both sorts are quick, since the rows are all but sorted
-    return by_line[np.argsort(requests["time"].to_numpy()[by_line], kind="stable")]
+    del place  # each of these arrays may take hundreds of megabytes
+    by_line = by_line.astype(np.int32)
+    return by_line[np.argsort(requests.array(pl.col("time"))[by_line], kind="stable")]
 
 
 def _with_dead_connections(attempts: Attempts, dead: Sequence[Episode]) -> tuple[Attempts, list[Episode]]:
@@ -138,19 +152,17 @@ def _with_dead_connections(attempts: Attempts, dead: Sequence[Episode]) -> tuple
     return replace(attempts, failures=in_order, failure_rows=np.array(rows, dtype=np.intp)), left
 
 
-def attempts_from_requests(
-    requests: pl.DataFrame, episodes: Sequence[Episode]
-) -> tuple[RequestAttempts, list[Episode]]:
+def attempts_from_requests(requests: Requests, episodes: Sequence[Episode]) -> tuple[RequestAttempts, list[Episode]]:
     """Return the attempts in a service's access logs, and those of its errors that belong to no request."""
     if len(twice := _second_reports(failed := failed_in(requests))):
-        requests = requests.filter(~pl.int_range(pl.len()).is_in(twice.implode()))
+        requests = requests.changed(lambda block: block.filter(~pl.col("index").is_in(twice.to_list())))
         failed = failed_in(requests)
     failures, left = _with_their_errors(failed, episodes)
-    lacks_unit, seconds = requests["lacks_unit"].fill_null(False), pl.col("seconds")
-    if lacks_unit.any():
-        unit = likely_unit(requests["seconds"].filter(lacks_unit))
-        requests = requests.with_columns(seconds=pl.when(lacks_unit).then(seconds * unit).otherwise(seconds))
-    are_dated_at_start = not (requests["seconds"].has_nulls() or lacks_unit.any())
+    lacks_unit, seconds = pl.col("lacks_unit").fill_null(False), pl.col("seconds")
+    are_dated_at_start = not requests.array(seconds.is_null() | lacks_unit).any()
+    if (is_bare := requests.array(lacks_unit)).any():
+        in_seconds = pl.when(lacks_unit).then(seconds * likely_unit(pl.Series(requests.array(seconds, is_bare))))
+        requests = requests.changed(lambda block: block.with_columns(seconds=in_seconds.otherwise(seconds)))
     by_row = dict(zip(failed["index"], failures, strict=True))
     found = attempts_in(requests, _in_time_order(requests), by_row, "requests", are_dated_at_start)
     dead = [episode for episode in left if episode.kind in (Kind.DEAD, Kind.FAILED)]
