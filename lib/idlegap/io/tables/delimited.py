@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from idlegap.core.errors import IdlegapError
+from idlegap.core.large_arrays import blocks
 from idlegap.io.files import read_text
 from idlegap.io.tables.grid import HEADER_WITHIN, CellGrid, ReadOptions, header_row
 
@@ -71,7 +72,7 @@ def _quotes_only_whole_values(text: str, delimiter: str) -> bool:
     """Return whether every quote opens or closes a value, or is doubled inside one."""
     data = np.frombuffer(text.encode(), np.uint8)
     is_a_mark = np.isin(np.arange(256), list(f'{delimiter}"\r\n'.encode()))  # for each value of a byte
-    quotes = np.flatnonzero(data == ord('"'))
+    quotes = np.concatenate([block.start + np.flatnonzero(data[block] == ord('"')) for block in blocks(len(data))])
     # A quote at either end of the text is its own neighbour.
     before, after = data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip")
     return len(quotes) % 2 == 0 and bool(is_a_mark[before].all() and is_a_mark[after].all())
@@ -103,16 +104,25 @@ def _without_spaces_after(delimiter: str, text: str) -> str:
 
 def _cells(text: str, delimiter: str, quoting: bool, skipped_lines: int, width: int) -> pl.DataFrame:
     marked, blank_lines = re.subn(r"\n(?= *\r?\n| +\Z)", f"\n{_BLANK}", text)
-    # Polars, unlike the csv module, tells an empty string from a missing value.
-    body = pl.read_csv(
-        marked.encode(),
-        separator=delimiter,
-        quote_char='"' if quoting else None,
-        has_header=False,
-        skip_lines=skipped_lines,
-        raise_if_empty=False,
-        schema={str(position): pl.String for position in range(width + SPARE_COLUMNS)},
-    )
+
+    def read(columns: int) -> pl.DataFrame:
+        # Polars, unlike the csv module, tells an empty string from a missing value.
+        return pl.read_csv(
+            marked.encode(),
+            separator=delimiter,
+            quote_char='"' if quoting else None,
+            has_header=False,
+            skip_lines=skipped_lines,
+            raise_if_empty=False,
+            schema={str(position): pl.String for position in range(columns)},
+        )
+
+    try:
+        body = read(width)
+    except (
+        pl.exceptions.PolarsError
+    ):  # a row is wider than the headings; empty columns take as much memory as full ones
+        body = read(width + SPARE_COLUMNS)
     if not blank_lines:
         return body
     is_blank = pl.col("0").str.starts_with(_BLANK).fill_null(False)

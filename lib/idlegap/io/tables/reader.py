@@ -60,7 +60,7 @@ def read_table(
     grid, cell_types = _spreadsheet(path, options) if is_sheet else (read_delimited(path, options), {})
     grid = with_first_row_as_data(grid) if options.is_result else grid
     names = headings(grid, options, path)
-    frame = data_rows(grid, list(names), options)
+    frame = data_rows(grid, list(names), options).rechunk()  # or each later step would join the chunks anew
     frame.columns = unique_names(names.values())
     kinds = {name: cell_types.get(position) for name, position in zip(frame.columns, names, strict=True)}
     types: dict[str, ColumnType] = {name: "number" if kind == "number" else "any" for name, kind in kinds.items()}

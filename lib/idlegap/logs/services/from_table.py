@@ -97,6 +97,7 @@ def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
         own=table.with_plain_numbers().frame.to_struct(),
     ).with_row_index("line", offset=1)
     rows = rows.with_columns(**route_columns(pl.col("path"), pl.col("agent"))).drop("path")
+    rows = rows.with_columns(*request_columns(rows.columns), pl.col("host", "service", "outcome").cast(pl.Categorical))
     if not settings.failed:
         rows = _with_dead_connections(rows, case)
     timeless = rows.filter(pl.col("time").is_null(), HAS_FAILED)
@@ -206,14 +207,14 @@ def read_attempts(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
         raise IdlegapError(f"{table.name}: it lists no attempts.")
     if rows["service"].n_unique() > MOST_SERVICES:
         raise IdlegapError(f"{table.name}: it names more services than the limit of {MOST_SERVICES}. Export fewer.")
-    name, no_backend = pl.lit(table.origin.name), pl.lit(None, pl.String)
+    name, no_backend = pl.lit(table.origin.name, pl.Categorical), pl.lit(None, pl.Categorical)
     # A table does not say whether its times are starts or ends.
     return rows.with_columns(file=name, origin=name, backend=no_backend, is_dated_at_start=False, is_recovered=False)
 
 
 def pooled(tables: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
     """Return the attempts of several hosts' tables as one. A row that names no host gets its file's name."""
-    rows = pl.concat(tables).with_columns(pl.col("host").fill_null(pl.col("file")), origin=pl.lit(name))
+    rows = pl.concat(tables).with_columns(pl.col("host").fill_null(pl.col("file")), origin=pl.lit(name, pl.Categorical))
     return rows.sort("time", maintain_order=True)
 
 
