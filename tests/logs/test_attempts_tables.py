@@ -223,3 +223,15 @@ def test_a_quiet_night_is_no_missing_data_but_a_silent_day_or_health_check_is(tm
     table = pd.DataFrame({"time": times, "status": 200, "path": "/orders"})[~times.between(*silent)]
     table.loc[table.index[::2], "path"] = path
     assert diagnose(tmp_path, table)[1]["status"] == status
+
+
+@pytest.mark.parametrize("as_a_file", [False, True])
+def test_a_heading_that_looks_like_a_pattern_is_a_heading(tmp_path, as_a_file):
+    times = pd.date_range("2026-01-01", periods=3, freq="min")
+    frame = pd.DataFrame({"time": times, "status": [200, 200, 500], "*": list("abc"), "^x$": [1, 2, 3]})
+    attempts = api.diagnose(write(tmp_path / "calls.csv", frame.to_csv(index=False)) if as_a_file else frame).attempts
+    assert attempts[["(*)", "(^x$)", "failed"]].to_numpy().tolist() == [
+        ["a", 1, False],
+        ["b", 2, False],
+        ["c", 3, True],
+    ]

@@ -12,7 +12,7 @@ from idlegap.api.pickers import Picker
 from idlegap.api.result import Result
 from idlegap.causes import diagnose as causes
 from idlegap.causes import selections
-from idlegap.causes.attempts_frame import attempts_frame
+from idlegap.causes.attempts_frame import attempts_frame, widened
 from idlegap.causes.display import charts
 from idlegap.causes.display import sections as display
 from idlegap.causes.display.breakdowns import BREAKDOWNS, Chosen, breakdowns
@@ -125,7 +125,7 @@ class DiagnosisResult(Result[Diagnosis]):
         columns. `counts` is false for a row that says nothing about the cause, such as a health check, or the first
         attempt after a restart. `stands_for` is 1, unless a log cluster counted several requests for the row.
         """
-        return with_epoch_times(self._attempts, self.case.timezone, "time")
+        return with_epoch_times(widened(self._attempts), self.case.timezone, "time")
 
     @cached_property
     def _attempts(self) -> pl.DataFrame:
@@ -135,8 +135,7 @@ class DiagnosisResult(Result[Diagnosis]):
         rows = select(selections.in_period(self._attempts, self.finding.period), self.finding)
         deploy = deploy_time(self.case)
         is_after = pl.col("time") >= deploy.timestamp() if deploy else pl.lit(None, pl.Boolean)
-        rows = rows.sort("time", maintain_order=True).with_columns(after_deploy=is_after)
-        return with_epoch_times(rows, self.case.timezone, "time")
+        return with_epoch_times(widened(rows).with_columns(after_deploy=is_after), self.case.timezone, "time")
 
     @property
     def traffic(self) -> "pd.DataFrame":

@@ -63,7 +63,7 @@ def _as_records(attempts: pl.DataFrame, case: Case) -> pl.DataFrame:
     outcome = pl.coalesce("status", pl.when("failed").then(pl.lit("failed")).otherwise(pl.lit("ok")))
     error = pl.when(pl.col("error") != outcome).then("error")
     text = pl.concat_str(time, "host", "method", "route", outcome, error, separator=" ", ignore_nulls=True)
-    return _of_columns(attempts.with_columns(text=text))
+    return _of_columns(attempts.with_columns(pl.col(pl.Categorical).cast(pl.String)).with_columns(text=text))
 
 
 def behind(
@@ -81,7 +81,7 @@ def around(failure: Failure, minutes: float, case: Case, attempts: pl.DataFrame)
     distance = (pl.col("time") - failure.time.timestamp()).abs()
     is_near = distance <= 60 * minutes
     records = _read_again(case, where=is_near)
-    others = attempts.filter(is_near, ~pl.col("file").is_in(records["file"].implode()))
+    others = attempts.filter(is_near).filter(~pl.col("file").cast(pl.String).is_in(records["file"].implode()))
     return pl.concat([records, _as_records(others, case)]).sort(distance)
 
 

@@ -12,33 +12,39 @@ from idlegap.core.times import flags_at
 from idlegap.logs.attempts import FailedAttempt, Service
 from idlegap.logs.routes import PROBES
 
+# The types are narrow, since there may be millions of rows. `widened` gives those that users get.
 _OF_A_REQUEST: dict[str, Any] = {
-    **dict.fromkeys(("method", "route"), pl.String),
-    "status": pl.Int64,
-    "seconds": pl.Float64,
-    "bytes": pl.Int64,
-    **dict.fromkeys(("address", "agent"), pl.String),
+    **dict.fromkeys(("method", "route"), pl.Categorical),
+    "status": pl.Int16,
+    "seconds": pl.Float32,
+    "bytes": pl.UInt32,
+    **dict.fromkeys(("address", "agent"), pl.Categorical),
 }
 SCHEMA: dict[str, Any] = {
     "time": pl.Float64,
     "failed": pl.Boolean,
     "idle_seconds": pl.Float64,
     "counts": pl.Boolean,
-    "stands_for": pl.Int64,
-    "connection": pl.String,
-    "client": pl.String,
-    "host": pl.String,
+    "stands_for": pl.UInt32,
+    **dict.fromkeys(("connection", "client", "host"), pl.Categorical),
     **_OF_A_REQUEST,
-    "error": pl.String,
-    "key": pl.String,
+    **dict.fromkeys(("error", "key"), pl.Categorical),
     "stated_idle_seconds": pl.Float64,
-    "file": pl.String,
-    "line": pl.Int64,
+    "file": pl.Categorical,
+    "line": pl.UInt32,
 }
 
 
+def widened(attempts: pl.DataFrame) -> pl.DataFrame:
+    """Return the attempts with the usual types for numbers."""
+    return attempts.with_columns(
+        pl.col("stands_for", "status", "bytes", "line").cast(pl.Int64),
+        pl.col("seconds").cast(pl.Float64).round(6),
+    )
+
+
 def _names(names: Sequence[str | None], places: np.ndarray | None) -> pl.Series | None:
-    return None if places is None else pl.Series(names, dtype=pl.String).gather(places)
+    return None if places is None else pl.Series(names, dtype=pl.Categorical).gather(places)
 
 
 def _details(failure: FailedAttempt) -> tuple[object, ...]:
@@ -60,11 +66,10 @@ def _with_all_requests(frame: pl.DataFrame, service: Service, has_probes: bool) 
         return frame
     table, rows = pl.concat(details.table.blocks()), details.row
     own = [_typed(column) for column in table["own"].struct.unnest()] if "own" in table.columns else []
-    seconds = pl.col("seconds").cast(pl.Float64).round(6)
-    table = table.with_columns(seconds, pl.col("stands_for").fill_null(1), failed=False, counts=False)
+    table = table.with_columns(pl.col("stands_for").fill_null(1), failed=False, counts=False)
     logged = table.select(pl.col(name).cast(kind) for name, kind in SCHEMA.items() if name in table.columns)
     logged = logged.hstack([column for column in own if column.name not in SCHEMA])
-    uses = frame.with_columns(logged[rows].drop(set(SCHEMA) - set(_OF_A_REQUEST), strict=False))
+    uses = frame.with_columns(logged.drop(set(SCHEMA) - set(_OF_A_REQUEST), strict=False)[rows])
     if "host" in logged.columns:
         uses = uses.with_columns(pl.col("host").fill_null(logged["host"].gather(rows)))
     others = logged.filter(~flags_at(rows, len(logged))).drop("error", strict=False)
@@ -72,7 +77,7 @@ def _with_all_requests(frame: pl.DataFrame, service: Service, has_probes: bool) 
         return uses
     if has_probes:  # they are a service of their own
         others = others.filter(pl.col("route").ne_missing(PROBES))
-    return pl.concat([uses, others.with_columns(connection=pl.lit(service.name))], how="diagonal")
+    return pl.concat([uses, others.with_columns(connection=pl.lit(service.name, pl.Categorical))], how="diagonal")
 
 
 def _of_service(assessed: AssessedService, has_probes: bool) -> pl.DataFrame:
@@ -100,7 +105,7 @@ def _of_service(assessed: AssessedService, has_probes: bool) -> pl.DataFrame:
         "host": _names([host or None for host in attempts.hosts], attempts.client) if attempts.hosts else None,
         **attempts.logged_at(np.arange(len(gaps))).to_dict(),
     }
-    frame = pl.DataFrame({name: columns.get(name) for name in SCHEMA}).cast(pl.Schema(SCHEMA))
+    frame = pl.select(pl.lit(columns.get(name)).cast(kind).alias(name) for name, kind in SCHEMA.items())
     row_of = dict(zip(map(id, attempts.failures), attempts.failure_rows.tolist(), strict=True))
     elsewhere = [failure for failure in counted if id(failure) not in row_of]
     rows = [
@@ -109,17 +114,19 @@ def _of_service(assessed: AssessedService, has_probes: bool) -> pl.DataFrame:
     ]
     names = ("time", "failed", "counts", "error", "key", "stated_idle_seconds", "file", "line")
     details = pl.DataFrame(rows, schema={"row": pl.UInt32} | {name: SCHEMA[name] for name in names}, orient="row")
-    frame = frame.with_row_index("row").update(details.drop("time").drop_nulls("row"), on="row").drop("row")
+    for column in details.drop("row", "time"):
+        is_known = column.is_not_null() & details["row"].is_not_null()
+        frame = frame.with_columns(frame[column.name].scatter(details["row"].filter(is_known), column.filter(is_known)))
     added = (
         details.filter(pl.col("row").is_null())
         .drop("row")
-        .with_columns(connection=pl.lit(assessed.service.name), stands_for=pl.lit(1, pl.Int64))
+        .with_columns(connection=pl.lit(assessed.service.name, pl.Categorical), stands_for=pl.lit(1, pl.UInt32))
     )
     return pl.concat([_with_all_requests(frame, assessed.service, has_probes), added], how="diagonal")
 
 
 def attempts_frame(services: Sequence[AssessedService]) -> pl.DataFrame:
-    """Return every service's attempts as one table."""
+    """Return every service's attempts as one table, in time order."""
     names = {assessed.service.name for assessed in services}
     frames = (_of_service(assessed, f"{assessed.service.name} / {PROBES}" in names) for assessed in services)
-    return pl.concat([pl.DataFrame(schema=SCHEMA), *frames], how="diagonal_relaxed")
+    return pl.concat([pl.DataFrame(schema=SCHEMA), *frames], how="diagonal_relaxed").sort("time", maintain_order=True)

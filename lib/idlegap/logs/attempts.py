@@ -187,10 +187,10 @@ class Attempts:
     def logged_at(self, rows: Positions) -> pl.DataFrame:
         """Return the `file` and the `line` of these attempts. They are null if that is not known."""
         if self.details:
-            return self.details.at(rows, "file", "line").cast({"file": pl.String, "line": pl.Int64})
+            return self.details.at(rows, "file", "line")
         if self.places is None:
-            return pl.DataFrame(schema={"file": pl.String, "line": pl.Int64}).clear(len(rows))
-        files = pl.Series(self.places.files, dtype=pl.String).gather(self.places.file[rows])
+            return pl.DataFrame(schema={"file": pl.Categorical, "line": pl.UInt32}).clear(len(rows))
+        files = pl.Series(self.places.files, dtype=pl.Categorical).gather(self.places.file[rows])
         return pl.DataFrame({"file": files, "line": self.places.line[rows]})
 
     def during(self, times: Times, longest_wait: float) -> Positions:

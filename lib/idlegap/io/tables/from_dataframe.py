@@ -9,7 +9,7 @@ import xxhash
 
 from idlegap.core.errors import IdlegapError
 from idlegap.core.inputs import Input
-from idlegap.io.tables.table import Table, column_name
+from idlegap.io.tables.table import Table, as_no_pattern, column_name
 
 NAME = "DataFrame"
 
@@ -30,7 +30,8 @@ def table_of_frame(given: Any) -> tuple[Table, str | None]:
     """Return a DataFrame as a table of text, with the named time zone of its time columns if they have one."""
     frame = given if isinstance(given, pl.DataFrame) else _from_pandas(given)
     zones = [kind.time_zone for kind in frame.dtypes if isinstance(kind, pl.Datetime)]
-    texts = frame.select(pl.col(name).cast(pl.String) for name, kind in frame.schema.items() if not kind.is_nested())
+    plain = (column.alias(as_no_pattern(column.name)) for column in frame if not column.dtype.is_nested())
+    texts = pl.DataFrame([column.cast(pl.String) for column in plain])
     if len({column_name(name) for name in texts.columns}) == texts.width:
         texts = texts.rename(column_name)
     origin = Input(NAME, xxhash.xxh3_128_hexdigest(texts.hash_rows().to_numpy().tobytes()) if texts.width else "")

@@ -29,7 +29,7 @@ from idlegap.io.tables.grid import (
 )
 from idlegap.io.tables.nested import flat_records, is_partial
 from idlegap.io.tables.numerals import find_numerals
-from idlegap.io.tables.table import ColumnType, Table, column_name
+from idlegap.io.tables.table import ColumnType, Table, as_no_pattern, column_name
 
 _NESTED = msgspec.json.Encoder(enc_hook=str, decimal_format="number", order="sorted")
 
@@ -116,7 +116,7 @@ def unique_names(names: Iterable[str]) -> list[str]:
     seen: Counter[str] = Counter()
     unique = []
     for name in names:
-        name = column_name(name)
+        name = as_no_pattern(column_name(name))
         seen[name] += 1
         unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return unique

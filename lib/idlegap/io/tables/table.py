@@ -31,6 +31,11 @@ def column_name(heading: str) -> str:
     return name.replace(" ", "_") if name.replace(" ", "").isalpha() else name
 
 
+def as_no_pattern(name: str) -> str:
+    """Put brackets around a column's name if Polars would take it for a pattern, as it does `*` and `^a$`."""
+    return f"({name})" if name == "*" or (name.startswith("^") and name.endswith("$")) else name
+
+
 @dataclass(frozen=True)
 class Table:
     """A table whose values are all the source's exact text, or null, so that nothing is rounded."""

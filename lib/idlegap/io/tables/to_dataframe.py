@@ -37,8 +37,16 @@ def with_epoch_times(frame: pl.DataFrame, zone: str, *names: str) -> "pd.DataFra
 
     The rows are sorted by the first named column.
     """
+    import pandas as pd
+
     moments = (pl.col(names) * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-    return frame.sort(names[0], maintain_order=True).with_columns(moments.dt.convert_time_zone(zone)).to_pandas()
+    ordered = frame if frame[names[0]].is_sorted() else frame.sort(names[0], maintain_order=True)
+    # One column at a time, since the conversion takes several times the memory of its result.
+    columns = (
+        column.cast(pl.String) if column.dtype == pl.Categorical else column
+        for column in ordered.with_columns(moments.dt.convert_time_zone(zone))
+    )
+    return pd.DataFrame({column.name: column.to_frame().to_pandas()[column.name] for column in columns}, copy=False)
 
 
 def with_times(frame: "pd.DataFrame", source_zone: str, zone: str) -> "pd.DataFrame":
