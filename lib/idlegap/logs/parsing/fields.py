@@ -4,6 +4,8 @@ One name may stand in several places. In `{"msg":"status=200","db":{"status":201
 is 502. Some programs put a request's fields only in a nested object or in the message, so those are searched next.
 """
 
+import re
+from functools import cache
 from typing import NamedTuple
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -57,3 +59,9 @@ def in_search_order(parts: tuple[str | Field, ...]) -> tuple[str, ...]:
 def field_of(group: str) -> str:
     """Return the field that a pattern's group holds. A request has one duration, whatever its unit."""
     return "duration" if group in DURATION_GROUPS else group
+
+
+@cache
+def fields_of(pattern: str) -> frozenset[str]:
+    """Return the fields that a pattern's groups hold."""
+    return frozenset(map(field_of, re.findall(r"\(\?P<(\w+)>", pattern)))

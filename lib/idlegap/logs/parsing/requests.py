@@ -1,6 +1,5 @@
 """Parses the lines of access logs into requests."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -12,7 +11,7 @@ from idlegap.core.case import Logs
 from idlegap.logs.answers import NO_STATUS, Answer, answer_of
 from idlegap.logs.durations import UNIT_NAMES, seconds_in
 from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
-from idlegap.logs.parsing.fields import DURATION_GROUPS, field_of
+from idlegap.logs.parsing.fields import DURATION_GROUPS, field_of, fields_of
 from idlegap.logs.parsing.pairs import half_observations, join_pairs
 from idlegap.logs.parsing.patterns import any_matches
 from idlegap.logs.parsing.request_formats import (
@@ -49,7 +48,10 @@ def _by_templates(records: pl.DataFrame) -> tuple[list[Fields], pl.DataFrame]:
         text.str.len_bytes() < LONGEST_SAMPLED, text.str.contains(ANY_FORMAT), ~text.str.contains("\n")
     )
     for template in templates_for(sample["text"]):
-        fields = records["text"].str.extract_groups(template.pattern).struct.unnest()
+        may_fit = records["text"].str.contains(
+            template.constant, literal=True
+        )  # several times quicker than the pattern
+        fields = records["text"].set(~may_fit, None).str.extract_groups(template.pattern).struct.unnest()
         matches = fields.to_series().is_not_null()
         fits = ~records["text"].set(~matches, None).str.contains(template.unless).fill_null(True)
         found.append((template.form, records.with_columns(*fields, head="text").filter(fits)))
@@ -62,7 +64,7 @@ def _fields_in(text: pl.Series, patterns: Sequence[str]) -> list[pl.Series]:
     groups: dict[str, pl.Series] = {}
     is_found: dict[str, pl.Series] = defaultdict(lambda: pl.repeat(False, len(text), eager=True))
     for pattern in patterns:
-        wanted = [is_found[field_of(name)] for name in re.findall(r"\(\?P<(\w+)>", pattern)]
+        wanted = [is_found[field] for field in fields_of(pattern)]
         lacking = text.set(reduce(and_, wanted), None) if wanted else text.clear()
         if lacking.count() and any_matches(lacking, pattern):
             for group in lacking.str.extract_groups(pattern).struct.unnest():

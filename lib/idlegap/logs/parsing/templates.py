@@ -13,9 +13,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
-from idlegap.logs.parsing.fields import field_of
+from idlegap.logs.parsing.fields import field_of, fields_of
 from idlegap.logs.parsing.patterns import without_groups
 from idlegap.logs.parsing.request_formats import FORMATS, METHOD, OUTGOING, RequestFormat
 
@@ -43,6 +44,7 @@ class Template:
 
     form: RequestFormat
     pattern: str
+    constant: str  # the longest text that all its lines have
     unless: str  # matches a line that is of an earlier format, or has a field that `pattern` lacks
 
 
@@ -62,11 +64,14 @@ def _patterns_up_to(form: RequestFormat) -> tuple[str, ...]:
 def _fields_in(line: str, form: RequestFormat) -> dict[str, tuple[int, int]]:
     """Return where each field starts and ends. The first pattern that finds a field decides."""
     fields: dict[str, tuple[int, int]] = {}
+    known: set[str] = set()
     for pattern in form.patterns:
-        if found := re.search(pattern, line):
-            known = set(map(field_of, fields))
-            names = (name for name, value in found.groupdict().items() if value is not None)
-            fields |= {name: found.span(name) for name in names if field_of(name) not in known}
+        if not fields_of(pattern) <= known and (found := re.search(pattern, line)):
+            new = [
+                name for name, value in found.groupdict().items() if value is not None and field_of(name) not in known
+            ]
+            fields |= {name: found.span(name) for name in new}
+            known.update(map(field_of, new))
     return fields
 
 
@@ -115,14 +120,17 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
 
 
-def _pattern_for(examples: Sequence[list[_Piece]]) -> str:
-    """Return the pattern for lines like these. A piece may vary if it does among them, is a field, or has a digit."""
-    parts = []
+def _merged(examples: Sequence[list[_Piece]]) -> Iterator[_Piece]:
+    """Yield the pieces of lines like these. A piece may vary if it does among them, is a field, or has a digit."""
     for alike in zip(*examples, strict=True):
         text, pattern = alike[0]
         varies = "(?P<" in pattern or re.search("[0-9]", text) or len(set(alike)) > 1
-        parts.append(pattern if pattern and varies else _escaped(text))
-    return f"^{''.join(parts)}$"
+        yield _Piece(text, pattern if varies else "")
+
+
+def _longest_constant(pieces: Sequence[_Piece]) -> str:
+    runs = groupby(pieces, key=lambda piece: not piece.pattern)
+    return max(("".join(piece.text for piece in run) for is_constant, run in runs if is_constant), key=len, default="")
 
 
 def _reads_as_the_format_does(pattern: str, form: RequestFormat, line: str) -> bool:
@@ -145,8 +153,10 @@ def templates_for(sample: Iterable[str]) -> list[Template]:
             layouts[form, unless, tuple(piece.pattern or piece.text for piece in pieces)].append(pieces)
     templates = []
     for (form, unless, _), examples in sorted(layouts.items(), key=lambda layout: -len(layout[1])):
-        pattern, lines = _pattern_for(examples), ("".join(piece.text for piece in one) for one in examples)
+        pieces = list(_merged(examples))
+        pattern = f"^{''.join(piece.pattern or _escaped(piece.text) for piece in pieces)}$"
+        lines = ("".join(piece.text for piece in one) for one in examples)
         is_usable = len(examples) >= FEWEST_EXAMPLES and "(?P<" in pattern
         if is_usable and all(_reads_as_the_format_does(pattern, form, line) for line in lines):
-            templates.append(Template(form, pattern, unless))
+            templates.append(Template(form, pattern, _longest_constant(pieces), unless))
     return templates
