@@ -1,17 +1,21 @@
 """A log that is too large for memory gets the same diagnosis as it would in memory. The services are simulated."""
 
+import re
+
 import numpy as np
+import polars as pl
 import pytest
 
 from idlegap import api
 from idlegap.causes import contrasts
 from idlegap.core import large_arrays
 from idlegap.io.tables import pieces
-from idlegap.logs import request_blocks
+from idlegap.logs import request_blocks, sources
 from idlegap.logs.parsing import lines
 from tests.support.formats import FORMATS, nginx, saved
 from tests.support.running import case, write
 from tests.support.symptoms import simulated
+from tests.support.traffic import drawn_traffic, requests_of
 
 
 @pytest.fixture
@@ -67,6 +71,30 @@ def test_a_sample_of_the_oddities_finds_what_all_of_them_do(tmp_path, monkeypatc
     from_all = api.diagnose(settings).finding
     monkeypatch.setattr(contrasts, "MOST_ODD", 30)
     assert api.diagnose(settings).finding.failures == from_all.failures != ()
+
+
+def test_billions_of_requests_that_a_cluster_counted(monkeypatch):
+    """No test could fill a cluster so, and so each success of a table stands for thirty million."""
+    with_table, weight = sources.with_table, pl.when(pl.col("status") == 200).then(30_000_000).otherwise(1)
+    monkeypatch.setattr(
+        sources, "with_table", lambda seen, rows, *rest: with_table(seen, rows.with_columns(stands_for=weight), *rest)
+    )
+    result = api.diagnose(requests_of(drawn_traffic("one bad host", 1))[0], timezone="UTC")
+    busiest = result.traffic.groupby("host").stands_for.sum().max()
+    assert busiest > 2**32
+    assert f"{busiest:,}" in result.chart("host")._repr_html_()
+    assert result.finding.lead.model_check
+
+
+@pytest.mark.parametrize("size", [-5, 10**14, 10**30])
+def test_a_cache_entry_with_a_wrong_size_is_parsed_again(tmp_path, size):
+    write(tmp_path / "a.log", nginx(simulated("401 or 403", 4).requests[:300])["access.log"])
+    write(tmp_path / "case.toml", '[logs]\npaths = ["a.log"]\n')
+    cold = api.diagnose(api.load_case(tmp_path))
+    (entry,) = (tmp_path / ".idlegap" / "cache").glob("*.parsed")
+    entry.write_bytes(re.sub(rb'(?<=\},"size":)[0-9]+', str(size).encode(), entry.read_bytes(), count=1))
+    assert str(size).encode() in entry.read_bytes()
+    assert_same(api.diagnose(api.load_case(tmp_path)), cold)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -208,3 +208,26 @@ def test_a_fault_that_is_hard_to_tell_from_noise_is_not_clear(kind, seed):
 @pytest.mark.parametrize("seed", [9002, 9024, 9040, 9042])
 def test_noise_that_is_hard_to_tell_from_a_fault_is_clear(seed):
     assert outcome_of("healthy, with bots", seed).status == "clear"
+
+
+def _bots(first, days):
+    chance = random.Random(1)
+    return [Request(first + chance.uniform(0, days * DAY), 401) for _ in range(600)]
+
+
+def _failing_after_an_hour(times):
+    return [Request(time, 500 if time - before > HOUR else 200) for before, time in pairwise(times)]
+
+
+def test_bots_do_not_make_the_uses_times_seem_more_exact(diagnose):
+    uses = _failing_after_an_hour([time // 60 * 60 for time in TIMES])
+    alone = diagnose(uses).finding.lead.cutoff_seconds
+    assert diagnose(uses + _bots(TIMES[0], 14)).finding.lead.cutoff_seconds == alone
+
+
+def test_bots_before_the_first_use_do_not_show_that_a_change_of_clocks_began_the_failures(diagnose):
+    change = datetime(2026, 11, 1, 6, tzinfo=UTC).timestamp()
+    later = (time - TIMES[0] + change + 4 * HOUR for time in TIMES)
+    uses = _failing_after_an_hour([change + HOUR, change + 2 * HOUR, *later])
+    lead = diagnose(uses + _bots(change - 3 * DAY, 17), timezone="America/New_York").finding.lead
+    assert (lead.cause, lead.clock_event) == ("idle_timeout", None)

@@ -8,7 +8,9 @@ import pytest
 
 from idlegap import api
 from idlegap.causes.display.sentences import why
+from idlegap.causes.models.gaps import Uses
 from idlegap.causes.models.sampling import sample_of
+from idlegap.logs.attempts import Attempts
 from tests.support.services import DAY, HOUR, START, Service, simulate
 from tests.support.traffic import Traffic, drawn_traffic, requests_of
 from tests.support.verdicts import attempts_of, diagnosis_of, verdict_on
@@ -224,7 +226,7 @@ def test_the_sample_is_bounded_and_an_outage_does_not_drown_a_timer():
     gaps = np.where(random.random(1_000_000) < 5e-5, 900, random.exponential(1, 1_000_000))
     failed = (gaps == 900) | (np.arange(len(gaps)) // 100_000 == 5)
     all_rows = np.ones(len(gaps), dtype=bool)
-    sample = sample_of(np.cumsum(gaps), all_rows, failed, all_rows)
+    sample = sample_of(Uses(Attempts(np.cumsum(gaps)), all_rows), failed, all_rows)
     assert len(sample.rows) < 40_000 and sample.stands_for.sum() == pytest.approx(len(gaps), rel=0.001)
     assert sample.weight[(gaps[sample.rows] == 900) & (sample.rows < 500_000)].min() == 1
     assert sample.weight[failed[sample.rows]].sum() < 5000

@@ -166,3 +166,24 @@ def test_no_field_is_taken_from_a_message_or_a_nested_object_if_the_line_has_its
 def test_a_user_agent_does_not_set_the_duration(tmp_path, monkeypatch):
     line = COMMON.format("1.2.3.4", "30.000").replace("curl/8", "bot rt=0.001")
     assert [one["seconds"] for one in requests_in(log_of(tmp_path, [line]), NEVER, monkeypatch)] == [30]
+
+
+IN_OBJECTS = {"time": "TIME", "req": {"method": "GET", "url": "/a"}, "res": {"statusCode": 502}}
+DEEP = {"a": {"b": {"c": {"d": {"e": {"status": 200}}}}}}
+
+
+@pytest.mark.parametrize("fewest", [1, NEVER])
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(json.dumps(IN_OBJECTS | {"status": other}) for other in (200, 404, 0, None)),
+        *(json.dumps({"status": other} | IN_OBJECTS) for other in (200, 404, 0, None)),
+        json.dumps({"path": "/var/log/app.log"} | IN_OBJECTS),
+        json.dumps({"time": "TIME", "response": {"status": 200}, "method": "GET", "path": "/a", "status": 502}),
+        json.dumps({"time": "TIME", **DEEP, "method": "GET", "path": "/a", "status": 502}),
+        'TIME\tINFO\trequest\t{"db":{"status":200,"path":"/b"},"method":"GET","path":"/a","status":502}',
+    ],
+)
+def test_a_second_status_or_path_does_not_hide_a_failure(tmp_path, monkeypatch, fewest, line):
+    found = requests_in(log_of(tmp_path, [line] * 20), fewest, monkeypatch)
+    assert [(one["route"], one["status"]) for one in found] == [("/a", 502)] * 20

@@ -71,7 +71,9 @@ def behind(
 ) -> pl.DataFrame:
     """Return the records that show one failure. A request's line is read again, since only its fields were kept."""
     own = pl.DataFrame([(failure.time.timestamp(), failure.file, failure.line, failure.error)], _COLUMNS, orient="row")
-    own_row = _as_records(attempts.filter(pl.col("file") == failure.file, pl.col("line") == failure.line), case)
+    on_its_line = attempts.filter(pl.col("file") == failure.file, pl.col("line") == failure.line)
+    # One line of a file of traces holds many spans.
+    own_row = _as_records(on_its_line.sort(~pl.col("failed"), (pl.col("time") - failure.time.timestamp()).abs()), case)
     records = pl.concat([_related(failure, parsed), _read_again(case, _places_of(failure, services)), own_row, own])
     return records.unique(["file", "line"], keep="first")
 

@@ -64,7 +64,7 @@ def _with_all_requests(frame: pl.DataFrame, service: Service, has_probes: bool) 
     """Add what was logged of each request, and the requests that are no uses of the connection."""
     if (details := service.groupings[0].details) is None:
         return frame
-    table, rows = pl.concat(details.table.blocks()), details.row
+    table, rows = pl.concat(details.table.blocks()), details.table_rows()
     own = [_typed(column) for column in table["own"].struct.unnest()] if "own" in table.columns else []
     table = table.with_columns(pl.col("stands_for").fill_null(1), failed=False, counts=False)
     logged = table.select(pl.col(name).cast(kind) for name, kind in SCHEMA.items() if name in table.columns)

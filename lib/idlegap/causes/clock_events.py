@@ -26,7 +26,7 @@ def _follows_a_change_of_clocks(assessment: Assessment) -> bool:
     first = grouping.attempts.time[grouping.failure_rows[0]]
     moments = first + np.array([-DAY if assessment.verdict.cause in TIMERS else -LONGEST_WAIT_SECONDS, HOUR])
     offsets = local_seconds(moments, grouping.zone) - moments
-    return bool(np.ptp(offsets) > MINUTE and first - grouping.attempts.time[0] > DAY and len(grouping.failures) > 2)
+    return bool(np.ptp(offsets) > MINUTE and first - grouping.uses.first_time > DAY and len(grouping.failures) > 2)
 
 
 def _breaks_at_midnight_for_hours(assessment: Assessment) -> bool:

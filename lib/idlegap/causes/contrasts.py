@@ -34,9 +34,20 @@ def _sample(times_at: Callable[[slice], Times], is_odd: Flags, stride: int) -> t
     return kept, np.where(np.isin(kept, np.concatenate(in_full)), 1.0, np.where(is_odd[kept], odd_stride, stride))
 
 
+def _last_ordinary(places: Positions, odd_places: Positions) -> Positions:
+    """Return the place of the last ordinary request before each of these, or -1 if there is none."""
+    ordinary_before = places - how_many_before(odd_places, places)
+    ordinary_before_each_odd = odd_places - np.arange(len(odd_places), dtype=odd_places.dtype)
+    # The nth ordinary request comes after n - 1 others, and after each odd one that has fewer than n before it.
+    return np.asarray(ordinary_before - 1 + how_many_before(ordinary_before_each_odd, ordinary_before))
+
+
 @dataclass(frozen=True)
 class Series:
-    """A weighted sample of the odd requests and the ordinary ones. Each client's come after the client's before."""
+    """A weighted sample of the odd requests and the ordinary ones.
+
+    Each client's requests come after those of the client before. A request's place is its position in that order.
+    """
 
     row: Positions  # among the attempts
     time: Times
@@ -44,7 +55,7 @@ class Series:
     is_odd: Flags
     strides: Times  # how many requests of the series each stands for
     weight: Times  # the same, but allowing for those that a cluster counted
-    step: Times  # the seconds since the last request
+    since_last: Times  # the seconds since the last request
     since_ordinary: Times
     until_ordinary: Times  # infinite if the next request is odd
     odd_times: Times  # of all the odd requests, not only the sampled
@@ -70,10 +81,7 @@ class Series:
         kept, strides = _sample(times_at, odd, stride)
         row, time, odd_places = rows[kept], times_at(kept), rows_of(odd)
         odd_before, following = how_many_before(odd_places, kept), np.minimum(kept + 1, len(rows) - 1)
-        ordinary_before = kept - odd_before
-        # The last ordinary request is as far back as the run of odd ones is long.
-        run_start = how_many_before(odd_places - np.arange(len(odd_places), dtype=odd_places.dtype), ordinary_before)
-        last_ordinary = times_at(kept - 1 - (odd_before - run_start))
+        last_ordinary = _last_ordinary(kept, odd_places)
         return cls(
             row=row,
             time=time,
@@ -81,8 +89,8 @@ class Series:
             is_odd=odd[kept],
             strides=strides,
             weight=strides if attempts.stands_for is None else strides * attempts.stands_for[row],
-            step=np.where(kept > 0, time - times_at(kept - 1), np.inf),
-            since_ordinary=np.where(ordinary_before > 0, time - last_ordinary, np.inf),
+            since_last=np.where(kept > 0, time - times_at(kept - 1), np.inf),
+            since_ordinary=np.where(last_ordinary >= 0, time - times_at(last_ordinary), np.inf),
             until_ordinary=np.where((following > kept) & ~odd[following], times_at(following) - time, np.inf),
             odd_times=times_at(odd_places),
             odd_before=odd_before,

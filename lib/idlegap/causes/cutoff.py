@@ -85,7 +85,7 @@ def _fitted(hypothesis: Hypothesis, grouping: Grouping) -> Interval:
 def _widened(interval: Interval, grouping: Grouping) -> Interval:
     """Widen an interval by what the times themselves leave open."""
     low, high = interval
-    resolution = resolution_of(grouping.attempts.time)
+    resolution = resolution_of(grouping.uses.times())
     return max(low - resolution - _undated_wait(grouping), 0), high + resolution
 
 

@@ -7,9 +7,9 @@ from itertools import compress
 
 import numpy as np
 
-from idlegap.causes import uses
 from idlegap.causes.models.gaps import ONE_MOMENT_SECONDS, Uses
 from idlegap.causes.models.trials import Trials, trials_of
+from idlegap.causes.uses import on_routes_that_failed, possible_uses, reached_the_application
 from idlegap.causes.where import Location, locate
 from idlegap.core.large_arrays import how_many_before, rows_of
 from idlegap.core.times import Flags, Positions, Times, flags_at, latest_before
@@ -29,6 +29,7 @@ class Grouping:
 
     @property
     def attempts(self) -> Attempts:
+        """All the attempts, also those that are no uses. Rows and flags refer to these."""
         return self.uses.attempts
 
     @property
@@ -79,7 +80,7 @@ def _of_attempts(
 ) -> Iterator[Grouping]:
     is_own = np.array([failure.error in errors for failure in attempts.failures], dtype=bool)
     failures, own_rows = tuple(compress(attempts.failures, is_own)), attempts.failure_rows[is_own]
-    reached = uses.reached_the_application(attempts)
+    reached = reached_the_application(attempts)
     may_count = reached.copy()
     may_count[attempts.failure_rows[~is_own]] = False
     location = locate(attempts, own_rows, may_count)
@@ -87,11 +88,11 @@ def _of_attempts(
     may_count &= location.is_on_the_clients(attempts)
     if attempts.details and failures:
         details = attempts.details
-        on_the_routes = uses.on_routes_that_failed(details, attempts.failure_rows)
+        on_the_routes = on_routes_that_failed(details, attempts.failure_rows)
         if location.routes:
             on_the_routes = np.isin(details.routes, location.routes)[details.route]
         may_count &= on_the_routes
-        choices = uses.possible_uses(attempts, details, own_rows, reached, on_the_routes, may_count)
+        choices = possible_uses(attempts, details, own_rows, reached, on_the_routes, may_count)
     for is_use in choices:
         shared = Uses(attempts, is_use)
         counts = may_count & _has_a_telling_gap(shared, server_restarts)

@@ -17,6 +17,7 @@ from idlegap.causes.result import CheckedBin, Dimension
 from idlegap.core.times import DAY, HOUR, Flags, Positions, weekdays_of
 
 SIMULATIONS = 300
+MOST_DEALT_FROM = 10**9  # attempts; NumPy's limit for drawing without replacement, which a log cluster may pass
 GAP_EDGES = (0, 10, 60, 600, HOUR, 4 * HOUR, 12 * HOUR)
 HOURS_PER_BIN = 2
 MOST_NAMES = 8  # hosts or routes with a bin of their own; the others share one
@@ -76,7 +77,10 @@ def _simulated(trials: Trials, classes: Positions, bins: Positions, size: int) -
         own = classes == risk_class
         attempts = np.bincount(bins[own], trials.stands_for[own], size).astype(np.int64)
         failures = int(trials.stands_for[own & trials.failed].sum())
-        simulated += random.multivariate_hypergeometric(attempts, failures, SIMULATIONS)
+        if attempts.sum() < MOST_DEALT_FROM:
+            simulated += random.multivariate_hypergeometric(attempts, failures, SIMULATIONS)
+        else:
+            simulated += random.multinomial(failures, attempts / attempts.sum(), SIMULATIONS)
     return simulated
 
 

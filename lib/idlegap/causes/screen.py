@@ -114,7 +114,7 @@ class Screen:
         if self.details is None:
             return None
         callers, number = self.details.table.numbered("address", "agent")
-        return None if callers == [("", "")] else number[self.details.row]
+        return None if callers == [("", "")] else number[self.details.table_rows()]
 
     def _flags(self, rows: Positions) -> Flags:
         return flags_at(rows, len(self.attempts.time))
@@ -156,7 +156,7 @@ class Screen:
         # Only the first request of a visit has a long gap, but all of them have a high age.
         if _shortfall(seen, float(np.mean(shifted))) / (1 if by_gap else self._burstiness) > BEYOND_CHANCE:
             return True
-        steps = series.step if by_gap else np.diff(series.odd_times)
+        steps = series.since_last if by_gap else np.diff(series.odd_times)
         strides = series.strides if by_gap else np.ones(len(steps))
         steps, is_inside = np.where(steps <= series.span, steps, 0), values() >= found.low
         share_of_time = strides @ (steps - max(found.low, 0)).clip(0) / max(strides @ steps, 1)

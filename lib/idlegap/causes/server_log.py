@@ -164,7 +164,7 @@ def _meeting(closes: Times, grouping: Grouping, known: ServerEvidence, uses_back
 
 def _by_times(server: ServerEvents, grouping: Grouping, known: ServerEvidence) -> ServerEvidence:
     """Match failures with closes by their times, where no driver logs a connection id."""
-    uses = grouping.attempts.time[grouping.uses.is_use]
+    uses = grouping.uses.times()
     lag = timeout_that_lines_up(server.idle_closes, uses) if grouping.attempts.successes else None
     if lag is None:
         return known

@@ -100,7 +100,7 @@ def _slow_and_short(attempts: Attempts) -> tuple[Positions, Positions]:
         for block in details.table.blocks(*names)
     )
     is_slow, is_short = pl.concat(flags)
-    row = details.row
+    row = details.table_rows()
     return rows_of(is_slow.to_numpy()[row]), rows_of(is_short.to_numpy()[row] & has_content)
 
 
@@ -150,9 +150,10 @@ def _statuses(details: RequestDetails) -> Iterator[Oddity]:
 def _waits(details: RequestDetails, slow: Positions) -> Iterator[Oddity]:
     """Yield the requests that waited or may have, and then those that were cut off at once."""
     # In a column of statuses, an empty cell stands for no answer.
-    rows, has_statuses = np.flatnonzero(details.answer >= Answer.UNANSWERED), details.status.max(initial=0) > 0
-    lacks_a_status = (details.answer[rows] == Answer.NOT_KNOWN) & (details.status[rows] < 0) & has_statuses
-    unanswered = rows[(details.answer[rows] == Answer.UNANSWERED) | lacks_a_status]
+    is_unanswered = details.answer == Answer.UNANSWERED
+    if details.status.max(initial=0) > 0:
+        is_unanswered |= (details.answer == Answer.NOT_KNOWN) & (details.status < 0)
+    unanswered = np.flatnonzero(is_unanswered)
     has_waited = np.isin(unanswered, slow) | np.isnan(details.seconds(unanswered))
     yield Oddity(Error("oddity", symptom="slow"), np.union1d(slow, unanswered[has_waited]))
     yield Oddity(Error("oddity", symptom="unanswered"), unanswered[~has_waited])

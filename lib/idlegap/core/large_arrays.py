@@ -50,6 +50,7 @@ def rows_by(numbers: np.ndarray, among: Flags) -> tuple[Positions, np.ndarray]:
     for block in blocks(len(among)):
         rows = np.flatnonzero(among[block]) + block.start
         in_the_block = np.bincount(numbers[rows], minlength=len(counts))
+        # Once sorted, each number's rows are together in the block. They move as one to that number's free places.
         shifts = next_free - (np.cumsum(in_the_block) - in_the_block)
         ordered[np.arange(len(rows)) + np.repeat(shifts, in_the_block)] = rows[np.argsort(numbers[rows], kind="stable")]
         next_free += in_the_block

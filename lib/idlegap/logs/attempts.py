@@ -110,7 +110,7 @@ class RequestDetails:
     """What was logged of each attempt, where the attempts are requests or rows of a table."""
 
     table: Requests  # all the service's requests, also those that are no attempts
-    stored_rows: Columns  # see `row`
+    stored_rows: Columns  # see `table_rows`
     routes: tuple[str, ...]
     route: np.ndarray  # indexes into `routes`
     answer: np.ndarray  # values of `Answer`
@@ -119,14 +119,13 @@ class RequestDetails:
     are_dated_at_start: bool
     stands_for: np.ndarray | None = None  # how many requests each is, where a cluster counted them
 
-    @property
-    def row(self) -> Positions:
-        """Each attempt's row in the table."""
+    def table_rows(self) -> Positions:
+        """Return each attempt's row in the table. They may be read from the disk."""
         return self.stored_rows().to_series().to_numpy()
 
     def at(self, rows: Positions, *names: str) -> pl.DataFrame:
         """Return these columns of the table, for these attempts."""
-        return self.table.at(self.row[rows], *names)
+        return self.table.at(self.table_rows()[rows], *names)
 
     def seconds(self, rows: Positions) -> Times:
         """Return how long these attempts took, or NaN where that is not known."""

@@ -98,8 +98,8 @@ class Requests:
         order = np.argsort(rows, kind="stable")
         by_block = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
         parts = zip(self._blocks, self._starts, by_block, strict=False)
-        frames = [block.read(*names)[own - start] for block, start, own in parts if len(own) or not start]
-        return pl.concat(frames)[np.argsort(order, kind="stable")]
+        frames = [block.read(*names)[own - start] for block, start, own in parts if len(own)]
+        return pl.concat(frames or [self._blocks[0].read(*names).clear()])[np.argsort(order, kind="stable")]
 
     def numbered(self, *names: str) -> tuple[list[tuple[str, ...]], np.ndarray]:
         """Return the distinct values of these columns in order, and each row's index among them.

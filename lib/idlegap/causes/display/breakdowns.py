@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MOST_BARS = 12
 MOST_DAYS_NAMED = 7
 LABEL_CHARACTERS = 30
-_TOTALS = {"failed": pl.col("failed").sum(), "attempts": pl.col("stands_for").sum()}
+_TOTALS = {"failed": pl.col("failed").sum(), "attempts": pl.col("stands_for").cast(pl.Int64).sum()}
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,13 @@ class Uses:
     is_use: Flags
     by_client: bool = False  # each named client has a connection of its own; otherwise they share one pool
 
+    def times(self) -> Times:
+        return self.attempts.time[self.is_use]
+
+    @property
+    def first_time(self) -> float:
+        return float(self.attempts.time[self.is_use.argmax()])
+
     def client_at(self, rows: Positions) -> np.ndarray:
         """Return the client of each of these attempts, or 0 if all share a pool."""
         client = self.attempts.client

@@ -36,9 +36,7 @@ def _by_uses(uses: Uses, trials: Trials, timeouts: Times) -> Times:
     """Return the weight of the successes and the failures, for each timeout and each number of uses within it."""
     attempts, counts = uses.attempts, np.zeros((len(timeouts), 2 * (MOST_USES + 1)))
     # A restart opens new connections, and missing data may hide any number of uses.
-    fresh = np.sort(
-        np.concatenate([attempts.restarts, attempts.blind_spans[:, 1], [attempts.time[uses.is_use.argmax()]]])
-    )
+    fresh = np.sort(np.concatenate([attempts.restarts, attempts.blind_spans[:, 1], [uses.first_time]]))
     is_quiet = trials.since_use[-1] >= timeouts[0]
     counts[:, [MOST_USES, -1]] += np.bincount(trials.failed[~is_quiet], trials.weight[~is_quiet], 2)
     for rows in uses.of_each_client():

@@ -4,10 +4,12 @@ Attempts after long pauses are few and tell the most, so more of them are kept. 
 number that it stands for. Every stride is a power of two, so that the weights add up without rounding.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from idlegap.causes.models.gaps import Uses
 from idlegap.core.large_arrays import largest, rows_of, steps
 from idlegap.core.times import Flags, Positions, Times
 
@@ -72,11 +74,14 @@ def whole(counts: Flags) -> Sample:
     return Sample(rows, np.ones(len(rows)), np.ones(len(rows)))
 
 
-def sample_of(time: Times, is_use: Flags, failed: Flags, counts: Flags) -> Sample:
-    """Choose the rows to fit among those that count. A small table is kept whole.
+def sample_of(uses: Uses, failed: Flags, counts: Flags) -> Sample:
+    """Choose the attempts to fit among those that count. A small table is kept whole."""
+    sample = _of_the_uses(uses.times, failed[uses.is_use], counts[uses.is_use])
+    return replace(sample, rows=rows_of(uses.is_use)[sample.rows].astype(np.intp))
 
-    `time` is of all attempts. The other flags, and the sample's rows, are of the uses alone.
-    """
+
+def _of_the_uses(times: Callable[[], Times], failed: Flags, counts: Flags) -> Sample:
+    """Here the flags and the sample's rows refer to the uses alone."""
     failures = int(np.count_nonzero(failed & counts))
     in_outages = _in_outages(failed) & counts if failures > MOST_IN_OUTAGES else np.zeros(len(failed), dtype=bool)
     outage_stride = _stride(np.count_nonzero(in_outages), MOST_IN_OUTAGES)
@@ -88,10 +93,8 @@ def sample_of(time: Times, is_use: Flags, failed: Flags, counts: Flags) -> Sampl
     if max(success_stride, failure_stride, outage_stride) == 1:
         return whole(counts)
 
-    after_pauses, possible = (
-        _after_long_pauses(time[is_use]),
-        {success_stride, failure_stride, outage_stride, *NEXT_STRATA},
-    )
+    after_pauses = _after_long_pauses(times())
+    possible = {success_stride, failure_stride, outage_stride, *NEXT_STRATA}
     strides = np.full(len(failed), success_stride, dtype=np.min_scalar_type(max(possible)))
     strides[failed] = failure_stride
     if outage_stride > 1:

@@ -10,7 +10,7 @@ import numpy as np
 
 from idlegap.causes.models.gaps import ONE_MOMENT_SECONDS, Uses
 from idlegap.causes.models.sampling import Sample, sample_of, whole
-from idlegap.core.large_arrays import how_many_before, rows_of
+from idlegap.core.large_arrays import how_many_before
 from idlegap.core.times import Flags, Positions, Times, latest_before, local_seconds
 from idlegap.logs.attempts import Attempts
 
@@ -115,16 +115,15 @@ def _of_client(attempts: Attempts, uses: Positions, failed: Flags, rows: Positio
 
 def trials_of(uses: Uses, failed: Flags, counts: Flags, zone: str, is_sampled: bool = True) -> Trials:
     """Build the trials from the attempts that count. The other uses are still part of their history."""
-    attempts, is_use = uses.attempts, uses.is_use
-    sample = sample_of(attempts.time, is_use, failed[is_use], counts[is_use]) if is_sampled else whole(counts[is_use])
-    rows = rows_of(is_use)[sample.rows].astype(np.intp)
+    sample = sample_of(uses, failed, counts) if is_sampled else whole(counts)
+    attempts, rows = uses.attempts, sample.rows
     if attempts.stands_for is not None:
         sample = Sample(rows, sample.stands_for * attempts.stands_for[rows], sample.weight * attempts.stands_for[rows])
     client, time = uses.client_at(rows), attempts.time[rows]
     parts = [
         _of_client(attempts, own, failed, rows[client == uses.client_at(own[:1])]) for own in uses.of_each_client()
     ]
-    order = np.argsort(np.argsort(client, kind="stable"))
+    order = np.argsort(np.argsort(client, kind="stable"))  # undoes the order by client
     history = {name: np.concatenate([part[name] for part in parts], axis=-1).take(order, axis=-1) for name in parts[0]}
-    weight = sample.weight * discount_for_runs(failed[is_use])
+    weight = sample.weight * discount_for_runs(failed[uses.is_use])
     return Trials(rows, time, local_seconds(time, zone), failed[rows], client, sample.stands_for, weight, **history)

@@ -117,11 +117,10 @@ def _cells(text: str, delimiter: str, quoting: bool, skipped_lines: int, width: 
             schema={str(position): pl.String for position in range(columns)},
         )
 
+    # Empty columns take as much memory as full ones, so the spare ones are read only if a row is that wide.
     try:
         body = read(width)
-    except (
-        pl.exceptions.PolarsError
-    ):  # a row is wider than the headings; empty columns take as much memory as full ones
+    except pl.exceptions.PolarsError:
         body = read(width + SPARE_COLUMNS)
     if not blank_lines:
         return body

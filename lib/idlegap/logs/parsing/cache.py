@@ -4,12 +4,13 @@ An entry has the observations, and then the requests of each run. Each of these 
 Arrow's IPC format.
 """
 
+import os
 import re
 import time
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Annotated
 
 import msgspec
 import polars as pl
@@ -29,7 +30,7 @@ _ENTRY = re.compile(r"[0-9a-f]{32}-\d+-[0-9a-f]{16}\.\w+")  # any ending, so tha
 
 class _Heading(msgspec.Struct):
     fingerprint: LogFingerprint
-    size: int  # of the table that follows
+    size: Annotated[int, msgspec.Meta(ge=0)]  # of the table that follows
     checksum: str
 
 
@@ -42,7 +43,7 @@ def _write(file: IO[bytes], table: pl.DataFrame, fingerprint: LogFingerprint) ->
 
 def _read(file: IO[bytes]) -> tuple[pl.DataFrame, LogFingerprint]:
     heading = msgspec.json.decode(file.readline(), type=_Heading)
-    data = file.read(heading.size)
+    data = file.read(min(heading.size, os.fstat(file.fileno()).st_size))
     if heading.checksum != xxhash.xxh3_64_hexdigest(data):
         raise OSError("the entry is damaged")
     return pl.read_ipc(data), heading.fingerprint

@@ -1,18 +1,25 @@
 """Patterns for a named field of a line, in JSON or as name=value.
 
-One name may stand in several places. In `{"msg":"status=200","db":{"status":201},"status":502}` the line's own status
-is 502. Some programs put a request's fields only in a nested object or in the message, so those are searched next.
+One name may stand in several places. In `{"msg":"status=200","db":{"status":201},"status":502}` the request's status
+is 502. Some programs put its fields only in some other object or in the message, so those are searched next.
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _OUTSIDE_OBJECTS = rf'[^"{{}}]|{_QUOTED}'
-_INNER_OBJECT = rf"\{{(?:{_OUTSIDE_OBJECTS})*\}}"
-_MIDDLE_OBJECT = rf"\{{(?:{_OUTSIDE_OBJECTS}|{_INNER_OBJECT})*\}}"
-_OBJECT = rf"\{{(?:{_OUTSIDE_OBJECTS}|{_MIDDLE_OBJECT})*\}}"  # a pattern cannot count, so three levels must do
+_OF_THE_REQUEST = "req|request|res|response|http|httpRequest"  # the names of objects
+DEEPEST = 4  # levels of objects that can be passed over; a pattern cannot count
+
+
+def _object(levels: int) -> str:
+    inner = f"|{_object(levels - 1)}" if levels > 1 else ""
+    return rf"\{{(?:{_OUTSIDE_OBJECTS}{inner})*\}}"
+
+
+_ON_THIS_LEVEL = f"(?:{_OUTSIDE_OBJECTS}|{_object(DEEPEST)})*?"
 
 DURATION_GROUPS = ("duration", "seconds", "millis", "micros", "nanos", "bare")
 
@@ -25,9 +32,13 @@ class Field(NamedTuple):
     is_a_last_resort: bool = False  # the name may well mean something else, so any other field goes first
 
     @property
-    def at_the_top(self) -> str:
-        """The pattern for the field outside any nested object or quoted text."""
-        return rf"^\{{?(?:{_OUTSIDE_OBJECTS}|{_OBJECT})*?{self._unquoted}"
+    def own(self) -> tuple[str, str]:
+        """The patterns for the field in an object such as `req`, and outside any nested object or quoted text."""
+        opening = r'(?:[^"{]*\{)??'  # JSON may follow a time and a level
+        return (
+            rf'"(?:{_OF_THE_REQUEST})" ?: ?\{{{_ON_THIS_LEVEL}{self._unquoted}',
+            f"^{opening}{_ON_THIS_LEVEL}{self._unquoted}",
+        )
 
     @property
     def at_any_depth(self) -> str:
@@ -43,13 +54,19 @@ class Field(NamedTuple):
         return rf"""(?:"(?:{self.names})"|[ {{](?:{self.names})) ?[:=] ?["']?{self.value}"""
 
 
+def loosest(part: str | Field) -> str:
+    """Return a pattern that matches wherever any of the part's patterns does."""
+    return part if isinstance(part, str) else part.anywhere
+
+
+@lru_cache(maxsize=256)
 def in_search_order(parts: tuple[str | Field, ...]) -> tuple[str, ...]:
     """Return the patterns for these parts of a line. The first pattern that finds a field decides."""
     fields = [part for part in parts if isinstance(part, Field)]
     usual = [field for field in fields if not field.is_a_last_resort]
     first = [part for part in parts if isinstance(part, str) or part in usual]
     return (
-        *(part if isinstance(part, str) else part.at_the_top for part in first),
+        *(pattern for part in first for pattern in ([part] if isinstance(part, str) else part.own)),
         *(field.at_any_depth for field in usual),
         *(field.anywhere for field in usual),
         *(field.anywhere for field in fields if field.is_a_last_resort),

@@ -13,11 +13,12 @@ A format's patterns name these groups:
   outcome has the `status`. Each is a row of its own, with `is_half` set.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from idlegap.logs.answers import TO_BE_RETRIED
-from idlegap.logs.parsing.fields import Field, in_search_order
+from idlegap.logs.parsing.fields import Field, in_search_order, loosest
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,13 @@ class RequestFormat:
     dead_connection: str | None = None  # matches where the proxy says that the server's connection ended under it
 
     @cached_property
-    def patterns(self) -> tuple[str, ...]:
-        """The patterns for all the fields of a line. The first that finds a field decides."""
-        return in_search_order((self.pattern, *self.fields, *_ANY_FORMATS_FIELDS))
+    def parts(self) -> dict[str, str | Field]:
+        """All that is looked for in a line, each under a pattern that says whether the line has it at all."""
+        return {loosest(part): part for part in (self.pattern, *self.fields, *_ANY_FORMATS_FIELDS)}
+
+    def patterns(self, matches: Callable[[str], object]) -> tuple[str, ...]:
+        """Return the patterns for the parts that some lines have. The first that finds a field decides."""
+        return in_search_order(tuple(part for pattern, part in self.parts.items() if matches(pattern)))
 
 
 METHOD = "(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)"
@@ -51,10 +56,10 @@ _WITH_ITS_UNIT = r"(?P<duration>(?:[0-9]+m)?[0-9.]+ ?(?:ns|[µu]s|ms|s))\b"
 
 
 _NAMED_DURATIONS = (
-    Field("duration|latency|elapsed|took|service|response_time", _WITH_ITS_UNIT),
     Field("rt|request_time|duration_s|duration_seconds", r"(?P<seconds>[0-9.]+)"),
     Field("responseTime|(?:duration|response_time|latency|elapsed)_ms|durationMs", r"(?P<millis>[0-9.]+)"),
     Field("duration_us|request_time_us", r"(?P<micros>[0-9]+)"),
+    Field("duration|latency|elapsed|took|service|response_time", _WITH_ITS_UNIT),
 )
 # nginx and gunicorn are often told to append the seconds, with three or six decimals.
 # Apache's and Tomcat's %D is a whole number.
@@ -85,6 +90,9 @@ _PATH_FIELDS = (
     Field(rf"[\w.]*[._](?:{_PATH_NAME})", _METHOD_AND_PATH, is_a_last_resort=True),  # such as referer_url
 )
 _FIELDS = (
+    # Of two statuses, such as one in `res` and one beside it, a failure comes first and a missing answer last.
+    Field(_STATUS_NAME, r"(?P<status>5[0-9]{2})\b"),
+    Field(_STATUS_NAME, r"(?P<status>[1-4][0-9]{2})\b"),
     Field(_STATUS_NAME, _STATUS),
     *_PATH_FIELDS,
     r'"(?:pid|upstream_addr|upstream_host|ServiceAddr)" ?: ?"?(?P<worker>[\w.:<>-]+)',

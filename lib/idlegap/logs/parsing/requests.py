@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import and_
 
 import polars as pl
@@ -48,9 +48,8 @@ def _by_templates(records: pl.DataFrame) -> tuple[list[Fields], pl.DataFrame]:
         text.str.len_bytes() < LONGEST_SAMPLED, text.str.contains(ANY_FORMAT), ~text.str.contains("\n")
     )
     for template in templates_for(sample["text"]):
-        may_fit = records["text"].str.contains(
-            template.constant, literal=True
-        )  # several times quicker than the pattern
+        # This search is several times quicker than the pattern's.
+        may_fit = records["text"].str.contains(template.constant, literal=True)
         fields = records["text"].set(~may_fit, None).str.extract_groups(template.pattern).struct.unnest()
         matches = fields.to_series().is_not_null()
         fits = ~records["text"].set(~matches, None).str.contains(template.unless).fill_null(True)
@@ -59,11 +58,11 @@ def _by_templates(records: pl.DataFrame) -> tuple[list[Fields], pl.DataFrame]:
     return found, records
 
 
-def _fields_in(text: pl.Series, patterns: Sequence[str]) -> list[pl.Series]:
+def _fields_in(text: pl.Series, form: RequestFormat) -> list[pl.Series]:
     """Return a column for each field that is found, with what the first pattern that has its group captured."""
     groups: dict[str, pl.Series] = {}
     is_found: dict[str, pl.Series] = defaultdict(lambda: pl.repeat(False, len(text), eager=True))
-    for pattern in patterns:
+    for pattern in form.patterns(partial(any_matches, text)):
         wanted = [is_found[field] for field in fields_of(pattern)]
         lacking = text.set(reduce(and_, wanted), None) if wanted else text.clear()
         if lacking.count() and any_matches(lacking, pattern):
@@ -84,7 +83,7 @@ def _by_formats(lines: pl.DataFrame) -> Iterator[Fields]:
         matches = rest["head"].str.contains(form.pattern)
         if matches.any():
             own, rest = rest.filter(matches), rest.filter(~matches)
-            yield form, own.hstack(_fields_in(own["head"], form.patterns))
+            yield form, own.hstack(_fields_in(own["head"], form))
 
 
 def _durations() -> dict[str, pl.Expr]:

@@ -55,21 +55,22 @@ class _Piece(NamedTuple):
     pattern: str = ""
 
 
-def _patterns_up_to(form: RequestFormat) -> tuple[str, ...]:
-    """Return the patterns that are tried on a line of this format."""
-    earlier = (other.pattern for other in FORMATS[: FORMATS.index(form)])
-    return (OUTGOING, *earlier, *form.patterns)
+def _unmatched(line: str, form: RequestFormat) -> tuple[str, ...]:
+    """Return the patterns that are tried on a line of this format, and that this line does not match."""
+    earlier = [other.pattern for other in FORMATS[: FORMATS.index(form)]]
+    absent = [pattern for pattern in form.parts if not re.search(pattern, line)]
+    elsewhere = (pattern for pattern in form.patterns(lambda one: one not in absent) if not re.search(pattern, line))
+    return (OUTGOING, *earlier, *absent, *elsewhere)
 
 
+@lru_cache(maxsize=256)  # each sampled line is asked for twice
 def _fields_in(line: str, form: RequestFormat) -> dict[str, tuple[int, int]]:
     """Return where each field starts and ends. The first pattern that finds a field decides."""
     fields: dict[str, tuple[int, int]] = {}
     known: set[str] = set()
-    for pattern in form.patterns:
+    for pattern in form.patterns(lambda pattern: re.search(pattern, line)):
         if not fields_of(pattern) <= known and (found := re.search(pattern, line)):
-            new = [
-                name for name, value in found.groupdict().items() if value is not None and field_of(name) not in known
-            ]
+            new = [name for name, text in found.groupdict().items() if text is not None and field_of(name) not in known]
             fields |= {name: found.span(name) for name in new}
             known.update(map(field_of, new))
     return fields
@@ -149,7 +150,7 @@ def templates_for(sample: Iterable[str]) -> list[Template]:
     for line in sample:
         form = next((form for form in FORMATS if re.search(form.pattern, line)), None)
         if form and not re.search(OUTGOING, line) and (pieces := _pieces(line, _fields_in(line, form))):
-            unless = _any_of(tuple(pattern for pattern in _patterns_up_to(form) if not re.search(pattern, line)))
+            unless = _any_of(_unmatched(line, form))
             layouts[form, unless, tuple(piece.pattern or piece.text for piece in pieces)].append(pieces)
     templates = []
     for (form, unless, _), examples in sorted(layouts.items(), key=lambda layout: -len(layout[1])):
