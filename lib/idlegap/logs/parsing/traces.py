@@ -116,7 +116,7 @@ def _attempts(spans: pl.DataFrame) -> pl.DataFrame:
     is_sampled = pl.col("trace_state").str.contains("ot=.*th:0*[1-9a-f]") | (
         pl.col("sample_rate").fill_null("1") != "1"
     )
-    return spans.select(
+    attempts = spans.select(
         *("is_call", "status", "method", "address", "agent", "line"),
         pl.col("service").fill_null("traces"),
         pl.col("host", "worker").fill_null(""),
@@ -131,6 +131,12 @@ def _attempts(spans: pl.DataFrame) -> pl.DataFrame:
         path=pl.when(~is_call).then("path"),
         error=pl.when(says_failed.ne_missing(False)).then(pl.col("error").replace("", None)),
     )
+    attempts = attempts.with_columns(
+        service=pl.format("{} / {}", "service", "peer"),
+        outcome=status.cast(pl.String),
+        **route_columns(pl.col("path"), pl.col("agent")),
+    )
+    return attempts.drop("path", "peer").with_columns(pl.col(pl.String).exclude("error").cast(pl.Categorical))
 
 
 def attempts_in_traces(stream: IO[bytes], name: str) -> tuple[pl.DataFrame, list[Unchecked]]:
@@ -154,7 +160,7 @@ def attempts_in_traces(stream: IO[bytes], name: str) -> tuple[pl.DataFrame, list
         raise IdlegapError("it holds no client or server spans. OpenTelemetry's logs and metrics are not read.")
     if batches_of_logs:
         unchecked.append(Unchecked("otlp_logs", name, batches_of_logs))
-    return pl.concat(frames).with_columns(file=pl.lit(name)), unchecked
+    return pl.concat(frames).with_columns(file=pl.lit(name, pl.Categorical)), unchecked
 
 
 def _with_pings_recovered(spans: pl.DataFrame) -> pl.DataFrame:
@@ -181,10 +187,4 @@ def attempts_from_spans(files: Sequence[pl.DataFrame]) -> pl.DataFrame:
         ~is_call & is_in_trouble & (next_troubled_call <= pl.col("time") + pl.col("seconds")).fill_null(False)
     )
     spans = _with_pings_recovered(pl.concat(files).sort("time", "is_call", maintain_order=True)).filter(~is_explained)
-    return spans.drop("is_call", "is_a_ping", "process").with_columns(
-        service=pl.format("{} / {}", "service", "peer"),
-        outcome=pl.col("status").cast(pl.String),
-        origin=None,
-        **route_columns(pl.col("path"), pl.col("agent")),
-        is_dated_at_start=True,
-    )
+    return spans.drop("is_call", "is_a_ping", "process").with_columns(origin=None, is_dated_at_start=True)
