@@ -50,9 +50,9 @@ def write_log(path, size, clock_mode=False):
     return failures
 
 
-def write_access_log(path, lines):
+def write_access_log(path, lines, seed):
     """Four workers serve busy spells, and fail after 350 s unused. A health check comes every 10 s."""
-    chance, failures = random.Random(1), 0
+    chance, failures = random.Random(seed), 0
     now, checked, used = 1_767_571_200.0, 0, [1_767_571_200.0] * 4
     pages = ("/products/", "/orders/", "/api/v1/stock/", "/search?q=", "/static/app.js?v=")
     browser = "Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/128.0"

@@ -95,7 +95,7 @@ def access(folder, scale, with_baseline):
         return len(found["failures"])
 
     log = folder / "access.log"
-    planted = inputs.write_access_log(log, int(scale * 5e6))
+    planted = inputs.write_access_log(log, int(scale * 5e6), OPTIONS.seed)
     base = with_baseline and measure("access log: baseline, cold", [*BASELINE, "access", evicted(log)], int, planted)
     ours = [IDLEGAP, "diagnose", evicted(log), "--tz", "UTC", "--json"]
     measure("access log: idlegap, cold", ours, failures, planted, base)
