@@ -276,7 +276,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS)
 parser.add_argument("--kinds", nargs="+", choices=request_logs.WRITERS, default=request_logs.WRITERS)
 parser.add_argument("--scale", type=float, default=1, help="1 is 1 GB of log, 1M requests or rows, 200,000 products")
-parser.add_argument("--seed", type=int, default=2, help="for the inputs of kinds, files and review")
+parser.add_argument("--seed", type=int, default=2, help="for the inputs of access, kinds, files and review")
 parser.add_argument("--command-only", action="store_true", help="leave out the API and the notebooks")
 
 if __name__ == "__main__":

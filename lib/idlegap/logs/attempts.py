@@ -12,7 +12,6 @@ import polars as pl
 from idlegap.core.status import Unchecked
 from idlegap.core.timers import Subject
 from idlegap.core.times import NO_SPANS, NO_TIMES, Flags, Positions, Times, flags_at, resolution_of
-from idlegap.io.tables.pieces import Columns
 from idlegap.logs.answers import FIRST_REFUSAL, Answer
 from idlegap.logs.request_blocks import Requests
 
@@ -110,7 +109,7 @@ class RequestDetails:
     """What was logged of each attempt, where the attempts are requests or rows of a table."""
 
     table: Requests  # all the service's requests, also those that are no attempts
-    stored_rows: Columns  # see `table_rows`
+    in_the_table: Requests  # has each attempt's `row` in `table`
     routes: tuple[str, ...]
     route: np.ndarray  # indexes into `routes`
     answer: np.ndarray  # values of `Answer`
@@ -121,11 +120,11 @@ class RequestDetails:
 
     def table_rows(self) -> Positions:
         """Return each attempt's row in the table. They may be read from the disk."""
-        return self.stored_rows().to_series().to_numpy()
+        return self.in_the_table.array(pl.col("row"))
 
     def at(self, rows: Positions, *names: str) -> pl.DataFrame:
         """Return these columns of the table, for these attempts."""
-        return self.table.at(self.table_rows()[rows], *names)
+        return self.table.at(self.in_the_table.at(rows)["row"].to_numpy(), *names)
 
     def seconds(self, rows: Positions) -> Times:
         """Return how long these attempts took, or NaN where that is not known."""

@@ -65,7 +65,7 @@ def _joined(parts: Iterator[np.ndarray], size: int) -> np.ndarray:
 
 
 class Requests:
-    """A table with the columns of `REQUEST`, a `file` and a `host`."""
+    """A table with a row for each request. A service's has the columns of `REQUEST`, a `file` and a `host`."""
 
     def __init__(self, blocks: Iterable[Block], put: Put = held) -> None:
         """There must be at least one block. `put` stores any that are made from them."""
@@ -74,8 +74,8 @@ class Requests:
         self.filled = frozenset[str]().union(*(block.filled for block in self._blocks))
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> "Requests":
-        return cls(Block.of(frame[rows]) for rows in large_arrays.blocks(len(frame)))
+    def of(cls, frame: pl.DataFrame, put: Put = held) -> "Requests":
+        return cls((Block.of(frame[rows], put) for rows in large_arrays.blocks(len(frame))), put)
 
     def __len__(self) -> int:
         return self._starts[-1]

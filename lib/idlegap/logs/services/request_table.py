@@ -71,7 +71,7 @@ def attempts_in(
         rows = order[among[order]]
         details = RequestDetails(
             table,
-            table.put(pl.DataFrame({"row": rows})),
+            Requests.of(pl.DataFrame({"row": rows}), table.put),
             routes,
             route[rows],
             answer[rows],
