@@ -14,10 +14,11 @@ import polars as pl
 from idlegap.audit.expected.documents import ExpectedDocuments
 from idlegap.audit.values import EPOCH_MILLISECONDS_FROM, parse_time
 from idlegap.core.errors import IdlegapError
+from idlegap.core.held import held
 from idlegap.core.times import FURTHEST_ZONE_SECONDS
 from idlegap.io.database.queries import Queries, QueryRows
 from idlegap.io.database.statement import literal
-from idlegap.io.tables.pieces import held, rows_where, sample_of
+from idlegap.io.tables.pieces import rows_where, sample_of
 from idlegap.io.tables.table import NUMBER, column_name
 
 # These rows are read whatever was selected. They show how keys and times are written, and keep no result empty.

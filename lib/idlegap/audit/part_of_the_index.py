@@ -14,10 +14,11 @@ from idlegap.audit.part_of_the_catalogue import PRODUCT
 from idlegap.audit.selection import Selection
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
+from idlegap.core.held import held
 from idlegap.core.status import Unchecked
 from idlegap.io.index.client import SearchIndex
 from idlegap.io.index.documents import is_live, read_documents, read_matching, read_some, timestamps
-from idlegap.io.tables.pieces import Storage, any_contains, held, joined
+from idlegap.io.tables.pieces import Storage, any_contains, joined
 from idlegap.io.tables.table import EXACT_JSON, Documents, field_of
 
 SAMPLED_DOCUMENTS = 200  # show how the index spells each field

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from idlegap.io.tables.pieces import Piece, Storage, held, joined
+from idlegap.core.held import held
+from idlegap.io.tables.pieces import Piece, Storage, joined
 
 BUCKET_BYTES = 64 << 20  # of rows that are matched at a time
 _NO_ROWS = held(pl.DataFrame(schema={"row": pl.String}))

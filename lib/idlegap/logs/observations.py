@@ -1,6 +1,5 @@
 """The table of observations that every log is parsed into, whatever its format."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -13,8 +12,6 @@ import polars as pl
 from idlegap.core.inputs import Input
 from idlegap.core.status import Unchecked
 from idlegap.core.times import Times
-from idlegap.io.tables import pieces
-from idlegap.io.tables.pieces import Storage, held
 from idlegap.logs.request_blocks import Block, Put, Requests
 from idlegap.logs.request_rows import REQUEST, request_columns
 
@@ -136,7 +133,7 @@ class LogFile:
     folder: str = ""  # logs of one format in one folder are one service
 
 
-def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
+def lists_in(lists: pl.Series) -> Iterator[pl.Series | None]:
     """Yield each list in a column of lists.
 
     It goes chunk by chunk, because almost any other way makes Polars copy the whole column.
@@ -145,40 +142,9 @@ def _items(lists: pl.Series) -> Iterator[pl.Series | None]:
         yield from (chunk[row] for row in range(len(chunk))) if chunk.count() else repeat(None, len(chunk))
 
 
-class RequestStore:
-    """The requests of the runs. Beyond a limit they are kept on disk, since a log may have many millions."""
-
-    def __init__(self) -> None:
-        self.runs: list[Block] = []
-        self.put: Put = held
-        self._bytes, self._lock = 0, threading.Lock()
-
-    def add(self, requests: pl.DataFrame) -> int:
-        """Store one run's requests, and return the run's number."""
-        with self._lock:
-            self._bytes += int(requests.estimated_size())
-            if self._bytes > pieces.HELD_BYTES and self.put is held:  # the analysis will need that memory
-                self.put = Storage(held_bytes=0).put
-                self.runs = [Block.of(run.read(), self.put) for run in self.runs]
-            self.runs.append(Block.of(requests, self.put))
-            return len(self.runs) - 1
-
-    def take_from(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Store the requests of the runs among these observations, and return the observations without them."""
-        is_new = (table["kind"] == Kind.REQUESTS) & table["stored"].is_null()
-        if not is_new.any():
-            return table
-        lists = zip(is_new, _items(table["requests"]), strict=True)
-        numbers = [self.add(rows.struct.unnest()) for is_a_run, rows in lists if is_a_run and rows is not None]
-        halves = table["requests"].clear(len(table))
-        if Kind.HALF_REQUEST in table["kind"]:
-            halves = table.select(pl.when(~is_new).then("requests")).to_series()
-        return table.with_columns(halves, table["stored"].rechunk().scatter(is_new.arg_true(), numbers))
-
-
 def _runs_in(table: pl.DataFrame) -> Iterator[tuple[Times, Times]]:
     """Yield each run's times, with its watermarks (for polls) or its line numbers (for other kinds)."""
-    rows = zip(_items(table["times"]), _items(table["watermarks"]), _items(table["lines"]), strict=True)
+    rows = zip(lists_in(table["times"]), lists_in(table["watermarks"]), lists_in(table["lines"]), strict=True)
     for times, watermarks, lines in rows:
         if times is not None:
             values = lines if watermarks is None else watermarks
@@ -196,7 +162,8 @@ class ParsedLogs:
 
     table: pl.DataFrame
     runs: tuple[tuple[Times, Times], ...]
-    store: RequestStore
+    requests: Sequence[Block]  # by the number in `stored`
+    put: Put  # stores further blocks as those are stored
     inputs: tuple[Input, ...]
     fingerprints: dict[str, LogFingerprint]  # by file name
     empty_files: tuple[str, ...]
@@ -204,19 +171,20 @@ class ParsedLogs:
     undated: pl.DataFrame = field(default_factory=pl.DataFrame)  # the errors in files that have no dates, with `file`
     undated_requests: dict[int, int] = field(default_factory=dict)  # how many in such files have each status
     spans: tuple[pl.DataFrame, ...] = ()  # the attempts in each file of traces
-    start: float = -np.inf  # the store's earlier requests are left out
+    start: float = -np.inf  # earlier requests are left out
 
     @classmethod
     def of(
         cls,
         files: Sequence[LogFile],
-        store: RequestStore,
+        requests: Sequence[Block],
+        put: Put,
         inputs: Sequence[Input],
         empty_files: Sequence[str],
         unchecked: Sequence[Unchecked],
     ) -> "ParsedLogs":
-        """Combine the observations of several files into one table."""
-        tables = [NO_OBSERVATIONS, *(store.take_from(file.observations) for file in files)]
+        """Combine the observations of several files into one table. Their requests must be stored already."""
+        tables = [NO_OBSERVATIONS, *(file.observations for file in files)]
         runs = tuple(run for table in tables for run in _runs_in(table))
         names = pl.DataFrame(
             [(file.name, file.service, file.folder, file.client) for file in files],
@@ -236,7 +204,7 @@ class ParsedLogs:
             run=run_index,
         )
         fingerprints = {file.name: file.fingerprint for file in files}
-        return cls(table, runs, store, tuple(inputs), fingerprints, tuple(empty_files), tuple(unchecked))
+        return cls(table, runs, requests, put, tuple(inputs), fingerprints, tuple(empty_files), tuple(unchecked))
 
     def series(self, rows: pl.DataFrame) -> tuple[Times, Times]:
         """Return the times, and the watermarks or line numbers, of these runs, concatenated."""
@@ -252,12 +220,12 @@ class ParsedLogs:
         runs = rows.filter(pl.col("kind") == Kind.REQUESTS)["stored", "file", "client", "time", "last"].rows()
         blocks = []
         for number, file, client, first, last in runs:
-            block = self.store.runs[number]
+            block = self.requests[number]
             if first <= self.start or last >= until:
                 is_kept = pl.col("time").is_between(self.start, until, "left")
-                block = Block.of(block.read().filter(is_kept), self.store.put)
+                block = Block.of(block.read().filter(is_kept), self.put)
             blocks.append(block.with_texts(file=file, host=client))
-        return Requests(blocks or [Block.of(pl.DataFrame(schema=REQUEST)).with_texts(file="", host="")], self.store.put)
+        return Requests(blocks or [Block.of(pl.DataFrame(schema=REQUEST)).with_texts(file="", host="")], self.put)
 
     def since(self, start: float) -> "ParsedLogs":
         """Return only what was logged at or after `start`."""

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from idlegap.core import large_arrays
+from idlegap.core.held import Columns, held
 from idlegap.core.times import Flags, Positions
-from idlegap.io.tables.pieces import Columns, held
 
 Put = Callable[[pl.DataFrame], Columns]  # stores a frame
 SMALL_BLOCK = 50_000  # rows; smaller blocks are joined, since each costs as much to start on as thousands of rows do

@@ -10,9 +10,10 @@ from idlegap.audit.expected.documents import KEY
 from idlegap.audit.expected.stored_table import StoredTable
 from idlegap.core.case import Catalog, LookupSettings
 from idlegap.core.errors import IdlegapError
+from idlegap.core.held import held
 from idlegap.io.tables.numerals import Numerals, with_points
 from idlegap.io.tables.packing import plain_numbers
-from idlegap.io.tables.pieces import Piece, Storage, held
+from idlegap.io.tables.pieces import Piece, Storage
 from idlegap.io.tables.table import ColumnType, Table, column_name, steps_of
 
 PRODUCT = "idlegap product"  # the added column with the product's key

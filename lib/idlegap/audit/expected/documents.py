@@ -7,9 +7,10 @@ from typing import Any
 import polars as pl
 
 from idlegap.audit.result import MissingInput
+from idlegap.core.held import held
 from idlegap.core.inputs import Input
 from idlegap.core.status import Unchecked
-from idlegap.io.tables.pieces import Piece, held
+from idlegap.io.tables.pieces import Piece
 from idlegap.io.tables.table import ColumnType
 from idlegap.logstash.replay.expected import SCHEMA as WRITE_SCHEMA
 from idlegap.logstash.sync.sync import Poller

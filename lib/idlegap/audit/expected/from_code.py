@@ -11,10 +11,11 @@ from idlegap.audit.expected.documents import ExpectedDocuments, ProductSource, w
 from idlegap.audit.values import without_zero_decimals
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
+from idlegap.core.held import held
 from idlegap.core.inputs import Input
 from idlegap.io.index.documents import read_dump
 from idlegap.io.tables.from_dataframe import json_lines_of
-from idlegap.io.tables.pieces import Piece, Storage, any_contains, columns_of, held
+from idlegap.io.tables.pieces import Piece, Storage, any_contains, columns_of
 from idlegap.io.tables.table import DOCUMENT_SCHEMA, EXACT_JSON, Documents, field_of
 
 if TYPE_CHECKING:

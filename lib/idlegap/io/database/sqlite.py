@@ -11,11 +11,12 @@ from typing import Any
 import polars as pl
 
 from idlegap.core.errors import IdlegapError
+from idlegap.core.held import held
 from idlegap.io.database.edit_times import HAS_A_TRIGGER, LOCK_WAIT_SECONDS, EditClock, EditTimeUpdate
 from idlegap.io.database.session import Replica
 from idlegap.io.database.statement import literal
 from idlegap.io.tables.packing import Column, pack
-from idlegap.io.tables.pieces import Piece, Storage, held
+from idlegap.io.tables.pieces import Piece, Storage
 from idlegap.io.tables.reader import from_values, unique_names
 
 PEEKED_ROWS = 100

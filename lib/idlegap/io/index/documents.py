@@ -18,13 +18,14 @@ import xxhash
 
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
+from idlegap.core.held import held
 from idlegap.core.inputs import Input
 from idlegap.io.compression import decompressed
 from idlegap.io.files import describe, reporting_file_errors
 from idlegap.io.index.client import Hit, SearchIndex
 from idlegap.io.json_text import parse_json
 from idlegap.io.tables.date_parsing import in_zone
-from idlegap.io.tables.pieces import Piece, Storage, held
+from idlegap.io.tables.pieces import Piece, Storage
 from idlegap.io.tables.table import DOCUMENT_SCHEMA, Documents, IndexMapping
 from idlegap.io.tables.usual_times import iso_seconds, plausible
 from idlegap.io.write_gate import creating

@@ -12,16 +12,11 @@ from functools import partial
 
 import polars as pl
 
+from idlegap.core.held import Columns, held
 from idlegap.io.files import reporting_file_errors
 
 HELD_BYTES = 320 << 20  # enough for a shop of 200,000 products, which so never touches the disk
 Piece = Callable[[], pl.DataFrame]  # returns one part of a table, each time that it is called
-Columns = Callable[..., pl.DataFrame]  # a piece that returns only the columns whose names it is given, if any
-
-
-def held(frame: pl.DataFrame) -> Columns:
-    """Return a piece for a frame that stays in memory."""
-    return lambda *names: frame[list(names)] if names else frame
 
 
 class Storage:

@@ -21,8 +21,9 @@ from idlegap.core import secrets
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError
 from idlegap.io.write_gate import replacing
-from idlegap.logs.observations import LogFingerprint, RequestStore
+from idlegap.logs.observations import LogFingerprint
 from idlegap.logs.parsing.layouts import Clock
+from idlegap.logs.parsing.request_store import RequestStore
 
 CACHE_DAYS = 30
 _ENTRY = re.compile(r"[0-9a-f]{32}-\d+-[0-9a-f]{16}\.\w+")  # any ending, so that other versions' entries expire too

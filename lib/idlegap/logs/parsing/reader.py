@@ -20,13 +20,14 @@ from idlegap.core.progress import progress
 from idlegap.core.status import Unchecked
 from idlegap.io.compression import decompressed
 from idlegap.io.files import fingerprint
-from idlegap.logs.observations import LogFile, LogFingerprint, ParsedLogs, RequestStore
+from idlegap.logs.observations import LogFile, LogFingerprint, ParsedLogs
 from idlegap.logs.parsing.cache import LogCache
 from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, chunks
 from idlegap.logs.parsing.log_index import read_log_index
 from idlegap.logs.parsing.otlp import holds_traces
 from idlegap.logs.parsing.passed_over import with_cut_line
+from idlegap.logs.parsing.request_store import RequestStore
 from idlegap.logs.parsing.rotation import client_name
 from idlegap.logs.parsing.stream import all_records, observe, observe_together, timed_lines
 from idlegap.logs.parsing.traces import attempts_in_traces
@@ -215,7 +216,9 @@ def read_logs(
             walk.raise_if_any_skipped()
     files = [file for digest in reader.inputs for file in reader.files.get(digest, ())]
     unchecked = [*(Unchecked("unreadable", problem) for problem in problems or ()), *walk.skipped, *reader.unchecked]
-    parsed = ParsedLogs.of([*files, *exported], reader.store, list(reader.inputs.values()), walk.empty, unchecked)
+    store = reader.store
+    files = [replace(file, observations=store.take_from(file.observations)) for file in (*files, *exported)]
+    parsed = ParsedLogs.of(files, store.runs, store.put, list(reader.inputs.values()), walk.empty, unchecked)
     return replace(
         parsed,
         undated=pl.concat(walk.undated) if walk.undated else pl.DataFrame(),

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from idlegap.core.case import Case
-from idlegap.logs.observations import NO_OBSERVATIONS, Kind, RequestStore, observations
+from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations
 from idlegap.logs.parsing.classify import classify, take_candidates
 from idlegap.logs.parsing.layouts import Clock
 from idlegap.logs.parsing.lines import NO_TIMESTAMP, Chunk, NotALogError, split
 from idlegap.logs.parsing.pairs import with_halves_joined
 from idlegap.logs.parsing.passed_over import routine_lines, untimed_lines
 from idlegap.logs.parsing.records import join_lines, whole_records
+from idlegap.logs.parsing.request_store import RequestStore
 from idlegap.logs.parsing.requests import take_requests
 from idlegap.logs.parsing.routine import poll_observations, take_lookups, take_polls
 from idlegap.logs.parsing.samples import commonest_lines
