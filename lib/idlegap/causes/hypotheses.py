@@ -11,7 +11,7 @@ from idlegap.causes.known_causes import CAUSES
 from idlegap.causes.models import chance, flexible
 from idlegap.causes.models.change_points import WHOLE_LOG, Segment, candidate_segments
 from idlegap.causes.models.fitted import FittedModel
-from idlegap.causes.models.rates import log_sum
+from idlegap.causes.models.rates import is_hopeless, log_sum
 from idlegap.causes.models.trials import Trials
 from idlegap.causes.result import TIMERS, Cause
 from idlegap.core.threads import map_at_once
@@ -115,8 +115,13 @@ def _unstretched(component: Component, trials: Trials) -> FittedModel:
     return _refitted(component.cause, own) if len(own.failures) and len(own.successes) else component.model
 
 
-def _with_a_second(first: Hypothesis, trials: Trials) -> Iterator[Hypothesis]:
-    """Yield the hypotheses that add a second cause to this one.
+def _is_worth_keeping(log_weight: float, first: Hypothesis, to_beat: float) -> bool:
+    """Return whether a pair with this weight does about as well as its first cause alone, and is not hopeless."""
+    return log_weight > first.log_weight - HOPELESS and not is_hopeless(log_weight, to_beat)
+
+
+def _with_a_second(first: Hypothesis, trials: Trials, to_beat: float) -> Iterator[Hypothesis]:
+    """Yield the hypotheses that add a second cause to this one, and are worth keeping.
 
     The second cause is fitted to the attempts that the first does not put at risk. The first is then refitted without
     the attempts that only the second explains.
@@ -136,8 +141,8 @@ def _with_a_second(first: Hypothesis, trials: Trials) -> Iterator[Hypothesis]:
         is_the_same = other.cause == first.cause and first.cause not in MAY_COME_TWICE
         if is_the_same or other.model.setting.form in ("chance", "clients") or second.log_weight < plain - HOPELESS:
             continue
-        if on_its_own() + second.log_weight + outside + log_prior <= first.log_weight - HOPELESS:
-            continue  # no refit could make the pair worth keeping
+        if not _is_worth_keeping(on_its_own() + second.log_weight + outside + log_prior, first, to_beat):
+            continue  # no refit could give more than that
         only_second = other.model.at_risk(trials) & ~at_risk
         again = _refitted(first.cause, trials.where(~only_second))
         # Both have scored the attempts that neither puts at risk. If both found a pattern there, that counts once too.
@@ -146,7 +151,9 @@ def _with_a_second(first: Hypothesis, trials: Trials) -> Iterator[Hypothesis]:
         components = sorted(
             (Component(first.cause, again), other), key=lambda component: -_explained(component, trials)
         )
-        yield Hypothesis(tuple(components), log_likelihood, log_prior + second.log_prior, first.segment)
+        pair = Hypothesis(tuple(components), log_likelihood, log_prior + second.log_prior, first.segment)
+        if _is_worth_keeping(pair.log_weight, first, to_beat):
+            yield pair
 
 
 def _best(hypotheses: list[Hypothesis]) -> Hypothesis:
@@ -171,15 +178,14 @@ def _pairs(singles: list[Hypothesis], trials: Trials) -> list[Hypothesis]:
     for rank, first in enumerate(firsts):
         if rank >= FIRST_CAUSES_TRIED and first.cause not in ALWAYS_TRIED_FIRST:
             continue
-        for pair in _with_a_second(first, trials):
-            if pair.log_weight > first.log_weight - HOPELESS:
-                causes = frozenset(component.cause for component in pair.components)
-                pairs[causes] = _best([pair, pairs.get(causes, pair)])
+        for pair in _with_a_second(first, trials, singles[0].log_weight):
+            causes = frozenset(component.cause for component in pair.components)
+            pairs[causes] = _best([pair, pairs.get(causes, pair)])
     return list(pairs.values())
 
 
-def _of_one_grouping(trials: Trials) -> list[Hypothesis]:
-    hypotheses = list(_each_cause(trials, -np.inf))
+def _with_segments_and_pairs(singles: list[Hypothesis], trials: Trials) -> list[Hypothesis]:
+    hypotheses = list(singles)
     # Nothing contradicts an age limit before its first failure, since no age is known until then.
     if _is_contradicted(_best(hypotheses), trials) or _best(hypotheses).cause == "connection_age":
         for segment in candidate_segments(trials):
@@ -200,7 +206,16 @@ def _none_of_these(trials: Trials) -> Hypothesis:
 
 def fit_hypotheses(groupings: Sequence[Trials]) -> list[Hypothesis]:
     """Fit every hypothesis under every grouping. Each grouping needs failures and successes; the simplest is first."""
-    fitted = map_at_once(lambda trials: [*_of_one_grouping(trials), _none_of_these(trials)], groupings)
+    singles = map_at_once(lambda trials: list(_each_cause(trials, -np.inf)), groupings)
+    to_beat = max(_best(own).log_weight for own in singles)
+
+    def completed(number: int) -> list[Hypothesis]:
+        own, trials = singles[number], groupings[number]
+        if not is_hopeless(_best(own).log_weight, to_beat):
+            own = _with_segments_and_pairs(own, trials)
+        return [*own, _none_of_these(trials)]
+
+    fitted = map_at_once(completed, range(len(groupings)))
     return [
         replace(one, grouping=number, log_prior=one.log_prior + (OTHER_GROUPING_LOG_PRIOR if number else 0))
         for number, hypotheses in enumerate(fitted)
