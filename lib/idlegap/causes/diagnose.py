@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from math import isnan
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -96,13 +97,13 @@ def _failed_otherwise(services: Iterable[AssessedService]) -> list[FailedAttempt
 
 
 def _failures(assessment: Assessment, in_poller: bool, zone: ZoneInfo) -> Iterator[Failure]:
-    grouping = assessment.grouping
+    grouping, are_hangs = assessment.grouping, assessment.verdict.is_of_hangs
     gaps = grouping.failure_gaps.tolist()
     for failure, gap, closed_by in zip(grouping.failures, gaps, assessment.server.closed_by, strict=True):
         idle = gap if failure.stated_idle is None else failure.stated_idle
         yield Failure(
             time=to_datetime(failure.time, zone),
-            idle_seconds=None if np.isnan(idle) else round(idle, 3),
+            idle_seconds=None if isnan(idle) else round(idle, 3),
             key=failure.key,
             closed_by=closed_by,
             connection=assessment.verdict.name,
@@ -112,8 +113,8 @@ def _failures(assessment: Assessment, in_poller: bool, zone: ZoneInfo) -> Iterat
             file=failure.file,
             line=failure.line,
             error=failure.text,
-            dead_connection=None if assessment.verdict.is_of_hangs else failure.error.dead_connection,
-            is_a_hang=assessment.verdict.is_of_hangs,
+            dead_connection=None if are_hangs else failure.error.dead_connection,
+            is_a_hang=are_hangs,
         )
 
 

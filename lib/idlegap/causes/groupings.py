@@ -54,10 +54,8 @@ class Grouping:
 
 def _without_mere_errors(attempts: Attempts, errors: Collection[Error]) -> Attempts:
     """Drop unexplained errors of other kinds. Such a line may come from no attempt, so it is no use of a connection."""
-    keep = np.ones(len(attempts.time), dtype=bool)
-    for row, failure in zip(attempts.failure_rows, attempts.failures, strict=True):
-        keep[row] = failure.error.role != "unknown" or failure.error in errors
-    return attempts.where(keep)
+    is_mere = [failure.error.role == "unknown" and failure.error not in errors for failure in attempts.failures]
+    return attempts.where(~flags_at(attempts.failure_rows[is_mere], len(attempts.time)))
 
 
 def _has_a_telling_gap(uses: Uses, server_restarts: Times) -> Flags:

@@ -67,6 +67,20 @@ def _by_signature(records: pl.DataFrame, signatures: Sequence[Signature]) -> pl.
 
 def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column: str) -> pl.DataFrame:
     """Return the observation of each record that matches a signature and is not to be ignored."""
+    # One fault may log the same text many thousands of times, so each text is examined once.
+    content = ("text", "tagged", "is_request", "is_failure")
+    records = records.with_columns(content=pl.struct(content).hash())
+    distinct = records.select("content", *content).unique("content", maintain_order=True)
+    table = _examined(distinct, signatures, key_column).join(
+        records.drop(content), "content", maintain_order="left_right"
+    )
+    is_undated = pl.col("is_untimed_traceback") | pl.col("time").is_null()
+    time = pl.when(is_undated).then(pl.coalesce("next_time", "time")).otherwise("time")
+    return observations(table.with_columns(time=time, undated=is_undated))
+
+
+def _examined(records: pl.DataFrame, signatures: Sequence[Signature], key_column: str) -> pl.DataFrame:
+    """Add all that the text of each record says. Drop the records that match no signature, or are to be ignored."""
     text, kind = pl.col("text"), pl.col("kind")
     table = _by_signature(records.with_columns(unescaped(text)), signatures).filter(kind != Kind.IGNORED)
     is_unknown = kind.is_in([Kind.VAGUE, Kind.UNRECOGNISED])
@@ -80,7 +94,7 @@ def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column:
     table = _with_error_lines(table)
     # Java's stack frames are most of the text, and the later steps do not need them.
     table = table.with_columns(text.str.replace_all(r"(?:\n\t(?:at |\.\.\.)[^\n]*)+", "\n\t..."))
-    return observations(_with_details(_with_stated_idle(_with_rejection_details(table)), key_column))
+    return _with_details(_with_stated_idle(_with_rejection_details(table)), key_column)
 
 
 def classify_texts(texts: pl.Series, logs: Logs) -> pl.DataFrame:
@@ -199,14 +213,12 @@ def _with_details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
     statement = text.str.extract(r'statement"?(?:=>|: ?)"([^"]*)"').hash().cast(pl.String).str.head(6)
     # A traceback without a time gets joined to the unrelated line before it. The next line's time is a better guess.
     is_routine = head.str.contains(r'" [23][0-9]{2} |HTTP/[0-9.]+ [23][0-9]{2}\)|\b(?:INFO|DEBUG)\b')
-    is_untimed_traceback = is_routine & text.str.contains(r"\nTraceback ")
-    is_undated, is_event = is_untimed_traceback | pl.col("time").is_null(), pl.col("tagged")
+    is_event = pl.col("tagged")
     kept_characters = pl.when(pl.col("kind") == Kind.UNRECOGNISED).then(KEPT_IF_UNRECOGNISED).otherwise(KEPT_CHARACTERS)
     return table.with_columns(
         # An error that the lookup itself logged is a database error, however it is worded.
         kind=pl.when(in_lookup & (pl.col("kind") == Kind.UNRECOGNISED)).then(pl.lit(Kind.VAGUE)).otherwise("kind"),
-        time=pl.when(is_undated).then(pl.coalesce("next_time", "time")).otherwise("time"),
-        undated=is_undated,
+        is_untimed_traceback=is_routine & text.str.contains(r"\nTraceback "),
         pipeline=pl.when(~is_event).then(pipeline_of(head)),
         plugin=pl.when(is_event)
         .then(None)

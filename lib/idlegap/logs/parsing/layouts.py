@@ -99,7 +99,9 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     `stamp` is null if the line has none. `is_utc` is false for a wall-clock time. `fixed_width` is true for
     Logstash's own layout.
     """
-    stamp = LOGSTASH_TIME.read(_starting_with("[", text).str.head(LOGSTASH_TIME.width))
+    stamp = pl.Series(dtype=pl.Datetime("us")).clear(len(text))
+    if (in_brackets := _starting_with("[", text)).count():
+        stamp = LOGSTASH_TIME.read(in_brackets.str.head(LOGSTASH_TIME.width))
     fixed_width, is_utc = stamp.is_not_null(), pl.repeat(False, len(text), eager=True)
     rest = text.to_frame("text").with_row_index().filter(~fixed_width)
     if not clock.layouts:  # spares the lines of stack traces: any time has a digit, at most one mark, and two digits
@@ -110,7 +112,7 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
             break
         found = _text_up_to_the_time(rest["text"], layout)
         if found.count():
-            matched = rest.with_columns(found=found).drop_nulls("found")
+            matched = rest.hstack([found.alias("found")]).filter(found.is_not_null())
             times, are_utc = _times_in(matched, layout, clock)
             stamp, is_utc = stamp.scatter(matched["index"], times), is_utc.scatter(matched["index"], are_utc)
             rest = rest.filter(found.is_null())

@@ -22,7 +22,7 @@ from idlegap.logs.parsing.request_formats import (
     UNTIMED_OUTCOME,
     RequestFormat,
 )
-from idlegap.logs.parsing.templates import templates_for
+from idlegap.logs.parsing.templates import Template, templates_for
 from idlegap.logs.request_rows import request_columns
 from idlegap.logs.routes import PROBES, route_columns
 
@@ -39,15 +39,21 @@ MOST_UNPAIRED = 0.2  # of a format's lines; by so many, the starts and the outco
 Fields = tuple[RequestFormat, pl.DataFrame]  # some lines of one format, with a column for each field that they have
 
 
-def _by_templates(records: pl.DataFrame) -> tuple[list[Fields], pl.DataFrame]:
-    """Return the fields of the records that share a common layout, and the other records."""
+def usual_templates(records: pl.DataFrame) -> list[Template]:
+    """Return the templates of the common layouts among these records."""
     if len(records) < FEWEST_FOR_A_TEMPLATE:
-        return [], records
-    text, found = pl.col("text"), []
+        return []
+    text = pl.col("text")
     sample = records.select(text.sample(SAMPLED_LINES, with_replacement=True, seed=0)).filter(
         text.str.len_bytes() < LONGEST_SAMPLED, text.str.contains(ANY_FORMAT), ~text.str.contains("\n")
     )
-    for template in templates_for(sample["text"]):
+    return templates_for(sample["text"])
+
+
+def _by_templates(records: pl.DataFrame, templates: Sequence[Template]) -> tuple[list[Fields], pl.DataFrame]:
+    """Return the fields of the records that fit these templates, and the other records."""
+    found = []
+    for template in templates:
         # This search is several times quicker than the pattern's.
         may_fit = records["text"].str.contains(template.constant, literal=True)
         fields = records["text"].set(~may_fit, None).str.extract_groups(template.pattern).struct.unnest()
@@ -194,14 +200,19 @@ def _with_the_users_patterns(requests: pl.DataFrame, logs: Logs) -> pl.DataFrame
     )
 
 
-def take_requests(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl.DataFrame]:
+def take_requests(
+    records: pl.DataFrame, logs: Logs, templates: Sequence[Template]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return observations of the requests, and the records that may still hold an error.
 
-    Among those records, `is_request` marks the ones that are requests too.
+    Among those records, `is_request` marks the ones that are requests too. `templates` are those of the log's start.
     """
-    alike, others = _by_templates(records.with_row_index("record").drop_nulls("time").drop("next_time"))
+    alike, others = _by_templates(records.with_row_index("record").drop_nulls("time").drop("next_time"), templates)
     others = others.filter(pl.col("text").str.contains(ANY_FORMAT))
-    found = _requests_from([*alike, *(_by_formats(_lines_to_try(others)) if len(others) else ())], logs)
+    in_new_layouts, others = _by_templates(others, usual_templates(others))
+    found = _requests_from(
+        [*alike, *in_new_layouts, *(_by_formats(_lines_to_try(others)) if len(others) else ())], logs
+    )
     if found.is_empty():
         return NO_OBSERVATIONS, records.with_columns(is_request=False)
     kept, is_half = found.filter(~pl.col("is_ignored")), pl.col("pair_id").is_not_null()

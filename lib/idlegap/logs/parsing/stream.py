@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
@@ -18,10 +19,11 @@ from idlegap.logs.parsing.pairs import with_halves_joined
 from idlegap.logs.parsing.passed_over import routine_lines, untimed_lines
 from idlegap.logs.parsing.records import join_lines, whole_records
 from idlegap.logs.parsing.request_store import RequestStore
-from idlegap.logs.parsing.requests import take_requests
+from idlegap.logs.parsing.requests import take_requests, usual_templates
 from idlegap.logs.parsing.routine import poll_observations, take_lookups, take_polls
 from idlegap.logs.parsing.samples import commonest_lines
 from idlegap.logs.parsing.signatures import POSTGRES_LINE, signatures
+from idlegap.logs.parsing.templates import Template
 from idlegap.logs.parsing.warnings import take_warnings
 
 WORKERS, AHEAD = 3, 1  # three steps, each one chunk ahead of the next
@@ -79,10 +81,10 @@ def _spans(records: pl.DataFrame, signature: str | None = None) -> pl.DataFrame:
     return observations(spans.with_columns(kind=pl.lit(Kind.SPAN), signature=pl.lit(signature, pl.String)))
 
 
-def _take_the_commonest(lines: pl.DataFrame, case: Case) -> Step:
+def _take_the_commonest(lines: pl.DataFrame, case: Case, templates: Sequence[Template]) -> Step:
     """Join lines into records, and observe the requests. The polls and the other records are passed on."""
     polls, records = take_polls(join_lines(lines))
-    requests, others = take_requests(records, case.logs)
+    requests, others = take_requests(records, case.logs, templates)
     # Strings are views into their chunk. Adding "" copies the few that are kept, so the chunk can be freed.
     polls = polls.with_columns(pl.col("origin", "statement") + "")
     others = others.with_columns(_without_runtime_frames(pl.col("text")) + "")
@@ -108,8 +110,14 @@ def _take_the_rare(batch: Sequence[pl.DataFrame], case: Case) -> Step:
     return classify(candidates, signatures(case.logs), case.catalog.key) if len(candidates) else NO_OBSERVATIONS, []
 
 
+def _with_templates(lines: Iterator[pl.DataFrame]) -> tuple[list[Template], Iterator[pl.DataFrame]]:
+    """Return the templates of the first frame of lines, and all the frames."""
+    first = list(islice(lines, 1))
+    return [template for frame in first for template in usual_templates(frame)], chain(iter(first), lines)
+
+
 def _observations(
-    pool: ThreadPoolExecutor, lines: Iterable[pl.DataFrame], case: Case, store: RequestStore | None = None
+    pool: ThreadPoolExecutor, lines: Iterator[pl.DataFrame], case: Case, store: RequestStore | None = None
 ) -> pl.DataFrame:
     """Pass the lines through each step. Each takes what it knows, so the later and slower steps see far fewer."""
     observed = [NO_OBSERVATIONS]
@@ -119,7 +127,8 @@ def _observations(
             observed.append(store.take_from(its_observations) if store else its_observations)
             yield rest
 
-    others = _batches(passed_on(_take_the_commonest, lines))
+    templates, lines = _with_templates(lines)
+    others = _batches(passed_on(partial(_take_the_commonest, templates=templates), lines))
     deque(passed_on(_take_the_rare, _batches(passed_on(_take_the_routine, others))), maxlen=0)
     return pl.concat(observed, rechunk=False)
 
@@ -164,7 +173,7 @@ def observe_together(files: Sequence[pl.DataFrame], case: Case) -> list[pl.DataF
     numbers = pl.Series(np.repeat(np.arange(len(files)), [len(lines) for lines in files]))
     numbered = pl.concat(files, rechunk=True).with_columns(source=pl.format("{} {}", numbers, source.fill_null("")))
     with ThreadPoolExecutor(WORKERS) as pool:
-        table = _observations(pool, [numbered], case)
+        table = _observations(pool, iter([numbered]), case)
     number, original_source = (source.str.splitn(" ", 2).struct[part] for part in (0, 1))
     table = table.with_columns(number=number.cast(pl.Int64), source=original_source.replace("", None))
     tables = table.partition_by("number", as_dict=True, include_key=False)

@@ -24,8 +24,9 @@ class Prefix:
     is_csv: bool = False
     time_at_end: str = ""  # the pattern of a time after the line, which is preferred to the prefix's
 
-    def fits(self, line: str) -> bool:
-        return re.match(self.guard + self.pattern, line) is not None
+    @property
+    def marker(self) -> str:
+        return self.guard + self.pattern
 
     def remove(self, lines: pl.DataFrame) -> pl.DataFrame:
         pattern = self.pattern.replace(r"\d", "[0-9]")  # Unicode's digits make a pattern several times slower
@@ -54,9 +55,6 @@ class Envelope:
     time: str
     source: str
     splits_long_lines: bool = False
-
-    def fits(self, line: str) -> bool:
-        return re.match(self.marker, line) is not None
 
     def remove(self, lines: pl.DataFrame) -> pl.DataFrame:
         def value(names: str) -> pl.Expr:
@@ -119,10 +117,10 @@ def unwrap(lines: pl.DataFrame) -> pl.DataFrame:
     """
     sample = _sample(lines)
     for wrapper in WRAPPERS:
-        fitting = sum(map(wrapper.fits, sample))
+        fitting = _count_fitting(wrapper, sample)
         if wrapper is _BARE_TIME and "time" in lines.columns:
             continue  # inside a wrapper that gave the time, another time is the program's own
-        if wrapper is _SYSLOG and fitting * 2 < sum(map(_BARE_TIME.fits, sample)):
+        if wrapper is _SYSLOG and fitting * 2 < _count_fitting(_BARE_TIME, sample):
             continue  # after a bare time, a few lines such as "Caused by: " look like a host and a program
         if fitting and fitting >= _FITTING_SHARE * len(sample):
             lines = wrapper.remove(lines)
@@ -130,6 +128,10 @@ def unwrap(lines: pl.DataFrame) -> pl.DataFrame:
                 lines = _rejoin(lines)
             sample = _sample(lines)
     return lines
+
+
+def _count_fitting(wrapper: Prefix | Envelope, sample: list[str]) -> int:
+    return len(list(filter(re.compile(wrapper.marker).match, sample)))
 
 
 def _sample(lines: pl.DataFrame) -> list[str]:

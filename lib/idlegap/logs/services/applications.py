@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -30,26 +29,28 @@ _FAILURES = (Kind.DEAD, Kind.FAILED)
 IN_THE_BACKGROUND = "outside requests"
 
 
+def access_logs_in(parsed: ParsedLogs, by_client: Mapping[str, pl.DataFrame], until: float) -> dict[str, AccessLog]:
+    """Return the access log of each client that has requests among its rows."""
+    logs = {}
+    for client, rows in by_client.items():
+        if len(runs := rows.filter(pl.col("kind") == Kind.REQUESTS)):
+            requests = parsed.requests_in(runs, until)
+            longest = max(runs.rows(named=True), key=lambda run: run["stands_for"])
+            logs[client] = AccessLog(client, longest["service"], longest["folder"], longest["signature"], requests)
+    return logs
+
+
 @dataclass(frozen=True)
 class Applications:
     """The observations and episodes of every client that is neither Logstash nor a database server."""
 
     parsed: ParsedLogs
     rows: Mapping[str, pl.DataFrame]  # by client
+    access_logs: Mapping[str, AccessLog]
     episodes: Mapping[str, Sequence[Episode]]
     edits: Edits
     until: float
     zone: ZoneInfo
-
-    @cached_property
-    def access_logs(self) -> dict[str, AccessLog]:
-        logs = {}
-        for client, rows in self.rows.items():
-            if len(runs := rows.filter(pl.col("kind") == Kind.REQUESTS)):
-                requests = self.parsed.requests_in(runs, self.until)
-                longest = max(runs.rows(named=True), key=lambda run: run["stands_for"])
-                logs[client] = AccessLog(client, longest["service"], longest["folder"], longest["signature"], requests)
-        return logs
 
     def with_errors_dated(self) -> tuple["Applications", list[Unchecked]]:
         """Return a copy in which errors without times are dated from the failed requests, and any unchecked items.

@@ -73,17 +73,22 @@ def without_copies(table: pl.DataFrame) -> pl.DataFrame:
     if table["file"].n_unique() < 2:
         return pl.concat([table.filter(~is_rare), rare])
     same = ("time", "text")
-    rare = rare.with_columns(first=pl.col("client").first().over(same), nth=pl.int_range(pl.len()).over("file", *same))
-    copied = rare.filter(pl.col("pipeline").is_not_null() & (pl.col("client") != pl.col("first")))
-    rare = rare.unique([*same, "nth"], keep="first", maintain_order=True).drop("first", "nth")
-    merged = pl.concat([table.filter(~is_rare), rare])
+    rare = rare.with_row_index()
+    twins = rare.filter(pl.col("time").is_duplicated()).with_columns(
+        first=pl.col("client").first().over(same), nth=pl.int_range(pl.len()).over("file", *same)
+    )
+    copied = twins.filter(pl.col("pipeline").is_not_null() & (pl.col("client") != pl.col("first")))
+    copies = twins.filter(~pl.struct(*same, "nth").is_first_distinct())
+    merged = pl.concat(
+        [table.filter(~is_rare), rare.join(copies, "index", "anti", maintain_order="left").drop("index")]
+    )
     return merged.with_columns(pl.col("client").replace(dict(copied.select("client", "first").iter_rows())))
 
 
 def episodes_in(table: pl.DataFrame) -> list[Episode]:
     """Return one episode for each row, without merging any."""
     table = table.with_columns(template=template_of(pl.when(pl.col("kind") != Kind.DEAD).then("error")))
-    return [Episode(*row) for row in table.select(_COLUMNS).iter_rows()]
+    return list(map(Episode, *(table[name].to_list() for name in _COLUMNS)))
 
 
 def _episodes_of_kinds(table: pl.DataFrame, *kinds: Kind) -> list[Episode]:

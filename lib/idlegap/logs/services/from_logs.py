@@ -17,7 +17,7 @@ from idlegap.logs.observations import COUNTS, FAILED_VALIDATION, Kind, ParsedLog
 from idlegap.logs.parsing.samples import success_pattern
 from idlegap.logs.services.accounts import other_layouts, passed_over
 from idlegap.logs.services.activity import Activity
-from idlegap.logs.services.applications import Applications
+from idlegap.logs.services.applications import Applications, access_logs_in
 from idlegap.logs.services.episodes import Episode, find_episodes, without_copies
 from idlegap.logs.services.errors import failed_attempt
 from idlegap.logs.services.groups import Group
@@ -46,13 +46,14 @@ def _server_events(table: pl.DataFrame) -> ServerEvents:
 
 def _is_server_log(rows: pl.DataFrame, episodes: Sequence[Episode]) -> bool:
     """Return whether the log has a database server's lines, and no uses or dead connections of a client."""
-    has_server_lines = (rows["signature"] == "server").any() or rows["kind"].str.starts_with("server").any()
-    acts_as_client = rows["kind"].is_in(_USES).any() or any(episode.kind == Kind.DEAD for episode in episodes)
+    kinds = set(rows["kind"].unique())
+    has_server_lines = "server" in rows["signature"] or any(kind.startswith("server") for kind in kinds)
+    acts_as_client = not kinds.isdisjoint(_USES) or any(episode.kind == Kind.DEAD for episode in episodes)
     return has_server_lines and not acts_as_client
 
 
 def _is_logstash_log(rows: pl.DataFrame, episodes: Sequence[Episode]) -> bool:
-    names_a_pipeline = rows.filter(pl.col("kind").is_in([Kind.POLLS, Kind.LOOKUPS]))["pipeline"].is_not_null().any()
+    names_a_pipeline = Kind.LOOKUPS in rows["kind"].filter(rows["pipeline"].is_not_null())
     in_a_pipeline = (episode.pipeline or episode.plugin or episode.events for episode in episodes)
     return Kind.POLLS in rows["kind"] or names_a_pipeline or any(in_a_pipeline)
 
@@ -150,7 +151,9 @@ def traffic_in_logs(parsed: ParsedLogs, edits: Edits, period: Period | None, zon
             applications[str(name)] = rows
     # Edit times read from the catalogue's rows say nothing about an application's uses.
     application_edits = Edits() if edits.are_last_only else edits
-    reader, undated = Applications(parsed, applications, errors, application_edits, until, zone).with_errors_dated()
+    with_requests = access_logs_in(parsed, applications, until)
+    reader = Applications(parsed, applications, with_requests, errors, application_edits, until, zone)
+    reader, undated = reader.with_errors_dated()
     groups = reader.groups()
     access_logs = [log for group in groups for log in group.access_logs]
     layouts = list(other_layouts(samples.filter(pl.col("time") < until), access_logs))

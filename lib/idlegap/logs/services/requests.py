@@ -66,11 +66,14 @@ def _assign_errors(
     request's error, and is updated in place.
     """
     free, position = [], 0
-    for row in np.argsort(logged, kind="stable").tolist():
-        while position < len(errors) and errors[position].time < logged[row] - before:
+    order = np.argsort(logged, kind="stable")
+    for row, time in zip(order.tolist(), logged[order].tolist(), strict=True):
+        while position < len(errors) and errors[position].time < time - before:
             free.append(errors[position])
             position += 1
-        if assigned[row] is None and position < len(errors) and errors[position].time <= logged[row] + after:
+        if position == len(errors):
+            break
+        if assigned[row] is None and errors[position].time <= time + after:
             assigned[row] = errors[position]
             position += 1
     return free + errors[position:]
