@@ -27,7 +27,7 @@ def is_unexpanded(value: Any) -> bool:
 
 def is_empty(value: Any) -> bool:
     """Return whether a search would find no value here: null, or a list or object with nothing but nulls."""
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         return all(map(is_empty, value.values() if isinstance(value, dict) else value))
     return value is None
 
@@ -43,7 +43,7 @@ def is_placeholder(item: Any, default_hash: Mapping[str, Any]) -> bool:
 
 def is_a_code(value: Any) -> bool:
     """Return whether a value could tell one product from another: a text or a whole number, and not empty or 0."""
-    return isinstance(value, str | int) and bool(value)
+    return isinstance(value, (str, int)) and bool(value)
 
 
 def _as_text(values: Mapping[str, Any]) -> dict[str, str]:
@@ -63,10 +63,9 @@ def without_zero_decimals(keys: pl.Expr) -> pl.Expr:
 
 def leaves_of(value: Any) -> Iterator[Hashable]:
     """Yield every plain value in a document, at any depth. A number is the same whether or not it is text."""
-    if isinstance(value, dict | list):
-        yield from (
-            leaf for inner in (value.values() if isinstance(value, dict) else value) for leaf in leaves_of(inner)
-        )
+    if isinstance(value, (dict, list)):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from leaves_of(inner)
     elif value is not None:
         yield Decimal(value) if isinstance(value, str) and PLAIN_NUMBER.fullmatch(value) else value
 
@@ -77,11 +76,16 @@ def parse_time(value: Any, zone: ZoneInfo) -> datetime | None:
     Text without an offset is read in `zone`. The result is in UTC because Python compares two times in one zone by
     their wall clocks, which is wrong when the clocks change.
     """
+    return _time_in(value, zone) if isinstance(value, (str, int, Decimal)) else None
+
+
+@lru_cache(maxsize=64)  # a product's few times are each asked for several times
+def _time_in(value: str | int | Decimal, zone: ZoneInfo) -> datetime | None:
     try:
         if isinstance(value, str) and not PLAIN_NUMBER.fullmatch(value):
             moment = datetime.fromisoformat(value)
             return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
-        if isinstance(value, str | int | Decimal) and float(value) > EPOCH_SECONDS_FROM:
+        if float(value) > EPOCH_SECONDS_FROM:
             ticks_per_second = 1000 if float(value) > EPOCH_MILLISECONDS_FROM else 1
             return datetime.fromtimestamp(float(value) / ticks_per_second, UTC)
     except (ValueError, OverflowError, OSError):

@@ -10,7 +10,7 @@ import numpy as np
 
 from idlegap.causes.models.rates import maximum_log_likelihood
 from idlegap.core.large_arrays import blocks, how_many_before, rows_by, rows_of
-from idlegap.core.times import DAY, Flags, Positions, Times, latest_before, local_seconds
+from idlegap.core.times import DAY, Flags, Positions, Times, latest_before, local_seconds, moments_at
 from idlegap.logs.attempts import Attempts
 
 SAMPLED, LONGEST_KEPT = 20_000, 2000  # ordinary requests; those after the longest gaps are all kept
@@ -105,8 +105,7 @@ class Series:
     def age(self, shift: float = 0) -> Times:
         """Return the seconds since the last odd request, had each request come `shift` seconds later."""
         time = self.time + shift
-        previous = np.where(self.odd_before > 0, self.odd_times[self.odd_before - 1], -np.inf)
-        last = latest_before(self.odd_times, time) if shift else previous
+        last = latest_before(self.odd_times, time) if shift else moments_at(self.odd_times, self.odd_before - 1)
         return np.where(time - last <= self.span, time - last, -1)  # unknown before a client's first
 
     def gap(self, shift: float = 0) -> Times:

@@ -9,7 +9,7 @@ import numpy as np
 
 from idlegap.causes.groupings import Grouping
 from idlegap.causes.result import ClosedBy
-from idlegap.core.large_arrays import how_many_before, rows_of
+from idlegap.core.large_arrays import how_many_before, rows_of, times_of_rows
 from idlegap.core.times import DAY, FURTHEST_ZONE_SECONDS, NO_TIMES, Positions, Times, latest_before, resolution_of
 from idlegap.logs.attempts import ServerEvents
 
@@ -56,16 +56,17 @@ class ServerEvidence:
 
 def _earlier(time: Times, uses: Positions, rows: Positions, uses_back: int) -> Times:
     """Return the time of the use that came `uses_back` uses before each row, or minus infinity if there is none."""
-    place = how_many_before(uses, rows) - uses_back
-    return np.where(place >= 0, time[uses[place.clip(0)]] if len(uses) else 0, -np.inf)
+    return times_of_rows(time, uses, how_many_before(uses, rows) - uses_back)
 
 
 def _last_uses(grouping: Grouping, uses_back: int) -> Times:
     """Return the earliest time at which each failure's connection may have been last used, or NaN if not known."""
     time, rows = grouping.attempts.time, grouping.failure_rows
-    passed = _earlier(time, rows_of(grouping.uses.is_use & ~grouping.attempts.failed), rows, uses_back)
     stated = np.array([failure.stated_idle or np.nan for failure in grouping.failures])
-    unstated = np.minimum(time[rows] - grouping.failure_gaps, passed if uses_back > 1 else np.inf)
+    unstated = time[rows] - grouping.failure_gaps
+    if uses_back > 1:
+        passed = rows_of(grouping.uses.is_use & ~grouping.attempts.failed)
+        unstated = np.minimum(unstated, _earlier(time, passed, rows, uses_back))
     return np.where(np.isnan(stated), unstated, time[rows] - stated)
 
 

@@ -4,6 +4,7 @@ A log may have fifty million requests, and each such copy would then take 400 MB
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -17,15 +18,25 @@ def blocks(size: int) -> Iterator[slice]:
     return (slice(start, start + BLOCK) for start in range(0, max(size, 1), BLOCK))
 
 
+def joined(parts: Iterator[np.ndarray], size: int) -> np.ndarray:
+    """Join one or more arrays, with `size` elements in all. Unlike `np.concatenate`, this never holds them all."""
+    first = next(parts)
+    whole, done = np.empty(size, first.dtype), 0
+    for part in chain([first], parts):
+        whole[done : done + len(part)] = part
+        done += len(part)
+    return whole
+
+
 def rows_of(flags: Flags) -> Positions:
     """Return the positions of the flags that are set, in four bytes each."""
-    rows: np.ndarray = np.empty(np.count_nonzero(flags), dtype=np.int32)
-    done = 0
-    for block in blocks(len(flags)):
-        found = np.flatnonzero(flags[block]) + block.start
-        rows[done : done + len(found)] = found
-        done += len(found)
-    return rows
+    parts = (np.flatnonzero(flags[block]).astype(np.int32) + block.start for block in blocks(len(flags)))
+    return joined(parts, int(np.count_nonzero(flags)))
+
+
+def times_of_rows(time: Times, rows: Positions, places: Positions) -> Times:
+    """Return the time of the row at each of these places in `rows`, or minus infinity where the place is negative."""
+    return np.where(places >= 0, time[rows[places.clip(0)]] if len(rows) else 0, -np.inf)
 
 
 def how_many_before(rows: Positions, some: Positions) -> Positions:

@@ -76,10 +76,14 @@ def overlaps(starts: Times, ends: Times, spans: Times) -> Flags:
     return np.asarray(latest_end[np.searchsorted(spans[:, 0], ends, side="left")] > starts)
 
 
+def moments_at(moments: Times, places: Positions) -> Times:
+    """Return the moment at each place, or minus infinity where the place is negative, and so before the first."""
+    return np.where(places >= 0, moments[places.clip(0)] if len(moments) else 0, -np.inf)
+
+
 def latest_before(moments: Times, times: Times) -> Times:
     """Return, for each time, the latest of the sorted `moments` at or before it, or minus infinity."""
-    before = np.searchsorted(moments, times, side="right")
-    return np.where(before > 0, moments[before - 1] if len(moments) else 0, -np.inf)
+    return moments_at(moments, np.searchsorted(moments, times, side="right") - 1)
 
 
 def resolution_of(times: Times) -> float:

@@ -54,16 +54,6 @@ def _without_small_ones(blocks: Iterable[Block], put: Put) -> Iterator[Block]:
             yield Block.of(pl.concat(block.read() for block in (first, *others)), put) if others else first
 
 
-def _joined(parts: Iterator[np.ndarray], size: int) -> np.ndarray:
-    """Join arrays. Unlike `np.concatenate`, this does not hold them all at once."""
-    first = next(parts)
-    whole, done = np.empty(size, first.dtype), 0
-    for part in chain([first], parts):
-        whole[done : done + len(part)] = part
-        done += len(part)
-    return whole
-
-
 class Requests:
     """A table with a row for each request. A service's has the columns of `REQUEST`, a `file` and a `host`."""
 
@@ -89,9 +79,11 @@ class Requests:
         names = dict.fromkeys(expression.meta.root_names())
         parts = (block.select(expression).to_series().to_numpy() for block in self.blocks(*names))
         if among is None:
-            return _joined(parts, len(self))
+            return large_arrays.joined(parts, len(self))
         flags = np.split(among, self._starts[1:-1])
-        return _joined((part[own] for part, own in zip(parts, flags, strict=True)), int(np.count_nonzero(among)))
+        return large_arrays.joined(
+            (part[own] for part, own in zip(parts, flags, strict=True)), int(np.count_nonzero(among))
+        )
 
     def at(self, rows: Positions, *names: str) -> pl.DataFrame:
         """Return these rows, with only these columns if any are named."""
@@ -114,7 +106,7 @@ class Requests:
             return distinct.rows(), np.zeros(len(self), dtype=np.uint8)
         indexes = distinct.with_columns(index=np.arange(len(distinct), dtype=np.min_scalar_type(len(distinct))))
         found = (block.select(texts).join(indexes, on=names, maintain_order="left") for block in self.blocks(*names))
-        return distinct.rows(), _joined((block["index"].to_numpy() for block in found), len(self))
+        return distinct.rows(), large_arrays.joined((block["index"].to_numpy() for block in found), len(self))
 
     def changed(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> "Requests":
         """Return the table with a change made to each block. The blocks have each row's `index` for that."""

@@ -62,7 +62,7 @@ class Checker:
     def __init__(self, expected: ExpectedDocuments, comparer: Comparer, classifier: Classifier) -> None:
         self.expected, self.comparer, self.classifier = expected, comparer, classifier
         self.classified = Classified()
-        self.key_fields = {"id", *(source.key_column for source in expected.sources)}
+        self.key_fields = {"id", *(source.key_column for source in expected.sources if source.key_column)}
         self.skipped_fields = {*LOGSTASH_FIELDS, *comparer.ignored}
         self.quick_check = QuickCheck(expected.known_fields, self.skipped_fields, self.classified.unknown_fields)
         # A catalogue without its lookups cannot show that one failed, but the document's tag does.
@@ -105,11 +105,8 @@ class Checker:
         )
 
     def _is_of_another_product(self, expected: dict[str, Any], actual: dict[str, Any]) -> bool:
-        wanted, held = (
-            {name.lower(): str(value) for name, value in fields if name.lower() in self.key_fields and is_a_code(value)}
-            for fields in (expected.items(), actual.items())
-        )
-        return any(wanted.get(name, code) != code for name, code in held.items())
+        codes = ((field_of(expected, name), field_of(actual, name)) for name in self.key_fields)
+        return any(str(wanted) != str(held) and is_a_code(wanted) and is_a_code(held) for wanted, held in codes)
 
     def _check_exactly(self, write: dict[str, Any]) -> None:
         key, expected, classified = write[KEY], EXACT_JSON.decode(write["document"]), self.classified

@@ -126,6 +126,10 @@ class Comparer:
         self, expected: Any, actual: Any, label: str, diff: DocumentDifferences, extra: ExtraFields
     ) -> None:
         """Compare two lists in any order. To a search server, one value is the same as a list of one."""
+        if _is_a_point(expected, label) and _is_a_point(actual, label):
+            for expected_number, actual_number in zip(expected, actual, strict=True):
+                self._compare_values(expected_number, actual_number, label, diff)
+            return
         wanted, held = self._items(expected, label), self._items(actual, label)
         if len(wanted) != len(held):
             diff.pairs[label].append((expected, actual if held else None))
@@ -163,7 +167,7 @@ class Comparer:
         for name, value in expected.items():
             other, inner = others.pop(column_name(name), None), inner_label(label, name)
             self._compare(value, actual.get(name, other), inner, diff, extra)
-            if diff.hollow[-1:] == [inner] and self._has_a_commoner_price(actual, name):
+            if diff.hollow and diff.hollow[-1] == inner and self._has_a_commoner_price(actual, name):
                 diff.hollow.pop()
         for name, value in others.items() if extra != "ignored" else ():
             inner = inner_label(label, name)
@@ -187,16 +191,13 @@ class Comparer:
             return
         if expected == actual and expected != UNKNOWN:
             return
-        if isinstance(expected, str) and isinstance(actual, dict | list):
+        if isinstance(expected, str) and isinstance(actual, (dict, list)):
             expected, extra = parsed_if_json(expected), "wrong"
-        elif isinstance(actual, str) and isinstance(expected, dict | list):
+        elif isinstance(actual, str) and isinstance(expected, (dict, list)):
             actual = parsed_if_json(actual)
         if expected == UNKNOWN or (isinstance(expected, list) and UNKNOWN in expected):
             if label != "tags" or self._items(actual, label):
                 diff.unknown.add(label)
-        elif _is_a_point(expected, label) and _is_a_point(actual, label):
-            for expected_number, actual_number in zip(expected, actual, strict=True):
-                self._compare_values(expected_number, actual_number, label, diff)
         elif isinstance(expected, list) or isinstance(actual, list):
             self._compare_lists(expected, actual, label, diff, extra)
         elif isinstance(expected, dict) and isinstance(actual, dict | None):

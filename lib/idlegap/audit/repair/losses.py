@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache, cached_property, lru_cache
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import polars as pl
 from sqlglot import exp
@@ -23,6 +24,7 @@ from idlegap.logstash.pipeline import UNKNOWN, plugins
 
 SAMPLED_DOCUMENTS = 100  # of those that mention a field's name, to see whether they have it in the same place
 MOST_OUTLINES = 5000  # that are remembered
+MOST_COMBINATIONS = 25  # of an old and a new variant's outline, that are tried in place of pairing the variants
 _AMOUNT = re.compile(r"\D{0,4}?([0-9][0-9.,]{0,15})[.,]([0-9]{2})\D{0,4}")  # such as 14,95 €
 _UNFILLED = re.compile(r"%\{[^{}]+\}")  # as in "%{price} EUR"
 _LOGSTASH_TAG = re.compile(r"_\w*(?:failure|error|exception|timeout|used)\w*")
@@ -54,6 +56,13 @@ class _Contents:
         return self.filled[label.rpartition(".")[0]] - self.filled[label]
 
 
+class _Lost(NamedTuple):
+    """What a write does to any document with one outline."""
+
+    fields: frozenset[str]
+    may_lose_in_an_item: bool  # depending on which old variant becomes which new one
+
+
 @lru_cache(maxsize=4096)
 def _parents(label: str) -> tuple[str, ...]:
     parent = label.rpartition(".")[0]
@@ -81,17 +90,22 @@ def _items_by(name: str, items: list[Any]) -> dict[str, Any]:
     return by_value if len(by_value) == len(items) else {}
 
 
-def _same_items(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
-    """Yield the two versions of each variant, paired by a field such as `sku`. Each is a document of its own."""
+def _lists_in_both(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, list[Any], list[Any]]]:
+    """Yield the name and the two versions of each list of objects, such as variants."""
     for label in old.keys() & new.keys():
         before, after = (parsed_if_json(one) if isinstance(one, str) else one for one in (old[label], new[label]))
         if isinstance(before, list) and isinstance(after, list) and before and isinstance(before[0], dict):
-            pairs: dict[tuple[int, int], tuple[Any, Any]] = {}  # several fields may give the same pair
-            for name in before[0]:
-                olds = _items_by(name, before)
-                news = _items_by(name, after) if olds else {}
-                pairs |= {(id(olds[key]), id(news[key])): (olds[key], news[key]) for key in olds.keys() & news.keys()}
-            yield from (({label: [was]}, {label: [becomes]}) for was, becomes in pairs.values())
+            yield label, before, after
+
+
+def _same_items(before: list[Any], after: list[Any]) -> Iterable[tuple[Any, Any]]:
+    """Return the two versions of each variant that changes, paired by a field such as `sku`."""
+    pairs: dict[tuple[int, int], tuple[Any, Any]] = {}  # several fields may give the same pair
+    for name in before[0]:
+        olds = _items_by(name, before)
+        news = _items_by(name, after) if olds else {}
+        pairs |= {(id(olds[key]), id(news[key])): (olds[key], news[key]) for key in olds.keys() & news.keys()}
+    return [(was, becomes) for was, becomes in pairs.values() if was != becomes]
 
 
 class Losses:
@@ -100,7 +114,7 @@ class Losses:
     def __init__(self, expected: ExpectedDocuments, mapping: IndexMapping, settings: Catalog) -> None:
         self.expected, self.mapping, self.default_hash = expected, mapping, settings.default_hash
         self.ever_writes, self.is_usually_a_number = cache(self._ever_writes), cache(self._is_usually_a_number)
-        self._lost_by_outline: dict[Hashable, frozenset[str]] = {}
+        self._lost_by_outline: dict[Hashable, _Lost] = {}
         key_and_time = (settings.rename.get(name, name).lower() for name in (settings.key, settings.updated_at))
         self.ignored = {settings.rename.get(name, name).lower() for name in settings.ignore}
         self.important = {settings.rename.get(name, name).lower() for name in settings.important} - {"stock"}
@@ -183,14 +197,26 @@ class Losses:
             return "whole" if number == int(number) else "fraction"
         return "text" if number is None and kind is str else repr(value)
 
-    def _lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> frozenset[str]:
-        """Return the fields that would be lost. Most products have the same outline, so that is worked out once."""
+    def _lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> _Lost:
+        """Return what would be lost. Most products have the same outline, so that is worked out once."""
         alike = (*map(self._outline, (document, written)), write["source_number"], write["is_partial"], is_up_to_date)
         if (lost := self._lost_by_outline.get(alike)) is None:
-            lost = frozenset(self._work_out_lost(write, document, written, is_up_to_date))
-            if len(self._lost_by_outline) < MOST_OUTLINES:
+            fields = frozenset(self._work_out_lost(write, document, written, is_up_to_date))
+            is_remembered = len(self._lost_by_outline) < MOST_OUTLINES
+            lost = _Lost(fields, not is_remembered or self._may_lose_in_an_item(write, document, written))
+            if is_remembered:
                 self._lost_by_outline[alike] = lost
         return lost
+
+    def _may_lose_in_an_item(self, write: dict[str, Any], document: Any, written: Any) -> bool:
+        """Return whether any variant would lose something, if it became any of the new ones."""
+        for label, *lists in _lists_in_both(document, written):
+            olds, news = ({self._outline(item): {label: [item]} for item in items}.values() for items in lists)
+            if len(olds) * len(news) > MOST_COMBINATIONS:
+                return True
+            if any(self._work_out_lost(write, old, new, False) for old, new in product(olds, news)):
+                return True
+        return False
 
     def _work_out_lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> set[str]:
         old, new, number = self._contents(document), self._contents(written), write["source_number"]
@@ -229,9 +255,11 @@ class Losses:
         `written` is the write's document. `is_up_to_date` says that nothing shows an edit of the row since the
         document was copied.
         """
-        lost, number = self._lost(write, document, written, is_up_to_date), write["source_number"]
-        for old, new in _same_items(document, written):
-            lost |= self._lost(write, old, new, False) if old != new else set()
+        lost, may_lose_in_an_item = self._lost(write, document, written, is_up_to_date)
+        for label, before, after in _lists_in_both(document, written) if may_lose_in_an_item else ():
+            for was, becomes in _same_items(before, after):
+                lost |= self._lost(write, {label: [was]}, {label: [becomes]}, False).fields
         if not write["is_partial"]:  # what the mapping leaves out of _source cannot be seen, but may be there
+            number = write["source_number"]
             lost |= {name for name in self.mapping.excludes if not self.ever_writes(number, name.lower().strip(".*"))}
         return sorted(label for label in lost if lost.isdisjoint(_parents(label)))

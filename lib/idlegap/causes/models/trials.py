@@ -10,7 +10,7 @@ import numpy as np
 
 from idlegap.causes.models.gaps import ONE_MOMENT_SECONDS, Uses
 from idlegap.causes.models.sampling import Sample, sample_of, whole
-from idlegap.core.large_arrays import how_many_before
+from idlegap.core.large_arrays import how_many_before, times_of_rows
 from idlegap.core.times import Flags, Positions, Times, latest_before, local_seconds
 from idlegap.logs.attempts import Attempts
 
@@ -80,8 +80,7 @@ def discount_for_runs(failed: Flags) -> float:
 
 def _since(time: Times, events: Positions, events_before: Positions, now: Times, fresh_since: Times) -> Times:
     """Return the seconds back to the event at each depth, but no further back than `fresh_since`."""
-    position = np.maximum(events_before - DEPTHS[:, np.newaxis], -1)
-    moments = np.where(position >= 0, time[events[position]] if len(events) else 0, -np.inf)
+    moments = times_of_rows(time, events, events_before - DEPTHS[:, np.newaxis])
     return np.asarray(np.maximum(now - np.maximum(moments, fresh_since), 0))
 
 

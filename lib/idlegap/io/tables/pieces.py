@@ -16,6 +16,7 @@ from idlegap.core.held import Columns, held
 from idlegap.io.files import reporting_file_errors
 
 HELD_BYTES = 320 << 20  # enough for a shop of 200,000 products, which so never touches the disk
+FEW_ROWS = 0.25  # of a piece; so few are copied, or they would keep the whole piece in memory
 Piece = Callable[[], pl.DataFrame]  # returns one part of a table, each time that it is called
 
 
@@ -78,7 +79,11 @@ def columns_of(pieces: Sequence[Piece], *names: str) -> pl.DataFrame:
 
 def rows_where(pieces: Sequence[Piece], condition: pl.Expr) -> pl.DataFrame:
     """Return the rows that meet the condition."""
-    return pl.concat([compacted(piece().filter(condition)) for piece in pieces])
+    parts = []
+    for frame in (piece() for piece in pieces):
+        kept = frame.filter(condition)
+        parts.append(compacted(kept) if len(kept) < FEW_ROWS * len(frame) else kept)
+    return pl.concat(parts)
 
 
 def compacted(frame: pl.DataFrame) -> pl.DataFrame:

@@ -128,6 +128,12 @@ def steps_of(path: str) -> list[str]:
     return re.findall(r"[^.\[\]]+", path) or [path]
 
 
+@lru_cache(maxsize=4096)
+def _spelled_as_in(names: tuple[str, ...], wanted: str) -> str | None:
+    """Return the first of these names that is the wanted one in another letter case."""
+    return next((name for name in names if column_name(name) == column_name(wanted)), None)
+
+
 def field_of(document: Any, path: str) -> Any:
     """Return the value at a field path in a document, or None. Names match in any letter case."""
     if isinstance(document, dict) and path in document:
@@ -138,6 +144,6 @@ def field_of(document: Any, path: str) -> Any:
         if step in document:
             document = document[step]
         else:
-            matches = (value for name, value in document.items() if column_name(name) == column_name(step))
-            document = next(matches, None)
+            name = _spelled_as_in(tuple(document), step)
+            document = None if name is None else document[name]
     return document
