@@ -13,6 +13,7 @@ import polars as pl
 
 from idlegap.core.errors import IdlegapError
 from idlegap.core.large_arrays import blocks
+from idlegap.core.threads import map_at_once
 from idlegap.io.files import read_text
 from idlegap.io.tables.grid import HEADER_WITHIN, CellGrid, ReadOptions, header_row
 
@@ -72,7 +73,8 @@ def _quotes_only_whole_values(text: str, delimiter: str) -> bool:
     """Return whether every quote opens or closes a value, or is doubled inside one."""
     data = np.frombuffer(text.encode(), np.uint8)
     is_a_mark = np.isin(np.arange(256), list(f'{delimiter}"\r\n'.encode()))  # for each value of a byte
-    quotes = np.concatenate([block.start + np.flatnonzero(data[block] == ord('"')) for block in blocks(len(data))])
+    in_blocks = map_at_once(lambda block: block.start + np.flatnonzero(data[block] == ord('"')), [*blocks(len(data))])
+    quotes = np.concatenate(in_blocks)
     # A quote at either end of the text is its own neighbour.
     before, after = data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip")
     return len(quotes) % 2 == 0 and bool(is_a_mark[before].all() and is_a_mark[after].all())

@@ -55,14 +55,11 @@ def holds_log_lines(table: Table) -> bool:
     return bool(_line_headings(table) or _headings(table, _LATENCY))
 
 
-def _line(table: Table) -> pl.Expr:
-    """Return each row's log line. A request that was split into fields is written as a line again."""
-    message, path = (
-        _column(table, _line_headings(table)),
-        _column(table, _PATH).str.replace("^[a-z]+://[^/]*", "").fill_null("/"),
-    )
+def _request_line(table: Table) -> pl.Expr:
+    """Return a request that was split into fields as a line again. It is null for a row with no status."""
+    path = _column(table, _PATH).str.replace("^[a-z]+://[^/]*", "").fill_null("/")
     milliseconds = (_column(table, _NANOSECONDS).cast(pl.Float64, strict=False) / 1e6).round(3)
-    request = pl.concat_str(
+    return pl.concat_str(
         pl.format('method=GET path="{}" status={}', path, _column(table, _STATUS)),
         pl.format(" duration_ms={}", milliseconds).fill_null(""),
         pl.format(" latency={}", _column(table, _LATENCY)).fill_null(""),
@@ -70,7 +67,13 @@ def _line(table: Table) -> pl.Expr:
         pl.format(" ip={}", _column(table, _ADDRESS)).fill_null(""),
         pl.format(' user_agent="{}"', _column(table, _AGENT)).fill_null(""),
     )
-    line = pl.when(message.str.contains(" HTTP/[0-9]")).then(message).otherwise(request.fill_null(message))
+
+
+def _line(table: Table) -> pl.Expr:
+    """Return each row's log line, followed by its error."""
+    line = _column(table, _line_headings(table))
+    if _headings(table, _STATUS):
+        line = pl.when(line.str.contains(" HTTP/[0-9]")).then(line).otherwise(_request_line(table).fill_null(line))
     return pl.concat_str(line, _column(table, _ERROR), separator="\n", ignore_nulls=True)
 
 
