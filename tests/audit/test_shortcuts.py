@@ -54,3 +54,17 @@ def test_a_variant_is_compared_with_the_one_of_its_sku_wherever_it_stands(tmp_pa
     for in_order in (variants, variants[::-1]):
         (found,) = audit(tmp_path, expected, [{"id": 1, "variants": in_order}]).products
         assert (found.state, found.fields, found.lacks_a_price) == ("broken", ("variants.price",), True)
+
+
+@pytest.mark.parametrize(("prices", "is_held_back"), [((8.5, None), False), ((None, 8.5), True)])
+def test_products_of_one_outline_differ_in_which_variant_keeps_its_price(tmp_path, prices, is_held_back):
+    """The first product has the same outline, but its SKUs are the other way round, and so is its answer."""
+
+    def side(skus_by_key, prices):
+        return [
+            {"id": key, "variants": [{"sku": sku, "price": price} for sku, price in zip(skus, prices, strict=True)]}
+            for key, skus in enumerate(skus_by_key, 1)
+        ]
+
+    found = audit(tmp_path, side(["BA", "AB"], prices), side(["AB", "AB"], (9.5, None)))
+    assert found.repair.held_back == ["2" if is_held_back else "1"]

@@ -6,9 +6,19 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from idlegap.causes import cutoff, stopping
+from idlegap.causes import cutoff, hypotheses, stopping
 from idlegap.causes.groupings import Grouping
-from idlegap.causes.models import chance, connection_age, fixed_time, idle_timeout, load, outages, time_window, turns
+from idlegap.causes.models import (
+    chance,
+    connection_age,
+    fixed_time,
+    idle_timeout,
+    load,
+    outages,
+    rates,
+    time_window,
+    turns,
+)
 from idlegap.causes.models.gaps import Uses
 from idlegap.causes.models.limits import limits_for
 from idlegap.causes.models.trials import trials_of
@@ -256,3 +266,14 @@ def test_the_attempts_that_reach_each_limit_are_counted_exactly(digits):
     seconds = np.vstack([some.since_use, just_beside, extremes])
     expected = (seconds[:, np.newaxis, :] >= limits.seconds[:, np.newaxis]) @ some.weight
     assert np.array_equal(limits.count(some, seconds), expected)
+
+
+def test_giving_up_on_hopeless_explanations_leaves_the_verdict_as_it_is(monkeypatch):
+    service = Service(visits_a_day=200, workers=20, names_workers=True, idle_limit=2 * HOUR)
+    quick, asked = verdict(service), []
+    monkeypatch.setattr(hypotheses, "is_hopeless", lambda *weights: asked.append(rates.is_hopeless(*weights)))
+    thorough = verdict(service)
+    assert any(asked)
+    assert quick.cause == "idle_timeout"
+    assert replace(quick, fits=(), probabilities={}) == replace(thorough, fits=(), probabilities={})
+    assert quick.probabilities == pytest.approx(thorough.probabilities, abs=0.001)

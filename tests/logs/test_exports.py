@@ -5,8 +5,9 @@ import json
 import pandas as pd
 import pytest
 
+from idlegap import api
 from tests.logs.test_access_logs import DEAD, FAILED, LIMIT, REQUESTS, common, iso, log
-from tests.support.running import CASES, answer, write
+from tests.support.running import CASES, answer, case, write
 
 # Newest first. Each failed request has an error in another log.
 EVENTS = [
@@ -126,6 +127,14 @@ class TestTraces:
         attributes = [{"key": "db.system", "value": {"stringValue": "redis"}}, {"key": "load", "value": value}]
         _, found = answer("diagnose", write(tmp_path / "a.json", self.traces(attributes=attributes)))
         assert found["cause"] == "idle_timeout"
+
+    def test_of_the_spans_on_one_line_the_failed_one_is_shown(self, tmp_path):
+        on_one_line = json.dumps(json.loads(self.traces()))
+        diagnosis = api.diagnose(case(logs={"paths": [write(tmp_path / "a.json", on_one_line)]}))
+        for number, failure in enumerate(diagnosis.finding.failures):
+            shown = repr(diagnosis.log_lines(number))
+            assert "Broken pipe" in shown and f"{failure.time:%H:%M:%S}" in shown
+        assert len(diagnosis.finding.failures) == len(FAILED)
 
     def test_sampled_traces_are_said_to_be(self, tmp_path):
         _, found = answer("diagnose", write(tmp_path / "a.json", self.traces(traceState="ot=th:e666")))

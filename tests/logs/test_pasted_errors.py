@@ -211,3 +211,12 @@ def test_a_log_with_no_known_attempts_suggests_the_option_that_reads_it(tmp_path
     assert "synced" in suggestion.line and f"--success '{suggestion.pattern}'" in said(result)
     _, found = answer("diagnose", path, "--tz", "UTC", "--success", suggestion.pattern)
     assert (found["cause"], found["logs_without_attempts"]) == ("idle_timeout", [])
+
+
+def test_one_error_text_keeps_each_of_its_times_lines_and_files(tmp_path):
+    """The time is in a wrapper, so the records' texts are exactly alike."""
+    for name, hours in (("a.log", (1, 2, 3)), ("b.log", (4, 5))):
+        write(tmp_path / name, "".join(f"2026-11-02T0{hour}:00:00Z stderr F ERROR {DEAD}\n" for hour in hours))
+    failures = api.diagnose(case(logs={"paths": [str(tmp_path)]})).finding.failures
+    places = [(failure.time.hour, failure.file[-5:], failure.line) for failure in failures]
+    assert places == [(1, "a.log", 1), (2, "a.log", 2), (3, "a.log", 3), (4, "b.log", 1), (5, "b.log", 2)]
