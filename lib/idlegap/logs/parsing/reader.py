@@ -234,10 +234,13 @@ def read_records(case: Case, only: Mapping[str, list[int]] | None = None, where:
     are kept.
     """
     frames: list[pl.DataFrame] = []
+    is_a_part = only is not None or where is not None
 
     def read_file(label: str, file: IO[bytes], clock: Clock) -> None:
         if only is not None and label not in only:
             return
+        if is_a_part and holds_traces(decompressed(file).read(OPENING_BYTES)):
+            return  # its lines are no records, and may be megabytes long
         is_kept = pl.lit(True) if only is None else pl.col("line").is_in(only[label])
         is_kept &= True if where is None else where
         records = pl.concat(chunk.filter(is_kept) for chunk in all_records(chunks(decompressed(file)), clock))
@@ -250,7 +253,7 @@ def read_records(case: Case, only: Mapping[str, list[int]] | None = None, where:
         if isinstance(source, str):
             raise IdlegapError("Only log files can be loaded whole; a log index is searched where it is.")
         walk.through(source, clock)
-    if not frames and (only is not None or where is not None):
+    if not frames and is_a_part:
         raise IdlegapError("Those log lines could not be read again.")
     if not frames:
         walk.raise_if_any_skipped()
