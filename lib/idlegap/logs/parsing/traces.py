@@ -4,7 +4,9 @@ A client span is one use of a connection to one peer, so each peer is a service 
 requests that the service itself was sent.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import IO
 
 import polars as pl
@@ -51,13 +53,11 @@ _Placed = tuple[Span, dict[str, str], int]  # a span, the attributes of its reso
 def _attributes(parts: Sequence[dict[str, str]], wanted: dict[str, tuple[str, ...]]) -> dict[str, pl.Expr]:
     """Return a column for each of the wanted attributes. An empty value counts as none."""
     present = set[str]().union(*parts)
-
-    def column(name: str) -> pl.Series:
-        return pl.Series([values.get(name) or None for values in parts], dtype=pl.String)
-
+    found = {alias: [name for name in names if name in present] for alias, names in wanted.items()}
+    table = pl.DataFrame(parts, schema=dict.fromkeys(chain(*found.values()), pl.String))
     return {
-        alias: pl.coalesce(pl.lit(None, pl.String), *(column(name) for name in names if name in present))
-        for alias, names in wanted.items()
+        alias: pl.coalesce(pl.lit(None, pl.String), *(table[name].set(table[name] == "", None) for name in names))
+        for alias, names in found.items()
     }
 
 
@@ -139,10 +139,10 @@ def _attempts(spans: pl.DataFrame) -> pl.DataFrame:
     return attempts.drop("path", "peer").with_columns(pl.col(pl.String).exclude("error").cast(pl.Categorical))
 
 
-def attempts_in_traces(stream: IO[bytes], name: str) -> tuple[pl.DataFrame, list[Unchecked]]:
-    """Return one row for each client or server span in a file, and what was not read."""
-    frames, unchecked, batches_of_logs = [], [], 0
+def _tables_in(stream: IO[bytes], name: str, unchecked: list[Unchecked]) -> Iterator[pl.DataFrame]:
+    """Yield the client and server spans of a file, some at a time. What is not read is added to `unchecked`."""
     placed: list[_Placed] = []
+    batches_of_logs = 0
     for line, batch in batches_in(stream):
         if batch is None:
             unchecked.append(Unchecked("cut_short", name))
@@ -152,14 +152,21 @@ def attempts_in_traces(stream: IO[bytes], name: str) -> tuple[pl.DataFrame, list
             values, spans = resource.resource.values(), (span for scope in resource.scope_spans for span in scope.spans)
             placed += [(span, values, line) for span in spans if span.kind in _KINDS and span.start_time_unix_nano]
         if len(placed) > SPANS_AT_A_TIME:
-            frames.append(_attempts(_as_table(placed)))
+            yield _as_table(placed)
             placed = []
     if placed:
-        frames.append(_attempts(_as_table(placed)))
-    if not frames:
-        raise IdlegapError("it holds no client or server spans. OpenTelemetry's logs and metrics are not read.")
+        yield _as_table(placed)
     if batches_of_logs:
         unchecked.append(Unchecked("otlp_logs", name, batches_of_logs))
+
+
+def attempts_in_traces(stream: IO[bytes], name: str) -> tuple[pl.DataFrame, list[Unchecked]]:
+    """Return one row for each client or server span in a file, and what was not read."""
+    unchecked: list[Unchecked] = []
+    with ThreadPoolExecutor(1) as pool:  # Polars works on one table while the next is decoded
+        frames = list(pool.map(_attempts, _tables_in(stream, name, unchecked)))
+    if not frames:
+        raise IdlegapError("it holds no client or server spans. OpenTelemetry's logs and metrics are not read.")
     return pl.concat(frames).with_columns(file=pl.lit(name, pl.Categorical)), unchecked
 
 

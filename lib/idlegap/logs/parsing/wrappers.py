@@ -58,7 +58,8 @@ class Envelope:
 
     def remove(self, lines: pl.DataFrame) -> pl.DataFrame:
         def value(names: str) -> pl.Expr:
-            return pl.col("text").str.extract(rf'"(?:{names})" ?: ?"?([^",}}]*)')
+            field = pl.col("text").str.extract(rf'"(?:{names})" ?: ?"?[^",}}]*', 0)
+            return field.str.splitn(":", 2).struct[1].str.strip_prefix(" ").str.strip_prefix('"')
 
         # Finding a whole match is several times faster than capturing a part of it.
         field = lines["text"].str.extract_all(rf'"(?:{self.text})" ?: ?{_STRING}').list.first()
