@@ -68,3 +68,13 @@ def test_products_of_one_outline_differ_in_which_variant_keeps_its_price(tmp_pat
 
     found = audit(tmp_path, side(["BA", "AB"], prices), side(["AB", "AB"], (9.5, None)))
     assert found.repair.held_back == ["2" if is_held_back else "1"]
+
+
+@pytest.mark.parametrize("key", ["sku", "SKU"])
+def test_a_document_of_another_product_is_held_back_however_the_key_is_spelled(tmp_path, key):
+    rows = f"{key},slug,price\nA1,red,10\nB2,blue,12\n"
+    held = ({"sku": "Z9", "slug": "red", "price": 5}, {"sku": "B2", "slug": "blue", "price": 12})
+    dump = "".join(json.dumps({"_index": "p", "_id": one["slug"], "_source": one}) + "\n" for one in held)
+    catalog = {"products": [write(tmp_path / "products.csv", rows)], "key": key, "document_id": "%{slug}"}
+    found = api.audit(case(catalog=catalog, index={"source": write(tmp_path / "index.ndjson", dump)})).finding
+    assert (found.repair.left, found.repair.reindex) == ({"red": "taken_over"}, ())

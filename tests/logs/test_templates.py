@@ -187,3 +187,37 @@ DEEP = {"a": {"b": {"c": {"d": {"e": {"status": 200}}}}}}
 def test_a_second_status_or_path_does_not_hide_a_failure(tmp_path, monkeypatch, fewest, line):
     found = requests_in(log_of(tmp_path, [line] * 20), fewest, monkeypatch)
     assert [(one["route"], one["status"]) for one in found] == [("/a", 502)] * 20
+
+
+@pytest.mark.parametrize("fewest", [1, NEVER])
+@pytest.mark.parametrize(
+    ("name", "value", "seconds"),
+    [
+        *(("responseTime", "15.0s", 15), ("rt", "250ms", 0.25), ("duration_us", "2 ms", 0.002)),
+        *(("duration_s", 8.9e-05, 8.9e-05), ("duration_ms", "1.5E3", 1.5), ("duration_us", 1500.5, 0.0015005)),
+        *(("request_time", time, None) for time in ("2026-11-02T10:00:00Z", "02/Nov/2026:10:00:00", 1793577600.123)),
+        ("service", "3s-api", None),
+    ],
+)
+def test_a_duration_is_its_whole_value_with_its_own_unit(tmp_path, monkeypatch, fewest, name, value, seconds):
+    usual = {"time": "TIME", "method": "GET", "path": "/a", "status": 200, name: 7, "ns": "shop"}
+    texts = [write_as(fields) for write_as in (json.dumps, as_pairs) for fields in (usual | {name: value}, usual)]
+    found = requests_in(log_of(tmp_path, texts * 20), fewest, monkeypatch)
+    assert [one["seconds"] for one in found[::2]] == [seconds and pytest.approx(seconds)] * 40
+    assert {one["seconds"] for one in found[1::2]} == {found[1]["seconds"]}
+
+
+@pytest.mark.parametrize("fewest", [1, NEVER])
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        ("status=200 resource_status=500", 200),
+        ('status=200 params={"status":500}', 200),
+        ("result_status=500", 500),
+        ("status=200 resp_status=500", 500),
+        ('answer={"status":500}', 500),
+    ],
+)
+def test_the_status_of_something_else_counts_only_if_there_is_no_other(tmp_path, monkeypatch, fewest, fields, status):
+    found = requests_in(log_of(tmp_path, [f"time=TIME method=GET path=/a {fields}"] * 20), fewest, monkeypatch)
+    assert [one["status"] for one in found] == [status] * 20

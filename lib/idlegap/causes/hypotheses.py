@@ -205,13 +205,16 @@ def _none_of_these(trials: Trials) -> Hypothesis:
 
 
 def fit_hypotheses(groupings: Sequence[Trials]) -> list[Hypothesis]:
-    """Fit every hypothesis under every grouping. Each grouping needs failures and successes; the simplest is first."""
+    """Fit every hypothesis under every grouping. Each grouping needs failures and successes; the simplest is first.
+
+    A grouping whose best single cause is far behind another grouping's is given no segments and no pairs.
+    """
     singles = map_at_once(lambda trials: list(_each_cause(trials, -np.inf)), groupings)
-    to_beat = max(_best(own).log_weight for own in singles)
+    best_of_all = max(_best(own).log_weight for own in singles)
 
     def completed(number: int) -> list[Hypothesis]:
         own, trials = singles[number], groupings[number]
-        if not is_hopeless(_best(own).log_weight, to_beat):
+        if not is_hopeless(_best(own).log_weight, best_of_all):
             own = _with_segments_and_pairs(own, trials)
         return [*own, _none_of_these(trials)]
 

@@ -200,22 +200,26 @@ class Losses:
     def _lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> _Lost:
         """Return what would be lost. Most products have the same outline, so that is worked out once."""
         alike = (*map(self._outline, (document, written)), write["source_number"], write["is_partial"], is_up_to_date)
-        if (lost := self._lost_by_outline.get(alike)) is None:
-            fields = frozenset(self._work_out_lost(write, document, written, is_up_to_date))
-            is_remembered = len(self._lost_by_outline) < MOST_OUTLINES
-            lost = _Lost(fields, not is_remembered or self._may_lose_in_an_item(write, document, written))
-            if is_remembered:
-                self._lost_by_outline[alike] = lost
-        return lost
+        if lost := self._lost_by_outline.get(alike):
+            return lost
+        fields = frozenset(self._work_out_lost(write, document, written, is_up_to_date))
+        if len(self._lost_by_outline) >= MOST_OUTLINES:  # for one product alone, pairing its variants is quicker
+            return _Lost(fields, may_lose_in_an_item=True)
+        self._lost_by_outline[alike] = _Lost(fields, self._may_lose_in_an_item(write, document, written))
+        return self._lost_by_outline[alike]
+
+    def _one_of_each_outline(self, items: list[Any]) -> list[Any]:
+        return list({self._outline(item): item for item in items}.values())
 
     def _may_lose_in_an_item(self, write: dict[str, Any], document: Any, written: Any) -> bool:
         """Return whether any variant would lose something, if it became any of the new ones."""
-        for label, *lists in _lists_in_both(document, written):
-            olds, news = ({self._outline(item): {label: [item]} for item in items}.values() for items in lists)
+        for label, before, after in _lists_in_both(document, written):
+            olds, news = self._one_of_each_outline(before), self._one_of_each_outline(after)
             if len(olds) * len(news) > MOST_COMBINATIONS:
                 return True
-            if any(self._work_out_lost(write, old, new, False) for old, new in product(olds, news)):
-                return True
+            for old, new in product(olds, news):
+                if self._work_out_lost(write, {label: [old]}, {label: [new]}, False):
+                    return True
         return False
 
     def _work_out_lost(self, write: dict[str, Any], document: Any, written: Any, is_up_to_date: bool) -> set[str]:
@@ -256,9 +260,10 @@ class Losses:
         document was copied.
         """
         lost, may_lose_in_an_item = self._lost(write, document, written, is_up_to_date)
-        for label, before, after in _lists_in_both(document, written) if may_lose_in_an_item else ():
-            for was, becomes in _same_items(before, after):
-                lost |= self._lost(write, {label: [was]}, {label: [becomes]}, False).fields
+        if may_lose_in_an_item:
+            for label, before, after in _lists_in_both(document, written):
+                for was, becomes in _same_items(before, after):
+                    lost |= self._lost(write, {label: [was]}, {label: [becomes]}, False).fields
         if not write["is_partial"]:  # what the mapping leaves out of _source cannot be seen, but may be there
             number = write["source_number"]
             lost |= {name for name in self.mapping.excludes if not self.ever_writes(number, name.lower().strip(".*"))}

@@ -68,12 +68,11 @@ def _by_signature(records: pl.DataFrame, signatures: Sequence[Signature]) -> pl.
 def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column: str) -> pl.DataFrame:
     """Return the observation of each record that matches a signature and is not to be ignored."""
     # One fault may log the same text many thousands of times, so each text is examined once.
-    content = ("text", "tagged", "is_request", "is_failure")
-    records = records.with_columns(content=pl.struct(content).hash())
-    distinct = records.select("content", *content).unique("content", maintain_order=True)
-    table = _examined(distinct, signatures, key_column).join(
-        records.drop(content), "content", maintain_order="left_right"
-    )
+    examined = ("text", "tagged", "is_request", "is_failure")
+    records = records.with_columns(hash=pl.struct(examined).hash())
+    distinct = records.select("hash", *examined).unique("hash", maintain_order=True)
+    table = _examined(distinct, signatures, key_column)
+    table = table.join(records.drop(examined), "hash", maintain_order="left_right")
     is_undated = pl.col("is_untimed_traceback") | pl.col("time").is_null()
     time = pl.when(is_undated).then(pl.coalesce("next_time", "time")).otherwise("time")
     return observations(table.with_columns(time=time, undated=is_undated))

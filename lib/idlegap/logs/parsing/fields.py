@@ -34,7 +34,7 @@ class Field(NamedTuple):
     @property
     def own(self) -> tuple[str, str]:
         """The patterns for the field in an object such as `req`, and outside any nested object or quoted text."""
-        opening = r'(?:[^"{]*\{)??'  # JSON may follow a time and a level
+        opening = r'(?:(?:[^"{]*[^"{=])?\{)??'  # JSON may follow a time and a level; after `params=` it is nested
         return (
             rf'"(?:{_OF_THE_REQUEST})" ?: ?\{{{_ON_THIS_LEVEL}{self._unquoted}',
             f"^{opening}{_ON_THIS_LEVEL}{self._unquoted}",

@@ -53,13 +53,18 @@ _AWS_REQUEST = (
     rf"(?:{_ADDRESS}|-) -?[0-9.]+ (?P<seconds>-?[0-9.]+) -?[0-9.]+ {_STATUS} \S+ \S+ (?P<bytes>\S+) {HTTP_LINE}"
 )
 _WITH_ITS_UNIT = r"(?P<duration>(?:[0-9]+m)?[0-9.]+ ?(?:ns|[µu]s|ms|s))\b"
-
-
+# A whole value, so neither the year of a date nor the 250 of `250ms`. JSON writes a small one as 8.9e-05.
+_NUMBER, _ITS_END = "[0-9.]+(?:[eE][+-]?[0-9]+)?", "(?:[^0-9A-Za-zµ_./:-]|$)"
+_NUMBER_AND_UNIT = f"{_WITH_ITS_UNIT}(?:[^=-]|$)"  # in `took=30 ns=shop`, the word is the next field's name
+_IN_SECONDS = "rt|request_time|duration_s|duration_seconds"
+_IN_MILLIS = "responseTime|(?:duration|response_time|latency|elapsed)_ms|durationMs"
+_IN_MICROS = "duration_us|request_time_us"
 _NAMED_DURATIONS = (
-    Field("rt|request_time|duration_s|duration_seconds", r"(?P<seconds>[0-9.]+)"),
-    Field("responseTime|(?:duration|response_time|latency|elapsed)_ms|durationMs", r"(?P<millis>[0-9.]+)"),
-    Field("duration_us|request_time_us", r"(?P<micros>[0-9]+)"),
-    Field("duration|latency|elapsed|took|service|response_time", _WITH_ITS_UNIT),
+    Field(f"{_IN_SECONDS}|{_IN_MILLIS}|{_IN_MICROS}", _NUMBER_AND_UNIT),  # its own unit outweighs its name's
+    Field(_IN_SECONDS, f"(?P<seconds>{_NUMBER}){_ITS_END}"),
+    Field(_IN_MILLIS, f"(?P<millis>{_NUMBER}){_ITS_END}"),
+    Field(_IN_MICROS, f"(?P<micros>{_NUMBER}){_ITS_END}"),
+    Field("duration|latency|elapsed|took|service|response_time", _NUMBER_AND_UNIT),
 )
 # nginx and gunicorn are often told to append the seconds, with three or six decimals.
 # Apache's and Tomcat's %D is a whole number.
@@ -83,7 +88,8 @@ _ANY_FORMATS_FIELDS = (
     r"|(?:[0-9a-f]{1,4}:){0,6}[0-9a-f]{0,4}::[0-9a-f:]+|(?:[0-9a-f]{1,4}:){7}\w+)",
     r"^(?P<address>[\w.-]+) - [\w-]+ \[",  # a server may look up its callers' names
 )
-_STATUS_NAME = r"(?:(?:http|response|res)[\w.]*[._])?(?:status|status_?[cC]ode|response_code|DownstreamStatus)"
+_STATUS_WORD = "(?:status|status_?[cC]ode|response_code|DownstreamStatus)"
+_STATUS_NAME = rf"(?:(?:http|response)[\w.]*[._]|resp?[._](?:[\w.]*[._])?)?{_STATUS_WORD}"
 _PATH_NAME, _METHOD_AND_PATH = "request|uri|path|url|route|RequestPath|requestUrl", rf"(?:[A-Z]+ )?{_PATH}"
 _PATH_FIELDS = (
     Field(rf"(?:(?:http|req|url)[\w.]*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH),
@@ -94,6 +100,7 @@ _FIELDS = (
     Field(_STATUS_NAME, r"(?P<status>5[0-9]{2})\b"),
     Field(_STATUS_NAME, r"(?P<status>[1-4][0-9]{2})\b"),
     Field(_STATUS_NAME, _STATUS),
+    Field(rf"res[\w.]*[._]{_STATUS_WORD}", _STATUS, is_a_last_resort=True),  # such as result_status
     *_PATH_FIELDS,
     r'"(?:pid|upstream_addr|upstream_host|ServiceAddr)" ?: ?"?(?P<worker>[\w.:<>-]+)',
     Field("start_time|StartUTC", r"(?P<start>[0-9-]{10}T[0-9:.]+Z)"),

@@ -34,6 +34,7 @@ _NAMES_AN_ERROR = r"Error|Exception|[ \"]err(?:or)?[\"=]"
 
 FEWEST_FOR_A_TEMPLATE = 2000  # records; fewer are searched sooner than a template is learned
 SAMPLED_LINES, LONGEST_SAMPLED = 48, 2000
+LONGEST_SECONDS = 1e8  # of a request; a larger number under a name such as request_time is a time since 1970
 MOST_UNPAIRED = 0.2  # of a format's lines; by so many, the starts and the outcomes may be out of step
 
 Fields = tuple[RequestFormat, pl.DataFrame]  # some lines of one format, with a column for each field that they have
@@ -97,7 +98,7 @@ def _durations() -> dict[str, pl.Expr]:
     numbers = (pl.col(name).cast(pl.Float64, strict=False) * unit for name, unit in UNIT_NAMES.items())
     seconds, bare = pl.coalesce(*numbers, seconds_in(pl.col("duration"))), pl.col("bare").cast(pl.Float64)
     return {
-        "seconds": pl.when(seconds >= 0).then(seconds).otherwise(bare),
+        "seconds": pl.when(seconds.is_between(0, LONGEST_SECONDS)).then(seconds).otherwise(bare),
         "lacks_unit": seconds.is_null() & bare.is_not_null(),
     }
 

@@ -113,7 +113,8 @@ def _take_the_rare(batch: Sequence[pl.DataFrame], case: Case) -> Step:
 def _with_templates(lines: Iterator[pl.DataFrame]) -> tuple[list[Template], Iterator[pl.DataFrame]]:
     """Return the templates of the first frame of lines, and all the frames."""
     first = list(islice(lines, 1))
-    return [template for frame in first for template in usual_templates(frame)], chain(iter(first), lines)
+    templates = [template for frame in first for template in usual_templates(frame)]
+    return templates, chain(iter(first), lines)  # given the list itself, the chain would keep the frame in memory
 
 
 def _observations(

@@ -57,11 +57,11 @@ class Envelope:
     splits_long_lines: bool = False
 
     def remove(self, lines: pl.DataFrame) -> pl.DataFrame:
+        # Finding a whole field and cutting its name off is several times faster than capturing its value.
         def value(names: str) -> pl.Expr:
             field = pl.col("text").str.extract(rf'"(?:{names})" ?: ?"?[^",}}]*', 0)
             return field.str.splitn(":", 2).struct[1].str.strip_prefix(" ").str.strip_prefix('"')
 
-        # Finding a whole match is several times faster than capturing a part of it.
         field = lines["text"].str.extract_all(rf'"(?:{self.text})" ?: ?{_STRING}').list.first()
         quoted = field.str.splitn(":", 2).struct[1]
         message = quoted.str.json_path_match("$")

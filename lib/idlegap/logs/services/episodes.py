@@ -74,15 +74,14 @@ def without_copies(table: pl.DataFrame) -> pl.DataFrame:
         return pl.concat([table.filter(~is_rare), rare])
     same = ("time", "text")
     rare = rare.with_row_index()
-    twins = rare.filter(pl.col("time").is_duplicated()).with_columns(
+    simultaneous = rare.filter(pl.col("time").is_duplicated()).with_columns(
         first=pl.col("client").first().over(same), nth=pl.int_range(pl.len()).over("file", *same)
     )
-    copied = twins.filter(pl.col("pipeline").is_not_null() & (pl.col("client") != pl.col("first")))
-    copies = twins.filter(~pl.struct(*same, "nth").is_first_distinct())
-    merged = pl.concat(
-        [table.filter(~is_rare), rare.join(copies, "index", "anti", maintain_order="left").drop("index")]
-    )
-    return merged.with_columns(pl.col("client").replace(dict(copied.select("client", "first").iter_rows())))
+    copies = simultaneous.filter(~pl.struct(*same, "nth").is_first_distinct())
+    rare = rare.join(copies, "index", "anti", maintain_order="left").drop("index")
+    aliases = simultaneous.filter(pl.col("pipeline").is_not_null() & (pl.col("client") != pl.col("first")))
+    merged = pl.concat([table.filter(~is_rare), rare])
+    return merged.with_columns(pl.col("client").replace(dict(aliases.select("client", "first").iter_rows())))
 
 
 def episodes_in(table: pl.DataFrame) -> list[Episode]:
