@@ -11,7 +11,10 @@ from idlegap.causes import contrasts
 from idlegap.core import large_arrays
 from idlegap.io.tables import pieces
 from idlegap.logs import request_blocks, sources
+from idlegap.logs.observations import request_observations
 from idlegap.logs.parsing import lines
+from idlegap.logs.parsing.pairs import half_observations
+from idlegap.logs.parsing.request_store import RequestStore
 from tests.support.formats import FORMATS, nginx, saved
 from tests.support.running import case, write
 from tests.support.symptoms import simulated
@@ -108,3 +111,11 @@ def test_the_helpers_agree_with_numpy(monkeypatch, seed):
     assert large_arrays.rows_by(numbers, flags)[0].tolist() == rows[np.argsort(numbers[rows], kind="stable")].tolist()
     longest = 3 + np.argsort(times[:-3] - times[3:], kind="stable")[:10]
     assert large_arrays.largest(large_arrays.steps(times, 3), 10).tolist() == longest.tolist()
+
+
+def test_stored_requests_leave_memory_though_a_half_request_waits_beside_them():
+    requests = pl.DataFrame({"time": np.arange(50_000.0), "line": 1, "source": "a", "format": "Rails", "pair_id": 7})
+    table = pl.concat([request_observations(requests), half_observations(requests[[49_999, 7]])])
+    kept = RequestStore().take_from(table)["requests"]
+    assert kept.list.len().to_list() == [None, 1, 1] and kept[1][0]["time"] == 49_999
+    assert sum(chunk.to_arrow().get_total_buffer_size() for chunk in kept.get_chunks()) < 10_000
