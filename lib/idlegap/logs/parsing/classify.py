@@ -73,6 +73,7 @@ def classify(records: pl.DataFrame, signatures: Sequence[Signature], key_column:
     distinct = records.select("hash", *examined).unique("hash", maintain_order=True)
     table = _examined(distinct, signatures, key_column)
     table = table.join(records.drop(examined), "hash", maintain_order="left_right")
+    # A traceback without a time gets joined to the unrelated line before it. The next line's time is a better guess.
     is_undated = pl.col("is_untimed_traceback") | pl.col("time").is_null()
     time = pl.when(is_undated).then(pl.coalesce("next_time", "time")).otherwise("time")
     return observations(table.with_columns(time=time, undated=is_undated))
@@ -210,7 +211,6 @@ def _with_details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
     is_secret = pl.col("parameter").str.contains(f"{SECRET_NAME}$")
     in_input = head.str.contains(r"logstash\.inputs\.jdbc|\|input\||\]<jdbc")
     statement = text.str.extract(r'statement"?(?:=>|: ?)"([^"]*)"').hash().cast(pl.String).str.head(6)
-    # A traceback without a time gets joined to the unrelated line before it. The next line's time is a better guess.
     is_routine = head.str.contains(r'" [23][0-9]{2} |HTTP/[0-9.]+ [23][0-9]{2}\)|\b(?:INFO|DEBUG)\b')
     is_event = pl.col("tagged")
     kept_characters = pl.when(pl.col("kind") == Kind.UNRECOGNISED).then(KEPT_IF_UNRECOGNISED).otherwise(KEPT_CHARACTERS)

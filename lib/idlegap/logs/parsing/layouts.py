@@ -112,7 +112,7 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
             break
         found = _text_up_to_the_time(rest["text"], layout)
         if found.count():
-            matched = rest.hstack([found.alias("found")]).filter(found.is_not_null())
+            matched = rest.with_columns(found=found).drop_nulls("found")
             times, are_utc = _times_in(matched, layout, clock)
             stamp, is_utc = stamp.scatter(matched["index"], times), is_utc.scatter(matched["index"], are_utc)
             rest = rest.filter(found.is_null())

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
 from typing import TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from idlegap.core.case import Case
+from idlegap.core.threads import map_ahead
 from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations
 from idlegap.logs.parsing.classify import classify, take_candidates
 from idlegap.logs.parsing.layouts import Clock
@@ -26,28 +27,13 @@ from idlegap.logs.parsing.signatures import POSTGRES_LINE, signatures
 from idlegap.logs.parsing.templates import Template
 from idlegap.logs.parsing.warnings import take_warnings
 
-WORKERS, AHEAD = 3, 1  # three steps, each one chunk ahead of the next
+WORKERS = 3  # three steps, each one chunk ahead of the next
 # Compiling the patterns costs more than classifying a few records, so records are batched over many chunks.
 BATCH_BYTES, BATCH_CHUNKS = 8 << 20, 32
 _SERVER_LINE = rf"[0-9] \[(?:Note|Warning|System)\] |^[0-9]+ \[(?:Note|Warning|System)\] |{POSTGRES_LINE}"
 
 Item = TypeVar("Item")
-Done = TypeVar("Done")
 Step = tuple[pl.DataFrame, Sequence[pl.DataFrame]]  # the observations that a step made, and what it passes on
-
-
-def _map_ahead(pool: ThreadPoolExecutor, work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[Done]:
-    """Map `work` over `items` in order, running at most `AHEAD` items ahead.
-
-    `pool.map` would read the whole file before giving its first result.
-    """
-    running: deque[Future[Done]] = deque()
-    for item in items:
-        running.append(pool.submit(work, item))
-        if len(running) > AHEAD:
-            yield running.popleft().result()
-    for future in running:
-        yield future.result()
 
 
 def _batches(frames: Iterable[Sequence[pl.DataFrame]]) -> Iterator[list[pl.DataFrame]]:
@@ -124,7 +110,7 @@ def _observations(
     observed = [NO_OBSERVATIONS]
 
     def passed_on(step: Callable[[Item, Case], Step], items: Iterable[Item]) -> Iterator[Sequence[pl.DataFrame]]:
-        for its_observations, rest in _map_ahead(pool, lambda item: step(item, case), items):
+        for its_observations, rest in map_ahead(pool, lambda item: step(item, case), items):
             observed.append(store.take_from(its_observations) if store else its_observations)
             yield rest
 
@@ -151,7 +137,7 @@ def observe(chunks: Iterable[Chunk], clock: Clock, case: Case, store: RequestSto
     """
     with ThreadPoolExecutor(WORKERS) as pool:
         table = _observations(
-            pool, whole_records(_map_ahead(pool, partial(split, clock=clock), chunks), clock), case, store
+            pool, whole_records(map_ahead(pool, partial(split, clock=clock), chunks), clock), case, store
         )
     if table["time"].null_count() == table["times"].null_count() == len(table):
         raise NotALogError(NO_TIMESTAMP)

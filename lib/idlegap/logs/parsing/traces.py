@@ -13,6 +13,7 @@ import polars as pl
 
 from idlegap.core.errors import IdlegapError
 from idlegap.core.status import Unchecked
+from idlegap.core.threads import map_ahead
 from idlegap.logs.answers import FIRST_REFUSAL, FIRST_SERVER_ERROR, HAS_FAILED
 from idlegap.logs.attempts import DATABASE, HTTP
 from idlegap.logs.parsing.otlp import Span, batches_in
@@ -164,7 +165,7 @@ def attempts_in_traces(stream: IO[bytes], name: str) -> tuple[pl.DataFrame, list
     """Return one row for each client or server span in a file, and what was not read."""
     unchecked: list[Unchecked] = []
     with ThreadPoolExecutor(1) as pool:  # Polars works on one table while the next is decoded
-        frames = list(pool.map(_attempts, _tables_in(stream, name, unchecked)))
+        frames = list(map_ahead(pool, _attempts, _tables_in(stream, name, unchecked)))
     if not frames:
         raise IdlegapError("it holds no client or server spans. OpenTelemetry's logs and metrics are not read.")
     return pl.concat(frames).with_columns(file=pl.lit(name, pl.Categorical)), unchecked
