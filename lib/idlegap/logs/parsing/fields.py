@@ -9,7 +9,8 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-_OUTSIDE_OBJECTS = rf'[^"{{}}]|{_QUOTED}'
+# A single quote opens a text only after `=`. Anywhere else it is an apostrophe.
+_OUTSIDE_OBJECTS = rf"""[^"'{{}}]|[^"'{{}}=]'+|{_QUOTED}'*|='(?:[^'\\]|\\.)*'"""
 _OF_THE_REQUEST = "req|request|res|response|http|httpRequest"  # the names of objects
 DEEPEST = 4  # levels of objects that can be passed over; a pattern cannot count
 

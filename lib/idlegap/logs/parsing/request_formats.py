@@ -52,9 +52,9 @@ _ADDRESS = r"(?P<worker>[0-9.]+:[0-9]+)"
 _AWS_REQUEST = (
     rf"(?:{_ADDRESS}|-) -?[0-9.]+ (?P<seconds>-?[0-9.]+) -?[0-9.]+ {_STATUS} \S+ \S+ (?P<bytes>\S+) {HTTP_LINE}"
 )
-_WITH_ITS_UNIT = r"(?P<duration>(?:[0-9]+m)?[0-9.]+ ?(?:ns|[µu]s|ms|s))\b"
+_WITH_ITS_UNIT = r"(?P<duration>(?:[0-9]+h)?(?:[0-9]+m)?(?:[0-9]+,)*[0-9.]+ ?(?:ns|[µu]s|ms|s))\b"
 # A whole value, so neither the year of a date nor the 250 of `250ms`. JSON writes a small one as 8.9e-05.
-_NUMBER, _ITS_END = "[0-9.]+(?:[eE][+-]?[0-9]+)?", "(?:[^0-9A-Za-zµ_./:-]|$)"
+_NUMBER, _ITS_END = "(?:[0-9]+,)*[0-9.]+(?:[eE][+-]?[0-9]+)?", "(?:[^0-9A-Za-zµ_./:-]|$)"
 _NUMBER_AND_UNIT = f"{_WITH_ITS_UNIT}(?:[^=-]|$)"  # in `took=30 ns=shop`, the word is the next field's name
 _IN_SECONDS = "rt|request_time|duration_s|duration_seconds"
 _IN_MILLIS = "responseTime|(?:duration|response_time|latency|elapsed)_ms|durationMs"
@@ -89,7 +89,7 @@ _ANY_FORMATS_FIELDS = (
     r"^(?P<address>[\w.-]+) - [\w-]+ \[",  # a server may look up its callers' names
 )
 _STATUS_WORD = "(?:status|status_?[cC]ode|response_code|DownstreamStatus)"
-_STATUS_NAME = rf"(?:(?:http|response)[\w.]*[._]|resp?[._](?:[\w.]*[._])?)?{_STATUS_WORD}"
+_STATUS_NAME = f"(?:(?:http|httpRequest|response|resp?)[._]){{0,2}}{_STATUS_WORD}"
 _PATH_NAME, _METHOD_AND_PATH = "request|uri|path|url|route|RequestPath|requestUrl", rf"(?:[A-Z]+ )?{_PATH}"
 _PATH_FIELDS = (
     Field(rf"(?:(?:http|req|url)[\w.]*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH),
@@ -100,7 +100,7 @@ _FIELDS = (
     Field(_STATUS_NAME, r"(?P<status>5[0-9]{2})\b"),
     Field(_STATUS_NAME, r"(?P<status>[1-4][0-9]{2})\b"),
     Field(_STATUS_NAME, _STATUS),
-    Field(rf"res[\w.]*[._]{_STATUS_WORD}", _STATUS, is_a_last_resort=True),  # such as result_status
+    Field(rf"(?:http|res)[\w.]*[._]{_STATUS_WORD}", _STATUS, is_a_last_resort=True),  # such as http.client.status
     *_PATH_FIELDS,
     r'"(?:pid|upstream_addr|upstream_host|ServiceAddr)" ?: ?"?(?P<worker>[\w.:<>-]+)',
     Field("start_time|StartUTC", r"(?P<start>[0-9-]{10}T[0-9:.]+Z)"),
@@ -178,7 +178,7 @@ FORMATS = (
         is_half=True,
     ),
     RequestFormat("django-structlog, an exception", r'[ "]request_failed[ "]', _STRUCTLOG, is_half=True, status=500),
-    RequestFormat("Celery, a success", rf"{_CELERY} succeeded in (?P<seconds>[0-9.e-]+)s", _CELERY_WORKER, status=200),
+    RequestFormat("Celery, a success", rf"{_CELERY} succeeded in (?P<seconds>{_NUMBER})s", _CELERY_WORKER, status=200),
     RequestFormat("Celery, a failure", rf"{_CELERY} raised ", _CELERY_WORKER, status=500),
     RequestFormat("Celery, a retry", rf"{_CELERY} retry: ", _CELERY_WORKER, status=TO_BE_RETRIED),
     # These give a bare number as the duration, each in a unit of its own.
@@ -191,7 +191,7 @@ FORMATS = (
         (*_FIELDS, Field("duration", "(?P<millis>[0-9]+)")),
         dead_connection=Field("response_flags", r"(?:\w+,)*UC\b").at_any_depth,
     ),
-    RequestFormat("Caddy", r'"http\.log\.access.*"duration": ?(?P<seconds>[0-9.e-]+)', _FIELDS),
+    RequestFormat("Caddy", rf'"http\.log\.access.*"duration": ?(?P<seconds>{_NUMBER})', _FIELDS),
     RequestFormat(
         "JSON, or name=value",
         rf"""["'=]{METHOD}(?:["' ]|$)""",

@@ -9,7 +9,7 @@ import polars as pl
 
 from idlegap.core.case import Logs
 from idlegap.logs.answers import NO_STATUS, Answer, answer_of
-from idlegap.logs.durations import UNIT_NAMES, seconds_in
+from idlegap.logs.durations import UNIT_NAMES, seconds_in, without_commas
 from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
 from idlegap.logs.parsing.fields import DURATION_GROUPS, field_of, fields_of
 from idlegap.logs.parsing.pairs import half_observations, join_pairs
@@ -157,6 +157,7 @@ def _requests_from(found: Sequence[Fields], logs: Logs) -> pl.DataFrame:
     requests = []
     for form in dict.fromkeys(form for form, _ in found):
         lines = pl.concat([lines for its_form, lines in found if its_form == form], how="diagonal")
+        lines = lines.with_columns(without_commas(lines[name]) for name in DURATION_GROUPS if name in lines.columns)
         absent = {name: pl.lit(None, pl.String) for name in _GROUPS if name not in lines.columns}
         requests.append(_in_format(lines.lazy().with_columns(**absent, **marks), form))
     return pl.concat(requests) if requests else pl.DataFrame()
