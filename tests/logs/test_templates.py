@@ -92,6 +92,13 @@ RARE_LINES = {
     "no worker": (CELERY.format("ForkPoolWorker-1"), CELERY.format("MainProcess")),
     "an upstream": (ENVOY.format("a:80", "10.0.0.1:80"), ENVOY.format("10.0.0.5:80", "10.0.0.1:80")),
     "nginx's seconds": (COMMON.format("1.2.3.4", "0.1"), COMMON.format("1.2.3.4", "30.001")),
+    "a second status": (as_json(res={"statusCode": 200}), as_json(res={"statusCode": 200}, status=502)),
+    "a status in the message": (
+        *(as_json(status="done", msg=text) for text in ("sent 1 row", "sent no rows", "upstream status=502")),
+    ),
+    "a wide line": (
+        *(as_json(**dict.fromkeys("abcdefghijklmnopq", text)) for text in ("one", "two", "and took=30s")),
+    ),
     "another format": (as_json(msg="one"), as_json(msg="two"), as_json(msg="request_failed")),
 }
 

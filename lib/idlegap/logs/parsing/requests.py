@@ -55,11 +55,7 @@ def _by_templates(records: pl.DataFrame, templates: Sequence[Template]) -> tuple
     """Return the fields of the records that fit these templates, and the other records."""
     found = []
     for template in templates:
-        # This search is several times quicker than the pattern's.
-        may_fit = records["text"].str.contains(template.constant, literal=True)
-        fields = records["text"].set(~may_fit, None).str.extract_groups(template.pattern).struct.unnest()
-        matches = fields.to_series().is_not_null()
-        fits = ~records["text"].set(~matches, None).str.contains(template.unless).fill_null(True)
+        fields, fits = template.read(records["text"])
         found.append((template.form, records.with_columns(*fields, head="text").filter(fits)))
         records = records.filter(~fits)
     return found, records

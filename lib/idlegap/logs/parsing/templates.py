@@ -5,7 +5,8 @@ Those with the same fields in the same places give a template. For example, the 
 that takes any method, path and status, and needs the word `status` as it is.
 
 A template must not hide what the sample lacked. So it does not read a line that matches a pattern which none of its
-examples matched, such as the one line of a log that gives a duration.
+examples matched, such as the one line of a log that gives a duration. Other digits or another path cannot bring such
+a field. So of the lines that differ only in those, one is searched for all.
 """
 
 import re
@@ -16,14 +17,18 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+import polars as pl
+
 from idlegap.logs.parsing.fields import field_of, fields_of
 from idlegap.logs.parsing.patterns import without_groups
 from idlegap.logs.parsing.request_formats import FORMATS, METHOD, OUTGOING, RequestFormat
 
 FEWEST_EXAMPLES = 3  # of one layout; with fewer, a template would fit too few lines to pay for its pass
+MOST_GROUPS = 16  # in a pattern; with more, Polars takes a far slower way to match it
 
 # These classes hold only printable ASCII, which is the quickest to match. Any other line is left to the formats.
 _WORD, _IN_QUOTES = "[0-9A-Za-z_.+-]+", "[ !#-~]*"
+_HEX_ID = "[0-9a-f-]{8,}"
 _IP_ADDRESSES = (r"[0-9]+\.[0-9.]+", "[0-9a-f]*:[0-9a-f:]+")
 _VALUES = {
     "method": METHOD,
@@ -35,6 +40,7 @@ _VALUES = {
     "id": _WORD,
     "task": _WORD,
 }
+_FREE_TEXT = "free_text_"  # and a number, as the name of a group that is no field
 _PIECE = re.compile(f"(?P<word>{_WORD})|.")
 
 
@@ -46,6 +52,19 @@ class Template:
     pattern: str
     constant: str  # the longest text that all its lines have
     unless: str  # matches a line that is of an earlier format, or has a field that `pattern` lacks
+    free_texts: tuple[str, ...]  # the columns in which `unless` may find that; `text` is the whole line
+
+    def read(self, text: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+        """Return a column for each group of the pattern, and whether each line fits the template."""
+        may_fit = text.str.contains(self.constant, literal=True)  # several times quicker than the pattern
+        groups = text.set(~may_fit, None).str.extract_groups(self.pattern).struct.unnest()
+        matches = groups.to_series().is_not_null()
+        variant = groups.with_columns(text=text).select(self.free_texts).hash_rows().set(~matches, None)
+        is_first = variant.is_first_distinct() & matches
+        doubtful = variant.filter(is_first).filter(text.filter(is_first).str.contains(self.unless))
+        to_search = text.filter(is_doubtful := variant.is_in(doubtful.implode()).fill_null(False))
+        unfit = is_doubtful.arg_true().filter(to_search.str.contains(self.unless))
+        return groups.select(pl.exclude(f"^{_FREE_TEXT}.*$")), matches.scatter(unfit, False)
 
 
 class _Piece(NamedTuple):
@@ -79,7 +98,7 @@ def _fields_in(line: str, form: RequestFormat) -> dict[str, tuple[int, int]]:
 def _values_like(name: str, value: str) -> str:
     """Return the pattern for the other values that this field may have."""
     if name == "worker":  # only its number may vary, since a format may take `Worker-1` and not `Main`
-        return re.sub("[0-9]+", "[0-9]+", _escaped(value))
+        return _with_any_digits(value)
     if name == "address":  # as narrow as can be, so that a port after it ends it
         return next(kind for kind in (*_IP_ADDRESSES, _WORD, "[^ ]+") if re.fullmatch(kind, value))
     # A whole number may be in another unit than one with decimals, so neither stands for the other.
@@ -121,12 +140,32 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
 
 
+def _with_any_digits(text: str) -> str:
+    if number := re.fullmatch(r"[0-9]+\.([0-9]+)", text):  # 0.029 may be a duration where 0.1 is none
+        return rf"[0-9]+\.[0-9]{{{len(number[1])}}}"
+    return re.sub("[0-9]+", "[0-9]+", _escaped(text))
+
+
+def _narrow_pattern(texts: set[str], before: str) -> str | None:
+    """Return the pattern for a piece that is a constant, a number or an id in these examples, or None for free text."""
+    if re.search(r"(?i)(?:status|code)\W*$", before):  # a second status, which decides if it is a 5xx
+        return None
+    first, *others = {_with_any_digits(text) for text in texts}
+    if not others:
+        return first if "[0-9]" in first else ""
+    return _HEX_ID if all(re.fullmatch(_HEX_ID, text) for text in texts) else None
+
+
 def _merged(examples: Sequence[list[_Piece]]) -> Iterator[_Piece]:
     """Yield the pieces of lines like these. A piece may vary if it does among them, is a field, or has a digit."""
-    for alike in zip(*examples, strict=True):
+    before = ""
+    for number, alike in enumerate(zip(*examples, strict=True)):
         text, pattern = alike[0]
-        varies = "(?P<" in pattern or re.search("[0-9]", text) or len(set(alike)) > 1
-        yield _Piece(text, pattern if varies else "")
+        if pattern and "(?P<" not in pattern:
+            narrow = _narrow_pattern({piece.text for piece in alike}, before)
+            pattern = f"(?P<{_FREE_TEXT}{number}>{pattern})" if narrow is None else narrow
+        yield _Piece(text, pattern)
+        before += text
 
 
 def _longest_constant(pieces: Sequence[_Piece]) -> str:
@@ -136,12 +175,24 @@ def _longest_constant(pieces: Sequence[_Piece]) -> str:
 
 def _reads_as_the_format_does(pattern: str, form: RequestFormat, line: str) -> bool:
     found = re.match(pattern, line)
-    return found is None or {name: found.span(name) for name in found.groupdict()} == _fields_in(line, form)
+    if found is None:
+        return True
+    fields = (name for name in found.groupdict() if not name.startswith(_FREE_TEXT))
+    return {name: found.span(name) for name in fields} == _fields_in(line, form)
 
 
 @lru_cache(maxsize=256)
 def _any_of(patterns: tuple[str, ...]) -> str:
     return without_groups("|".join(f"(?:{pattern})" for pattern in patterns))
+
+
+def _template(form: RequestFormat, pieces: Sequence[_Piece], unless: str) -> Template:
+    pattern = f"^{''.join(piece.pattern or _escaped(piece.text) for piece in pieces)}$"
+    groups = re.compile(pattern).groupindex
+    free_texts = tuple(name for name in groups if name.startswith(_FREE_TEXT) or name in ("agent", "status", "method"))
+    if len(groups) > MOST_GROUPS or not free_texts:
+        pattern, free_texts = re.sub(rf"\(\?P<{_FREE_TEXT}\w+>", "(?:", pattern), ("text",)
+    return Template(form, pattern, _longest_constant(pieces), unless, free_texts)
 
 
 def templates_for(sample: Iterable[str]) -> list[Template]:
@@ -154,10 +205,9 @@ def templates_for(sample: Iterable[str]) -> list[Template]:
             layouts[form, unless, tuple(piece.pattern or piece.text for piece in pieces)].append(pieces)
     templates = []
     for (form, unless, _), examples in sorted(layouts.items(), key=lambda layout: -len(layout[1])):
-        pieces = list(_merged(examples))
-        pattern = f"^{''.join(piece.pattern or _escaped(piece.text) for piece in pieces)}$"
-        lines = ("".join(piece.text for piece in one) for one in examples)
-        is_usable = len(examples) >= FEWEST_EXAMPLES and "(?P<" in pattern
-        if is_usable and all(_reads_as_the_format_does(pattern, form, line) for line in lines):
-            templates.append(Template(form, pattern, _longest_constant(pieces), unless))
+        if len(examples) >= FEWEST_EXAMPLES and any("(?P<" in piece.pattern for piece in examples[0]):
+            template = _template(form, list(_merged(examples)), unless)
+            lines = ("".join(piece.text for piece in one) for one in examples)
+            if all(_reads_as_the_format_does(template.pattern, form, line) for line in lines):
+                templates.append(template)
     return templates
