@@ -96,9 +96,7 @@ RARE_LINES = {
     "a status in the message": (
         *(as_json(status="done", msg=text) for text in ("sent 1 row", "sent no rows", "upstream status=502")),
     ),
-    "a wide line": (
-        *(as_json(**dict.fromkeys("abcdefghijklmnopq", text)) for text in ("one", "two", "and took=30s")),
-    ),
+    "a wide line": (*(as_json(**dict.fromkeys("abcdefghijklmnopq", text)) for text in ("one", "two", "and took=30s")),),
     "another format": (as_json(msg="one"), as_json(msg="two"), as_json(msg="request_failed")),
 }
 

@@ -35,7 +35,7 @@ class AssessedService:
 
 
 def _commonest(values: Iterable[Value | None]) -> Value | None:
-    counts = Counter(value for value in values if value)
+    counts = Counter(filter(None, values))
     return counts.most_common(1)[0][0] if counts else None
 
 
@@ -128,7 +128,7 @@ def assess_service(
     oddities = judge_oddities(service, assessed, zone)
     service = oddities.service
     placed = service.groupings[0].failures
-    counts = Counter(failure.error for failure in placed)
+    counts = Counter({error: len(indexes) for error, indexes in service.groupings[0].errors.items()})
     of_failures = _kinds_of_failure(counts)
     assessments = dict(zip(of_failures, map_at_once(lambda kinds: assessed(service, *kinds), of_failures), strict=True))
     for error, assessment in oddities.assessments.items():  # their repeats were counted after they were assessed

@@ -54,7 +54,9 @@ class Grouping:
 
 def _without_mere_errors(attempts: Attempts, errors: Collection[Error]) -> Attempts:
     """Drop unexplained errors of other kinds. Such a line may come from no attempt, so it is no use of a connection."""
-    is_mere = [failure.error.role == "unknown" and failure.error not in errors for failure in attempts.failures]
+    is_mere = attempts.failed_with(
+        [error for error in attempts.errors if error.role == "unknown" and error not in errors]
+    )
     return attempts.where(~flags_at(attempts.failure_rows[is_mere], len(attempts.time)))
 
 
@@ -76,8 +78,8 @@ def _has_a_telling_gap(uses: Uses, server_restarts: Times) -> Flags:
 def _of_attempts(
     attempts: Attempts, errors: Collection[Error], server_restarts: Times, zone: str
 ) -> Iterator[Grouping]:
-    is_own = np.array([failure.error in errors for failure in attempts.failures], dtype=bool)
-    failures, own_rows = tuple(compress(attempts.failures, is_own)), attempts.failure_rows[is_own]
+    is_own = attempts.failed_with(errors)
+    failures, own_rows = tuple(compress(attempts.failures, is_own.tolist())), attempts.failure_rows[is_own]
     reached = reached_the_application(attempts)
     may_count = reached.copy()
     may_count[attempts.failure_rows[~is_own]] = False

@@ -1,7 +1,9 @@
 """The input to every verdict: when each service made an attempt, and which attempts failed."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import Literal
 
@@ -151,6 +153,19 @@ class Attempts:
     @property
     def failed(self) -> Flags:
         return flags_at(self.failure_rows, len(self.time))
+
+    @cached_property
+    def errors(self) -> dict[Error, list[int]]:
+        """Each kind of error, with the indexes of those among `failures` that have it."""
+        indexes = defaultdict(list)
+        for index, failure in enumerate(self.failures):
+            indexes[failure.error].append(index)
+        return dict(indexes)
+
+    def failed_with(self, errors: Collection[Error]) -> Flags:
+        """Return whether each of `failures` has one of these errors."""
+        indexes = [index for error in errors for index in self.errors.get(error, ())]
+        return flags_at(np.array(indexes, dtype=np.intp), len(self.failures))
 
     @property
     def successes(self) -> int:

@@ -217,7 +217,7 @@ class ParsedLogs:
 
     def requests_in(self, rows: pl.DataFrame, until: float = np.inf) -> Requests:
         """Return the requests in the runs among these rows, with the `file` of each, and its client as `host`."""
-        runs = rows.filter(pl.col("kind") == Kind.REQUESTS)["stored", "file", "client", "time", "last"].rows()
+        runs = rows.filter(rows["kind"] == Kind.REQUESTS)["stored", "file", "client", "time", "last"].rows()
         blocks = []
         for number, file, client, first, last in runs:
             block = self.requests[number]

@@ -100,7 +100,7 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     Logstash's own layout.
     """
     stamp = pl.Series(dtype=pl.Datetime("us")).clear(len(text))
-    if (in_brackets := _starting_with("[", text)).count():
+    if (in_brackets := _starting_with("[", text)) is not None:
         stamp = LOGSTASH_TIME.read(in_brackets.str.head(LOGSTASH_TIME.width))
     fixed_width, is_utc = stamp.is_not_null(), pl.repeat(False, len(text), eager=True)
     rest = text.to_frame("text").with_row_index().filter(~fixed_width)
@@ -110,8 +110,7 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     for layout in (one for one in (*clock.layouts, *LAYOUTS, _AFTER_ANY_PREFIX) if one not in skipped):
         if rest.is_empty() or (layout is _AFTER_ANY_PREFIX and stamp.is_not_null().any()):
             break
-        found = _text_up_to_the_time(rest["text"], layout)
-        if found.count():
+        if (found := _text_up_to_the_time(rest["text"], layout)) is not None:
             matched = rest.with_columns(found=found).drop_nulls("found")
             times, are_utc = _times_in(matched, layout, clock)
             stamp, is_utc = stamp.scatter(matched["index"], times), is_utc.scatter(matched["index"], are_utc)
@@ -119,20 +118,20 @@ def find_times(text: pl.Series, clock: Clock) -> pl.DataFrame:
     return pl.DataFrame({"stamp": stamp, "is_utc": is_utc, "fixed_width": fixed_width})
 
 
-def _starting_with(start: str, text: pl.Series) -> pl.Series:
-    """Return the texts, with null for each that starts with another character."""
+def _starting_with(start: str, text: pl.Series) -> pl.Series | None:
+    """Return the texts, with null for each that starts with another character, or None if all do."""
     is_kept = (text >= start) & (text < chr(ord(start) + 1))  # several times quicker than `starts_with`
-    if is_kept.all():
-        return text
-    return text.set(~is_kept, None) if is_kept.any() else text.clear(len(text))
+    if not is_kept.any():
+        return None
+    return text if is_kept.all() else text.set(~is_kept, None)
 
 
-def _text_up_to_the_time(text: pl.Series, layout: str) -> pl.Series:
-    """Return what the layout matches in each line, or null."""
-    pattern = without_groups(layout)
-    if layout.startswith(_IN_JSON):  # a search can skip to the key, if the pattern begins with it
-        text, pattern = _starting_with("{", text), pattern.removeprefix(_IN_JSON)
-    return text.str.extract(pattern, 0) if text.count() and any_matches(text, pattern) else text.clear(len(text))
+def _text_up_to_the_time(text: pl.Series, layout: str) -> pl.Series | None:
+    """Return what the layout matches in each line, or None if it matches no line."""
+    # In JSON, a search can skip to the key if the pattern begins with it.
+    searched = _starting_with("{", text) if layout.startswith(_IN_JSON) else text
+    pattern = without_groups(layout.removeprefix(_IN_JSON))
+    return searched.str.extract(pattern, 0) if searched is not None and any_matches(searched, pattern) else None
 
 
 def _read_like_the_first(found: pl.Series) -> tuple[pl.Series, bool]:

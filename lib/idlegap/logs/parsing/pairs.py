@@ -43,8 +43,8 @@ def half_observations(halves: pl.DataFrame) -> pl.DataFrame:
 
 def with_halves_joined(table: pl.DataFrame, log_end: float) -> pl.DataFrame:
     """Replace the halves among a whole log's observations with requests. A start with no outcome got no answer."""
-    is_half, status = pl.col("kind") == Kind.HALF_REQUEST, pl.col("status")
-    if Kind.HALF_REQUEST not in table["kind"]:
+    is_half, status = table["kind"] == Kind.HALF_REQUEST, pl.col("status")
+    if not is_half.any():
         return table
     half = pl.col("requests").list.first().struct.unnest()
     joined, alone = join_pairs(table.filter(is_half).select("source", half, format="signature", pair_id="wording"))

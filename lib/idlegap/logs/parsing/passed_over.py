@@ -21,10 +21,11 @@ def routine_lines(records: pl.DataFrame) -> pl.DataFrame:
     return _counted(records, "routine_lines", pl.len())
 
 
-def untimed_lines(records: pl.DataFrame) -> pl.DataFrame:
-    """Count the lines that were joined to the record before them for want of a time, and are no part of it."""
+def untimed_lines(records: pl.DataFrame, errors: pl.DataFrame) -> pl.DataFrame:
+    """Count the lines that were joined to a record for want of a time, and are no part of it. Skip the `errors`."""
     text = pl.col("text")
     joined = records.filter(text.str.contains("\n", literal=True))
+    joined = joined.join(errors, on=("source", "line"), how="anti", nulls_equal=True)
     unindented, requests = (text.str.count_matches(pattern) for pattern in (r"\n\S", _REQUEST_LINE))
     count = pl.when(unindented > MOST_UNINDENTED_LINES).then(unindented).otherwise(requests)
     return _counted(joined, "untimed_lines", count.sum())

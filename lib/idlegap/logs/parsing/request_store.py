@@ -36,7 +36,7 @@ class RequestStore:
         lists = zip(is_new, lists_in(table["requests"]), strict=True)
         numbers = [self.add(rows.struct.unnest()) for is_a_run, rows in lists if is_a_run and rows is not None]
         halves = table["requests"].clear(len(table))
-        if Kind.HALF_REQUEST in table["kind"]:
+        if (table["kind"] == Kind.HALF_REQUEST).any():
             # Gathering copies the few halves. Setting the other rows to null would keep all their requests in memory.
             halves = table["requests"].gather(pl.int_range(len(table), eager=True).set(is_new, None))
         return table.with_columns(halves, table["stored"].rechunk().scatter(is_new.arg_true(), numbers))

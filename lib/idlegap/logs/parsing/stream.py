@@ -31,6 +31,7 @@ WORKERS = 3  # three steps, each one chunk ahead of the next
 # Compiling the patterns costs more than classifying a few records, so records are batched over many chunks.
 BATCH_BYTES, BATCH_CHUNKS = 8 << 20, 32
 _SERVER_LINE = rf"[0-9] \[(?:Note|Warning|System)\] |^[0-9]+ \[(?:Note|Warning|System)\] |{POSTGRES_LINE}"
+_WORDS_OF_A_SERVER = r"\[(?:Note|Warning|System)|LOG|DETAIL|HINT|STATEMENT|CONTEXT|FATAL|PANIC|ERROR|WARNING|_severity"
 
 Item = TypeVar("Item")
 Step = tuple[pl.DataFrame, Sequence[pl.DataFrame]]  # the observations that a step made, and what it passes on
@@ -82,9 +83,10 @@ def _take_the_routine(batch: Sequence[pl.DataFrame], case: Case) -> Step:
     polls, others = batch
     lookups, rest = take_lookups(others, case.catalog.failure_tags, case.logs)
     candidates, routine = take_candidates(rest, signatures(case.logs), case.logs.failure)
-    untimed = untimed_lines(others.join(candidates, on=("source", "line"), how="anti", nulls_equal=True))
+    untimed = untimed_lines(others, errors=candidates)
     warnings, routine = take_warnings(routine.filter(~pl.col("is_request")))
-    of_a_server = _spans(others.filter(pl.col("text").str.head(160).str.contains(_SERVER_LINE)), "server")
+    with_its_words = others.filter(pl.col("text").str.contains(_WORDS_OF_A_SERVER))  # far quicker to search for
+    of_a_server = _spans(with_its_words.filter(pl.col("text").str.head(160).str.contains(_SERVER_LINE)), "server")
     observed = [poll_observations(polls), lookups, of_a_server, warnings, untimed]
     candidates = candidates.with_columns(pl.col("text") + "")
     return pl.concat([*observed, commonest_lines(routine), routine_lines(routine)]), [candidates]

@@ -30,7 +30,7 @@ def other_layouts(samples: pl.DataFrame, access_logs: Sequence[AccessLog]) -> It
         pl.col("stands_for").sum(), first=pl.col("time").min(), last=(pl.col("time") + pl.col("lasted")).max()
     )
     for log in access_logs:
-        own = kinds.filter(pl.col("client") == log.client)
+        own = kinds.filter(kinds["client"] == log.client)
         if own.is_empty() or len(log.requests) < 2:
             continue
         times = log.times

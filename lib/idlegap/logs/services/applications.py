@@ -33,7 +33,7 @@ def access_logs_in(parsed: ParsedLogs, by_client: Mapping[str, pl.DataFrame], un
     """Return the access log of each client that has requests among its rows."""
     logs = {}
     for client, rows in by_client.items():
-        if len(runs := rows.filter(pl.col("kind") == Kind.REQUESTS)):
+        if len(runs := rows.filter(rows["kind"] == Kind.REQUESTS)):
             requests = parsed.requests_in(runs, until)
             longest = max(runs.rows(named=True), key=lambda run: run["stands_for"])
             logs[client] = AccessLog(client, longest["service"], longest["folder"], longest["signature"], requests)

@@ -46,16 +46,16 @@ def _server_events(table: pl.DataFrame) -> ServerEvents:
 
 def _is_server_log(rows: pl.DataFrame, episodes: Sequence[Episode]) -> bool:
     """Return whether the log has a database server's lines, and no uses or dead connections of a client."""
-    kinds = set(rows["kind"].unique())
-    has_server_lines = "server" in rows["signature"] or any(kind.startswith("server") for kind in kinds)
+    kinds = set(rows["kind"].to_list())
+    has_server_lines = (rows["signature"] == "server").any() or any(kind.startswith("server") for kind in kinds)
     acts_as_client = not kinds.isdisjoint(_USES) or any(episode.kind == Kind.DEAD for episode in episodes)
     return has_server_lines and not acts_as_client
 
 
 def _is_logstash_log(rows: pl.DataFrame, episodes: Sequence[Episode]) -> bool:
-    names_a_pipeline = Kind.LOOKUPS in rows["kind"].filter(rows["pipeline"].is_not_null())
+    names_a_pipeline = rows["pipeline"].filter(rows["kind"] == Kind.LOOKUPS).count() > 0
     in_a_pipeline = (episode.pipeline or episode.plugin or episode.events for episode in episodes)
-    return Kind.POLLS in rows["kind"] or names_a_pipeline or any(in_a_pipeline)
+    return (rows["kind"] == Kind.POLLS).any() or names_a_pipeline or any(in_a_pipeline)
 
 
 def _logstash_services(
