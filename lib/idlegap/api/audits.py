@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from idlegap.api.notebooks import show_table
@@ -60,10 +60,12 @@ class AuditResult(Result[Audit]):
         `reason` why. `problem` and `why` give the state and the reason in words. A document has been wrong `since`
         that time, or at least since then if `since_is_exact` is false.
         """
-        frame = frame_of(self.finding.products, Product, self.case.timezone)
+        products = self.finding.products
+        frame = frame_of(products, Product, self.case.timezone)
+        meaning, why = cache(display.state_meaning), cache(display.reason_text)
         with using_case_language(self.case):
-            frame["problem"] = [display.state_meaning(product.state) for product in self.finding.products]
-            frame["why"] = [display.reason_text(product) for product in self.finding.products]
+            frame["problem"] = [meaning(product.state) for product in products]
+            frame["why"] = [why(product.state, product.reason, product.detail) for product in products]
         return frame
 
     @property

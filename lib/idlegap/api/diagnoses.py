@@ -31,8 +31,8 @@ from idlegap.io.tables.to_csv import csv_of
 from idlegap.io.tables.to_dataframe import frame_of, with_epoch_times
 from idlegap.logs.events import Incident, Rejection, Stall
 from idlegap.logs.observations import COUNTS
-from idlegap.logs.parsing.reader import read_records
 from idlegap.logs.parsing.walk import has_logs
+from idlegap.logs.parsing.whole_logs import read_records
 from idlegap.logs.sources import Sources, has_logs_or_attempts, read_sources
 from idlegap.review.watermark.study import check_logged_watermarks
 
@@ -176,11 +176,9 @@ class DiagnosisResult(Result[Diagnosis]):
         if not -len(self.finding.failures) <= number < len(self.finding.failures):
             raise IdlegapError(f"There is no failure {number}; they run from 0 to {len(self.finding.failures) - 1}.")
         failure = self.finding.failures[number]
-        records = failure_lines.behind(
-            failure, self.case, self._in_period.parsed.table, self._diagnosed.services, self._attempts
+        records = failure_lines.records_of(
+            failure, minutes, self.case, self._in_period.parsed.table, self._diagnosed.services, self._attempts
         )
-        if minutes:
-            records = pl.concat([records, failure_lines.around(failure, minutes, self.case, self._attempts)])
         return View(self.case, lambda: failure_lines.as_blocks(records, failure))
 
     def pick_failure(self) -> Picker | View:

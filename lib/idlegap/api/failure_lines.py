@@ -1,6 +1,6 @@
 """Finds what the logs say around one failure."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
@@ -14,7 +14,7 @@ from idlegap.core.display.blocks import Block, Code, Note
 from idlegap.core.display.language import ngettext
 from idlegap.core.errors import IdlegapError
 from idlegap.logs.observations import COUNTS, Kind
-from idlegap.logs.parsing.reader import read_records
+from idlegap.logs.parsing.whole_logs import read_records
 
 SECONDS_BACK_IF_UNKNOWN = 86400  # how far to look for the server's close, where the idle time is not known
 MOST_RECORDS = 60
@@ -25,10 +25,10 @@ def _of_columns(records: pl.DataFrame) -> pl.DataFrame:
     return records.select(pl.col(name).cast(kind) for name, kind in _COLUMNS.items())
 
 
-def _read_again(case: Case, only: dict[str, list[int]] | None = None, where: pl.Expr | None = None) -> pl.DataFrame:
+def _read_again(case: Case, wanted: pl.Expr, files: Container[str] | None) -> pl.DataFrame:
     if "-" not in case.logs.paths:
         with suppress(IdlegapError):  # a log index, a table, or a file that has since been removed
-            return _of_columns(read_records(case, only, where))
+            return _of_columns(read_records(case, wanted, files))
     return pl.DataFrame(schema=_COLUMNS)
 
 
@@ -66,25 +66,37 @@ def _as_records(attempts: pl.DataFrame, case: Case) -> pl.DataFrame:
     return _of_columns(attempts.with_columns(pl.col(pl.Categorical).cast(pl.String)).with_columns(text=text))
 
 
-def behind(
-    failure: Failure, case: Case, parsed: pl.DataFrame, services: Sequence[AssessedService], attempts: pl.DataFrame
-) -> pl.DataFrame:
-    """Return the records that show one failure. A request's line is read again, since only its fields were kept."""
-    own = pl.DataFrame([(failure.time.timestamp(), failure.file, failure.line, failure.error)], _COLUMNS, orient="row")
+def _own_row(failure: Failure, case: Case, attempts: pl.DataFrame) -> pl.DataFrame:
+    """Return a failure's attempt and its error as records, which stand in where its line cannot be read again."""
+    moment = failure.time.timestamp()
     on_its_line = attempts.filter(pl.col("file") == failure.file, pl.col("line") == failure.line)
     # One line of a file of traces holds many spans.
-    own_row = _as_records(on_its_line.sort(~pl.col("failed"), (pl.col("time") - failure.time.timestamp()).abs()), case)
-    records = pl.concat([_related(failure, parsed), _read_again(case, _places_of(failure, services)), own_row, own])
-    return records.unique(["file", "line"], keep="first")
+    its_attempt = _as_records(on_its_line.sort(~pl.col("failed"), (pl.col("time") - moment).abs()), case)
+    its_error = pl.DataFrame([(moment, failure.file, failure.line, failure.error)], _COLUMNS, orient="row")
+    return pl.concat([its_attempt, its_error])
 
 
-def around(failure: Failure, minutes: float, case: Case, attempts: pl.DataFrame) -> pl.DataFrame:
-    """Return the records within some minutes of a failure, nearest first. For a table, its attempts stand in."""
-    distance = (pl.col("time") - failure.time.timestamp()).abs()
-    is_near = distance <= 60 * minutes
-    records = _read_again(case, where=is_near)
-    others = attempts.filter(is_near).filter(~pl.col("file").cast(pl.String).is_in(records["file"].implode()))
-    return pl.concat([records, _as_records(others, case)]).sort(distance)
+def records_of(
+    failure: Failure,
+    minutes: float,
+    case: Case,
+    parsed: pl.DataFrame,
+    services: Sequence[AssessedService],
+    attempts: pl.DataFrame,
+) -> pl.DataFrame:
+    """Return the records that show one failure, and then those within some minutes of it, nearest first.
+
+    The logs are read again, since only a request's fields were kept. For a table, its attempts stand in.
+    """
+    places, distance = _places_of(failure, services), (pl.col("time") - failure.time.timestamp()).abs()
+    is_its_own = pl.any_horizontal(
+        (pl.col("file") == file) & pl.col("line").is_in(lines) for file, lines in places.items()
+    )
+    is_near = (distance <= 60 * minutes) & bool(minutes)
+    logged = _read_again(case, is_its_own | is_near, files=None if minutes else places)
+    in_tables = attempts.filter(is_near).filter(~pl.col("file").cast(pl.String).is_in(logged["file"].implode()))
+    around = pl.concat([logged, _as_records(in_tables, case)]).sort(distance, maintain_order=True)
+    return pl.concat([_related(failure, parsed), logged.filter(is_its_own), _own_row(failure, case, attempts), around])
 
 
 def as_blocks(records: pl.DataFrame, failure: Failure) -> list[Block]:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from idlegap.audit.repair.display import origin_text, repair_sentences
-from idlegap.audit.result import STATES, Audit, Product, State
+from idlegap.audit.result import STATES, Audit, Product, Reason, State
 from idlegap.audit.values import is_a_price
 from idlegap.compare.display import other_reading
 from idlegap.compare.result import OtherReading
@@ -48,20 +48,20 @@ def state_meaning(state: State) -> str:
     }[state]
 
 
-def reason_text(product: Product) -> str | None:
+def reason_text(state: State, reason: Reason | None, detail: str) -> str | None:
     """Return why a product is damaged, in words, or None if it is only pending or undecided."""
-    if product.state in ("pending", "undecided"):
+    if state in ("pending", "undecided"):
         return None
-    unwatched = _("{tables} was edited, and the pipeline does not watch that table", tables=product.detail)
+    unwatched = _("{tables} was edited, and the pipeline does not watch that table", tables=detail)
     of_variants = _("its variants were edited, but the product was not copied again")
     return {
         None: _("not known"),
         "overwritten": _("overwritten by a failed lookup"),
         "dropped": _("dropped after a failed lookup, and never fetched again"),
-        "rejected": _("the index refused it: {reason}", reason=product.detail),
+        "rejected": _("the index refused it: {reason}", reason=detail),
         "stalled": _("edited while the polls are failing"),
         "not_polled": _("it was edited, but the pipeline never read the edit"),
-        "variant_only": unwatched if product.detail else of_variants,
+        "variant_only": unwatched if detail else of_variants,
         "unwatched_table": unwatched,
         "deleted": _("the table has no row for it"),
         "not_deleted": _("the pipeline should have deleted it"),
@@ -69,7 +69,7 @@ def reason_text(product: Product) -> str | None:
         "filtered_out": _("still in the table, but not among the expected documents"),
         "no_longer_made": _("the product no longer has this document, and nothing deletes it"),
         "foreign": _("unlike this catalogue's documents; it may be something else"),
-    }[product.reason]
+    }[reason]
 
 
 def _headline(audit: Audit) -> str:
@@ -180,7 +180,7 @@ def brief(audit: Audit) -> list[Block]:
     """Return the damage by kind, what was not checked, and what the plan does. It fits on one screen."""
     keys: dict[tuple[State, str | None], list[str]] = defaultdict(list)
     for item in audit.products:
-        keys[item.state, reason_text(item)].append(item.key)
+        keys[item.state, reason_text(item.state, item.reason, item.detail)].append(item.key)
     rows = ((state_meaning(state), audit.count_products(own), own[0], reason) for (state, reason), own in keys.items())
     return [
         Verdict(" ".join([_headline(audit), *_scope(audit), *origin_text(audit)]), audit.status),
@@ -233,7 +233,7 @@ def products(audit: Audit) -> list[Block]:
             *([1 + len(others)] if has_many_documents else []),
             state_name(first.state),
             ", ".join(dict.fromkeys(label for item in (first, *others) for label in item.fields)) or None,
-            reason_text(first),
+            reason_text(first.state, first.reason, first.detail),
             since_text(first),
         )
         for first, *others in islice(groups.values(), MOST_PRODUCTS)

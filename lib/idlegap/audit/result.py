@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Literal, get_args
 
 from idlegap.core.inputs import Input
@@ -122,12 +123,12 @@ class Audit:
             (product.key for product in self.products if product.state == state), key=lambda key: (len(key), key)
         )
 
-    @property
+    @cached_property
     def damaged(self) -> tuple[Product, ...]:
         """The documents that are known to be damaged, which excludes pending and undecided ones."""
         return tuple(product for product in self.products if product.state not in ("pending", "undecided"))
 
-    @property
+    @cached_property
     def damaged_products(self) -> list[list[Product]]:
         """The damaged documents, grouped by product, with the worst product and its worst document first."""
         groups: dict[tuple[str, str], list[Product]] = {}

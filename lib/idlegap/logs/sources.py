@@ -11,7 +11,6 @@ from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError, collect_errors
 from idlegap.core.period import Period, pinned_period, to_datetime
 from idlegap.core.status import Unchecked
-from idlegap.io.compression import decompressed
 from idlegap.io.files import reporting_file_errors
 from idlegap.io.tables.reader import read_table
 from idlegap.io.tables.table import Table
@@ -19,7 +18,7 @@ from idlegap.logs.attempts import Edits
 from idlegap.logs.events import Incident
 from idlegap.logs.observations import ParsedLogs
 from idlegap.logs.parsing.otlp import holds_traces
-from idlegap.logs.parsing.reader import OPENING_BYTES, read_logs
+from idlegap.logs.parsing.reader import read_logs
 from idlegap.logs.parsing.traces import attempts_from_spans
 from idlegap.logs.parsing.walk import has_logs
 from idlegap.logs.services.activity import has_blind_polls
@@ -90,7 +89,7 @@ def _is_of_traces(source: str, case: Case) -> bool:
     if not path.is_file():
         return False
     with reporting_file_errors(path), path.open("rb") as file:
-        return holds_traces(decompressed(file).read(OPENING_BYTES))
+        return holds_traces(file)
 
 
 def read_sources(case: Case, partly: bool, attempts: Table | None = None, pasted: str | None = None) -> Sources:

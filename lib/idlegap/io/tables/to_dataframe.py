@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import fields
 from datetime import datetime
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
 import polars as pl
@@ -21,7 +22,7 @@ def frame_of(items: Iterable[Any], kind: type[Any], zone: str) -> "pd.DataFrame"
     import pandas as pd
 
     names, hints = [field.name for field in fields(kind)], get_type_hints(kind)
-    frame = pd.DataFrame([[getattr(item, name) for name in names] for item in items], columns=names)
+    frame = pd.DataFrame(list(map(attrgetter(*names), items)), columns=names)
     for name in names:
         if hints[name] is datetime or datetime in get_args(hints[name]):
             frame[name] = pd.to_datetime(frame[name], utc=True).dt.tz_convert(zone)
@@ -65,12 +66,14 @@ def with_times(frame: "pd.DataFrame", source_zone: str, zone: str) -> "pd.DataFr
     return frame
 
 
+def _as_numbers(texts: pl.Series) -> pl.Series:
+    """Return the texts as whole numbers if they all are. Otherwise, one that is no number becomes null."""
+    whole = (texts.cast(kind, strict=False) for kind in (pl.Int64, pl.UInt64))
+    return next((one for one in whole if one.count() == texts.count()), texts.cast(pl.Float64, strict=False))
+
+
 def typed(table: Table, source_zone: str, zone: str) -> "pd.DataFrame":
     """Convert a table of text to a DataFrame with numeric and time columns."""
-    import pandas as pd
-
-    frame = table.with_plain_numbers().frame.to_pandas()
-    for name, kind in table.types.items():
-        if kind in ("number", "float") or name in table.numerals:
-            frame[name] = pd.to_numeric(frame[name], errors="coerce")
-    return with_times(frame, source_zone, zone)
+    frame = table.with_plain_numbers().frame
+    numeric = (name for name, kind in table.types.items() if kind in ("number", "float") or name in table.numerals)
+    return with_times(frame.with_columns(_as_numbers(frame[name]) for name in numeric).to_pandas(), source_zone, zone)

@@ -11,6 +11,7 @@ import msgspec
 from idlegap.core.errors import IdlegapError
 from idlegap.io.compression import decompressed
 
+OPENING_BYTES = 4096
 _ZSTD = b"\x28\xb5\x2f\xfd"
 
 
@@ -75,8 +76,9 @@ class _Batch(msgspec.Struct, rename="camel", gc=False):
 _DECODER = msgspec.json.Decoder(_Batch, strict=False)  # OTLP writes large numbers as text
 
 
-def holds_traces(opening: bytes) -> bool:
-    """Return whether a file that starts with these bytes is OTLP JSON. One file may hold metrics and logs too."""
+def holds_traces(file: IO[bytes]) -> bool:
+    """Return whether a file is OTLP JSON. One file may hold metrics and logs too."""
+    opening = decompressed(file).read(OPENING_BYTES)
     is_json = re.match(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:resource(?:Spans|Metrics|Logs)|batches)"', opening)
     return is_json is not None or opening[4:8] == _ZSTD
 

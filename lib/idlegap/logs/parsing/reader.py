@@ -1,6 +1,6 @@
 """Reads and parses all the logs of a case, each file only once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -11,7 +11,6 @@ from typing import IO
 import polars as pl
 import xxhash
 
-from idlegap.core import secrets
 from idlegap.core.case import Case
 from idlegap.core.errors import IdlegapError, collect_errors
 from idlegap.core.inputs import Input
@@ -23,13 +22,13 @@ from idlegap.io.files import fingerprint
 from idlegap.logs.observations import LogFile, LogFingerprint, ParsedLogs
 from idlegap.logs.parsing.cache import LogCache
 from idlegap.logs.parsing.layouts import Clock
-from idlegap.logs.parsing.lines import CHUNK_BYTES, NO_TIMESTAMP, NotALogError, chunks
+from idlegap.logs.parsing.lines import CHUNK_BYTES, chunks
 from idlegap.logs.parsing.log_index import read_log_index
 from idlegap.logs.parsing.otlp import holds_traces
 from idlegap.logs.parsing.passed_over import with_cut_line
 from idlegap.logs.parsing.request_store import RequestStore
 from idlegap.logs.parsing.rotation import client_name
-from idlegap.logs.parsing.stream import all_records, observe, observe_together, timed_lines
+from idlegap.logs.parsing.stream import observe, observe_together, timed_lines
 from idlegap.logs.parsing.traces import attempts_in_traces
 from idlegap.logs.parsing.walk import VisitTable, Walk, sources_of
 
@@ -112,7 +111,7 @@ class _Reader:
         self.cache.put(read.content_hash, read.size, clock, table, read.fingerprint)
 
     def read_file(self, label: str, file: IO[bytes], clock: Clock) -> None:
-        if holds_traces(decompressed(file).read(OPENING_BYTES)):
+        if holds_traces(file):
             if self._is_new(label, fingerprint(file)[0]):
                 spans, unchecked = attempts_in_traces(decompressed(file), label)
                 self.spans.append(spans)
@@ -225,37 +224,3 @@ def read_logs(
         undated_requests=dict(walk.undated_requests),
         spans=tuple(reader.spans),
     )
-
-
-def read_records(case: Case, only: Mapping[str, list[int]] | None = None, where: pl.Expr | None = None) -> pl.DataFrame:
-    """Return the records of the log files, unclassified and with secrets redacted.
-
-    `only` gives the numbers of the lines to keep, by file, and `where` a condition on their `time`. By default all
-    are kept.
-    """
-    frames: list[pl.DataFrame] = []
-    is_a_part = only is not None or where is not None
-
-    def read_file(label: str, file: IO[bytes], clock: Clock) -> None:
-        if only is not None and label not in only:
-            return
-        if is_a_part and holds_traces(decompressed(file).read(OPENING_BYTES)):
-            return  # its lines are no records, and may be megabytes long
-        is_kept = pl.lit(True) if only is None else pl.col("line").is_in(only[label])
-        is_kept &= True if where is None else where
-        records = pl.concat(chunk.filter(is_kept) for chunk in all_records(chunks(decompressed(file)), clock))
-        if where is None and records["time"].is_null().all():
-            raise NotALogError(NO_TIMESTAMP)
-        frames.append(records.with_columns(secrets.redacted(pl.col("text")), file=pl.lit(label)))
-
-    walk = Walk(case, read_file)
-    for source, clock in sources_of(case).items():
-        if isinstance(source, str):
-            raise IdlegapError("Only log files can be loaded whole; a log index is searched where it is.")
-        walk.through(source, clock)
-    if not frames and is_a_part:
-        raise IdlegapError("Those log lines could not be read again.")
-    if not frames:
-        walk.raise_if_any_skipped()
-        raise IdlegapError(f"{walk.undated[0]['file'][0]}: {NO_TIMESTAMP}")
-    return pl.concat(frames)

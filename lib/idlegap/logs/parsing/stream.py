@@ -167,9 +167,3 @@ def observe_together(files: Sequence[pl.DataFrame], case: Case) -> list[pl.DataF
     table = table.with_columns(number=number.cast(pl.Int64), source=original_source.replace("", None))
     tables = table.partition_by("number", as_dict=True, include_key=False)
     return [_finished(tables.get((number,), NO_OBSERVATIONS)) for number in range(len(files))]
-
-
-def all_records(chunks: Iterable[bytes], clock: Clock) -> Iterator[pl.DataFrame]:
-    """Yield every record of a log, including the routine ones, without classifying any."""
-    for lines in whole_records((split(chunk, clock) for chunk in chunks), clock):
-        yield join_lines(lines).select("time", "line", "source", "text").sort("line")
