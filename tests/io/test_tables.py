@@ -1,5 +1,6 @@
 import zipfile
-from datetime import date, time
+from datetime import date, datetime, time
+from decimal import Decimal
 
 import openpyxl
 import polars as pl
@@ -9,6 +10,7 @@ from idlegap import api
 from idlegap.core.errors import IdlegapError
 from idlegap.io.tables import reader as tables
 from idlegap.io.tables import workbook
+from idlegap.io.tables.as_text import text_columns
 from tests.support.running import case, write
 
 
@@ -89,3 +91,35 @@ def test_clustering_is_held_against_chance(tmp_path, hours, clustered):
     found = api.diagnose(case(incidents={"path": write(tmp_path / "a.csv", "when,what\n" + rows)})).finding
     assert found.early_in_the_day.chance == pytest.approx(0.2**6 if clustered else 1 - 0.8**6)
     assert (found.early_in_the_day.beyond_chance, found.after_weekends.beyond_chance) == (clustered, False)
+
+
+MOMENTS = pl.Series([datetime(2026, 1, 5), datetime(2026, 7, 5, 1, 2, 3, 450_000), None])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series([1.0, 0.1, 1e21, -0.0, float("inf"), float("nan"), None]),
+        pl.Series([19.9, 3], dtype=pl.Float32),
+        pl.Series([Decimal("19.90"), Decimal("-0.01")]),
+        pl.Series([2**64 - 1], dtype=pl.UInt64),
+        pl.Series([True, None]),
+        pl.Series(["a", None], dtype=pl.Categorical),
+        pl.Series([None], dtype=pl.Int8),
+        *(MOMENTS.dt.cast_time_unit(unit) for unit in ("ms", "us", "ns")),
+        *(MOMENTS.dt.replace_time_zone(zone) for zone in ("UTC", "Asia/Kolkata")),
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_a_parquet_column_gives_the_texts_that_its_values_would(tmp_path, column):
+    column.to_frame("a").write_parquet(tmp_path / "a.parquet")
+    table = tables.read_table(tmp_path / "a.parquet")
+    texts, types = text_columns(["a"], [column.to_list()])
+    assert (table.frame.rows(), table.types) == (texts.rows(), types)
+
+
+def test_a_tiny_number_in_parquet_equals_the_same_in_json(tmp_path):
+    pl.DataFrame({"id": [1, 2], "rate": [1e-5, 1e-7]}).write_parquet(tmp_path / "a.parquet")
+    new = write(tmp_path / "b.jsonl", '{"id":1,"rate":1e-05}\n{"id":2,"rate":2e-07}\n')
+    found = api.compare(case(comparison={"old": str(tmp_path / "a.parquet"), "new": new, "key": ["id"]})).finding
+    assert found.changed == 1

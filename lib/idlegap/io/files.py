@@ -55,28 +55,37 @@ def expand(pattern: str, folder: Path) -> list[Path]:
     return files
 
 
-def read_text(path: Path) -> str:
-    """Read a text file in UTF-8, UTF-16 or Windows-1252, decompressing it if needed."""
-    with reporting_file_errors(path), path.open("rb") as file:
-        data = decompressed(file).read()
+def text_in(stream: IO[bytes], name: object) -> str:
+    """Read the rest of a stream as text in UTF-8, UTF-16 or Windows-1252. `name` is for the error message."""
     encodings = ["utf_8", "cp1252", "utf_16"]
-    guesses = from_bytes(data, cp_isolation=encodings, threshold=1, preemptive_behaviour=False)
+    guesses = from_bytes(stream.read(), cp_isolation=encodings, threshold=1, preemptive_behaviour=False)
     # Bytes that are valid UTF-8 are UTF-8, however odd the text looks.
     guess = next((guess for guess in guesses if "utf_8" in guess.could_be_from_charset), guesses.best())
     if guess is None or "\0" in str(guess):
-        raise IdlegapError(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252.")
+        raise IdlegapError(f"{name}: this is not text in UTF-8, UTF-16 or Windows-1252.")
     return str(guess).removeprefix("\ufeff")
+
+
+def read_text(path: Path) -> str:
+    """Read a text file, decompressing it if needed."""
+    with reporting_file_errors(path), path.open("rb") as file:
+        return text_in(decompressed(file), path)
+
+
+def hash_of(stream: IO[bytes]) -> str:
+    """Return the hash of the rest of a stream."""
+    digest = xxhash.xxh3_128()
+    while block := stream.read(1 << 20):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def fingerprint(file: IO[bytes]) -> tuple[str, int]:
     """Return the hash and the size of an open file, and rewind it."""
-    digest, size = xxhash.xxh3_128(), 0
     file.seek(0)
-    while block := file.read(1 << 20):
-        digest.update(block)
-        size += len(block)
+    digest, size = hash_of(file), file.tell()
     file.seek(0)
-    return digest.hexdigest(), size
+    return digest, size
 
 
 def describe(path: Path) -> Input:

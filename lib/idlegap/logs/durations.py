@@ -26,10 +26,13 @@ def without_commas(durations: pl.Series) -> pl.Series:
 
 def seconds_in(text: pl.Expr) -> pl.Expr:
     """Return the seconds in a text that has its unit, such as `40ms` or Go's `1m2.5s`. Any other text gives null."""
-    parts = text.str.extract_groups(r"^(?:([0-9]+)h)?(?:([0-9]+)m)?([0-9.]+) ?(ns|[µu]s|ms|s)$")
-    hours, minutes, amount = (parts.struct[place].cast(pl.Float64, strict=False) for place in range(3))
-    unit = parts.struct[3].replace_strict(SECONDS_PER_UNIT, default=None, return_dtype=pl.Float64)
-    return HOUR * hours.fill_null(0) + MINUTE * minutes.fill_null(0) + amount * unit
+    # A search passes over a null at no cost, and few durations have hours or minutes.
+    long = pl.when(text.str.contains("^(?:[0-9]+[hm]){1,2}[0-9]")).then(text)
+    hours, minutes = (long.str.extract(f"([0-9]+){unit}[0-9]").cast(pl.Float64).fill_null(0) for unit in "hm")
+    rest = pl.coalesce(long.str.replace("^(?:[0-9]+[hm])+([0-9])", "${1}"), text)
+    amount = rest.str.strip_chars_end("nµums ").cast(pl.Float64, strict=False)
+    unit = rest.str.strip_chars_start("0123456789. ").replace_strict(SECONDS_PER_UNIT, default=None)
+    return HOUR * hours + MINUTE * minutes + amount * unit
 
 
 def likely_unit(durations: pl.Series) -> float:

@@ -15,9 +15,10 @@ from idlegap.core.held import held
 from idlegap.io.database.edit_times import HAS_A_TRIGGER, LOCK_WAIT_SECONDS, EditClock, EditTimeUpdate
 from idlegap.io.database.session import Replica
 from idlegap.io.database.statement import literal
+from idlegap.io.tables.as_text import text_columns
 from idlegap.io.tables.packing import Column, pack
 from idlegap.io.tables.pieces import Piece, Storage
-from idlegap.io.tables.reader import from_values, unique_names
+from idlegap.io.tables.reader import unique_names
 
 PEEKED_ROWS = 100
 BATCH_ROWS = 50_000
@@ -83,7 +84,8 @@ class SqliteSession:
         pieces: list[Piece] = []
         columns: dict[str, Column] = {}
         for original_names, batch in self._run(sql, name, most):
-            frame, types = from_values(unique_names(original_names), batch)
+            by_column = list(zip(*batch, strict=True)) or [()] * len(original_names)
+            frame, types = text_columns(unique_names(original_names), by_column)
             pieces.append(keep(frame))
             for (column, kind), original_name in zip(types.items(), original_names, strict=True):
                 if column not in columns or columns[column].type == "any":

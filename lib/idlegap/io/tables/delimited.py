@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,6 @@ import polars as pl
 from idlegap.core.errors import IdlegapError
 from idlegap.core.large_arrays import blocks
 from idlegap.core.threads import map_at_once
-from idlegap.io.files import read_text
 from idlegap.io.tables.grid import HEADER_WITHIN, CellGrid, ReadOptions, header_row
 
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -80,7 +78,7 @@ def _quotes_only_whole_values(text: str, delimiter: str) -> bool:
     return len(quotes) % 2 == 0 and bool(is_a_mark[before].all() and is_a_mark[after].all())
 
 
-def _with_loose_quotes_escaped(text: str, delimiter: str, path: Path) -> str:
+def _with_loose_quotes_escaped(text: str, delimiter: str, name: str) -> str:
     """Quote each unquoted value that contains a quote, such as `TV 32"`, so that the parser keeps the character."""
     if '"' not in text or _quotes_only_whole_values(text, delimiter):
         return text
@@ -91,7 +89,7 @@ def _with_loose_quotes_escaped(text: str, delimiter: str, path: Path) -> str:
         valid, loose = match.groups()
         if loose.startswith('"') and loose.count('"') == 1:
             line = text.count("\n", 0, match.start(2)) + 1
-            raise IdlegapError(f"{path}, line {line}: a quote is never closed. Is the file cut short?")
+            raise IdlegapError(f"{name}, line {line}: a quote is never closed. Is the file cut short?")
         return valid + ('"' + loose.replace('"', '""') + '"' if loose else "")
 
     return re.sub(rf"({valid_values})([^{separator}\r\n]*+)", escaped, text)
@@ -137,11 +135,10 @@ def _unescaped(body: pl.DataFrame, text: str) -> pl.DataFrame:
     return body.select(pl.all().str.replace_many(_BATCH_ESCAPES))
 
 
-def read_delimited(path: Path, options: ReadOptions) -> CellGrid:
-    """Read a delimited file, detecting its delimiter, its quoting and its header row."""
-    text = read_text(path)
+def read_delimited(text: str, name: str, options: ReadOptions) -> CellGrid:
+    """Read a file's delimited text, detecting its delimiter, its quoting and its header row."""
     if not text or text.isspace():
-        raise IdlegapError(f"{path}: the file is empty.")
+        raise IdlegapError(f"{name}: the file is empty.")
     text = text if "\n" in text else text.replace("\r", "\n")
     try:
         delimiter = _delimiter(text)
@@ -152,16 +149,16 @@ def read_delimited(path: Path, options: ReadOptions) -> CellGrid:
             delimiter = "," if _is_one_quoted_column(text) else "\t"
         is_batch = delimiter == "\t" and not options.has_quoted_tabs and _is_batch_output(text)
         header = next(islice(_rows(text, delimiter, not is_batch), start, None))
-        if len(header) > 1 and all(name.startswith(" ") for name in header[1:]):
+        if len(header) > 1 and all(heading.startswith(" ") for heading in header[1:]):
             text, is_batch = _without_spaces_after(delimiter, text), False
         if not is_batch:
-            text = _with_loose_quotes_escaped(text, delimiter, path)
+            text = _with_loose_quotes_escaped(text, delimiter, name)
         reader = csv.reader(_lines(text), delimiter=delimiter, quotechar=None if is_batch else '"')
         *titles, header = islice(reader, start + 1)
         body = _cells(text, delimiter, not is_batch, reader.line_num, len(header))
     except (csv.Error, pl.exceptions.PolarsError) as error:
         raise IdlegapError(
-            f"{path}: this is not a table with one heading for each column ({str(error)[:80]})."
+            f"{name}: this is not a table with one heading for each column ({str(error)[:80]})."
         ) from None
     body = _unescaped(body, text) if is_batch else body
     return CellGrid(header, body, titles=sum(any(row) for row in titles), has_semicolons=delimiter == ";")

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import polars as pl
 
@@ -86,7 +85,7 @@ def _non_blank(column: pl.Series) -> pl.Series:
     return column.filter(column.str.strip_chars() != "")
 
 
-def headings(grid: CellGrid, options: ReadOptions, path: Path) -> dict[int, str]:
+def headings(grid: CellGrid, options: ReadOptions, file_name: str) -> dict[int, str]:
     """Return the heading of each column that holds data, by position.
 
     A column without a heading gets a name such as `column 3`. It is dropped if it is empty, or if it only numbers the
@@ -98,13 +97,13 @@ def headings(grid: CellGrid, options: ReadOptions, path: Path) -> dict[int, str]
         values = column.clear() if name else _non_blank(column)
         if position >= len(grid.header) and len(values):
             raise IdlegapError(
-                f"{path}: a row has more values than there are headings ('{values[0][:40]}'). Check its quotes."
+                f"{file_name}: a row has more values than there are headings ('{values[0][:40]}'). Check its quotes."
             )
         is_row_number = position == 0 and (values.cast(pl.Int64, strict=False).diff().fill_null(0)[1:] == 1).all()
         if name or (len(values) and (options.is_result or not is_row_number)):
             names[position] = name or f"column {position + 1}"
     if not names:
-        raise IdlegapError(f"{path}: no row of headings was found.")
+        raise IdlegapError(f"{file_name}: no row of headings was found.")
     return names
 
 

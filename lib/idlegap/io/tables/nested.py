@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+_WRAPPER_KEYS = {"data", "results", "preview", "result", "lastrow"}  # a test for these is far quicker than the `match`
+
 
 def _records_in(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Yield the records in one JSON document. A document with no known wrapper is itself a record."""
@@ -25,17 +27,24 @@ def _records_in(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield document
 
 
-def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    if dict not in map(type, record.values()):
+        return record
+    flat: dict[str, Any] = {}
     for name, value in record.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
+            flat |= {f"{name}.{inner}": its_value for inner, its_value in _flattened(value).items()}
         else:
-            yield prefix + name, value
+            flat[name] = value
+    return flat
 
 
 def flat_records(documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return the records in these documents. A nested field gets a dotted name, such as `http.status_code`."""
-    return [dict(_flattened(record)) for document in documents for record in _records_in(document)]
+    records: list[dict[str, Any]] = []
+    for document in documents:
+        records += [document] if _WRAPPER_KEYS.isdisjoint(document) else _records_in(document)
+    return [_flattened(record) for record in records]
 
 
 def is_partial(last_document: dict[str, Any]) -> bool:

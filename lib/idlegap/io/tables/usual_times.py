@@ -9,7 +9,7 @@ import polars as pl
 EARLIEST_SECONDS, LATEST_SECONDS = -2 * 10**9, 7 * 10**9  # the years 1906 and 2191
 MICROSECONDS = 1_000_000
 _USUAL_TIME = re.compile(
-    r"(?:(?P<iso>\d{4}-\d\d-\d\d)|\d\d/\w{3}/\d{4})(?P<mark>[T :])\d\d:\d\d:\d\d"
+    r"(?:\d{4}(?P<ymd>[-/])\d\d[-/]\d\d|\d\d(?P<dmy>[-/])[A-Za-z]{3}[-/]\d{4})(?P<mark>[T :]| - )\d\d:\d\d:\d\d"
     r"(?:(?P<point>[.,])(?P<fraction>(?:\d{3}){1,3}))?(?P<zone> ?(?:Z|UTC|[+-][01]\d:?[0-5]\d)|)$",
     re.ASCII,
 )
@@ -34,7 +34,7 @@ class TimeFormat:
         """Return the format of the time that ends this text, if it is a usual one."""
         if (time := _USUAL_TIME.search(example)) is None:
             return None
-        day = "%Y-%m-%d" if time["iso"] else "%d/%b/%Y"
+        day = time["ymd"].join(("%Y", "%m", "%d")) if time["ymd"] else time["dmy"].join(("%d", "%b", "%Y"))
         fraction = f"{time['point']}%{len(time['fraction'])}f" if time["point"] else ""
         zone = time["zone"].strip().replace("UTC", "Z")
         offset = datetime.strptime(zone, "%z").utcoffset() if zone else None

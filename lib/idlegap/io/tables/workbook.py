@@ -6,8 +6,7 @@ The reading library builds every cell up to such a stray, so the file is searche
 import re
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
@@ -63,39 +62,41 @@ def _extents_in_open_document(archive: zipfile.ZipFile) -> Iterator[_Extent]:
         yield _Extent(name.decode(errors="replace"), rows, columns, filled)
 
 
-def _refuse_if_stretched(path: Path, extent: _Extent) -> None:
+def _refuse_if_stretched(name: str, extent: _Extent) -> None:
     if is_mostly_empty(extent.rows * extent.columns, extent.filled):
         raise FaultyTableError(
-            f"{path}: the sheet '{extent.sheet}' reaches to {_column_letters(extent.columns)}{extent.rows}, "
+            f"{name}: the sheet '{extent.sheet}' reaches to {_column_letters(extent.columns)}{extent.rows}, "
             "and is nearly empty. Delete the stray cells outside the table."
         )
 
 
-def _check_before_opening(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
+def _check_before_opening(file: IO[bytes], name: str) -> None:
+    with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
-            raise IdlegapError(f"{path}: it unpacks to more than the limit of 1 GB. Save it as CSV.")
+            raise IdlegapError(f"{name}: it unpacks to more than the limit of 1 GB. Save it as CSV.")
         for member, extents in (("xl/workbook.xml", _extents_in_excel), ("content.xml", _extents_in_open_document)):
             for extent in extents(archive) if member in archive.namelist() else ():
-                _refuse_if_stretched(path, extent)
+                _refuse_if_stretched(name, extent)
 
 
-def _cells_of(sheet: CalamineSheet, path: Path) -> list[list[Any]]:
+def _cells_of(sheet: CalamineSheet, name: str, was_searched: bool) -> list[list[Any]]:
     # An .xls file cannot be searched before it is opened. It has at most 65,536 rows of 256 cells.
-    if sheet.end and sheet.height * sheet.width > LARGE_GRID and not zipfile.is_zipfile(path):
+    if sheet.end and sheet.height * sheet.width > LARGE_GRID and not was_searched:
         filled = sum(len(row) - row.count("") for row in sheet.iter_rows())
-        _refuse_if_stretched(path, _Extent(sheet.name, sheet.end[0] + 1, sheet.end[1] + 1, filled))
+        _refuse_if_stretched(name, _Extent(sheet.name, sheet.end[0] + 1, sheet.end[1] + 1, filled))
     rows = sheet.to_python(preserve_errors=True)
     return [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
 
 
-def visible_sheets(path: Path) -> dict[str, list[list[Any]]]:
+def visible_sheets(file: IO[bytes], name: str) -> dict[str, list[list[Any]]]:
     """Return the rows of each visible sheet. An empty cell is "", and an error is its text, such as #REF!."""
     try:
-        if zipfile.is_zipfile(path):
-            _check_before_opening(path)
-        book = CalamineWorkbook.from_path(path)
-        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        return {name: _cells_of(book.get_sheet_by_name(name, load_merged_cells=False), path) for name in names}
+        if is_zipped := zipfile.is_zipfile(file):
+            _check_before_opening(file, name)
+        file.seek(0)
+        book = CalamineWorkbook.from_filelike(file)
+        titles = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
+        return {sheet.name: _cells_of(sheet, name, was_searched=is_zipped) for sheet in sheets}
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
-        raise IdlegapError(f"{path}: this spreadsheet cannot be read ({error}).") from None
+        raise IdlegapError(f"{name}: this spreadsheet cannot be read ({error}).") from None

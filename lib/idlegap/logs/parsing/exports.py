@@ -40,7 +40,11 @@ def _headings(table: Table, wanted: tuple[str, ...]) -> list[str]:
 def _column(table: Table, wanted: tuple[str, ...]) -> pl.Expr:
     """Return the column with one of these headings, or nulls. Datadog's CSV puts each text in quotes of its own."""
     names = _headings(table, wanted)
-    return pl.col(names[0]).str.replace(r'(?s)^"(.*)"$', "${1}").replace("", None) if names else pl.lit(None, pl.String)
+    if not names:
+        return pl.lit(None, pl.String)
+    text = pl.col(names[0])
+    is_quoted = text.str.starts_with('"') & text.str.ends_with('"')
+    return pl.when(is_quoted).then(text.str.strip_prefix('"').str.strip_suffix('"')).otherwise(text).replace("", None)
 
 
 def _line_headings(table: Table) -> tuple[str, ...]:

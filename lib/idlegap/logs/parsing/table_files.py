@@ -1,16 +1,15 @@
 """Recognises a table or an export among the logs, by its first bytes."""
 
 import re
-import shutil
-import tempfile
-from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import IO
 
 from idlegap.core.case import Case
-from idlegap.core.errors import IdlegapError
+from idlegap.core.inputs import Input
 from idlegap.io.compression import decompressed
-from idlegap.io.tables.reader import read_table
+from idlegap.io.files import hash_of
+from idlegap.io.tables.grid import ReadOptions
+from idlegap.io.tables.reader import read_stream, suffix_of
 from idlegap.io.tables.table import Table
 
 OPENING_BYTES = 4096
@@ -36,7 +35,7 @@ def is_an_export(file: IO[bytes]) -> bool:
 
 def table_suffix(label: str, file: IO[bytes]) -> str | None:
     """Return the suffix of the format in which a file may hold a table, or None if it is a log or nothing known."""
-    suffix = PurePosixPath(re.sub(r"\.(?:gz|bz2|xz|zst)$", "", label.lower())).suffix
+    suffix = suffix_of(label)
     if suffix in (".parquet", ".xlsx", ".xls", ".ods"):
         return suffix
     text = _opening(file)
@@ -48,12 +47,5 @@ def table_suffix(label: str, file: IO[bytes]) -> str | None:
 
 def table_in(label: str, file: IO[bytes], suffix: str, case: Case) -> Table:
     """Read an open file, which may be part of a bundle, as a table."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"table{suffix}")
-        with path.open("wb") as copy:
-            shutil.copyfileobj(decompressed(file), copy)
-        try:
-            table = read_table(path, case.decimal_mark, flatten=True)
-        except IdlegapError as error:
-            raise type(error)(str(error).replace(str(path), label)) from None
-    return replace(table, name=label, origin=replace(table.origin, name=PurePosixPath(label).name))
+    origin = Input(PurePosixPath(label).name, hash_of(decompressed(file)))
+    return read_stream(decompressed(file), label, suffix, origin, case.decimal_mark, ReadOptions(), flatten=True)

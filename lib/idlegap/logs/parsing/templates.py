@@ -141,19 +141,30 @@ def _escaped(text: str) -> str:
 
 
 def _with_any_digits(text: str) -> str:
-    if number := re.fullmatch(r"[0-9]+\.([0-9]+)", text):  # 0.029 may be a duration where 0.1 is none
-        return rf"[0-9]+\.[0-9]{{{len(number[1])}}}"
     return re.sub("[0-9]+", "[0-9]+", _escaped(text))
+
+
+def _with_any_ids(text: str) -> str:
+    return _HEX_ID.join(map(_with_any_digits, re.split(_HEX_ID, text)))
+
+
+def _with_as_many_decimals(text: str) -> str:
+    number = re.fullmatch(r"[0-9]+\.([0-9]+)", text)
+    return rf"[0-9]+\.[0-9]{{{len(number[1])}}}" if number else _with_any_digits(text)
 
 
 def _narrow_pattern(texts: set[str], before: str) -> str | None:
     """Return the pattern for a piece that is a constant, a number or an id in these examples, or None for free text."""
     if re.search(r"(?i)(?:status|code)\W*$", before):  # a second status, which decides if it is a 5xx
         return None
-    first, *others = {_with_any_digits(text) for text in texts}
-    if not others:
-        return first if "[0-9]" in first else ""
-    return _HEX_ID if all(re.fullmatch(_HEX_ID, text) for text in texts) else None
+    if len(texts) == 1 and not re.search("[0-9]", min(texts)):
+        return ""
+    has_a_name = re.search("[:=] ?$", before)  # without one, 0.029 may be a duration where 0.1 is none
+    for generalised in (_with_any_digits, _with_any_ids) if has_a_name else (_with_as_many_decimals, _with_any_ids):
+        pattern, *others = set(map(generalised, texts))
+        if not others:
+            return pattern
+    return None
 
 
 def _merged(examples: Sequence[list[_Piece]]) -> Iterator[_Piece]:

@@ -9,8 +9,8 @@ import polars as pl
 from idlegap.core.case import LogFields
 from idlegap.io.index.client import Hit, SearchIndex
 from idlegap.io.json_text import parse_json
+from idlegap.io.tables.as_text import text_of
 from idlegap.io.tables.nested import flat_records
-from idlegap.io.tables.reader import text_of
 from idlegap.io.tables.time_columns import seconds_of
 from idlegap.logs.answers import NO_STATUS
 from idlegap.logs.request_index.queries import ADDRESS, AGENT, METHOD, SIZE, START, Query, RequestFields

@@ -19,8 +19,9 @@ from idlegap.io.database.mysql import update_script, values
 from idlegap.io.database.mysql.address import Address
 from idlegap.io.database.session import BATCH_ROWS, ErrorKind, MisreadError, RefusedError, Replica, Texts
 from idlegap.io.database.statement import literal
+from idlegap.io.tables.as_text import text_of
 from idlegap.io.tables.packing import SEPARATOR, Column, pack
-from idlegap.io.tables.reader import text_of, unique_names
+from idlegap.io.tables.reader import unique_names
 
 # Warnings about deprecated syntax, character sets and date formats, about a hint inside our derived table, and about
 # division by zero, which is defined to give NULL.
