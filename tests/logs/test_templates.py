@@ -96,6 +96,9 @@ RARE_LINES = {
     "a status in the message": (
         *(as_json(status="done", msg=text) for text in ("sent 1 row", "sent no rows", "upstream status=502")),
     ),
+    "two statuses in the message": (
+        *(as_json(status="done", msg=f"cache status=200 upstream status={status}") for status in (200, 502)),
+    ),
     "a wide line": (*(as_json(**dict.fromkeys("abcdefghijklmnopq", text)) for text in ("one", "two", "and took=30s")),),
     "another format": (as_json(msg="one"), as_json(msg="two"), as_json(msg="request_failed")),
 }

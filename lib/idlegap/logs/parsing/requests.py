@@ -48,7 +48,7 @@ def usual_templates(records: pl.DataFrame) -> list[Template]:
     sample = records.select(text.sample(SAMPLED_LINES, with_replacement=True, seed=0)).filter(
         text.str.len_bytes() < LONGEST_SAMPLED, text.str.contains(ANY_FORMAT), ~text.str.contains("\n")
     )
-    return templates_for(sample["text"])
+    return templates_for(sample["text"].to_list())
 
 
 def _by_templates(records: pl.DataFrame, templates: Sequence[Template]) -> tuple[list[Fields], pl.DataFrame]:

@@ -11,7 +11,7 @@ a field. So of the lines that differ only in those, one is searched for all.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -29,7 +29,8 @@ MOST_GROUPS = 16  # in a pattern; with more, Polars takes a far slower way to ma
 # These classes hold only printable ASCII, which is the quickest to match. Any other line is left to the formats.
 _WORD, _IN_QUOTES = "[0-9A-Za-z_.+-]+", "[ !#-~]*"
 _HEX_ID = "[0-9a-f-]{8,}"
-_IP_ADDRESSES = (r"[0-9]+\.[0-9.]+", "[0-9a-f]*:[0-9a-f:]+")
+_IPV4 = r"[0-9]+\.[0-9.]+"
+_ANY_IP = r"[0-9]*(?:\.[0-9.]+|(?:[a-f][0-9a-f]*)?:[0-9a-f:]+)"  # its branches start differently, which is quicker
 _VALUES = {
     "method": METHOD,
     "path": r"/[!#-&(-\[\]-~]*",
@@ -40,8 +41,10 @@ _VALUES = {
     "id": _WORD,
     "task": _WORD,
 }
+_NAMES_A_STATUS = "(?i:status|code)"
 _FREE_TEXT = "free_text_"  # and a number, as the name of a group that is no field
-_PIECE = re.compile(f"(?P<word>{_WORD})|.")
+_PIECE = re.compile(f"(?P<word>{_WORD})|(?P<spaces> +)|(?P<mark>.)")
+_MAY_BECOME = {"word": _WORD, "spaces": " +", "mark": ""}
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Template:
 
     form: RequestFormat
     pattern: str
-    constant: str  # the longest text that all its lines have
+    constant: str  # a text that all its lines have
     unless: str  # matches a line that is of an earlier format, or has a field that `pattern` lacks
     free_texts: tuple[str, ...]  # the columns in which `unless` may find that; `text` is the whole line
 
@@ -59,12 +62,16 @@ class Template:
         may_fit = text.str.contains(self.constant, literal=True)  # several times quicker than the pattern
         groups = text.set(~may_fit, None).str.extract_groups(self.pattern).struct.unnest()
         matches = groups.to_series().is_not_null()
-        variant = groups.with_columns(text=text).select(self.free_texts).hash_rows().set(~matches, None)
-        is_first = variant.is_first_distinct() & matches
-        doubtful = variant.filter(is_first).filter(text.filter(is_first).str.contains(self.unless))
-        to_search = text.filter(is_doubtful := variant.is_in(doubtful.implode()).fill_null(False))
-        unfit = is_doubtful.arg_true().filter(to_search.str.contains(self.unless))
+        free_text = groups.with_columns(text=text).select(self.free_texts).hash_rows()
+        unfit = self._hiding_a_field(text, free_text.set(~matches, None))
         return groups.select(pl.exclude(f"^{_FREE_TEXT}.*$")), matches.scatter(unfit, False)
+
+    def _hiding_a_field(self, text: pl.Series, free_text: pl.Series) -> pl.Series:
+        """Return the indexes of the lines that match `unless`. `free_text` has a hash for each line to consider."""
+        firsts = (free_text.is_first_distinct() & free_text.is_not_null()).arg_true()
+        doubtful = free_text.gather(firsts).filter(text.gather(firsts).str.contains(self.unless))
+        rows = free_text.is_in(doubtful.implode()).arg_true()
+        return rows.filter(text.gather(rows).str.contains(self.unless))
 
 
 class _Piece(NamedTuple):
@@ -95,12 +102,13 @@ def _fields_in(line: str, form: RequestFormat) -> dict[str, tuple[int, int]]:
     return fields
 
 
-def _values_like(name: str, value: str) -> str:
+def _values_like(name: str, value: str, after: str) -> str:
     """Return the pattern for the other values that this field may have."""
     if name == "worker":  # only its number may vary, since a format may take `Worker-1` and not `Main`
         return _with_any_digits(value)
-    if name == "address":  # as narrow as can be, so that a port after it ends it
-        return next(kind for kind in (*_IP_ADDRESSES, _WORD, "[^ ]+") if re.fullmatch(kind, value))
+    if name == "address":
+        kinds = (_IPV4 if after.startswith(":") else _ANY_IP, _ANY_IP, _WORD, "[^ ]+")  # a port must end it
+        return next(kind for kind in kinds if re.fullmatch(kind, value))
     # A whole number may be in another unit than one with decimals, so neither stands for the other.
     return _VALUES.get(name, r"[0-9]+\.[0-9]+" if "." in value else "[0-9]+")
 
@@ -113,7 +121,7 @@ def _between_fields(line: str, start: int, end: int) -> Iterator[_Piece]:
         is_quoted = closing > start and line.count('"', 0, start) % 2 == 1 and line[start - 1] in '" '
         piece = _PIECE.match(line, start, end)
         assert piece, "a line holds no line break"
-        stop, pattern = (closing, _IN_QUOTES) if is_quoted else (piece.end(), _WORD if piece["word"] else "")
+        stop, pattern = (closing, _IN_QUOTES) if is_quoted else (piece.end(), _MAY_BECOME[str(piece.lastgroup)])
         is_a_name = line.startswith(("=", '":'), stop)
         # A word that touches a field could take some of its digits, as ".5" after the 12 of 12.5 would from 300.
         if piece["word"] and not is_quoted and start == first > 0:
@@ -130,7 +138,8 @@ def _pieces(line: str, fields: dict[str, tuple[int, int]]) -> list[_Piece]:
         if start < done:
             return []
         value = line[start:end]
-        pieces += [*_between_fields(line, done, start), _Piece(value, f"(?P<{name}>{_values_like(name, value)})")]
+        pieces += _between_fields(line, done, start)
+        pieces.append(_Piece(value, f"(?P<{name}>{_values_like(name, value, after=line[end:])})"))
         done = end
     return [*pieces, *_between_fields(line, done, len(line))]
 
@@ -155,10 +164,10 @@ def _with_as_many_decimals(text: str) -> str:
 
 def _narrow_pattern(texts: set[str], before: str) -> str | None:
     """Return the pattern for a piece that is a constant, a number or an id in these examples, or None for free text."""
-    if re.search(r"(?i)(?:status|code)\W*$", before):  # a second status, which decides if it is a 5xx
-        return None
     if len(texts) == 1 and not re.search("[0-9]", min(texts)):
         return ""
+    if re.search(f"{_NAMES_A_STATUS}\\W*$", before) or re.search(_NAMES_A_STATUS, min(texts)):
+        return None  # a second status decides if it is a 5xx
     has_a_name = re.search("[:=] ?$", before)  # without one, 0.029 may be a duration where 0.1 is none
     for generalised in (_with_any_digits, _with_any_ids) if has_a_name else (_with_as_many_decimals, _with_any_ids):
         pattern, *others = set(map(generalised, texts))
@@ -179,9 +188,11 @@ def _merged(examples: Sequence[list[_Piece]]) -> Iterator[_Piece]:
         before += text
 
 
-def _longest_constant(pieces: Sequence[_Piece]) -> str:
+def _rarest_constant(pieces: Sequence[_Piece], sample: Sequence[str]) -> str:
+    """Return the constant text that the fewest of the sampled lines have, or the longest of those."""
     runs = groupby(pieces, key=lambda piece: not piece.pattern)
-    return max(("".join(piece.text for piece in run) for is_constant, run in runs if is_constant), key=len, default="")
+    constants = ("".join(piece.text for piece in run) for is_constant, run in runs if is_constant)
+    return min(constants, key=lambda text: (sum(text in line for line in sample), -len(text)), default="")
 
 
 def _reads_as_the_format_does(pattern: str, form: RequestFormat, line: str) -> bool:
@@ -197,16 +208,16 @@ def _any_of(patterns: tuple[str, ...]) -> str:
     return without_groups("|".join(f"(?:{pattern})" for pattern in patterns))
 
 
-def _template(form: RequestFormat, pieces: Sequence[_Piece], unless: str) -> Template:
+def _template(form: RequestFormat, pieces: Sequence[_Piece], unless: str, sample: Sequence[str]) -> Template:
     pattern = f"^{''.join(piece.pattern or _escaped(piece.text) for piece in pieces)}$"
     groups = re.compile(pattern).groupindex
     free_texts = tuple(name for name in groups if name.startswith(_FREE_TEXT) or name in ("agent", "status", "method"))
     if len(groups) > MOST_GROUPS or not free_texts:
         pattern, free_texts = re.sub(rf"\(\?P<{_FREE_TEXT}\w+>", "(?:", pattern), ("text",)
-    return Template(form, pattern, _longest_constant(pieces), unless, free_texts)
+    return Template(form, pattern, _rarest_constant(pieces, sample), unless, free_texts)
 
 
-def templates_for(sample: Iterable[str]) -> list[Template]:
+def templates_for(sample: Sequence[str]) -> list[Template]:
     """Return a template for each common layout of the requests among these lines, the commonest first."""
     layouts: dict[tuple[RequestFormat, str, tuple[str, ...]], list[list[_Piece]]] = defaultdict(list)
     for line in sample:
@@ -217,7 +228,7 @@ def templates_for(sample: Iterable[str]) -> list[Template]:
     templates = []
     for (form, unless, _), examples in sorted(layouts.items(), key=lambda layout: -len(layout[1])):
         if len(examples) >= FEWEST_EXAMPLES and any("(?P<" in piece.pattern for piece in examples[0]):
-            template = _template(form, list(_merged(examples)), unless)
+            template = _template(form, list(_merged(examples)), unless, sample)
             lines = ("".join(piece.text for piece in one) for one in examples)
             if all(_reads_as_the_format_does(template.pattern, form, line) for line in lines):
                 templates.append(template)
