@@ -8,8 +8,8 @@ import pytest
 
 from idlegap import api
 from idlegap.core.errors import IdlegapError
+from idlegap.io.tables import json_rows, workbook
 from idlegap.io.tables import reader as tables
-from idlegap.io.tables import workbook
 from idlegap.io.tables.as_text import text_columns
 from tests.support.running import case, write
 
@@ -123,3 +123,15 @@ def test_a_tiny_number_in_parquet_equals_the_same_in_json(tmp_path):
     new = write(tmp_path / "b.jsonl", '{"id":1,"rate":1e-05}\n{"id":2,"rate":2e-07}\n')
     found = api.compare(case(comparison={"old": str(tmp_path / "a.parquet"), "new": new, "key": ["id"]})).finding
     assert found.changed == 1
+
+
+def test_json_lines_give_one_table_however_they_are_cut_into_batches(tmp_path, monkeypatch):
+    text = '{"a":1,"b":null}\n\n{"a":2.50,"c":1}\n{"b":"x","c":"y"}\n{"d":null}'
+    path = tmp_path / write(tmp_path / "a.jsonl", text)
+    whole = tables.read_table(path)
+    assert whole.types == {"a": "number", "b": "text", "c": "text", "d": "any"}
+    monkeypatch.setattr(json_rows, "BATCH_CHARACTERS", 1)
+    in_batches = tables.read_table(path)
+    assert (in_batches.frame.to_dicts(), in_batches.types) == (whole.frame.to_dicts(), whole.types)
+    with pytest.raises(IdlegapError, match="line 6: this is not the JSON"):
+        tables.read_table(tmp_path / write(tmp_path / "b.jsonl", text + '\n{"a":'))

@@ -243,3 +243,19 @@ def test_durations_that_all_have_a_comma_have_decimals(tmp_path, monkeypatch):
     texts = ["time=TIME method=GET path=/a status=200 duration_ms=15,234"] * 20
     found = requests_in(log_of(tmp_path, texts), NEVER, monkeypatch)
     assert [one["seconds"] for one in found] == [pytest.approx(0.015234)] * 20
+
+
+def test_lines_with_accents_fit_a_template():
+    texts = [f'time={iso(1_793_600_000)} user={name} method=GET path="/ação" status=200' for name in ("Zoë", "João")]
+    (template,) = templates.templates_for(texts * 3)
+    fields, fits = template.read(pl.Series(texts))
+    assert fits.all()
+    assert fields["path"].to_list() == ["/ação"] * 2
+
+
+@pytest.mark.parametrize("fewest", [1, NEVER])
+@pytest.mark.parametrize(
+    "line", ["TIME INFO GET /a 200 (3 séries)", "time=TIME method=GET path=/a status=200 took=5 são"]
+)
+def test_a_word_with_an_accent_is_no_unit(tmp_path, monkeypatch, fewest, line):
+    assert [one["seconds"] for one in requests_in(log_of(tmp_path, [line] * 20), fewest, monkeypatch)] == [None] * 20

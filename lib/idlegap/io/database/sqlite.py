@@ -15,7 +15,7 @@ from idlegap.core.held import held
 from idlegap.io.database.edit_times import HAS_A_TRIGGER, LOCK_WAIT_SECONDS, EditClock, EditTimeUpdate
 from idlegap.io.database.session import Replica
 from idlegap.io.database.statement import literal
-from idlegap.io.tables.as_text import text_columns
+from idlegap.io.tables.as_text import common_type, text_columns
 from idlegap.io.tables.packing import Column, pack
 from idlegap.io.tables.pieces import Piece, Storage
 from idlegap.io.tables.reader import unique_names
@@ -88,10 +88,8 @@ class SqliteSession:
             frame, types = text_columns(unique_names(original_names), by_column)
             pieces.append(keep(frame))
             for (column, kind), original_name in zip(types.items(), original_names, strict=True):
-                if column not in columns or columns[column].type == "any":
-                    columns[column] = Column(kind, original_name=original_name)
-                elif kind not in ("any", columns[column].type):
-                    columns[column] = Column("text", original_name=original_name)
+                earlier = columns[column].type if column in columns else "any"
+                columns[column] = Column(common_type(earlier, kind), original_name=original_name)
         return columns, pieces
 
     def text_rows(self, sql: str, name: str) -> tuple[dict[str, Column], list[list[str | None]]]:

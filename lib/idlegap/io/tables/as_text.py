@@ -71,3 +71,10 @@ def text_columns(names: Sequence[str], columns: Iterable[Sequence[Any] | pl.Seri
     named = dict(zip(names, converted, strict=True))
     frame = pl.DataFrame({name: texts for name, (texts, _) in named.items()})
     return frame, {name: kind for name, (_, kind) in named.items()}
+
+
+def common_type(earlier: ColumnType, later: ColumnType) -> ColumnType:
+    """Return the type of a column that was read in two parts. One with values of several types is text."""
+    if earlier == "any":
+        return later
+    return earlier if later in ("any", earlier) else "text"

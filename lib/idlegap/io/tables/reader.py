@@ -5,19 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from io import BytesIO
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-import msgspec
 import polars as pl
 
 from idlegap.core.case import DecimalMark
-from idlegap.core.errors import FaultyTableError, IdlegapError
+from idlegap.core.errors import IdlegapError
 from idlegap.core.inputs import Input
 from idlegap.io.compression import decompressed
 from idlegap.io.files import describe, reporting_file_errors, text_in
-from idlegap.io.json_text import parse_json
 from idlegap.io.tables.as_text import TextColumns, text_columns, text_of
 from idlegap.io.tables.delimited import read_delimited
 from idlegap.io.tables.grid import (
@@ -27,12 +24,11 @@ from idlegap.io.tables.grid import (
     data_rows,
     header_row,
     headings,
-    is_mostly_empty,
     with_first_row_as_data,
 )
-from idlegap.io.tables.nested import flat_records, is_partial
+from idlegap.io.tables.json_rows import JsonRows
 from idlegap.io.tables.numerals import find_numerals
-from idlegap.io.tables.table import EXACT_JSON, ColumnType, Table, as_no_pattern, column_name
+from idlegap.io.tables.table import ColumnType, Table, as_no_pattern, column_name
 
 
 def read_table(
@@ -65,9 +61,10 @@ def read_stream(
     if suffix == ".parquet":
         return Table(name, *_parquet(stream, name), origin)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        documents = _json_documents(text_in(stream, name), name)
-        columns = _columns_of(flat_records(documents) if flatten else documents, name)
-        return Table(name, *columns, origin, is_partial=is_partial(documents[-1]))
+        rows = JsonRows(text_in(stream, name), name, flatten)
+        frame, json_types = rows.frame, dict(zip(unique_names(rows.types), rows.types.values(), strict=True))
+        frame.columns = list(json_types)
+        return Table(name, frame, json_types, origin, is_partial=rows.is_partial)
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
         grid, cell_types = _spreadsheet(BytesIO(stream.read()), name, options)
     else:
@@ -104,36 +101,6 @@ def _parquet(stream: IO[bytes], name: str) -> TextColumns:
     except pl.exceptions.PolarsError:
         raise IdlegapError(f"{name}: this is not a whole Parquet file.") from None
     return text_columns(unique_names(frame.columns), frame.rechunk())
-
-
-def _json_lines(text: str, name: str) -> list[Any]:
-    try:
-        return EXACT_JSON.decode_lines(text)
-    except (msgspec.DecodeError, RecursionError):  # line by line is slower, but finds which one is at fault
-        lines = enumerate(text.split("\n"), 1)
-        return [parse_json(line, f"{name}, line {number}") for number, line in lines if line.strip()]
-
-
-def _json_documents(text: str, name: str) -> list[dict[str, Any]]:
-    if re.match(r"\s*\[", text):
-        rows = parse_json(text, name)
-    elif re.match(r"\s*\{\s*\n", text):  # one indented object
-        rows = [parse_json(text, name)]
-    else:
-        rows = _json_lines(text, name)
-    if set(map(type, rows)) != {dict}:
-        raise IdlegapError(f"{name}: the file is empty, or is not one JSON object to a line.")
-    return list(rows)
-
-
-def _columns_of(records: list[dict[str, Any]], name: str) -> TextColumns:
-    keys = list(dict.fromkeys(chain.from_iterable(records)))
-    if is_mostly_empty(len(records) * len(keys), sum(map(len, records))):
-        raise FaultyTableError(
-            f"{name}: its records have {len(keys):,} different fields, such as '{keys[-1][:60]}', and few share "
-            "them. Export only the fields that most records have."
-        )
-    return text_columns(unique_names(keys), ([record.get(key) for record in records] for key in keys))
 
 
 def _holds_a_table(rows: Sequence[Sequence[Any]]) -> bool:

@@ -17,7 +17,7 @@ from idlegap.logs.parsing.error_text import (
     subject_of,
 )
 from idlegap.logs.parsing.routine import pipeline_of, plugin_id_of, unescaped
-from idlegap.logs.parsing.signatures import Signature, signatures
+from idlegap.logs.parsing.signatures import Signature, any_signature, signatures
 
 KEPT_CHARACTERS = 2000
 MOST_EXAMINED = 200  # dead connections of a batch, for how they ended and in which library
@@ -28,15 +28,12 @@ SAME_EXCHANGE_SECONDS = 30  # if a query was sent this soon after a reply, the c
 _ZEROS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50)  # the zero of Arabic, Persian, Devanagari, Bengali and Thai digits
 
 
-def take_candidates(
-    records: pl.DataFrame, signatures: Sequence[Signature], failure: str | None
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+def take_candidates(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the records that match a signature or the user's `failure` pattern or carry a failure tag, and the rest.
 
     The added column `is_failure` says whether the user's pattern matches.
     """
-    anything = "|".join(f"(?:{signature.pattern})" for signature in signatures)
-    text = pl.col("text")
+    text, anything, failure = pl.col("text"), any_signature(logs), logs.failure
     is_failure = text.str.contains(failure) & ~pl.col("is_request") if failure else False
     records = records.with_columns(is_failure=is_failure)
     is_candidate = records.select(pl.col("tagged") | pl.col("is_failure") | text.str.contains(anything)).to_series()

@@ -8,6 +8,10 @@ import re
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+import polars as pl
+
+from idlegap.logs.parsing.patterns import with_ascii_boundaries, without_groups
+
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 # A single quote opens a text only after `=`. Anywhere else it is an apostrophe.
 _OUTSIDE_OBJECTS = rf"""[^"'{{}}]|[^"'{{}}=]'+|{_QUOTED}'*|='(?:[^'\\]|\\.)*'"""
@@ -21,6 +25,9 @@ def _object(levels: int) -> str:
 
 
 _ON_THIS_LEVEL = f"(?:{_OUTSIDE_OBJECTS}|{_object(DEEPEST)})*?"
+
+# An empty group, which marks where the way to a field ends and the field itself begins. See `groups_in`.
+_THE_FIELD = "(?:)"
 
 DURATION_GROUPS = ("duration", "seconds", "millis", "micros", "nanos", "bare")
 
@@ -52,7 +59,7 @@ class Field(NamedTuple):
 
     @property
     def _unquoted(self) -> str:
-        return rf"""(?:"(?:{self.names})"|[ {{](?:{self.names})) ?[:=] ?["']?{self.value}"""
+        return rf"""{_THE_FIELD}(?:"(?:{self.names})"|[ {{](?:{self.names})) ?[:=] ?["']?{self.value}"""
 
 
 def loosest(part: str | Field) -> str:
@@ -72,6 +79,18 @@ def in_search_order(parts: tuple[str | Field, ...]) -> tuple[str, ...]:
         *(field.anywhere for field in usual),
         *(field.anywhere for field in fields if field.is_a_last_resort),
     )
+
+
+def groups_in(lines: pl.Series, pattern: str) -> pl.DataFrame:
+    """Return what the groups of a pattern capture in each line.
+
+    Capturing is far slower than matching, so the way to a field is only matched.
+    """
+    pattern = with_ascii_boundaries(pattern)
+    _, is_marked, field = pattern.partition(_THE_FIELD)
+    if is_marked:
+        lines, pattern = lines.str.extract(without_groups(pattern), 0), f"{field}$"
+    return lines.str.extract_groups(pattern).struct.unnest()
 
 
 def field_of(group: str) -> str:

@@ -3,11 +3,12 @@
 import polars as pl
 
 from idlegap.logs.observations import Kind, observations
+from idlegap.logs.parsing.patterns import with_ascii_boundaries
 from idlegap.logs.parsing.request_formats import METHOD
 
 # A record may run over many lines, but those of a stack trace are indented, or are few.
 MOST_UNINDENTED_LINES = 30
-_REQUEST_LINE = rf"\n\S[^\n]*\b{METHOD}\b[^\n]{{0,20}}/[^\n]*\b[1-5][0-9]{{2}}\b"
+_REQUEST_LINE = with_ascii_boundaries(rf"\n\S[^\n]*\b{METHOD}\b[^\n]{{0,20}}/[^\n]*\b[1-5][0-9]{{2}}\b")
 
 
 def _counted(lines: pl.DataFrame, reason: str, count: pl.Expr) -> pl.DataFrame:

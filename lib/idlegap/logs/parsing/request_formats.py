@@ -19,6 +19,7 @@ from functools import cached_property
 
 from idlegap.logs.answers import TO_BE_RETRIED
 from idlegap.logs.parsing.fields import Field, in_search_order, loosest
+from idlegap.logs.parsing.patterns import with_ascii_boundaries
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,10 @@ _ADDRESS = r"(?P<worker>[0-9.]+:[0-9]+)"
 _AWS_REQUEST = (
     rf"(?:{_ADDRESS}|-) -?[0-9.]+ (?P<seconds>-?[0-9.]+) -?[0-9.]+ {_STATUS} \S+ \S+ (?P<bytes>\S+) {HTTP_LINE}"
 )
-_WITH_ITS_UNIT = r"(?P<duration>(?:[0-9]+h)?(?:[0-9]+m)?(?:[0-9]+,)*[0-9.]+ ?(?:ns|[µu]s|ms|s))\b"
+_WITH_ITS_UNIT = r"(?P<duration>(?:[0-9]+h)?(?:[0-9]+m)?(?:[0-9]+,)*[0-9.]+ ?(?:ns|[µu]s|ms|s))"
 # A whole value, so neither the year of a date nor the 250 of `250ms`. JSON writes a small one as 8.9e-05.
 _NUMBER, _ITS_END = "(?:[0-9]+,)*[0-9.]+(?:[eE][+-]?[0-9]+)?", "(?:[^0-9A-Za-zµ_./:-]|$)"
-_NUMBER_AND_UNIT = f"{_WITH_ITS_UNIT}(?:[^=-]|$)"  # in `took=30 ns=shop`, the word is the next field's name
+_NUMBER_AND_UNIT = rf"{_WITH_ITS_UNIT}(?:[^\w=-]|$)"  # in `took=30 ns=shop`, the word is the next field's name
 _IN_SECONDS = "rt|request_time|duration_s|duration_seconds"
 _IN_MILLIS = "responseTime|(?:duration|response_time|latency|elapsed)_ms|durationMs"
 _IN_MICROS = "duration_us|request_time_us"
@@ -106,7 +107,7 @@ _FIELDS = (
     Field("start_time|StartUTC", r"(?P<start>[0-9-]{10}T[0-9:.]+Z)"),
     *_NAMED_DURATIONS,
 )
-_ANY_DURATION = (f"[ (]{_WITH_ITS_UNIT}",)
+_ANY_DURATION = (rf"[ (]{_WITH_ITS_UNIT}(?:\W|$)",)
 _BARE_PATH = r"(?P<path>/\S*)"
 # Rails tags its lines with the request's id only if it is told to. Otherwise the process has to serve as the id.
 _RAILS = (r"\[(?P<id>[0-9a-f-]{8,36})\] ", r" #(?P<worker>[0-9]+)\] ")
@@ -116,7 +117,9 @@ _CELERY = r"\bTask (?P<task>[\w.]+)\[[\w-]+\]"
 _CELERY_WORKER = (r"/(?P<worker>\w*PoolWorker-[0-9]+)\]",)
 
 # Every line of a format has one of these words. Searching for them first spares most other lines the patterns.
-ANY_FORMAT = rf"(?-u:\b)(?:{METHOD}|Completed|RoutingError|Task|reqId|request_(?:started|finished|failed))(?-u:\b)"
+ANY_FORMAT = with_ascii_boundaries(
+    rf"\b(?:{METHOD}|Completed|RoutingError|Task|reqId|request_(?:started|finished|failed))\b"
+)
 # In these formats a line without a time may be a request's outcome, though it was joined to the record before it.
 UNTIMED_OUTCOME = r"\n[^\n]{0,120}(?:Completed [1-5][0-9]{2} |ActionController::RoutingError)"
 

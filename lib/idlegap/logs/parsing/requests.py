@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import reduce
 from operator import and_
 
 import polars as pl
@@ -11,9 +11,9 @@ from idlegap.core.case import Logs
 from idlegap.logs.answers import NO_STATUS, Answer, answer_of
 from idlegap.logs.durations import UNIT_NAMES, seconds_in, without_commas
 from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
-from idlegap.logs.parsing.fields import DURATION_GROUPS, field_of, fields_of
+from idlegap.logs.parsing.fields import DURATION_GROUPS, field_of, fields_of, groups_in
 from idlegap.logs.parsing.pairs import half_observations, join_pairs
-from idlegap.logs.parsing.patterns import any_matches
+from idlegap.logs.parsing.patterns import any_matches, with_ascii_boundaries
 from idlegap.logs.parsing.request_formats import (
     ANY_FORMAT,
     FORMATS,
@@ -65,11 +65,11 @@ def _fields_in(text: pl.Series, form: RequestFormat) -> list[pl.Series]:
     """Return a column for each field that is found, with what the first pattern that has its group captured."""
     groups: dict[str, pl.Series] = {}
     is_found: dict[str, pl.Series] = defaultdict(lambda: pl.repeat(False, len(text), eager=True))
-    for pattern in form.patterns(partial(any_matches, text)):
+    for pattern in form.patterns(lambda pattern: any_matches(text, with_ascii_boundaries(pattern))):
         wanted = [is_found[field] for field in fields_of(pattern)]
         lacking = text.set(reduce(and_, wanted), None) if wanted else text.clear()
-        if lacking.count() and any_matches(lacking, pattern):
-            for group in lacking.str.extract_groups(pattern).struct.unnest():
+        if lacking.count() and any_matches(lacking, with_ascii_boundaries(pattern)):
+            for group in groups_in(lacking, pattern):
                 groups[group.name] = groups.get(group.name, group).fill_null(group)
                 is_found[field_of(group.name)] |= group.is_not_null()
     return list(groups.values())
@@ -83,7 +83,7 @@ def _by_formats(lines: pl.DataFrame) -> Iterator[Fields]:
     for form in (form for form in FORMATS if has_request_lines or HTTP_LINE not in form.pattern):
         if rest.is_empty():
             break
-        matches = rest["head"].str.contains(form.pattern)
+        matches = rest["head"].str.contains(with_ascii_boundaries(form.pattern))
         if matches.any():
             own, rest = rest.filter(matches), rest.filter(~matches)
             yield form, own.hstack(_fields_in(own["head"], form))
@@ -129,7 +129,7 @@ def _in_format(lines: pl.LazyFrame, form: RequestFormat) -> pl.DataFrame:
         seconds=pl.coalesce(pl.when(time > start).then(time - start), "seconds"),
         status=pl.coalesce(status, pl.lit(form.status, pl.Int16)),
         route=pl.when(is_a_chosen_probe).then(pl.lit("/")).otherwise(pl.coalesce("task", "route")),
-        is_dead=head.str.contains(form.dead_connection) if form.dead_connection else pl.lit(False),
+        is_dead=head.str.contains(with_ascii_boundaries(dead)) if (dead := form.dead_connection) else pl.lit(False),
         pair_id=pair_id,
     )
     if form.is_half:

@@ -10,6 +10,7 @@ from idlegap.core.case import Logs
 from idlegap.logs.attempts import DATABASE
 from idlegap.logs.observations import FAILED_VALIDATION, RESET_IN_UNKNOWN_CODE, WORKER_START, Kind
 from idlegap.logs.parsing.error_text import ANY_BACKEND, BACKENDS
+from idlegap.logs.parsing.patterns import with_ascii_boundaries
 
 
 @dataclass(frozen=True)
@@ -260,3 +261,9 @@ def signatures(logs: Logs) -> tuple[Signature, ...]:
         Signature("case.toml", _USER_KINDS[given.kind], given.pattern, backend=None) for given in logs.signatures
     )
     return (*from_user, *SIGNATURES)
+
+
+def any_signature(logs: Logs) -> str:
+    """Return one quick pattern that matches wherever any signature's does."""
+    built_in = (with_ascii_boundaries(signature.pattern) for signature in SIGNATURES)
+    return "|".join(f"(?:{pattern})" for pattern in (*(given.pattern for given in logs.signatures), *built_in))

@@ -82,7 +82,7 @@ def _take_the_routine(batch: Sequence[pl.DataFrame], case: Case) -> Step:
     """Observe the polls, the lookups, the warnings and the routine lines. What may be an error is passed on."""
     polls, others = batch
     lookups, rest = take_lookups(others, case.catalog.failure_tags, case.logs)
-    candidates, routine = take_candidates(rest, signatures(case.logs), case.logs.failure)
+    candidates, routine = take_candidates(rest, case.logs)
     untimed = untimed_lines(others, errors=candidates)
     warnings, routine = take_warnings(routine.filter(~pl.col("is_request")))
     with_its_words = others.filter(pl.col("text").str.contains(_WORDS_OF_A_SERVER))  # far quicker to search for

@@ -20,26 +20,26 @@ from typing import NamedTuple
 import polars as pl
 
 from idlegap.logs.parsing.fields import field_of, fields_of
-from idlegap.logs.parsing.patterns import without_groups
+from idlegap.logs.parsing.patterns import with_ascii_boundaries, without_groups
 from idlegap.logs.parsing.request_formats import FORMATS, METHOD, OUTGOING, RequestFormat
 
 FEWEST_EXAMPLES = 3  # of one layout; with fewer, a template would fit too few lines to pay for its pass
 MOST_GROUPS = 16  # in a pattern; with more, Polars takes a far slower way to match it
 
-# These classes hold only printable ASCII, which is the quickest to match. Any other line is left to the formats.
-_WORD, _IN_QUOTES = "[0-9A-Za-z_.+-]+", "[ !#-~]*"
+_BEYOND_ASCII = "\u00a1-\U0010ffff"
+_WORD, _IN_QUOTES = f"[0-9A-Za-z_.+{_BEYOND_ASCII}-]+", f"[ !#-~{_BEYOND_ASCII}]*"
 _HEX_ID = "[0-9a-f-]{8,}"
 _IPV4 = r"[0-9]+\.[0-9.]+"
 _ANY_IP = r"[0-9]*(?:\.[0-9.]+|(?:[a-f][0-9a-f]*)?:[0-9a-f:]+)"  # its branches start differently, which is quicker
 _VALUES = {
     "method": METHOD,
-    "path": r"/[!#-&(-\[\]-~]*",
+    "path": rf"/[!#-&(-\[\]-~{_BEYOND_ASCII}]*",
     "status": "[1-5][0-9]{2}",
     "agent": _IN_QUOTES,
     "start": "[0-9T:.Z-]+",
     "duration": "[0-9.]+ ?(?:ns|[µu]s|ms|s)",
-    "id": _WORD,
-    "task": _WORD,
+    "id": "[0-9A-Za-z_.+-]+",
+    "task": "[0-9A-Za-z_.+-]+",
 }
 _NAMES_A_STATUS = "(?i:status|code)"
 _FREE_TEXT = "free_text_"  # and a number, as the name of a group that is no field
@@ -205,7 +205,7 @@ def _reads_as_the_format_does(pattern: str, form: RequestFormat, line: str) -> b
 
 @lru_cache(maxsize=256)
 def _any_of(patterns: tuple[str, ...]) -> str:
-    return without_groups("|".join(f"(?:{pattern})" for pattern in patterns))
+    return with_ascii_boundaries(without_groups("|".join(f"(?:{pattern})" for pattern in patterns)))
 
 
 def _template(form: RequestFormat, pieces: Sequence[_Piece], unless: str, sample: Sequence[str]) -> Template:

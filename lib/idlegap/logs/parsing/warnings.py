@@ -5,10 +5,11 @@ import polars as pl
 from idlegap.core.secrets import redacted
 from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations
 from idlegap.logs.parsing.error_text import ERROR_CHARACTERS, error_line, subject_of, template_of
+from idlegap.logs.parsing.patterns import with_ascii_boundaries
 from idlegap.logs.parsing.signatures import WILL_RETRY
 
 MOST_WORDINGS = 50  # in a batch of records
-_WARNING = (
+_WARNING = with_ascii_boundaries(
     r"\A[^\n]{0,200}?(?:\bWARN(?:ING)?\b|(?i:[\[<]warn(?:ing)?[\]>]|\bwarn(?:ing)?: "
     r'|\b(?:level|lvl|severity)"? ?[:=] ?"?(?:warn|40\b)))|\AW[0-9]{4} '
 )
