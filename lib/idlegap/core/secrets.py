@@ -9,6 +9,8 @@ from urllib.parse import quote, unquote
 
 import polars as pl
 
+from idlegap.core.patterns import with_ascii_boundaries
+
 MASK = "***"
 VARIABLES = ("IDLEGAP_DB_PASSWORD", "IDLEGAP_DRILL_PASSWORD", "IDLEGAP_INDEX_PASSWORD", "IDLEGAP_INDEX_API_KEY")
 MIN_MASKED_LENGTH = 4  # masking every "a" or "12" would ruin the text; the patterns still catch such a password
@@ -50,7 +52,7 @@ _SECRET_CONTEXTS = (
     # In an address
     (r"://[^\s/:]*:", r"[^\s@]*[^\s@\d/][^\s\"',]*|[^\s/]*", "@"),
     (r"https?://", r"[\w.~-]{16,}", "@"),
-    (r"\b\w+:", r"[^\s@]+", r"@(?:tcp|unix)\("),
+    (r"\w+:", r"[^\s@]+", r"@(?:tcp|unix)\("),
     (r"(?:^|[\s=\"'])[\w.-]+:", r"[^\s@/:]+", r"@[\w.-]+[:/]"),
     (r"(?:jdbc:oracle:\w+:|\b(?:sqlplus|expdp|impdp|rman)(?: -\w+)* )\w+/", r"[^\s@]+", ""),
     (r"(?m)^[\w.*-]+:(?:\d{4,5}|\*):[\w*-]+:[\w.-]+:", r"\S+", "$"),  # a line of .pgpass
@@ -83,7 +85,9 @@ _SECRET_CONTEXTS = (
     (rf"(?m)^[ \t]*[\w.-]*{SECRET_NAME}[ \t]*(?::|=[ \t])[ \t]*", r"[^\n]+", ""),  # a whole line of a config file
     (rf"{SECRET_NAME}{_QUOTE}?\]?[ \t]*{_ASSIGN}[ \t]*", rf"{_QUOTED}|{_BRACKETED}|{_BARE}", ""),
 )
-_PATTERNS = tuple(f"({before})(?:{secret})({after})" for before, secret, after in _SECRET_CONTEXTS)
+_PATTERNS = tuple(
+    with_ascii_boundaries(f"({before})(?:{secret})({after})") for before, secret, after in _SECRET_CONTEXTS
+)
 # A cheap first test. Most text fails it, which saves compiling and running all the patterns.
 _PREFILTER = (
     r"(?i)pass|pw|psk|secret|token|key|auth|senha|contrase|credential|clave|sig|creds|session|cookie|bearer|identified"

@@ -17,7 +17,7 @@ from idlegap.logs.parsing.error_text import (
     subject_of,
 )
 from idlegap.logs.parsing.routine import pipeline_of, plugin_id_of, unescaped
-from idlegap.logs.parsing.signatures import Signature, any_signature, signatures
+from idlegap.logs.parsing.signatures import Signature, signatures
 
 KEPT_CHARACTERS = 2000
 MOST_EXAMINED = 200  # dead connections of a batch, for how they ended and in which library
@@ -33,7 +33,8 @@ def take_candidates(records: pl.DataFrame, logs: Logs) -> tuple[pl.DataFrame, pl
 
     The added column `is_failure` says whether the user's pattern matches.
     """
-    text, anything, failure = pl.col("text"), any_signature(logs), logs.failure
+    anything = "|".join(f"(?:{signature.pattern})" for signature in signatures(logs))
+    text, failure = pl.col("text"), logs.failure
     is_failure = text.str.contains(failure) & ~pl.col("is_request") if failure else False
     records = records.with_columns(is_failure=is_failure)
     is_candidate = records.select(pl.col("tagged") | pl.col("is_failure") | text.str.contains(anything)).to_series()

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from idlegap.core.clients.table import CLIENTS
+from idlegap.core.patterns import with_ascii_boundaries
 from idlegap.core.subjects import SUSPECTS
 from idlegap.logs.attempts import DATABASE, HTTP, Ending
 
@@ -59,7 +60,8 @@ _AFTER_LEVEL = r"(?i:\b(?:error|fatal|severe|critical|warn|warning)\b)[ :|\]-]*(
 
 def first_that_matches(patterns: Mapping[Any, str], text: pl.Expr) -> pl.Expr:
     """Return the name of the first pattern that matches the text, or null."""
-    return pl.coalesce(pl.when(text.str.contains(pattern)).then(pl.lit(name)) for name, pattern in patterns.items())
+    matches = {name: text.str.contains(with_ascii_boundaries(pattern)) for name, pattern in patterns.items()}
+    return pl.coalesce(pl.when(is_a_match).then(pl.lit(name)) for name, is_a_match in matches.items())
 
 
 def subject_of(error: pl.Expr) -> pl.Expr:
@@ -72,9 +74,9 @@ def error_line(text: pl.Expr) -> pl.Expr:
     return pl.coalesce(
         text.str.extract_all(_PYTHON_END).list.last().str.splitn("\n", 3).struct[2],
         text.str.extract_all(r"Caused by: [^\n]+").list.last().str.strip_prefix("Caused by: "),
-        text.str.extract(_EXCEPTION, 0),
-        text.str.extract(_MESSAGE),
-        text.str.extract(_AFTER_LEVEL),
+        text.str.extract(with_ascii_boundaries(_EXCEPTION), 0),
+        text.str.extract(with_ascii_boundaries(_MESSAGE)),
+        text.str.extract(with_ascii_boundaries(_AFTER_LEVEL)),
         text.str.splitn("\n", 2).struct[0],
     ).str.head(2 * ERROR_CHARACTERS)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from idlegap.logs.parsing.patterns import with_ascii_boundaries, without_groups
+from idlegap.core.patterns import with_ascii_boundaries, without_groups
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 # A single quote opens a text only after `=`. Anywhere else it is an apostrophe.

@@ -8,8 +8,8 @@ import polars as pl
 
 from idlegap.core.case import DateOrder
 from idlegap.core.errors import IdlegapError
+from idlegap.core.patterns import any_matches, without_groups
 from idlegap.io.tables.usual_times import TimeFormat
-from idlegap.logs.parsing.patterns import any_matches, without_groups
 
 # Most lines are in Logstash's own layout. It has a fixed width, so it is sliced, which is faster than a search.
 LOGSTASH_TIME = TimeFormat("[%Y-%m-%dT%H:%M:%S,%3f]", width=25)

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from idlegap.core.patterns import with_ascii_boundaries
 from idlegap.logs.observations import Kind, observations
-from idlegap.logs.parsing.patterns import with_ascii_boundaries
 from idlegap.logs.parsing.request_formats import METHOD
 
 # A record may run over many lines, but those of a stack trace are indented, or are few.

@@ -17,9 +17,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from idlegap.core.patterns import with_ascii_boundaries
 from idlegap.logs.answers import TO_BE_RETRIED
 from idlegap.logs.parsing.fields import Field, in_search_order, loosest
-from idlegap.logs.parsing.patterns import with_ascii_boundaries
 
 
 @dataclass(frozen=True)

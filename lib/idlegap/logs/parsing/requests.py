@@ -8,12 +8,12 @@ from operator import and_
 import polars as pl
 
 from idlegap.core.case import Logs
+from idlegap.core.patterns import any_matches, with_ascii_boundaries
 from idlegap.logs.answers import NO_STATUS, Answer, answer_of
 from idlegap.logs.durations import UNIT_NAMES, seconds_in, without_commas
 from idlegap.logs.observations import NO_OBSERVATIONS, request_observations
 from idlegap.logs.parsing.fields import DURATION_GROUPS, field_of, fields_of, groups_in
 from idlegap.logs.parsing.pairs import half_observations, join_pairs
-from idlegap.logs.parsing.patterns import any_matches, with_ascii_boundaries
 from idlegap.logs.parsing.request_formats import (
     ANY_FORMAT,
     FORMATS,

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from idlegap.core.case import Logs
+from idlegap.core.patterns import any_matches
 from idlegap.core.secrets import redacted
 from idlegap.logs.observations import LOOKUP_LINE, NO_OBSERVATIONS, Kind, observations
 from idlegap.logs.parsing.layouts import LOGSTASH_TIME, Clock, find_times
-from idlegap.logs.parsing.patterns import any_matches
 from idlegap.logs.parsing.signatures import FAILED_OUTCOME
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?"

@@ -4,13 +4,14 @@ The first signature that matches decides, so errors that only look like a dead c
 are one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 from idlegap.core.case import Logs
+from idlegap.core.patterns import with_ascii_boundaries
 from idlegap.logs.attempts import DATABASE
 from idlegap.logs.observations import FAILED_VALIDATION, RESET_IN_UNKNOWN_CODE, WORKER_START, Kind
 from idlegap.logs.parsing.error_text import ANY_BACKEND, BACKENDS
-from idlegap.logs.parsing.patterns import with_ascii_boundaries
 
 
 @dataclass(frozen=True)
@@ -255,15 +256,15 @@ _USER_KINDS = {
 }
 
 
+@cache
+def _quick(signature: Signature) -> Signature:
+    needs, unless = (pattern and with_ascii_boundaries(pattern) for pattern in (signature.needs, signature.unless))
+    return replace(signature, pattern=with_ascii_boundaries(signature.pattern), needs=needs, unless=unless)
+
+
 def signatures(logs: Logs) -> tuple[Signature, ...]:
     """Return all signatures in order. The user's come first, so that they override the built-in ones."""
     from_user = (
         Signature("case.toml", _USER_KINDS[given.kind], given.pattern, backend=None) for given in logs.signatures
     )
-    return (*from_user, *SIGNATURES)
-
-
-def any_signature(logs: Logs) -> str:
-    """Return one quick pattern that matches wherever any signature's does."""
-    built_in = (with_ascii_boundaries(signature.pattern) for signature in SIGNATURES)
-    return "|".join(f"(?:{pattern})" for pattern in (*(given.pattern for given in logs.signatures), *built_in))
+    return (*from_user, *map(_quick, SIGNATURES))

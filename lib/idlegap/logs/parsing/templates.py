@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from idlegap.core.patterns import with_ascii_boundaries, without_groups
 from idlegap.logs.parsing.fields import field_of, fields_of
-from idlegap.logs.parsing.patterns import with_ascii_boundaries, without_groups
 from idlegap.logs.parsing.request_formats import FORMATS, METHOD, OUTGOING, RequestFormat
 
 FEWEST_EXAMPLES = 3  # of one layout; with fewer, a template would fit too few lines to pay for its pass

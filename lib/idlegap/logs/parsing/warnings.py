@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from idlegap.core.patterns import with_ascii_boundaries
 from idlegap.core.secrets import redacted
 from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations
 from idlegap.logs.parsing.error_text import ERROR_CHARACTERS, error_line, subject_of, template_of
-from idlegap.logs.parsing.patterns import with_ascii_boundaries
 from idlegap.logs.parsing.signatures import WILL_RETRY
 
 MOST_WORDINGS = 50  # in a batch of records
