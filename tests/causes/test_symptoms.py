@@ -4,7 +4,7 @@ import os
 import random
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import pytest
 
@@ -231,3 +231,21 @@ def test_bots_before_the_first_use_do_not_show_that_a_change_of_clocks_began_the
     uses = _failing_after_an_hour([change + HOUR, change + 2 * HOUR, *later])
     lead = diagnose(uses + _bots(change - 3 * DAY, 17), timezone="America/New_York").finding.lead
     assert (lead.cause, lead.clock_event) == ("idle_timeout", None)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 1])
+@pytest.mark.parametrize("line", [{"warning": "this call is deprecated"}, {"error": DEAD}], ids=["warning", "dead"])
+def test_lines_at_random_follow_no_gap_in_a_busy_log_with_whole_seconds(diagnose, line, share):
+    chance = random.Random(1)
+    times = list(accumulate((chance.expovariate(6) for _ in range(5000)), initial=TIMES[0]))
+    found = diagnose(planted(lambda _: chance.random() < share, times, **line)).finding
+    assert found.lead.cause in ("none", "unrelated", "undetermined")
+    assert found.status == ("clear" if "warning" in line else "findings")
+
+
+def test_a_warning_after_pauses_belongs_to_the_first_of_a_burst(diagnose):
+    bursts = [int(time) + number / 50 for time in TIMES[:1500] for number in range(20)]
+    firsts = {int(time) for time in AFTER_A_PAUSE}
+    found = diagnose(planted(firsts.__contains__, sorted(set(bursts)), warning="cache miss, rebuilding")).finding
+    assert (found.lead.cause, len(found.failures)) == ("idle_timeout", len(firsts.intersection(bursts)))
+    assert min(failure.idle_seconds for failure in found.failures) >= 1799

@@ -1,6 +1,7 @@
 import zipfile
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import openpyxl
 import polars as pl
@@ -11,6 +12,8 @@ from idlegap.core.errors import IdlegapError
 from idlegap.io.tables import json_rows, workbook
 from idlegap.io.tables import reader as tables
 from idlegap.io.tables.as_text import text_columns
+from idlegap.io.tables.date_parsing import parse_moment
+from idlegap.io.tables.time_columns import seconds_of, with_dates
 from tests.support.running import case, write
 
 
@@ -135,3 +138,21 @@ def test_json_lines_give_one_table_however_they_are_cut_into_batches(tmp_path, m
     assert (in_batches.frame.to_dicts(), in_batches.types) == (whole.frame.to_dicts(), whole.types)
     with pytest.raises(IdlegapError, match="line 6: this is not the JSON"):
         tables.read_table(tmp_path / write(tmp_path / "b.jsonl", text + '\n{"a":'))
+
+
+@pytest.mark.parametrize(
+    "clock", ["12:05:09 AM", "12:05 pm", "1:05:09\u202fPM", "8:15 a. m.", "0:30 AM", "8:15", "23:59:59,25"]
+)
+def test_a_column_of_times_reads_as_each_does_alone(tmp_path, clock):
+    text = f"11/16/2026 {clock}"
+    alone = parse_moment(text, False, "")[0]
+    assert seconds_of(pl.Series([text]), ZoneInfo("UTC"), None, "").item() == alone.replace(tzinfo=UTC).timestamp()
+    table = tables.read_table(tmp_path / write(tmp_path / "a.csv", f"id;edited\n1;{text}\n2;2026-11-03 08:00:00\n3;\n"))
+    first, *others = with_dates(table, None, "edited").frame["edited"]
+    assert (datetime.fromisoformat(first), others) == (alone, ["2026-11-03 08:00:00", None])
+
+
+@pytest.mark.parametrize("clock", ["13:05 AM", "24:30", "8:61"])
+def test_an_impossible_time_of_day_is_refused(clock):
+    with pytest.raises(IdlegapError, match="is not a date and time"):
+        seconds_of(pl.Series([f"11/16/2026 {clock}"]), ZoneInfo("UTC"), None, "")

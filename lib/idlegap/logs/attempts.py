@@ -16,6 +16,7 @@ from idlegap.core.timers import Subject
 from idlegap.core.times import NO_SPANS, NO_TIMES, Flags, Positions, Times, flags_at, resolution_of
 from idlegap.logs.answers import FIRST_REFUSAL, Answer
 from idlegap.logs.request_blocks import Requests
+from idlegap.logs.same_moment import shared_out
 
 # How successful attempts are known. "watermark": a poll moved the watermark. "reload": every poll reads all rows.
 # "lines": they were logged. "edits": from the times of edits. The rest are polls, requests or table rows themselves.
@@ -219,7 +220,9 @@ class Attempts:
         since = np.abs(times - np.clip(times, self.time[before], self.time[before] + lasted + resolution_of(self.time)))
         until = np.abs(self.time[after] - times)
         is_before = (since < until) & (since <= SAME_MOMENT_SECONDS)
-        return np.where(is_before, before, np.where(until <= longest_wait, after, -1))
+        rows = np.where(is_before, before, np.where(until <= longest_wait, after, -1))
+        rows[rows >= 0] = shared_out(rows[rows >= 0], self.time)
+        return rows
 
     def with_failures(self, by_row: Mapping[int, FailedAttempt]) -> "Attempts":
         """Return the attempts with these rows marked as failed too."""

@@ -22,7 +22,10 @@ _TIME = ("time", "hour", "hora", "horario")
 _STARTS_LIKE_A_DATE = (
     r"^\s*(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9/]{6,8} [0-9]+:)"
 )
-_DAY_AND_CLOCK = r"^([^:]{6,}?),? (?:@ )?([0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?)$"
+_DAY_AND_CLOCK = (
+    r"^(?P<day>[^:]{6,}?),? (?:@ )?(?P<hour>[01]?[0-9]|2[0-3])(?P<minute>:[0-5][0-9])"
+    r"(?P<second>:[0-5][0-9](?:[.,][0-9]+)?)?(?:\s?(?P<half>[AaPp])\.? ?[Mm]\.?)?$"
+)
 # CST, IST and BST each name several zones.
 _ABBREVIATIONS = {" PST": "-0800", " PDT": "-0700", " MST": "-0700", " MDT": "-0600", " EST": "-0500", " EDT": "-0400"}
 _ABBREVIATIONS |= {" CET": "+0100", " CEST": "+0200", " BRT": "-0300", " JST": "+0900", " GMT": "+0000"}
@@ -72,19 +75,28 @@ def _clock_text(text: str) -> str:
     return f"{text}:00" if re.fullmatch(r"\d\d?", text) else text
 
 
+def _iso_clocks(parts: pl.DataFrame) -> pl.Series:
+    """Return the times of day that `_DAY_AND_CLOCK` captured: `1:05 PM` gives `13:05:00`, and `13:05 AM` null."""
+    hour, half = pl.col("hour").cast(pl.Int8), pl.col("half").str.to_lowercase()
+    hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + 12 * (half == "p"))
+    second = pl.col("second").str.replace(",", ".", literal=True).fill_null(":00")
+    return parts.select(pl.concat_str(hour.cast(pl.String).str.zfill(2), "minute", second)).to_series()
+
+
 def _with_iso_days(texts: pl.Series, order: DateOrder | None, place: str) -> pl.Series:
-    """Rewrite the date part of each text in ISO format, and leave text without a separate date and time alone.
+    """Rewrite each text that has a date and then a time of day in ISO format, and leave other text alone.
 
     Many rows share a date, so only the distinct dates go through the slow parser.
     """
-    day, clock = texts.str.extract_groups(_DAY_AND_CLOCK).struct.unnest()
+    parts = texts.str.extract_groups(_DAY_AND_CLOCK).struct.unnest()
+    day = parts["day"]
     days = day.drop_nulls().unique(maintain_order=True).to_list()
     day_first = day_comes_first([*days, *texts.filter(day.is_null()).drop_nulls().unique()], order, place)
     iso_days = {}
     for text in days:
         with suppress(IdlegapError):  # the whole text is then tried, and named in the message
             iso_days[text] = parse_moment(text, day_first, place)[0].date().isoformat()
-    rewritten = day.replace_strict(iso_days, default=None, return_dtype=pl.String) + " " + clock.str.replace(",", ".")
+    rewritten = day.replace_strict(iso_days, default=None, return_dtype=pl.String) + " " + _iso_clocks(parts)
     return rewritten.fill_null(texts)
 
 
@@ -129,10 +141,12 @@ def with_dates(table: Table, order: DateOrder | None, name: str) -> Table:
     """Return the table with one column rewritten as ISO times, from any date format."""
     column = table.with_plain_numbers().frame[name] if name in table.numerals else table.frame[name]
     column = without_null_words(column)
-    others = column.filter(~column.str.contains(_ISO)).unique(maintain_order=True).to_list()
-    day_first = day_comes_first(others, order, table.name)
+    unusual = column.set(column.str.contains(_ISO).fill_null(False), None)
+    day_first = day_comes_first(unusual.drop_nulls().unique(maintain_order=True).to_list(), order, table.name)
+    column = _with_iso_days(unusual, order, table.name).fill_null(column)
+    others = column.filter(~column.str.contains(_ISO)).unique(maintain_order=True)
     parsed = {text: parse_moment(text, day_first, table.name)[0].isoformat(" ") for text in others}
-    frame = table.frame.with_columns(column.replace(parsed).str.replace("T", " "))
+    frame = table.frame.with_columns(column.replace(parsed).str.replace("T", " ").alias(name))
     numerals = {other: notation for other, notation in table.numerals.items() if other != name}
     return replace(table, frame=frame, types=table.types | {name: "time"}, numerals=numerals)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from idlegap.core.case import Logs
+from idlegap.core.patterns import with_ascii_boundaries
 from idlegap.core.secrets import SECRET_NAME, redacted
 from idlegap.logs.observations import Kind, observations
 from idlegap.logs.parsing.error_text import (
@@ -25,6 +26,8 @@ KEPT_IF_UNRECOGNISED = 200  # characters; such records may be very many
 LONGEST_SOCKET_TIMEOUT = 305  # seconds: five minutes, and a little slack
 MAX_STATED_SECONDS = 1e9  # a driver that never heard from the server reports the time since 1970
 SAME_EXCHANGE_SECONDS = 30  # if a query was sent this soon after a reply, the connection was not idle
+_ROUTINE = with_ascii_boundaries(r'" [23][0-9]{2} |HTTP/[0-9.]+ [23][0-9]{2}\)|\b(?:INFO|DEBUG)\b')
+_IDS = with_ascii_boundaries(r"[0-9a-fA-F-]*[0-9][0-9a-fA-F-]*|\b[tj]id=\S+")
 _ZEROS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50)  # the zero of Arabic, Persian, Devanagari, Bengali and Thai digits
 
 
@@ -84,7 +87,7 @@ def _examined(records: pl.DataFrame, signatures: Sequence[Signature], key_column
     is_unknown = kind.is_in([Kind.VAGUE, Kind.UNRECOGNISED])
     # A request is already counted, so a word such as "failed" in its path must not make it an unknown error.
     table = table.filter(
-        ~(pl.col("is_request") & is_unknown) | text.str.contains(r"\n[^\s-]|[a-z](?:Error|Exception)\b")
+        ~(pl.col("is_request") & is_unknown) | text.str.contains(r"\n[^\s-]|[a-z](?:Error|Exception)(?:\W|$)")
     )
     table = table.with_columns(
         kind=pl.when(pl.col("is_failure") & is_unknown).then(pl.lit(Kind.FAILED)).otherwise(kind)
@@ -209,7 +212,7 @@ def _with_details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
     is_secret = pl.col("parameter").str.contains(f"{SECRET_NAME}$")
     in_input = head.str.contains(r"logstash\.inputs\.jdbc|\|input\||\]<jdbc")
     statement = text.str.extract(r'statement"?(?:=>|: ?)"([^"]*)"').hash().cast(pl.String).str.head(6)
-    is_routine = head.str.contains(r'" [23][0-9]{2} |HTTP/[0-9.]+ [23][0-9]{2}\)|\b(?:INFO|DEBUG)\b')
+    is_routine = head.str.contains(_ROUTINE)
     is_event = pl.col("tagged")
     kept_characters = pl.when(pl.col("kind") == Kind.UNRECOGNISED).then(KEPT_IF_UNRECOGNISED).otherwise(KEPT_CHARACTERS)
     return table.with_columns(
@@ -233,6 +236,6 @@ def _with_details(table: pl.DataFrame, key_column: str) -> pl.DataFrame:
             head.str.extract(r" C-0x[0-9a-f]+: \S+:([0-9]+) "),  # PgBouncer identifies a client by its port
         ).cast(pl.Int64, strict=False),
         thread=head.str.head(200).str.extract(r"[\[(/ ]([\w.-]*(?:exec|[Tt]hread|Worker|scheduling|task)-[0-9]+)[\])]"),
-        wording=head.str.replace_all(r"[0-9a-fA-F-]*[0-9][0-9a-fA-F-]*|\b[tj]id=\S+", "").hash(),
+        wording=head.str.replace_all(_IDS, "").hash(),
         text=redacted(text.str.head(2 * KEPT_CHARACTERS)).str.head(kept_characters) + "",
     )

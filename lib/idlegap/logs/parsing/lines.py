@@ -22,9 +22,9 @@ _WORDS_OF_A_TRACE = r"\tat |  at |\.\.\. |Caused by: |The last packet "  # far q
 # Lines that continue the previous record, even though a wrapper gave each its own time.
 _CONTINUES = (
     r"^(?:\s|$|[}\])\"#]|\[(?:SQL|parameters|stacktrace|previous)|\(Background|Traceback|During handling|The above"
-    r"|Stack trace|(?:[\w$]+\.)+[\w$]*(?:Exception|Error)\b|[A-Z]\w+Error: "
+    r"|Stack trace|(?:[\w$]+\.)+[\w$]*(?:Exception|Error)(?:\W|$)|[A-Z]\w+Error: "
     r"|! (?:at |\.\.\. |Caus)|(?:SEVERE|WARNING|INFO): [A-Z]"
-    r"|(?i:from|where|and|or|order|group|having|limit|left|inner|join|on|union|select)\b)|"
+    r"|(?i:from|where|and|or|order|group|having|limit|left|inner|join|on|union|select)(?:\W|$))|"
 ) + _TRACE
 # Lines that start a record without a time. Django prints a failure before the line that has its time.
 # Logstash's rubydebug codec prints the time inside the event. SLF4J's simple logger prints a thread and a level.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from idlegap.core.case import Logs
-from idlegap.core.patterns import any_matches
+from idlegap.core.patterns import any_matches, with_ascii_boundaries
 from idlegap.core.secrets import redacted
 from idlegap.logs.observations import LOOKUP_LINE, NO_OBSERVATIONS, Kind, observations
 from idlegap.logs.parsing.layouts import LOGSTASH_TIME, Clock, find_times
@@ -175,7 +175,7 @@ def take_lookups(records: pl.DataFrame, failure_tags: Sequence[str], logs: Logs)
     tagged = event.str.contains_any([f'"{tag}"' for tag in failure_tags]).fill_null(False)
     # An event with a `message` field is a log line that the pipeline is shipping, not a product.
     product = pl.col("is_event") & ~tagged & ~event.str.contains(r'"message" ?(?::|=>)')
-    product &= ~event.str.contains(rf"\A[^\n]*(?:{FAILED_OUTCOME})")
+    product &= ~event.str.contains(with_ascii_boundaries(rf"\A[^\n]*(?:{FAILED_OUTCOME})"))
     query = pl.when(text.str.contains("(?i)JDBC query")).then(text)
     debug = query.str.contains(r"(?i)\A[^\n]*jdbc_?streaming[^\n]*Executing JDBC query")
     debug = (debug & ~query.str.contains("Exception when")).fill_null(False)

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from idlegap.core.case import Case
+from idlegap.core.patterns import with_ascii_boundaries
 from idlegap.core.threads import map_ahead
 from idlegap.logs.observations import NO_OBSERVATIONS, Kind, observations
 from idlegap.logs.parsing.classify import classify, take_candidates
@@ -30,7 +31,7 @@ from idlegap.logs.parsing.warnings import take_warnings
 WORKERS = 3  # three steps, each one chunk ahead of the next
 # Compiling the patterns costs more than classifying a few records, so records are batched over many chunks.
 BATCH_BYTES, BATCH_CHUNKS = 8 << 20, 32
-_SERVER_LINE = rf"[0-9] \[(?:Note|Warning|System)\] |^[0-9]+ \[(?:Note|Warning|System)\] |{POSTGRES_LINE}"
+_SERVER_LINE = with_ascii_boundaries(rf"[0-9] \[(?:Note|Warning|System)\] |{POSTGRES_LINE}")
 _WORDS_OF_A_SERVER = r"\[(?:Note|Warning|System)|LOG|DETAIL|HINT|STATEMENT|CONTEXT|FATAL|PANIC|ERROR|WARNING|_severity"
 
 Item = TypeVar("Item")

@@ -19,7 +19,7 @@ def take_warnings(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return a run for each wording of a warning, and the other records. `records` are those that are no errors."""
     text = pl.col("text")
     warning = pl.when(text.str.contains(_WARNING) & pl.col("time").is_not_null()).then(text)
-    is_a_warning = records.select(~warning.str.contains(WILL_RETRY).fill_null(True)).to_series()
+    is_a_warning = records.select(~warning.str.contains(with_ascii_boundaries(WILL_RETRY)).fill_null(True)).to_series()
     if not is_a_warning.any():
         return NO_OBSERVATIONS, records
     # A log may have millions. Most differ only in their digits, so the wording is worked out for a few.
