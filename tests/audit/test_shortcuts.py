@@ -43,6 +43,7 @@ def two_sides(seed):
 def test_remembered_losses_are_those_worked_out_for_each_product(tmp_path, monkeypatch, seed):
     remembered = audit(tmp_path, *two_sides(seed))
     monkeypatch.setattr(losses, "MOST_OUTLINES", 0)
+    monkeypatch.setattr(losses, "_changed_parts", lambda old, new: (old, new))
     assert 50 < len(remembered.repair.held_back) < len(remembered.damaged)
     assert audit(tmp_path, *two_sides(seed)).repair == remembered.repair
 
@@ -78,3 +79,9 @@ def test_a_document_of_another_product_is_held_back_however_the_key_is_spelled(t
     catalog = {"products": [write(tmp_path / "products.csv", rows)], "key": key, "document_id": "%{slug}"}
     found = api.audit(case(catalog=catalog, index={"source": write(tmp_path / "index.ndjson", dump)})).finding
     assert (found.repair.left, found.repair.reindex) == ({"red": "taken_over"}, ())
+
+
+def test_a_number_is_not_emptied_though_nothing_else_changes(tmp_path):
+    others = [{"id": key, "weight": 3} for key in range(2, 9)]
+    found = audit(tmp_path, [{"id": 1, "weight": None}, *others], [{"id": 1, "weight": 7}, *others])
+    assert found.repair.losses == {"1": ("weight",)}

@@ -87,6 +87,18 @@ def table(folder):
     return _failures(pd.read_csv(folder / "requests.csv")[["time", "status"]], format="ISO8601")
 
 
+def parquet(folder):
+    return _failures(pd.read_parquet(folder / "requests.parquet")[["time", "status"]])
+
+
+def accents(folder):
+    return _failures([(one["time"], one["status"]) for one in map(json.loads, _lines(folder))], format="ISO8601")
+
+
+def splunk_json(folder):
+    return _of_access_lines(json.loads(line)["result"]["_raw"] for line in _lines(folder))
+
+
 def traces(folder):
     rows = []
     for line in _lines(folder):

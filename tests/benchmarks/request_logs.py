@@ -7,6 +7,8 @@ import random
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import pandas as pd
+
 from tests.support import formats
 from tests.support.formats import Request, iso, nginx_line
 
@@ -124,9 +126,35 @@ def hosts(folder, made):
         _write(folder / f"web-{host}.log", map(nginx_line, own))
 
 
+def accents(folder, made):
+    """A Brazilian shop's JSON log, with an accented letter in every line."""
+
+    def line(one):
+        fields = {"time": iso(one.end), "msg": "requisição concluída", "method": "GET", "path": one.path}
+        return json.dumps(fields | {"status": one.status, "duration_ms": round(one.seconds * 1000)}, ensure_ascii=False)
+
+    _write(folder / "app.log", map(line, made))
+
+
+def _attempts(made):
+    rows = ((round(one.time * 1000), one.status, one.path, round(one.seconds * 1000)) for one in made)
+    frame = pd.DataFrame(rows, columns=["time", "status", "path", "duration_ms"])
+    return frame.assign(time=pd.to_datetime(frame["time"], unit="ms", utc=True))
+
+
+def parquet(folder, made):
+    _attempts(made).to_parquet(folder / "requests.parquet")
+
+
+def splunk_json(folder, made):
+    results = ({"_raw": nginx_line(one), "_time": iso(one.end), "host": "web-1"} for one in made)
+    _write(folder / "export.json", (_compact({"preview": False, "result": result}) for result in results))
+
+
 def _as_in_the_tests(form):
     return lambda folder, made: formats.saved(form(list(made)), folder)
 
 
-WRITERS = {writer.__name__: writer for writer in (pino, structlog, rails, docker_gzip, tracebacks, datadog_csv, hosts)}
+_OWN = (pino, structlog, rails, docker_gzip, tracebacks, datadog_csv, hosts, accents, parquet, splunk_json)
+WRITERS = {writer.__name__: writer for writer in _OWN}
 WRITERS |= {name: _as_in_the_tests(formats.FORMATS[name]) for name in ("nginx", "haproxy", "logfmt", "table", "traces")}

@@ -30,7 +30,7 @@ NOTEBOOKS = {
 }
 
 
-def measure(label, command, count=int, planted=None, baseline=None):
+def _run(label, command, count, planted):
     with tempfile.TemporaryFile() as output:
         started = time.monotonic()
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
@@ -39,9 +39,22 @@ def measure(label, command, count=int, planted=None, baseline=None):
         text = output.read()
     assert os.waitstatus_to_exitcode(status) in (0, 1), f"{label} failed"
     assert planted is None or count(text) == planted, f"{label} found {count(text)} of {planted}"
+    return seconds, usage.ru_maxrss / 1024
+
+
+def measure(label, command, count=int, planted=None, baseline=None, repeat=1, before_each=lambda: None):
+    runs = []
+    for _ in range(repeat):
+        before_each()
+        runs.append(_run(label, command, count, planted))
+    seconds, megabytes = min(runs)
     ratio = f"{baseline / seconds:5.1f} times" if baseline else ""
-    print(f"{label:44}{seconds:7.1f} s{usage.ru_maxrss / 1024:7.0f} MB  {ratio}", flush=True)
+    print(f"{label:44}{seconds:7.1f} s{megabytes:7.0f} MB  {ratio}", flush=True)
     return seconds
+
+
+def measure_baseline(label, command, planted):
+    return measure(label, command, int, planted, repeat=OPTIONS.repeat)
 
 
 def measure_each_way(label, task, folder, settings, count, planted, baseline):
@@ -54,10 +67,17 @@ def measure_each_way(label, task, folder, settings, count, planted, baseline):
         ("API", [sys.executable, "-c", program, folder], planted),
         ("notebook", [*notebook, "-p", "case_file", folder, "--no-progress-bar", "--log-level", "ERROR"], None),
     )
+
+    def count_in(text):
+        return count(json.loads(text))
+
+    def drop_the_cache():
+        shutil.rmtree(folder / ".idlegap", ignore_errors=True)
+
     seconds = []
     for way, command, expected in ways[: 1 if OPTIONS.command_only else None]:
-        shutil.rmtree(folder / ".idlegap", ignore_errors=True)
-        seconds.append(measure(f"{label}: {way}", command, lambda text: count(json.loads(text)), expected, baseline))
+        repeat = OPTIONS.repeat if way == "command" else 1
+        seconds.append(measure(f"{label}: {way}", command, count_in, expected, baseline, repeat, drop_the_cache))
     return seconds[0]
 
 
@@ -117,7 +137,7 @@ def kinds(folder, scale, with_baseline):
         writer.join()
         assert writer.exitcode == 0, f"{kind} could not be written"
         planted = int(subprocess.check_output([*PLAIN_SCRIPT, kind, logs]))  # this run also warms the disk's cache
-        base = measure(f"{kind}: plain script", [*PLAIN_SCRIPT, kind, logs])
+        base = measure_baseline(f"{kind}: plain script", [*PLAIN_SCRIPT, kind, logs], planted)
         settings = f'[logs]\npaths = ["{kind}"]'
         ratios.append(base / measure_each_way(kind, "diagnose", folder, settings, failures, planted, base))
         shutil.rmtree(logs)
@@ -126,7 +146,9 @@ def kinds(folder, scale, with_baseline):
 
 def files(folder, scale, with_baseline):
     planted = inputs.write_tables(folder, int(scale * 1e6), OPTIONS.seed)
-    base = with_baseline and measure("compare, files: plain script", [*PLAIN_SCRIPT, "compare", folder], int, planted)
+    base = with_baseline and measure_baseline(
+        "compare, files: plain script", [*PLAIN_SCRIPT, "compare", folder], planted
+    )
     settings = '[comparison]\nold = "old.csv"\nnew = "new.csv"\nkey = ["id"]'
     measure_each_way("compare, files", "compare", folder, settings, lambda found: found["changed"], planted, base)
 
@@ -136,7 +158,7 @@ def review(folder, scale, with_baseline):
         return sum(len(finding["places"]) for finding in found["findings"])
 
     planted = inputs.write_project(folder / "project", int(scale * 4000), OPTIONS.seed)
-    base = measure("review: plain script", [*PLAIN_SCRIPT, "review", folder / "project"], int, planted)
+    base = measure_baseline("review: plain script", [*PLAIN_SCRIPT, "review", folder / "project"], planted)
     measure_each_way("review", "review", folder, '[pipeline]\npaths = ["project"]', unguarded_pools, planted, base)
 
 
@@ -225,7 +247,7 @@ def audit(folder, scale, with_baseline):
         ours += ["--tz", "UTC", "--json"]
         # idlegap goes first, so it meets the search server cold and the baseline meets it warm.
         measure("audit: idlegap, first run", ours, _products, planted)
-        base = with_baseline and measure("audit: baseline", [*BASELINE, "audit", url, index], int, planted)
+        base = with_baseline and measure_baseline("audit: baseline", [*BASELINE, "audit", url, index], planted)
         measure_each_way("audit", "audit", folder, _catalogue(url, index), _damaged, planted, base)
         host, name = index.rsplit("/", 1)
         (folder / "shop.conf").write_text(inputs.PIPELINE.replace("HOST", host).replace("INDEX", name))
@@ -250,8 +272,8 @@ def damage(folder, scale, with_baseline):
         index, url = f"{search}/products", server.url("shop")
         planted = inputs.load_catalogue(server, index, int(scale * 200_000), one_damaged_in=2)
         _statements(folder, products="products", variants="variants")
-        base = with_baseline and measure(
-            "audit, half damaged: baseline", [*BASELINE, "audit", url, index], int, planted
+        base = with_baseline and measure_baseline(
+            "audit, half damaged: baseline", [*BASELINE, "audit", url, index], planted
         )
         measure_each_way("audit, half damaged", "audit", folder, _catalogue(url, index), _damaged, planted, base)
 
@@ -277,6 +299,7 @@ parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS)
 parser.add_argument("--kinds", nargs="+", choices=request_logs.WRITERS, default=request_logs.WRITERS)
 parser.add_argument("--scale", type=float, default=1, help="1 is 1 GB of log, 1M requests or rows, 200,000 products")
 parser.add_argument("--seed", type=int, default=2, help="for the inputs of access, kinds, files and review")
+parser.add_argument("--repeat", type=int, default=1, help="runs of a baseline and of its command; the quickest counts")
 parser.add_argument("--command-only", action="store_true", help="leave out the API and the notebooks")
 
 if __name__ == "__main__":

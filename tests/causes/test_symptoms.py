@@ -237,7 +237,8 @@ def test_bots_before_the_first_use_do_not_show_that_a_change_of_clocks_began_the
 @pytest.mark.parametrize("line", [{"warning": "this call is deprecated"}, {"error": DEAD}], ids=["warning", "dead"])
 def test_lines_at_random_follow_no_gap_in_a_busy_log_with_whole_seconds(diagnose, line, share):
     chance = random.Random(1)
-    times = list(accumulate((chance.expovariate(6) for _ in range(5000)), initial=TIMES[0]))
+    gaps = (chance.uniform(30, 900) if chance.random() < 0.003 else chance.expovariate(6) for _ in range(10_000))
+    times = list(accumulate(gaps, initial=TIMES[0]))
     found = diagnose(planted(lambda _: chance.random() < share, times, **line)).finding
     assert found.lead.cause in ("none", "unrelated", "undetermined")
     assert found.status == ("clear" if "warning" in line else "findings")

@@ -28,6 +28,7 @@ MOST_COMBINATIONS = 25  # of an old and a new variant's outline, that are tried 
 _AMOUNT = re.compile(r"\D{0,4}?([0-9][0-9.,]{0,15})[.,]([0-9]{2})\D{0,4}")  # such as 14,95 €
 _UNFILLED = re.compile(r"%\{[^{}]+\}")  # as in "%{price} EUR"
 _LOGSTASH_TAG = re.compile(r"_\w*(?:failure|error|exception|timeout|used)\w*")
+_UNCHANGED = {"(unchanged fields)": "text"}  # without it, a document of only emptied fields would be a placeholder
 _TAG_SETTINGS = ("tags", "add_tag", "tag_on_failure", "tag_on_default_use")
 
 
@@ -106,6 +107,24 @@ def _same_items(before: list[Any], after: list[Any]) -> Iterable[tuple[Any, Any]
         news = _items_by(name, after) if olds else {}
         pairs |= {(id(olds[key]), id(news[key])): (olds[key], news[key]) for key in olds.keys() & news.keys()}
     return [(was, becomes) for was, becomes in pairs.values() if was != becomes]
+
+
+@lru_cache(maxsize=1024)
+def _are_apart(names: frozenset[str]) -> bool:
+    """Return whether no two of these fields can hold the same one, as `price` and `Price` or `price.eur` may."""
+    return len({inner_label("", name).partition(".")[0] for name in names}) == len(names)
+
+
+def _changed_parts(old: dict[str, Any], new: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return two versions of a document, with one stand-in for all the fields that stay as they are.
+
+    Those cannot be lost, and without them far more products have the same outline. The tags may explain a loss.
+    """
+    same = {name: value for name, value in old.items() if name in new and new[name] == value and name != "tags"}
+    if is_placeholder(same, {}) or not _are_apart(frozenset((*old, *new))):
+        return old, new
+    changed_old, changed_new = ({name: one[name] for name in one if name not in same} for one in (old, new))
+    return changed_old | _UNCHANGED, changed_new | _UNCHANGED
 
 
 class Losses:
@@ -259,6 +278,7 @@ class Losses:
         `written` is the write's document. `is_up_to_date` says that nothing shows an edit of the row since the
         document was copied.
         """
+        document, written = _changed_parts(document, written)
         lost, may_lose_in_an_item = self._lost(write, document, written, is_up_to_date)
         if may_lose_in_an_item:
             for label, before, after in _lists_in_both(document, written):
