@@ -233,13 +233,36 @@ def test_bots_before_the_first_use_do_not_show_that_a_change_of_clocks_began_the
     assert (lead.cause, lead.clock_event) == ("idle_timeout", None)
 
 
+def busy_times(chance, per_second=6):
+    gaps = (chance.uniform(30, 900) if chance.random() < 0.004 else chance.expovariate(per_second) for _ in range(9999))
+    return list(accumulate(gaps, initial=TIMES[0]))
+
+
+@pytest.mark.parametrize("share", [0, 0.02])
+def test_a_timers_warning_is_found_in_a_busy_log_though_it_also_comes_at_random(diagnose, share):
+    chance = random.Random(2)
+    times = busy_times(chance, per_second=20)
+    after_a_pause = {time for before, time in pairwise(times) if time - before > 300}
+    requests = planted(lambda time: time in after_a_pause or chance.random() < share, times, warning="a slow start")
+    lead = diagnose(requests).finding.lead
+    assert lead.cause == "idle_timeout"
+    assert 200 < lead.cutoff_seconds[1] < 500
+
+
+def test_quick_failures_at_random_follow_no_gap_though_they_are_logged_first(diagnose):
+    chance = random.Random(1)
+    requests = [
+        Request(time, status=500, seconds=0.003) if chance.random() < 0.05 else Request(time, seconds=0.45)
+        for time in (int(second) + number / 20 for second in busy_times(chance, 0.5)[:2000] for number in range(5))
+    ]
+    assert diagnose(sorted(requests, key=lambda one: one.end)).finding.lead.cause in ("unrelated", "undetermined")
+
+
 @pytest.mark.parametrize("share", [0.1, 0.5, 1])
 @pytest.mark.parametrize("line", [{"warning": "this call is deprecated"}, {"error": DEAD}], ids=["warning", "dead"])
 def test_lines_at_random_follow_no_gap_in_a_busy_log_with_whole_seconds(diagnose, line, share):
     chance = random.Random(1)
-    gaps = (chance.uniform(30, 900) if chance.random() < 0.003 else chance.expovariate(6) for _ in range(10_000))
-    times = list(accumulate(gaps, initial=TIMES[0]))
-    found = diagnose(planted(lambda _: chance.random() < share, times, **line)).finding
+    found = diagnose(planted(lambda _: chance.random() < share, busy_times(chance), **line)).finding
     assert found.lead.cause in ("none", "unrelated", "undetermined")
     assert found.status == ("clear" if "warning" in line else "findings")
 

@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import openpyxl
 import polars as pl
+import pyarrow.parquet
 import pytest
 
 from idlegap import api
@@ -156,3 +157,10 @@ def test_a_column_of_times_reads_as_each_does_alone(tmp_path, clock):
 def test_an_impossible_time_of_day_is_refused(clock):
     with pytest.raises(IdlegapError, match="is not a date and time"):
         seconds_of(pl.Series([f"11/16/2026 {clock}"]), ZoneInfo("UTC"), None, "")
+
+
+def test_a_parquet_file_with_an_odd_zone_is_refused_with_advice(tmp_path):
+    times = pyarrow.array([0], pyarrow.timestamp("us", tz="+05:30"))
+    pyarrow.parquet.write_table(pyarrow.table({"time": times}), tmp_path / "a.parquet")
+    with pytest.raises(IdlegapError, match="save them in UTC"):
+        tables.read_table(tmp_path / "a.parquet")

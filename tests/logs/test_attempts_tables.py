@@ -235,3 +235,18 @@ def test_a_heading_that_looks_like_a_pattern_is_a_heading(tmp_path, as_a_file):
         ["b", 2, False],
         ["c", 3, True],
     ]
+
+
+@pytest.mark.parametrize("minutes", [0, 1])
+@pytest.mark.parametrize("headings", ["time,status,path,api_key", "status,path,time,api_key"])
+def test_a_failure_in_a_table_shows_its_attempt_and_no_raw_row(tmp_path, monkeypatch, headings, minutes):
+    monkeypatch.chdir(tmp_path)
+    rows = [
+        {"time": f"2026-11-02 06:13:2{number}", "status": "200" if number else "500", "path": "/a", "api_key": "S3cr3t"}
+        for number in range(6)
+    ]
+    write(tmp_path / "a.csv", "\n".join([headings, *(",".join(map(row.get, headings.split(","))) for row in rows)]))
+    shown = repr(api.diagnose(case(logs={"paths": ["a.csv"]})).log_lines(0, minutes))
+    assert "→ 1: 2026-11-02 06:13:20 /a 500" in shown
+    assert "S3cr3t" not in shown
+    assert shown.count("/a 200") == 5 * minutes

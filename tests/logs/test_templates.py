@@ -204,7 +204,12 @@ def test_a_second_status_or_path_does_not_hide_a_failure(tmp_path, monkeypatch, 
         *(("responseTime", "15.0s", 15), ("rt", "250ms", 0.25), ("duration_us", "2 ms", 0.002)),
         *(("duration_s", 8.9e-05, 8.9e-05), ("duration_ms", "1.5E3", 1.5), ("duration_us", 1500.5, 0.0015005)),
         *(("request_time", time, None) for time in ("2026-11-02T10:00:00Z", "02/Nov/2026:10:00:00", 1793577600.123)),
-        *(("service", "3s-api", None), ("took", "1h0m3s", 3603), ("duration_ms", "15,234", 15.234)),
+        *(
+            ("service", "3s-api", None),
+            ("took", "1h0m3s", 3603),
+            ("duration_ms", "15,234", 0.015234),
+            ("duration_us", "1,234,567", 1.234567),
+        ),
         *(("duration_ms", "12,5", 0.0125), ("duration_s", "0,029", 0.029), ("took", "15,234.5ms", 15.2345)),
     ],
 )
@@ -232,6 +237,10 @@ def test_a_duration_is_its_whole_value_with_its_own_unit(tmp_path, monkeypatch, 
         ("user=o'brien msg='got status=500' status=200", 200),
         ('user=o\'brien params={"status":500} status=200', 200),
         ("msg='got status=500'", 500),
+        ("filters={'q': 'x status=500'} status=200", 200),
+        ("referer=/a?id=' status=502 msg='cache status=200'", 502),
+        ("status=0 httpResponse.statusCode=502", 502),
+        ("status=- http.server.status_code=502", 502),
     ],
 )
 def test_the_status_of_something_else_counts_only_if_there_is_no_other(tmp_path, monkeypatch, fewest, fields, status):
@@ -239,10 +248,9 @@ def test_the_status_of_something_else_counts_only_if_there_is_no_other(tmp_path,
     assert [one["status"] for one in found] == [status] * 20
 
 
-def test_durations_that_all_have_a_comma_have_decimals(tmp_path, monkeypatch):
-    texts = ["time=TIME method=GET path=/a status=200 duration_ms=15,234"] * 20
-    found = requests_in(log_of(tmp_path, texts), NEVER, monkeypatch)
-    assert [one["seconds"] for one in found] == [pytest.approx(0.015234)] * 20
+def test_a_method_in_the_query_does_not_hide_a_request(tmp_path, monkeypatch):
+    found = requests_in(log_of(tmp_path, ["TIME INFO POST /a?_method=DELETE 502 3ms"]), NEVER, monkeypatch)
+    assert [(one["method"], one["status"]) for one in found] == [("POST", 502)]
 
 
 def test_lines_with_accents_fit_a_template():

@@ -32,7 +32,7 @@ from idlegap.io.tables.to_dataframe import frame_of, with_epoch_times
 from idlegap.logs.events import Incident, Rejection, Stall
 from idlegap.logs.observations import COUNTS
 from idlegap.logs.parsing.walk import has_logs
-from idlegap.logs.parsing.whole_logs import read_records
+from idlegap.logs.parsing.whole_logs import all_records
 from idlegap.logs.sources import Sources, has_logs_or_attempts, read_sources
 from idlegap.review.watermark.study import check_logged_watermarks
 
@@ -356,4 +356,4 @@ def log_records(case: Case) -> "pd.DataFrame":
     """
     if not has_logs(case):
         raise IdlegapError("The case names no logs.")
-    return with_epoch_times(read_records(case), case.timezone, "time")
+    return with_epoch_times(all_records(case), case.timezone, "time")

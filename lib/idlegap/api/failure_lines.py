@@ -1,6 +1,6 @@
 """Finds what the logs say around one failure."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
@@ -14,7 +14,7 @@ from idlegap.core.display.blocks import Block, Code, Note
 from idlegap.core.display.language import ngettext
 from idlegap.core.errors import IdlegapError
 from idlegap.logs.observations import COUNTS, Kind
-from idlegap.logs.parsing.whole_logs import read_records
+from idlegap.logs.parsing.whole_logs import some_records
 
 SECONDS_BACK_IF_UNKNOWN = 86400  # how far to look for the server's close, where the idle time is not known
 MOST_RECORDS = 60
@@ -25,11 +25,12 @@ def _of_columns(records: pl.DataFrame) -> pl.DataFrame:
     return records.select(pl.col(name).cast(kind) for name, kind in _COLUMNS.items())
 
 
-def _read_again(case: Case, wanted: pl.Expr, files: Container[str] | None) -> pl.DataFrame:
-    if "-" not in case.logs.paths:
-        with suppress(IdlegapError):  # a log index, a table, or a file that has since been removed
-            return _of_columns(read_records(case, wanted, files))
-    return pl.DataFrame(schema=_COLUMNS)
+def _read_again(case: Case, logs: Collection[str], wanted: pl.Expr) -> pl.DataFrame:
+    frames = [pl.DataFrame(schema=_COLUMNS)]
+    if logs and "-" not in case.logs.paths:
+        with suppress(IdlegapError):  # a log index, or a file that has since been removed
+            frames += map(_of_columns, some_records(case, logs, wanted))
+    return pl.concat(frames)
 
 
 def _places_of(failure: Failure, services: Sequence[AssessedService]) -> dict[str, list[int]]:
@@ -93,7 +94,8 @@ def records_of(
         (pl.col("file") == file) & pl.col("line").is_in(lines) for file, lines in places.items()
     )
     is_near = (distance <= 60 * minutes) & bool(minutes)
-    logged = _read_again(case, is_its_own | is_near, files=None if minutes else places)
+    logs = set(parsed["file"].unique())  # and no tables, whose other columns may hold anything
+    logged = _read_again(case, logs if minutes else logs & set(places), is_its_own | is_near)
     in_tables = attempts.filter(is_near).filter(~pl.col("file").cast(pl.String).is_in(logged["file"].implode()))
     around = pl.concat([logged, _as_records(in_tables, case)]).sort(distance, maintain_order=True)
     return pl.concat([_related(failure, parsed), logged.filter(is_its_own), _own_row(failure, case, attempts), around])

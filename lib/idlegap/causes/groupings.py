@@ -14,6 +14,7 @@ from idlegap.causes.where import Location, locate
 from idlegap.core.large_arrays import how_many_before, rows_of
 from idlegap.core.times import Flags, Positions, Times, flags_at, latest_before
 from idlegap.logs.attempts import Attempts, Error, FailedAttempt, Service
+from idlegap.logs.same_moment import spread_by_chance
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Grouping:
     counts: Flags  # whether each attempt says anything of the cause
     zone: str
     location: Location = field(default_factory=Location)
+    fitted_rows: Positions | None = None  # where the fit takes the failures to be, if not at `failure_rows`
 
     @property
     def attempts(self) -> Attempts:
@@ -43,7 +45,16 @@ class Grouping:
 
     @cached_property
     def trials(self) -> Trials:
-        return trials_of(self.uses, self.failed, self.counts, self.zone)
+        failed = self.failed if self.fitted_rows is None else flags_at(self.fitted_rows, len(self.counts))
+        return trials_of(self.uses, failed, self.counts, self.zone)
+
+    def without_the_order_in_a_second(self) -> "Grouping":
+        """Return the grouping with the failures that may have come by chance spread within their seconds."""
+        counted, does_count = rows_of(self.counts), self.counts[self.failure_rows]
+        places = how_many_before(counted, self.failure_rows[does_count])
+        rows = self.failure_rows.copy()
+        rows[does_count] = counted[spread_by_chance(places, self.attempts.time[counted])]
+        return self if np.array_equal(rows, self.failure_rows) else replace(self, fitted_rows=rows)
 
     @property
     def can_be_weighed(self) -> bool:

@@ -18,6 +18,7 @@ from idlegap.core.period import to_datetime
 from idlegap.core.timers import KEEP_ALIVE_TIMERS, KnownTimer
 from idlegap.core.times import NO_TIMES, WEEK
 from idlegap.logs.attempts import DATABASE, ServerEvents
+from idlegap.logs.same_moment import NO_IDLING_SECONDS
 
 FEWEST_FAILURES = 3
 STILL_POSSIBLE = 0.01  # a cause that is this likely is still listed as possible
@@ -274,9 +275,15 @@ def assess(
 ) -> Assessment:
     """Fit and compare the hypotheses, and complete `base`, which holds the verdict's counts and labels.
 
-    If a fix has reached only some hosts, their successes would count against the cause. So fit again without those.
+    So short a limit that it only favours the first attempt of each second may come from the order of a log's lines.
+    So fit again without that order. If a fix has reached only some hosts, their successes would count against the
+    cause. So fit again without those.
     """
     whole = _weighed(base, groupings, events, timers)
+    if (interval := whole.verdict.cutoff_seconds) and interval[0] <= NO_IDLING_SECONDS:
+        groupings = [grouping.without_the_order_in_a_second() for grouping in groupings]
+        if any(grouping.fitted_rows is not None for grouping in groupings):
+            whole = _weighed(base, groupings, events, timers)
     verdict = whole.verdict
     if verdict.cause not in TIMERS or verdict.stopped_after or not whole.ranked:
         return whole

@@ -16,7 +16,7 @@ from idlegap.core.timers import Subject
 from idlegap.core.times import NO_SPANS, NO_TIMES, Flags, Positions, Times, flags_at, resolution_of
 from idlegap.logs.answers import FIRST_REFUSAL, Answer
 from idlegap.logs.request_blocks import Requests
-from idlegap.logs.same_moment import shared_out
+from idlegap.logs.same_moment import spread_by_chance
 
 # How successful attempts are known. "watermark": a poll moved the watermark. "reload": every poll reads all rows.
 # "lines": they were logged. "edits": from the times of edits. The rest are polls, requests or table rows themselves.
@@ -210,18 +210,20 @@ class Attempts:
     def during(self, times: Times, longest_wait: float) -> Positions:
         """Return the row of the attempt that was under way at each time, or -1 if none was.
 
-        An attempt may be dated from its end, up to `longest_wait` seconds later.
+        An attempt may be dated from its end, up to `longest_wait` seconds later. If the times have only whole
+        seconds, any attempt of that second may be meant.
         """
         if not len(self.time):
             return np.full(len(times), -1)
-        after = np.minimum(np.searchsorted(self.time, times), len(self.time) - 1)
-        before = np.searchsorted(self.time, self.time[np.maximum(after - 1, 0)])  # the first of its moment
+        time = np.floor(self.time) if resolution_of(times) and not resolution_of(self.time) else self.time
+        after = np.minimum(np.searchsorted(time, times), len(time) - 1)
+        before = np.searchsorted(time, time[np.maximum(after - 1, 0)])  # the first of its moment
         lasted = np.nan_to_num(self.details.seconds(before)) if self.details else 0
-        since = np.abs(times - np.clip(times, self.time[before], self.time[before] + lasted + resolution_of(self.time)))
-        until = np.abs(self.time[after] - times)
+        since = np.abs(times - np.clip(times, time[before], time[before] + lasted + resolution_of(time)))
+        until = np.abs(time[after] - times)
         is_before = (since < until) & (since <= SAME_MOMENT_SECONDS)
         rows = np.where(is_before, before, np.where(until <= longest_wait, after, -1))
-        rows[rows >= 0] = shared_out(rows[rows >= 0], self.time)
+        rows[rows >= 0] = spread_by_chance(rows[rows >= 0], time)
         return rows
 
     def with_failures(self, by_row: Mapping[int, FailedAttempt]) -> "Attempts":

@@ -9,19 +9,14 @@ SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 UNIT_NAMES = {"seconds": 1.0, "millis": 1e-3, "micros": 1e-6, "nanos": 1e-9}  # as the formats of requests call them
 UNIT_WORDS = SECONDS_PER_UNIT | UNIT_NAMES | {"sec": 1.0, "secs": 1.0, "milliseconds": 1e-3}  # in a column's heading
 SLOWEST_USUAL_SECONDS = 1
-_ONE_COMMA_AND_NO_POINT = "^[0-9]+,[^,.]+$"
-_NO_THOUSANDS = r"^0,|,(?:[0-9]{1,2}|[0-9]{4,})(?:[^0-9]|$)"
 
 
 def without_commas(durations: pl.Series) -> pl.Series:
-    """Rewrite the numbers in these texts as programs read them: `12,5` becomes `12.5`, and `1,234` becomes `1234`.
-
-    `1,234` has decimals only if the other texts suggest that: all have a comma, or one is such as `12,5`.
-    """
+    """Rewrite the numbers in these texts as programs read them. A comma alone is a decimal mark, as in `12,5`."""
     if not durations.str.contains(",", literal=True).any():
         return durations
-    are_decimals = durations.str.contains(_ONE_COMMA_AND_NO_POINT).all() or durations.str.contains(_NO_THOUSANDS).any()
-    return durations.str.replace_all(",", "." if are_decimals else "", literal=True)
+    has_thousands = durations.str.contains(",.*[,.]").fill_null(False)
+    return durations.str.replace_all(",", "").zip_with(has_thousands, durations.str.replace(",", "."))
 
 
 def seconds_in(text: pl.Expr) -> pl.Expr:

@@ -1,44 +1,76 @@
-"""Shares out logged lines among attempts that have the same time, as they do in a log with whole seconds.
+"""Decides which of the attempts in one second were hit, where a log has only whole seconds.
 
-A timer hits the first attempt of a second, since only that one follows a gap. But if every line went to the first,
-lines that come at random would all seem to follow a gap too.
+A timer hits the first attempt of a second, since only that one follows a gap. But first place proves nothing by itself.
+A warning is matched to the first for want of a better guess, and a quick refusal is logged before the slower answers.
+So where hits are common with no idling, they are spread at random over their second's attempts.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from idlegap.core.times import Positions, Times
+from idlegap.core.times import Flags, Positions, Times, resolution_of
 
-SAMPLED_GAPS = 100_000
-SHORT_GAPS_SHARE = 0.25
-HARDLY_BY_CHANCE = 0.05  # that a moment has such a line; less than any rate that could pass for a timer's
+NO_IDLING_SECONDS = 3  # rounding alone can make a gap seem nearly this long
+LONG_GAP_SECONDS = 30
+HARDLY_BY_CHANCE = 0.05  # that a moment is hit; less than any rate that could pass for a timer's
+BEYOND_CHANCE = 7  # log units, for the best of many limits
+TIMES_AS_OFTEN = 1.5  # a smaller difference may come from lines that were matched to a neighbouring second
 _PRIMES = (100_003, 100_019, 100_043, 100_049, 100_057, 100_069, 100_103, 100_109)  # a prime step meets every attempt
 
 
-def _rate_without_idling(firsts: Positions, time: Times) -> float:
-    """Return roughly how many lines an attempt has, judging by the moments that follow the shortest gaps."""
-    stride = len(time) // SAMPLED_GAPS + 1
-    gaps = time[1::stride] - time[:-1:stride]
-    if not (gaps > 0).any():
-        return 0
-    short_gap = np.quantile(gaps[gaps > 0], SHORT_GAPS_SHARE)
-    later = firsts[firsts > 0]
-    return float(np.count_nonzero(time[later] - time[later - 1] <= short_gap) / (SHORT_GAPS_SHARE * len(time)))
+@dataclass(frozen=True)
+class _Moments:
+    """The distinct times of the attempts."""
+
+    first: Positions  # each one's first attempt
+    attempts: np.ndarray  # how many it has
+    hits: np.ndarray
+    gap: Times  # before it
+
+    @classmethod
+    def of(cls, time: Times, hit_rows: Positions) -> "_Moments":
+        first = np.flatnonzero(np.append(True, time[1:] != time[:-1]))
+        hits = np.bincount(np.searchsorted(first, hit_rows, "right") - 1, minlength=len(first))
+        return cls(first, np.diff(first, append=len(time)), hits, np.diff(time[first], prepend=np.nan))
+
+    def hit_by_chance(self) -> Flags:
+        """Flag the moments that chance may well hit, and that do not follow a gap after which hits are commoner."""
+        # A timer's own line may come a second late.
+        is_busy = (self.gap <= NO_IDLING_SECONDS) & (np.append(np.nan, self.gap[:-1]) < LONG_GAP_SECONDS)
+        hits, attempts = self.hits[is_busy], self.attempts[is_busy]
+        if not hits.any():
+            return np.zeros(len(self.first), dtype=bool)
+        rate = hits.sum() / attempts.sum()
+        # Hits that come several at a time, as three lines of one request do, are less evidence.
+        clumping = max(((hits - rate * attempts) ** 2).sum() / hits.sum(), 1)
+        is_after_idling = self.gap >= self._gap_that_stands_out(BEYOND_CHANCE * clumping)
+        return np.asarray((rate * self.attempts > HARDLY_BY_CHANCE) & ~is_after_idling)
+
+    def _gap_that_stands_out(self, least_evidence: float) -> float:
+        """Return the gap from which on attempts are most clearly hit more often, in whatever order, or infinity."""
+        is_idle = self.gap > NO_IDLING_SECONDS
+        gaps, of_gap = np.unique(self.gap[is_idle], return_inverse=True)
+        seen, attempts = (
+            np.cumsum(np.bincount(of_gap, counts[is_idle])[::-1])[::-1] for counts in (self.hits, self.attempts)
+        )
+        total, share = self.hits.sum(), attempts / self.attempts.sum()
+        more = np.flatnonzero(seen / share > TIMES_AS_OFTEN * (total - seen) / (1 - share))
+        seen, expected = seen[more], total * share[more]
+        evidence = seen * np.log(seen / expected) + (total - seen) * np.log((total - seen) / (total - expected))
+        return float(gaps[more[evidence.argmax()]]) if evidence.max(initial=0) > least_evidence else np.inf
 
 
-def shared_out(firsts: Positions, time: Times) -> Positions:
-    """Return an attempt for each line, given the first attempt of its moment. `time` has the times of all attempts.
-
-    A moment's lines go to its attempts in turn. They start with the first, unless such lines come by chance.
-    Then the order is random.
-    """
-    order = np.argsort(firsts, kind="stable")
-    moments, moment, lines = np.unique(firsts[order], return_inverse=True, return_counts=True)
-    sizes = np.searchsorted(time, time[moments], "right") - moments
-    may_be_by_chance = _rate_without_idling(firsts, time) * sizes > HARDLY_BY_CHANCE
-    random = np.random.default_rng(0)
-    starts = np.where(may_be_by_chance, random.integers(sizes), 0)
-    steps = np.where(may_be_by_chance, random.choice(_PRIMES, len(sizes)), 1)
-    turn = np.arange(len(firsts)) - (np.cumsum(lines) - lines)[moment]
-    rows = np.empty_like(firsts)
-    rows[order] = moments[moment] + (starts[moment] + turn * steps[moment]) % sizes[moment]
+def spread_by_chance(hit_rows: Positions, time: Times) -> Positions:
+    """Return the row for each hit, among the attempts with these times. Several hits may be given the same row."""
+    if not (len(hit_rows) and resolution_of(time)):
+        return hit_rows
+    moments, random = _Moments.of(time, hit_rows), np.random.default_rng(0)
+    order = np.argsort(hit_rows, kind="stable")
+    moment = np.repeat(np.arange(len(moments.first)), moments.hits)
+    turn = np.arange(len(hit_rows)) - (np.cumsum(moments.hits) - moments.hits)[moment]
+    starts, steps = random.integers(moments.attempts), random.choice(_PRIMES, len(moments.first))
+    anywhere = moments.first[moment] + (starts[moment] + turn * steps[moment]) % moments.attempts[moment]
+    rows = np.empty_like(hit_rows)
+    rows[order] = np.where(moments.hit_by_chance()[moment], anywhere, hit_rows[order])
     return rows

@@ -100,6 +100,9 @@ def _parquet(stream: IO[bytes], name: str) -> TextColumns:
         frame = pl.read_parquet(stream.read())
     except pl.exceptions.PolarsError:
         raise IdlegapError(f"{name}: this is not a whole Parquet file.") from None
+    except pl.exceptions.PanicException:
+        advice = "If its times have a zone such as +05:30, save them in UTC."
+        raise IdlegapError(f"{name}: this Parquet file cannot be read. {advice}") from None
     return text_columns(unique_names(frame.columns), frame.rechunk())
 
 

@@ -15,6 +15,7 @@ from idlegap.core.errors import FaultyTableError, IdlegapError
 from idlegap.io.tables.grid import LARGE_GRID, is_mostly_empty
 
 MAX_UNZIPPED_BYTES = 1 << 30
+_HINT = "Is it cut short, or protected by a password?"
 _FILLED_EXCEL_CELL = re.compile(rb'<(?:\w+:)?c\b[^>]*? r="([A-Z]+)(\d+)"[^>]*+(?<!/)>')
 _OPEN_DOCUMENT_TAG = re.compile(rb"<table:(?:covered-)?table-(row|cell)\b([^>]*)>")
 _REPEATS = re.compile(rb'-repeated="(\d+)"')
@@ -99,4 +100,4 @@ def visible_sheets(file: IO[bytes], name: str) -> dict[str, list[list[Any]]]:
         sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
         return {sheet.name: _cells_of(sheet, name, was_searched=is_zipped) for sheet in sheets}
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
-        raise IdlegapError(f"{name}: this spreadsheet cannot be read ({error}).") from None
+        raise IdlegapError(f"{name}: this spreadsheet cannot be read ({error}). {_HINT}") from None

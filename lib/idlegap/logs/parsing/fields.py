@@ -13,15 +13,22 @@ import polars as pl
 from idlegap.core.patterns import with_ascii_boundaries, without_groups
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-# A single quote opens a text only after `=`. Anywhere else it is an apostrophe.
-_OUTSIDE_OBJECTS = rf"""[^"'{{}}]|[^"'{{}}=]'+|{_QUOTED}'*|='(?:[^'\\]|\\.)*'"""
+_OUTSIDE_OBJECTS = "|".join(
+    (
+        r"""[^"'{}]""",
+        _QUOTED,
+        r""" [\w.]+='(?:[^'\\]|\\.)*'""",  # msg='a quoted text', as Python writes it
+        # Any other single quote opens nothing: o'brien, 'id': 5, or /search?q='
+        rf"""(?:[^"'{{}}=]|{_QUOTED}|[?&][\w.]+=)'+""",
+    )
+)
 _OF_THE_REQUEST = "req|request|res|response|http|httpRequest"  # the names of objects
 DEEPEST = 4  # levels of objects that can be passed over; a pattern cannot count
 
 
 def _object(levels: int) -> str:
     inner = f"|{_object(levels - 1)}" if levels > 1 else ""
-    return rf"\{{(?:{_OUTSIDE_OBJECTS}{inner})*\}}"
+    return rf"\{{'?(?:{_OUTSIDE_OBJECTS}{inner})*\}}'?"
 
 
 _ON_THIS_LEVEL = f"(?:{_OUTSIDE_OBJECTS}|{_object(DEEPEST)})*?"

@@ -90,7 +90,10 @@ _ANY_FORMATS_FIELDS = (
     r"^(?P<address>[\w.-]+) - [\w-]+ \[",  # a server may look up its callers' names
 )
 _STATUS_WORD = "(?:status|status_?[cC]ode|response_code|DownstreamStatus)"
-_STATUS_NAME = f"(?:(?:http|httpRequest|response|resp?)[._]){{0,2}}{_STATUS_WORD}"
+_STATUS_NAME = (
+    f"(?:(?:http(?:Request|Response)?|response|resp?)[._](?:(?:request|response|resp?|server|upstream)[._]){{0,2}})?"
+    f"{_STATUS_WORD}"
+)
 _PATH_NAME, _METHOD_AND_PATH = "request|uri|path|url|route|RequestPath|requestUrl", rf"(?:[A-Z]+ )?{_PATH}"
 _PATH_FIELDS = (
     Field(rf"(?:(?:http|req|url)[\w.]*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH),
@@ -197,7 +200,7 @@ FORMATS = (
     RequestFormat("Caddy", rf'"http\.log\.access.*"duration": ?(?P<seconds>{_NUMBER})', _FIELDS),
     RequestFormat(
         "JSON, or name=value",
-        rf"""["'=]{METHOD}(?:["' ]|$)""",
+        rf"""(?:["']|(?:^|[^?&\w.])[\w.]*=){METHOD}(?:["' ]|$)""",  # and not /a?_method=PUT
         (*_FIELDS, Field("latency", r"(?P<seconds>[0-9]+\.[0-9]+)[,}]")),
     ),
     # A program's own calls to other services have whole URLs, and so do not match these.

@@ -5,8 +5,8 @@ Those with the same fields in the same places give a template. For example, the 
 that takes any method, path and status, and needs the word `status` as it is.
 
 A template must not hide what the sample lacked. So it does not read a line that matches a pattern which none of its
-examples matched, such as the one line of a log that gives a duration. Other digits or another path cannot bring such
-a field. So of the lines that differ only in those, one is searched for all.
+examples matched, such as the one line of a log that gives a duration. Other digits or another path make no new
+field. So of the lines that differ only in those, only the first is searched, unless it matches.
 """
 
 import re
@@ -55,7 +55,7 @@ class Template:
     pattern: str
     constant: str  # a text that all its lines have
     unless: str  # matches a line that is of an earlier format, or has a field that `pattern` lacks
-    free_texts: tuple[str, ...]  # the columns in which `unless` may find that; `text` is the whole line
+    free_texts: tuple[str, ...]  # the groups whose values can decide that, or `text` for the whole line
 
     def read(self, text: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
         """Return a column for each group of the pattern, and whether each line fits the template."""
