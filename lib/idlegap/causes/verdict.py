@@ -270,17 +270,20 @@ def _weighed(
     )
 
 
+def _may_come_from_the_order(verdict: CauseVerdict) -> bool:
+    """Return whether the limit may be so short that it only singles out the first attempt of each second."""
+    return verdict.cutoff_seconds is not None and verdict.cutoff_seconds[0] <= NO_IDLING_SECONDS
+
+
 def assess(
     base: CauseVerdict, groupings: Sequence[Grouping], events: ServerEvents, timers: Sequence[KnownTimer]
 ) -> Assessment:
     """Fit and compare the hypotheses, and complete `base`, which holds the verdict's counts and labels.
 
-    So short a limit that it only favours the first attempt of each second may come from the order of a log's lines.
-    So fit again without that order. If a fix has reached only some hosts, their successes would count against the
-    cause. So fit again without those.
+    If a fix has reached only some hosts, their successes would count against the cause. So fit again without those.
     """
     whole = _weighed(base, groupings, events, timers)
-    if (interval := whole.verdict.cutoff_seconds) and interval[0] <= NO_IDLING_SECONDS:
+    if _may_come_from_the_order(whole.verdict):
         groupings = [grouping.without_the_order_in_a_second() for grouping in groupings]
         if any(grouping.fitted_rows is not None for grouping in groupings):
             whole = _weighed(base, groupings, events, timers)

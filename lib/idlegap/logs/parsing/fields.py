@@ -91,7 +91,8 @@ def in_search_order(parts: tuple[str | Field, ...]) -> tuple[str, ...]:
 def groups_in(lines: pl.Series, pattern: str) -> pl.DataFrame:
     """Return what the groups of a pattern capture in each line.
 
-    Capturing is far slower than matching, so the way to a field is only matched.
+    Capturing is far slower than matching. So the line is first cut off after the field, by a pattern with no groups.
+    The field's own short pattern then captures from the end of that.
     """
     pattern = with_ascii_boundaries(pattern)
     _, is_marked, field = pattern.partition(_THE_FIELD)
