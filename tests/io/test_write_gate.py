@@ -22,7 +22,7 @@ def shop(tmp_path):
 
 
 def test_only_the_gate_writes():
-    """The lab, a drill and a packed table write temporary files, and the report's kernels write to the null device."""
+    """The lab and a drill write temporary files, and the report's kernels write to the null device."""
     writing = {"write_text", "write_bytes", "rename", "unlink", "rmtree", "copyfile", "copytree", "write_csv", "to_csv"}
     found = set()
     for path in (ROOT / "lib").rglob("*.py"):
@@ -34,7 +34,7 @@ def test_only_the_gate_writes():
             to_text = name == "write_csv" and not call.args
             if opens_to_write or (name in writing and not renames_no_file and not to_text):
                 found.add(path.name)
-    assert found == {"write_gate.py", "cache.py", "server.py", "kernels.py", "clock.py", "process.py", "table_files.py"}
+    assert found == {"write_gate.py", "cache.py", "server.py", "kernels.py", "clock.py", "process.py"}
 
 
 @pytest.mark.parametrize(
