@@ -12,14 +12,16 @@ import polars as pl
 
 from idlegap.core.patterns import with_ascii_boundaries, without_groups
 
+# A letter, a digit, `_`, a dot, or anything beyond ASCII. With `[\w.]`, a pattern takes six times as long to compile.
+IN_A_NAME = r"[^\x00-\x2d/:-@\[-^`{-\x7f]"
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _OUTSIDE_OBJECTS = "|".join(
     (
         r"""[^"'{}]""",
         _QUOTED,
-        r""" [\w.]+='(?:[^'\\]|\\.)*'""",  # msg='a quoted text', as Python writes it
+        rf""" {IN_A_NAME}+='(?:[^'\\]|\\.)*'""",  # msg='a quoted text', as Python writes it
         # Any other single quote opens nothing: o'brien, 'id': 5, or /search?q='
-        rf"""(?:[^"'{{}}=]|{_QUOTED}|[?&][\w.]+=)'+""",
+        rf"""(?:[^"'{{}}=]|{_QUOTED}|[?&]{IN_A_NAME}+=)'+""",
     )
 )
 _OF_THE_REQUEST = "req|request|res|response|http|httpRequest"  # the names of objects

@@ -19,7 +19,7 @@ from functools import cached_property
 
 from idlegap.core.patterns import with_ascii_boundaries
 from idlegap.logs.answers import TO_BE_RETRIED
-from idlegap.logs.parsing.fields import Field, in_search_order, loosest
+from idlegap.logs.parsing.fields import IN_A_NAME, Field, in_search_order, loosest
 
 
 @dataclass(frozen=True)
@@ -96,15 +96,15 @@ _STATUS_NAME = (
 )
 _PATH_NAME, _METHOD_AND_PATH = "request|uri|path|url|route|RequestPath|requestUrl", rf"(?:[A-Z]+ )?{_PATH}"
 _PATH_FIELDS = (
-    Field(rf"(?:(?:http|req|url)[\w.]*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH),
-    Field(rf"[\w.]*[._](?:{_PATH_NAME})", _METHOD_AND_PATH, is_a_last_resort=True),  # such as referer_url
+    Field(rf"(?:(?:http|req|url){IN_A_NAME}*[._])?(?:{_PATH_NAME})", _METHOD_AND_PATH),
+    Field(rf"{IN_A_NAME}*[._](?:{_PATH_NAME})", _METHOD_AND_PATH, is_a_last_resort=True),  # such as referer_url
 )
 _FIELDS = (
     # Of two statuses, such as one in `res` and one beside it, a failure comes first and a missing answer last.
     Field(_STATUS_NAME, r"(?P<status>5[0-9]{2})\b"),
     Field(_STATUS_NAME, r"(?P<status>[1-4][0-9]{2})\b"),
     Field(_STATUS_NAME, _STATUS),
-    Field(rf"(?:http|res)[\w.]*[._]{_STATUS_WORD}", _STATUS, is_a_last_resort=True),  # such as http.client.status
+    Field(rf"(?:http|res){IN_A_NAME}*[._]{_STATUS_WORD}", _STATUS, is_a_last_resort=True),  # such as http.client.status
     *_PATH_FIELDS,
     r'"(?:pid|upstream_addr|upstream_host|ServiceAddr)" ?: ?"?(?P<worker>[\w.:<>-]+)',
     Field("start_time|StartUTC", r"(?P<start>[0-9-]{10}T[0-9:.]+Z)"),
@@ -200,7 +200,7 @@ FORMATS = (
     RequestFormat("Caddy", rf'"http\.log\.access.*"duration": ?(?P<seconds>{_NUMBER})', _FIELDS),
     RequestFormat(
         "JSON, or name=value",
-        rf"""(?:["']|(?:^|[^?&\w.])[\w.]*=){METHOD}(?:["' ]|$)""",  # and not /a?_method=PUT
+        rf"""(?:["']|(?:^|[^?&\w.]){IN_A_NAME}*=){METHOD}(?:["' ]|$)""",  # and not /a?_method=PUT
         (*_FIELDS, Field("latency", r"(?P<seconds>[0-9]+\.[0-9]+)[,}]")),
     ),
     # A program's own calls to other services have whole URLs, and so do not match these.

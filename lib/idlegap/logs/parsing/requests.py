@@ -1,7 +1,7 @@
 """Parses the lines of access logs into requests."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import reduce
 from operator import and_
 
@@ -89,10 +89,12 @@ def _by_formats(lines: pl.DataFrame) -> Iterator[Fields]:
             yield form, own.hstack(_fields_in(own["head"], form))
 
 
-def _durations() -> dict[str, pl.Expr]:
-    """Return a request's `seconds`, from whichever group holds them. AWS gives -1 where it has none."""
-    numbers = (pl.col(name).cast(pl.Float64, strict=False) * unit for name, unit in UNIT_NAMES.items())
-    seconds, bare = pl.coalesce(*numbers, seconds_in(pl.col("duration"))), pl.col("bare").cast(pl.Float64)
+def _durations(groups: Container[str]) -> dict[str, pl.Expr]:
+    """Return a request's `seconds`, from whichever of these groups holds them. AWS gives -1 where it has none."""
+    seconds_by_group = {name: pl.col(name).cast(pl.Float64, strict=False) * unit for name, unit in UNIT_NAMES.items()}
+    seconds_by_group["duration"] = seconds_in(pl.col("duration"))
+    present = (seconds for name, seconds in seconds_by_group.items() if name in groups)  # even nulls take time
+    seconds, bare = pl.coalesce(*present, pl.lit(None, pl.Float64)), pl.col("bare").cast(pl.Float64)
     return {
         "seconds": pl.when(seconds.is_between(0, LONGEST_SECONDS)).then(seconds).otherwise(bare),
         "lacks_unit": seconds.is_null() & bare.is_not_null(),
@@ -121,7 +123,7 @@ def _in_format(lines: pl.LazyFrame, form: RequestFormat) -> pl.DataFrame:
     time, text, head = pl.col("time"), pl.col("status"), pl.col("head")
     start = pl.col("start").str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us", strict=False).cast(pl.Int64) / 1e6
     status = pl.when(text.is_not_null()).then(text.cast(pl.Int16, strict=False).fill_null(NO_STATUS).clip(NO_STATUS))
-    requests = lines.with_columns(**_durations(), **route_columns(pl.col("path"), head))
+    requests = lines.with_columns(**route_columns(pl.col("path"), head))
     is_a_chosen_probe = pl.col("is_chosen") & (pl.col("route") == PROBES)
     pair_id = pl.struct("worker", "id").hash() if form.is_half else pl.lit(None, pl.UInt64)
     requests = requests.with_columns(
@@ -155,7 +157,8 @@ def _requests_from(found: Sequence[Fields], logs: Logs) -> pl.DataFrame:
         lines = pl.concat([lines for its_form, lines in found if its_form == form], how="diagonal")
         lines = lines.with_columns(without_commas(lines[name]) for name in DURATION_GROUPS if name in lines.columns)
         absent = {name: pl.lit(None, pl.String) for name in _GROUPS if name not in lines.columns}
-        requests.append(_in_format(lines.lazy().with_columns(**absent, **marks), form))
+        complete = lines.lazy().with_columns(**absent, **marks).with_columns(**_durations(lines.columns))
+        requests.append(_in_format(complete, form))
     return pl.concat(requests) if requests else pl.DataFrame()
 
 

@@ -163,7 +163,7 @@ def _with_as_many_decimals(text: str) -> str:
 
 
 def _narrow_pattern(texts: set[str], before: str) -> str | None:
-    """Return the pattern for a piece that is a constant, a number or an id in these examples, or None for free text."""
+    """Return the pattern for a piece that is a constant, a number, an id or a path in these examples, or else None."""
     if len(texts) == 1 and not re.search("[0-9]", min(texts)):
         return ""
     if re.search(f"{_NAMES_A_STATUS}\\W*$", before) or re.search(_NAMES_A_STATUS, min(texts)):
@@ -173,7 +173,7 @@ def _narrow_pattern(texts: set[str], before: str) -> str | None:
         pattern, *others = set(map(generalised, texts))
         if not others:
             return pattern
-    return None
+    return _VALUES["path"] if all(re.fullmatch(_VALUES["path"], text) for text in texts) else None
 
 
 def _merged(examples: Sequence[list[_Piece]]) -> Iterator[_Piece]:
