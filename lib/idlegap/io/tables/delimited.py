@@ -12,7 +12,6 @@ import polars as pl
 
 from idlegap.core.errors import IdlegapError
 from idlegap.core.large_arrays import blocks
-from idlegap.core.threads import map_at_once
 from idlegap.io.tables.grid import HEADER_WITHIN, CellGrid, ReadOptions, header_row
 
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -71,11 +70,16 @@ def _quotes_only_whole_values(text: str, delimiter: str) -> bool:
     """Return whether every quote opens or closes a value, or is doubled inside one."""
     data = np.frombuffer(text.encode(), np.uint8)
     is_a_mark = np.isin(np.arange(256), list(f'{delimiter}"\r\n'.encode()))  # for each value of a byte
-    in_blocks = map_at_once(lambda block: block.start + np.flatnonzero(data[block] == ord('"')), [*blocks(len(data))])
-    quotes = np.concatenate(in_blocks)
-    # A quote at either end of the text is its own neighbour.
-    before, after = data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip")
-    return len(quotes) % 2 == 0 and bool(is_a_mark[before].all() and is_a_mark[after].all())
+    seen = 0
+    for block in blocks(len(data)):
+        quotes = block.start + np.flatnonzero(data[block] == ord('"'))
+        opening, closing = quotes[seen % 2 :: 2], quotes[(seen + 1) % 2 :: 2]
+        # A quote at either end of the text is its own neighbour.
+        neighbours = data.take(np.append(opening - 1, closing + 1), mode="clip")
+        if not is_a_mark.take(neighbours).all():
+            return False
+        seen += len(quotes)
+    return seen % 2 == 0
 
 
 def _with_loose_quotes_escaped(text: str, delimiter: str, name: str) -> str:

@@ -1,30 +1,26 @@
 """Finds the records in the JSON that log services export, and flattens each into one row."""
 
-from collections.abc import Iterator
 from typing import Any
 
-_WRAPPER_KEYS = {"data", "results", "preview", "result", "lastrow"}  # a test for these is far quicker than the `match`
 
-
-def _records_in(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield the records in one JSON document. A document with no known wrapper is itself a record."""
-    match document:
-        case {"data": {"result": list(streams)}}:  # Loki's query API
-            for stream in streams:
-                for time, line, *_ in stream.get("values", ()):
-                    yield {"timestamp": time, "line": line, "labels": stream.get("stream")}
-        case {"data": list(events)}:  # Datadog's search API
-            yield from (event.get("attributes", event) for event in events if isinstance(event, dict))
-        case {"results": list(results)}:  # the results of a Splunk job
-            yield from (result for result in results if isinstance(result, dict))
-        case {"preview": True}:  # Splunk sends these results again when they are final
-            pass
-        case {"result": dict(result)} if "_time" in result:  # Splunk's export
-            yield result
-        case {"lastrow": True}:
-            pass
-        case _:
-            yield document
+def _records_in(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the records in one JSON document. A document with no known wrapper is itself a record."""
+    data, results, result = document.get("data"), document.get("results"), document.get("result")
+    if isinstance(data, dict) and isinstance(data.get("result"), list):  # Loki's query API
+        return [
+            {"timestamp": time, "line": line, "labels": stream.get("stream")}
+            for stream in data["result"]
+            for time, line, *_ in stream.get("values", ())
+        ]
+    if isinstance(data, list):  # Datadog's search API
+        return [event.get("attributes", event) for event in data if isinstance(event, dict)]
+    if isinstance(results, list):  # the results of a Splunk job
+        return [result for result in results if isinstance(result, dict)]
+    if document.get("preview") is True:  # Splunk sends these results again when they are final
+        return []
+    if isinstance(result, dict) and "_time" in result:  # Splunk's export
+        return [result]
+    return [] if document.get("lastrow") is True else [document]
 
 
 def _flattened(record: dict[str, Any]) -> dict[str, Any]:
@@ -41,10 +37,7 @@ def _flattened(record: dict[str, Any]) -> dict[str, Any]:
 
 def flat_records(documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return the records in these documents. A nested field gets a dotted name, such as `http.status_code`."""
-    records: list[dict[str, Any]] = []
-    for document in documents:
-        records += [document] if _WRAPPER_KEYS.isdisjoint(document) else _records_in(document)
-    return [_flattened(record) for record in records]
+    return [_flattened(record) for document in documents for record in _records_in(document)]
 
 
 def is_partial(last_document: dict[str, Any]) -> bool:

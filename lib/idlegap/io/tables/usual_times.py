@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from idlegap.core.patterns import FIRST_LINES
+
 EARLIEST_SECONDS, LATEST_SECONDS = -2 * 10**9, 7 * 10**9  # the years 1906 and 2191
 MICROSECONDS = 1_000_000
 _USUAL_TIME = re.compile(
@@ -59,7 +61,9 @@ def _seconds_in_any_width(texts: pl.Series, zone: str) -> pl.Series:
 
 def iso_seconds(texts: pl.Series, zone: str) -> pl.Series:
     """Parse ISO times to seconds since 1970. One without an offset is in `zone`. Any other text gives null."""
-    usual = TimeFormat.at_the_end_of(next(iter(texts.drop_nulls().head(1)), ""))
+    # Some programs leave out a fraction that is zero, so the first time may be an exception.
+    first = sorted(texts.drop_nulls().head(FIRST_LINES), key=len)
+    usual = TimeFormat.at_the_end_of(first[len(first) // 2]) if first else None
     if usual is None:
         return _seconds_in_any_width(texts, zone)
     seconds = _seconds_in_zone(usual.read(texts), zone if usual.offset is None else "UTC")

@@ -43,8 +43,8 @@ def _column(table: Table, wanted: tuple[str, ...]) -> pl.Expr:
     if not names:
         return pl.lit(None, pl.String)
     text = pl.col(names[0])
-    is_quoted = text.str.starts_with('"') & text.str.ends_with('"')
-    return pl.when(is_quoted).then(text.str.strip_prefix('"').str.strip_suffix('"')).otherwise(text).replace("", None)
+    quoted = pl.when(text.str.starts_with('"') & text.str.ends_with('"')).then(text)  # a null costs no copy
+    return quoted.str.strip_prefix('"').str.strip_suffix('"').fill_null(text).replace("", None)
 
 
 def _line_headings(table: Table) -> tuple[str, ...]:
@@ -99,7 +99,7 @@ def logs_in_export(table: Table, case: Case, zone: ZoneInfo) -> Iterator[LogFile
     rows = rows.drop_nulls(["seconds", "message"])
     if len(rows) and rows["seconds"][0] > rows["seconds"][-1]:  # newest first, as all three export by default
         rows = rows.reverse()
-    time = pl.from_epoch((pl.col("seconds") * 1e6).round().cast(pl.Int64), "us").dt.strftime("%FT%T%.6fZ")
+    time = (pl.col("seconds") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
     rows = rows.sort("seconds", maintain_order=True).with_columns(time=time)
     logs = rows.partition_by("service", "host", as_dict=True)
     clock = Clock(zone.key, date_order=case.date_order, layouts=case.logs.layouts)
@@ -107,5 +107,6 @@ def logs_in_export(table: Table, case: Case, zone: ZoneInfo) -> Iterator[LogFile
         logs.items(), observe_each(list(logs.values()), clock, case), strict=True
     ):
         label = "/".join(str(part) for part in (table.origin.name, service, host) if part)
-        fingerprint = LogFingerprint(xxhash.xxh3_64_hexdigest(f"{label} {lines['time'][0]}".encode()), len(lines))
+        start = f"{label} {lines['time'][0]:%Y-%m-%dT%H:%M:%S.%fZ}"
+        fingerprint = LogFingerprint(xxhash.xxh3_64_hexdigest(start.encode()), len(lines))
         yield LogFile(label, label, fingerprint, observed, folder=f"{table.origin.name}/{service}")

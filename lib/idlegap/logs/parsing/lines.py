@@ -30,7 +30,7 @@ _CONTINUES = (
 # Logstash's rubydebug codec prints the time inside the event. SLF4J's simple logger prints a thread and a level.
 _STARTS_UNTIMED = r"^(?:\{$|Internal Server Error: |ERROR: +Exception in ASGI|\[[\w.:-]+\] (?:INFO|WARN|ERROR) )"
 
-Chunk = bytes | pl.DataFrame  # a part of a file, or rows with a `text` and an ISO `time`
+Chunk = bytes | pl.DataFrame  # a part of a file, or rows with a `text` and a `time`, in ISO format or in UTC
 NO_TIMESTAMP = "no timestamp was recognised. If this is a log, add its layout to case.toml, or leave it out."
 
 
@@ -155,8 +155,11 @@ def _starts_without_times(lines: pl.DataFrame) -> pl.Series:
 
 def _use_wrapper_times(lines: pl.DataFrame, clock: Clock) -> pl.DataFrame:
     """Use the wrapper's time for a line that has none, and its zone for a line whose own time has no zone."""
-    outer = find_times(lines["time"].fill_null(""), Clock(clock.zone))
-    lines = lines.with_columns(outer=outer["stamp"], outer_is_utc=outer["is_utc"])
+    if lines["time"].dtype == pl.String:
+        outer = find_times(lines["time"].fill_null(""), Clock(clock.zone))
+        lines = lines.with_columns(outer=outer["stamp"], outer_is_utc=outer["is_utc"])
+    else:
+        lines = lines.with_columns(outer=pl.col("time").cast(pl.Datetime("us")), outer_is_utc=True)
     stamp, wrapper = pl.col("stamp"), pl.col("outer")
     # A container often logs in UTC without naming the zone, while its wrapper does name one.
     trust_wrapper = stamp.is_null() | (pl.col("outer_is_utc") & ~pl.col("is_utc"))

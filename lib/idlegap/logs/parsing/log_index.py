@@ -51,7 +51,7 @@ def _requests_as_log(label: str, requests: pl.DataFrame, clock: Clock, case: Cas
     tables = [request_observations(requests.with_columns(source=pl.lit(None, pl.String), format=pl.lit(label)))]
     errors = requests.filter(answer_of(pl.col("status")) == Answer.FAILED).drop_nulls("error").sort("logged")
     if len(errors):
-        time = pl.from_epoch((pl.col("logged") * 1e3).round().cast(pl.Int64), "ms").dt.strftime("%FT%T%.3fZ")
+        time = (pl.col("logged") * 1e3).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
         tables.append(observe_timed_lines(errors.select(time=time, message="ERROR " + pl.col("error")), clock, case))
     fingerprint = LogFingerprint(xxhash.xxh3_64_hexdigest(label.encode()), int(requests["stands_for"].sum()))
     return LogFile(label, label, fingerprint, pl.concat(tables), clock.service)

@@ -1,4 +1,4 @@
-"""Parses logs that come as rows with a `message` and an ISO `time`, as in an export or a log index."""
+"""Parses logs that come as rows with a `message` and a `time`, as in an export or a log index."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

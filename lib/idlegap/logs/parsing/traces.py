@@ -24,7 +24,7 @@ _KINDS = _CALLS | {2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER"}
 _ERROR = (2, "STATUS_CODE_ERROR")
 _PING = r"(?i)^\s*(?:;|select 1(?: from dual)?;?|ping|/\* ping \*/.*|-- ping)\s*$"  # a pool's check
 SLOW_SECONDS = 2  # a call this slow accounts for a slow request
-SPANS_AT_A_TIME = 20_000  # Python's objects take far more memory than a frame's rows
+SPANS_AT_A_TIME = 4000  # with more, their Python objects outgrow the processor's cache
 _BACKENDS = {"redis": "Redis", "mongodb": "MongoDB", "memcached": "Memcached", "rabbitmq": "RabbitMQ", "grpc": "gRPC"}
 _BACKENDS |= {"elasticsearch": "Elasticsearch", "opensearch": "Elasticsearch"}
 # The conventions have renamed most attributes. Of each list, the first that a span has is taken.

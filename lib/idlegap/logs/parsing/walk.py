@@ -24,6 +24,7 @@ from idlegap.logs.parsing.signatures import SIGNATURES
 from idlegap.logs.parsing.untimed import MOST_BYTES, errors_without_times, is_a_saved_error, statuses_without_times
 
 STDIN = Path("-")
+BUFFER_BYTES = 1 << 18  # a line of traces is far longer than the usual buffer
 PASTED = "the text"
 _LOG_NAME = re.compile(r"(?i)(?<![a-z])(?:logs?|out|err|stdout|stderr|syslog|messages|journal)(?![a-z])|^-$")
 _NEVER_A_LOG = re.compile(
@@ -67,7 +68,7 @@ def sources_of(case: Case, problems: list[str] | None = None) -> dict[Path | str
 
 @contextmanager
 def _opened(path: Path) -> Iterator[IO[bytes]]:
-    with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+    with open(sys.stdin.fileno() if path == STDIN else path, "rb", BUFFER_BYTES, closefd=path != STDIN) as file:
         if file.seekable():
             yield file
         else:

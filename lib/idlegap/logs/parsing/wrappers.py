@@ -143,8 +143,8 @@ def _sample(lines: pl.DataFrame) -> list[str]:
 
 def _with_unwrapped(lines: pl.DataFrame, text: pl.Expr, columns: dict[str, pl.Expr]) -> pl.DataFrame:
     """Set the text and the wrapper's columns. Where this wrapper gives no value, an outer wrapper's is kept."""
-    kept = {name: value.fill_null(pl.col(name)) if name in lines.columns else value for name, value in columns.items()}
-    return lines.with_columns(text=text, **kept)
+    kept = {name: columns[name].fill_null(pl.col(name).cast(pl.String)) for name in columns if name in lines.columns}
+    return lines.with_columns(text=text, **(columns | kept))
 
 
 def _rejoin(lines: pl.DataFrame) -> pl.DataFrame:
