@@ -9,6 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from idlegap import api
+from idlegap.core import large_arrays
 from idlegap.core.errors import IdlegapError
 from idlegap.io.tables import json_rows, workbook
 from idlegap.io.tables import reader as tables
@@ -87,6 +88,17 @@ def test_values_arrive_unchanged(tmp_path):
     assert rows == [("007", "NA", "1234.50", "9007199254740993"), ("010", "", "2", None)]
     pl.DataFrame({"big": [9007199254740993, None]}).write_parquet(tmp_path / "a.parquet")
     assert tables.read_table(tmp_path / "a.parquet").frame.rows() == [("9007199254740993",), (None,)]
+
+
+@pytest.mark.parametrize("block", range(1, 12))
+def test_quotes_are_read_alike_wherever_a_block_ends(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(large_arrays, "BLOCK", block)
+    quoted = 'id,name\n1,"a, ""b"""\n2,"c\nd"\n'
+    write(tmp_path / "quoted.csv", quoted)
+    write(tmp_path / "inches.csv", quoted + '3,TV 32"\n4,TV 40"\n')
+    rows = [("1", 'a, "b"'), ("2", "c\nd")]
+    assert tables.read_table(tmp_path / "quoted.csv").frame.rows() == rows
+    assert tables.read_table(tmp_path / "inches.csv").frame.rows() == [*rows, ("3", 'TV 32"'), ("4", 'TV 40"')]
 
 
 @pytest.mark.parametrize(("hours", "clustered"), [((8, 8, 9, 8, 9, 8), True), ((8, 11, 13, 15, 17, 12), False)])

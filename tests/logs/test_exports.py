@@ -1,11 +1,16 @@
 """Traces, and what Datadog, Splunk and Loki export. The exports are simulated, in each service's documented shape."""
 
 import json
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 import pytest
+import xxhash
 
 from idlegap import api
+from idlegap.io.tables.reader import read_table
+from idlegap.logs.observations import LogFingerprint
+from idlegap.logs.parsing.exports import logs_in_export
 from tests.logs.test_access_logs import DEAD, FAILED, LIMIT, REQUESTS, common, iso, log
 from tests.support.running import CASES, answer, case, write
 
@@ -89,6 +94,25 @@ def test_an_export_gives_the_verdict_of_its_logs(tmp_path, name):
     assert (found["cause"], found["dead_connection"], len(found["failures"])) == ("idle_timeout", True, len(FAILED))
     assert verdict["successes"] == len(REQUESTS) - len(FAILED)
     assert found["cutoff_seconds"][0] <= LIMIT <= found["cutoff_seconds"][1]
+
+
+def test_a_line_with_no_wrapper_among_wrapped_ones_keeps_the_time_of_its_row(tmp_path):
+    def line(time, text):
+        return text if "ERROR" in text else f"{iso(time)} stdout F {text}"
+
+    def failures(name, text):
+        _, found = answer("diagnose", "--attempts", write(tmp_path / name, text), "--tz", "Asia/Kolkata")
+        return found["dead_connection"], [(failure["time"], failure["error"]) for failure in found["failures"]]
+
+    wrapped = csv(Date=lambda time, _: iso(time), Content=line)
+    assert failures("wrapped.csv", wrapped) == failures("bare.csv", EXPORTS["datadog.csv"])
+
+
+def test_an_export_keeps_the_fingerprint_that_a_history_holds(tmp_path):
+    write(tmp_path / "a.csv", "Date,Host,Content\n2026-11-05T08:00:00.250Z,web-1,ERROR no price\n")
+    (parsed,) = logs_in_export(read_table(tmp_path / "a.csv"), case(), ZoneInfo("Asia/Kolkata"))
+    start = b"a.csv/web-1 2026-11-05T08:00:00.250000Z"
+    assert parsed.fingerprint == LogFingerprint(xxhash.xxh3_64_hexdigest(start), 1)
 
 
 class TestTraces:
