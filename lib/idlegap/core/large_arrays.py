@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
+import polars as pl
 
 from idlegap.core.times import Flags, Positions, Times
 
@@ -83,7 +84,8 @@ def largest(values: Iterable[tuple[Positions, Times]], count: int) -> Positions:
         may_be_kept = block > (kept.min() if len(kept) == count else -np.inf)
         positions, kept = np.append(positions, rows[may_be_kept]), np.append(kept, block[may_be_kept])
         if len(kept) > count:
-            least = np.partition(kept, -count)[-count]
+            # `np.partition` takes far longer where most values are equal, as the gaps in a log with whole seconds are.
+            least = pl.Series(kept).top_k(count).to_numpy().min()
             best = np.append(np.flatnonzero(kept > least), np.flatnonzero(kept == least))[:count]
             positions, kept = positions[best], kept[best]
     return positions[np.lexsort((positions, -kept))]

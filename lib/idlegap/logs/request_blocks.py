@@ -51,7 +51,8 @@ def _without_small_ones(blocks: Iterable[Block], put: Put) -> Iterator[Block]:
         starts = np.cumsum([0, *(block.length for block in small)]) // large_arrays.BLOCK
         for _, together in groupby(zip(starts, small, strict=False), key=itemgetter(0)):
             first, *others = (block for _, block in together)
-            yield Block.of(pl.concat(block.read() for block in (first, *others)), put) if others else first
+            frames = (block.read() for block in (first, *others))
+            yield Block.of(pl.concat(frames, rechunk=True), put) if others else first
 
 
 class Requests:
