@@ -7,7 +7,7 @@ import pytest
 
 from idlegap import api
 from idlegap.core.errors import IdlegapError
-from idlegap.logs.parsing import lines, reader, records
+from idlegap.logs.parsing import lines, reader, records, walk
 from idlegap.logs.parsing.rotation import client_name
 from tests.support.running import CASES, SEEDS, case, process, write
 from tests.support.search import fill
@@ -165,7 +165,7 @@ def test_a_record_past_the_limit_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize("how", ["rename", "truncate", "append"])
 def test_a_log_that_changes_while_it_is_read(tmp_path, monkeypatch, how):
     log, expected = tmp_path / "a.log", failures(RECORDED)
-    write(log, RECORDED.read_bytes())
+    write(log, RECORDED.read_bytes() + b"\n" * walk.BUFFER_BYTES)  # a smaller log is in memory before it can change
     chunks = reader.chunks
 
     def change_first(*arguments):
