@@ -7,6 +7,7 @@ import pytest
 
 from idlegap import api
 from idlegap.core.errors import IdlegapError
+from idlegap.logs.observations import Kind
 from idlegap.logs.parsing import lines, reader, records, walk
 from idlegap.logs.parsing.rotation import client_name
 from tests.support.running import CASES, SEEDS, case, process, write
@@ -67,6 +68,37 @@ def test_where_chunks_are_cut_does_not_matter(monkeypatch, log, size):
     whole = failures(log)
     monkeypatch.setattr(lines, "CHUNK_BYTES", size)
     assert failures(log) == whole != []
+
+
+@pytest.mark.parametrize("stray", ["", "  ", "/gems/jdbc.rb:12: constant Fixnum is old", "\nsent {id=>99} 2031-01-01"])
+@pytest.mark.parametrize("order_by", [" ORDER BY updated_at", "\nORDER BY updated_at \n"], ids=["one line", "two"])
+def test_a_stray_line_after_a_poll_changes_no_idle_gap(tmp_path, stray, order_by):
+    rows = RECORDED.read_text().splitlines()
+    rows = [f"{row}\n{stray}" if "inputs.jdbc" in row and number % 3 == 0 else row for number, row in enumerate(rows)]
+    text = "\n".join(rows).replace(" ORDER BY updated_at", order_by) + "\n"
+    assert failures(write(tmp_path / "a.log", text)) == failures(RECORDED)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["SELECT id FROM products", "SELECT id FROM products\n  WHERE active"] * 3,
+        ["\n  SELECT id\n  FROM products"] * 3,
+        ["SELECT id FROM products WHERE\n  active"] * 3 + ["SELECT id FROM products WHERE"],
+        ["SELECT id\nFROM products"],
+    ],
+    ids=["two inputs", "an empty first line", "a log that is cut off", "one poll"],
+)
+def test_no_line_of_sql_is_taken_for_a_stray_line(tmp_path, statements):
+    poll = "[2026-11-02T08:00:0{},000][INFO ][logstash.inputs.jdbc     ][main] (0.001000s) {}\n"
+    text = "".join(poll.format(second, statement) for second, statement in enumerate(statements))
+    table = reader.read_logs(case(logs={"paths": [str(write(tmp_path / "a.log", text))]})).table
+    assert set(table.filter(kind=Kind.POLLS)["text"]) == set(statements)
+
+
+def test_a_check_of_the_connection_is_no_poll(tmp_path):
+    log = write(tmp_path / "a.log", "[2026-11-02T08:00:00,000][INFO ][logstash.inputs.jdbc][main] (0.0010s) SELECT 1\n")
+    assert reader.read_logs(case(logs={"paths": [str(log)]})).table.filter(kind=Kind.POLLS).is_empty()
 
 
 def test_rotations_that_overlap_are_one_client(tmp_path):

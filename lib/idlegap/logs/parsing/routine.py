@@ -1,5 +1,6 @@
 """Parses the most common records of a Logstash log: polls, and lookups that ran."""
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
@@ -12,6 +13,11 @@ from idlegap.logs.parsing.layouts import LOGSTASH_TIME, Clock, find_times
 from idlegap.logs.parsing.signatures import FAILED_OUTCOME
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?"
+_VALUE = r"[0-9][0-9 :.T+-]*"  # a number or a date
+_LINE_THAT_IS_NO_SQL = re.compile(
+    r"(?i)[ \t]*\n(?!\s*(?:[,)]|--|/\*|(?:where|and|or|order|group|having|limit|offset|fetch|for|union|except|intersect"
+    r"|join|inner|left|right|full|cross|on|as)\b))"
+)
 _ESCAPES = {r"\n": "\n", r"\r": "", r"\t": "\t", r"\"": '"', r"\/": "/", r"\u003e": ">", r"\u003c": "<", r"\u003d": "="}
 _ESCAPES |= {r"\u0027": "'", r"\u00a0": " ", r"\u202f": " ", "#012": "\n", "#011": "\t"}
 
@@ -122,10 +128,11 @@ def poll_observations(polls: pl.DataFrame) -> pl.DataFrame:
         statement.str.contains(r"(?i)\b(?:from|call|exec|execute)\b")
         & ~statement.str.contains(r"(?i)\boffset [1-9]|^prepare |^select 1 from (?:dual|sysibm)")
     )
-    dates, numbers = _bounds(polls["statement"])
-    polls = polls.with_columns(
-        later=dates, number=numbers, statement=statement.str.replace_all(r"[0-9][0-9 :.T+-]*", "?")
-    )
+    if polls.is_empty():
+        return NO_OBSERVATIONS
+    statements = _without_stray_lines(polls)
+    dates, numbers = _bounds(statements)
+    polls = polls.with_columns(later=dates, number=numbers, statement=statements.str.replace_all(_VALUE, "?"))
     shapes = polls.select(statement.unique()).with_columns(text=_without_paging(statement))
     polls = polls.join(shapes, on="statement", maintain_order="left")
     stream = ("source", "pipeline", "plugin", "text")
@@ -140,6 +147,25 @@ def poll_observations(polls: pl.DataFrame) -> pl.DataFrame:
     )
     streams = polls.select("index", *stream).unique("index").join(series, on="index").sort("index")
     return observations(streams.with_columns(redacted(pl.col("text")), kind=pl.lit(Kind.POLLS)))
+
+
+def _without_stray_lines(polls: pl.DataFrame) -> pl.Series:
+    """Return the statements without what was printed after them, such as a blank line or a warning from Ruby.
+
+    With such a line, a poll would count for another statement, and its own would seem to have skipped a poll.
+    A line is stray if it does not go on with the SQL, and the statement occurs more than once without it.
+    Once is not enough, because a log may end in the middle of a statement.
+    """
+    shapes = polls["statement"].str.replace_all(_VALUE, "?").str.strip_chars_end()
+    totals = pl.DataFrame({"shape": shapes, "polls": polls["time"].list.len()}).group_by("shape").sum()
+    line_counts, whole, is_repeated = {}, "", False
+    for shape, count in totals.sort("shape").iter_rows():  # a statement sorts just before those that add lines to it
+        has_stray_lines = is_repeated and shape.startswith(whole) and _LINE_THAT_IS_NO_SQL.match(shape, len(whole))
+        if not has_stray_lines:
+            whole, is_repeated = shape, count > 1
+        line_counts[shape] = whole.count("\n") + 1
+    counts = shapes.replace_strict(line_counts, return_dtype=pl.Int64)
+    return polls["statement"].str.split("\n").list.head(pl.lit(counts)).list.join("\n").str.strip_chars_end()
 
 
 def _without_paging(statement: pl.Expr) -> pl.Expr:
