@@ -2,6 +2,7 @@ import gzip
 import json
 import random
 from contextlib import suppress
+from itertools import cycle
 
 import pytest
 
@@ -79,26 +80,43 @@ def test_a_stray_line_after_a_poll_changes_no_idle_gap(tmp_path, stray, order_by
     assert failures(write(tmp_path / "a.log", text)) == failures(RECORDED)
 
 
+def polled(folder, statements, pipelines=("main",)):
+    """The distinct statements that are found in a log of these polls, which the pipelines run in turn."""
+    poll = "[2026-11-02T08:00:0{},000][INFO ][logstash.inputs.jdbc     ][{}] (0.001000s) {}\n"
+    text = "".join(map(poll.format, range(10), cycle(pipelines), statements))
+    table = reader.read_logs(case(logs={"paths": [str(write(folder / "a.log", text))]})).table
+    return set(table.filter(kind=Kind.POLLS)["text"])
+
+
 @pytest.mark.parametrize(
     "statements",
     [
-        ["SELECT id FROM products", "SELECT id FROM products\n  WHERE active"] * 3,
+        ["SELECT id FROM products", "SELECT id FROM products\n  ORDER BY id"] * 3,
+        ["SELECT id FROM products", "SELECT id FROM products\nWITH (NOLOCK)\nWHERE active"] * 3,
+        ["EXEC get_products", "EXEC get_products\n  @active = true"] * 3,
         ["\n  SELECT id\n  FROM products"] * 3,
         ["SELECT id FROM products WHERE\n  active"] * 3 + ["SELECT id FROM products WHERE"],
         ["SELECT id\nFROM products"],
     ],
-    ids=["two inputs", "an empty first line", "a log that is cut off", "one poll"],
+    ids=["two inputs", "a hint", "a parameter", "an empty first line", "a log that is cut off", "one poll"],
 )
 def test_no_line_of_sql_is_taken_for_a_stray_line(tmp_path, statements):
-    poll = "[2026-11-02T08:00:0{},000][INFO ][logstash.inputs.jdbc     ][main] (0.001000s) {}\n"
-    text = "".join(poll.format(second, statement) for second, statement in enumerate(statements))
-    table = reader.read_logs(case(logs={"paths": [str(write(tmp_path / "a.log", text))]})).table
-    assert set(table.filter(kind=Kind.POLLS)["text"]) == set(statements)
+    assert polled(tmp_path, statements) == set(statements)
+
+
+def test_one_pipelines_statement_does_not_shorten_anothers(tmp_path):
+    statements = ["SELECT id FROM products", "SELECT id FROM products\nPARTITION (recent)"] * 3
+    assert polled(tmp_path, statements, pipelines=("full", "delta")) == set(statements)
+
+
+def test_a_statement_that_ends_in_a_newline_is_the_same_as_its_count(tmp_path):
+    statement = "SELECT id FROM products\n"
+    count = f"SELECT count(*) AS `count` FROM ({statement}) AS `t1` LIMIT 1"
+    assert polled(tmp_path, [count, statement] * 3) == {"SELECT id FROM products"}
 
 
 def test_a_check_of_the_connection_is_no_poll(tmp_path):
-    log = write(tmp_path / "a.log", "[2026-11-02T08:00:00,000][INFO ][logstash.inputs.jdbc][main] (0.0010s) SELECT 1\n")
-    assert reader.read_logs(case(logs={"paths": [str(log)]})).table.filter(kind=Kind.POLLS).is_empty()
+    assert polled(tmp_path, ["SELECT 1"]) == set()
 
 
 def test_rotations_that_overlap_are_one_client(tmp_path):

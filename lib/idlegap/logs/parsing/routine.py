@@ -14,10 +14,12 @@ from idlegap.logs.parsing.signatures import FAILED_OUTCOME
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)?"
 _VALUE = r"[0-9][0-9 :.T+-]*"  # a number or a date
-_LINE_THAT_IS_NO_SQL = re.compile(
-    r"(?i)[ \t]*\n(?!\s*(?:[,)]|--|/\*|(?:where|and|or|order|group|having|limit|offset|fetch|for|union|except|intersect"
-    r"|join|inner|left|right|full|cross|on|as)\b))"
+_STARTS_SQL = (
+    r"[,)@]|--|/\*|(?:and|or|order|group|having|limit|offset|fetch|for|union|except|intersect"
+    r"|join|inner|left|right|full|cross|on|as)\b"
 )
+_LINE_THAT_IS_NO_SQL = re.compile(rf"(?is)[ \t]*\n(?!\s*(?:{_STARTS_SQL}))(?!.*\bwhere\b)")
+_INPUT = ("source", "pipeline", "plugin")
 _ESCAPES = {r"\n": "\n", r"\r": "", r"\t": "\t", r"\"": '"', r"\/": "/", r"\u003e": ">", r"\u003c": "<", r"\u003d": "="}
 _ESCAPES |= {r"\u0027": "'", r"\u00a0": " ", r"\u202f": " ", "#012": "\n", "#011": "\t"}
 
@@ -135,7 +137,7 @@ def poll_observations(polls: pl.DataFrame) -> pl.DataFrame:
     polls = polls.with_columns(later=dates, number=numbers, statement=statements.str.replace_all(_VALUE, "?"))
     shapes = polls.select(statement.unique()).with_columns(text=_without_paging(statement))
     polls = polls.join(shapes, on="statement", maintain_order="left")
-    stream = ("source", "pipeline", "plugin", "text")
+    stream = (*_INPUT, "text")
     polls = polls.with_row_index().with_columns(pl.col("index").first().over(stream))
     # The watermark is the latest date that is not an upper bound. Without one, it is the greatest numeric lower bound.
     watermark = pl.max_horizontal(pl.when(~pl.col("is_upper_bound")).then("date"), "later").fill_null(pl.col("number"))
@@ -153,10 +155,11 @@ def _without_stray_lines(polls: pl.DataFrame) -> pl.Series:
     """Return the statements without what was printed after them, such as a blank line or a warning from Ruby.
 
     With such a line, a poll would count for another statement, and its own would seem to have skipped a poll.
-    A line is stray if it does not go on with the SQL, and the statement occurs more than once without it.
+    A line is stray if it does not go on with the SQL, and its input ran the statement more than once without it.
     Once is not enough, because a log may end in the middle of a statement.
     """
-    shapes = polls["statement"].str.replace_all(_VALUE, "?").str.strip_chars_end()
+    without_values = pl.col("statement").str.replace_all(_VALUE, "?").str.strip_chars_end()
+    shapes = polls.select(pl.concat_str(*_INPUT, without_values, separator=" ", ignore_nulls=True)).to_series()
     totals = pl.DataFrame({"shape": shapes, "polls": polls["time"].list.len()}).group_by("shape").sum()
     line_counts, whole, is_repeated = {}, "", False
     for shape, count in totals.sort("shape").iter_rows():  # a statement sorts just before those that add lines to it
@@ -165,13 +168,14 @@ def _without_stray_lines(polls: pl.DataFrame) -> pl.Series:
             whole, is_repeated = shape, count > 1
         line_counts[shape] = whole.count("\n") + 1
     counts = shapes.replace_strict(line_counts, return_dtype=pl.Int64)
-    return polls["statement"].str.split("\n").list.head(pl.lit(counts)).list.join("\n").str.strip_chars_end()
+    return polls["statement"].str.split("\n").list.head(pl.lit(counts)).list.join("\n")
 
 
 def _without_paging(statement: pl.Expr) -> pl.Expr:
     """Remove the outer SELECT and the LIMIT that Logstash adds to a statement for paging."""
     paged = r"(?is)^select (?:\*|count\(\*\) as \S+) from \((.*)\) (?:as )?\S*t\?\S*(?: limit \?(?:offset \?)?)?\s*$"
-    return statement.str.replace(paged, "${1}").str.replace(r"(?i) limit \?offset \?\s*$", "").str.head(2000)
+    bare = statement.str.replace(paged, "${1}").str.replace(r"(?i) limit \?offset \?\s*$", "")
+    return bare.str.strip_chars_end().str.head(2000)
 
 
 def _bounds(statements: pl.Series) -> tuple[pl.Series, pl.Series]:
