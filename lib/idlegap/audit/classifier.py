@@ -1,10 +1,12 @@
 """Gives a document that differs from the expected one a state, such as broken, stale or pending."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
+
+from msgspec import structs
 
 from idlegap.audit.result import Product, State
 from idlegap.audit.values import is_placeholder, is_unexpanded, parse_time
@@ -142,7 +144,7 @@ class Classifier:
         value = field_of(document, self.settings.field)
         is_hollow = not self.lookup_items(value)
         if self.has_failure_tag(document) and is_hollow:
-            return replace(self.product_from_document(key, "broken", document), reason="overwritten")
+            return structs.replace(self.product_from_document(key, "broken", document), reason="overwritten")
         # With only the defaults tag, the lookup ran and found no rows.
         placeholder = is_hollow and value and DEFAULTS_TAG not in self._tags(document)
         unexpanded = any(map(is_unexpanded, document.values())) and DEFAULTS_TAG not in self._tags(document)

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from idlegap.audit.audited import Audited
 from idlegap.audit.classifier import Classifier
@@ -118,7 +119,7 @@ class _Orphans:
             if len(set(candidates.values())) != 1 or product.reason == "foreign":
                 return product
             number, row_key = next(iter(candidates.items()))
-            return replace(product, row_key=row_key, table=self.audited.expected.table_names[number])
+            return structs.replace(product, row_key=row_key, table=self.audited.expected.table_names[number])
 
         return replace(self.audited.finding, products=tuple(map(with_product, self.audited.finding.products)))
 
@@ -167,22 +168,22 @@ class _Orphans:
         """Give an orphan its reason. If its row exists, it may turn out to be broken or pending instead."""
         looks_like_ours = product.reason != "foreign"
         if row is None:
-            return replace(product, reason="deleted") if looks_like_ours else product
+            return structs.replace(product, reason="deleted") if looks_like_ours else product
         is_left_out = row.meets_gone_when or row.has_other_documents or self.audited.expected.is_complete
         if product.fields and not is_left_out:  # its lookup failed, and a margin may be holding its row back
-            return replace(product, state="broken", important=True, reason="overwritten")
+            return structs.replace(product, state="broken", important=True, reason="overwritten")
         if self.classifier.is_recent(row.edited_at):
-            return replace(product, state="pending", edited_at=row.edited_at, reason=None)
+            return structs.replace(product, state="pending", edited_at=row.edited_at, reason=None)
         if row.meets_gone_when and not looks_like_ours:
             return product
         if row.meets_gone_when:
-            return replace(
+            return structs.replace(
                 product, reason="deactivated", edited_at=row.edited_at, is_behind=row.is_newer_than_its_document
             )
         is_half_made = "%{" in product.key  # its id needed a lookup that failed
         if row.has_other_documents and (is_half_made or (looks_like_ours and not row.may_be_withheld)):
-            return replace(product, reason="no_longer_made", edited_at=row.edited_at)
-        return replace(product, reason="filtered_out")
+            return structs.replace(product, reason="no_longer_made", edited_at=row.edited_at)
+        return structs.replace(product, reason="filtered_out")
 
     def explained(self, audit: Audit) -> Audit:
         """Return the audit with each orphan explained by an unfiltered read of its table."""

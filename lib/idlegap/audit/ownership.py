@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from idlegap.audit.audited import Audited
 from idlegap.audit.expected.documents import KEY
@@ -136,7 +137,9 @@ def with_foreign(audited: Audited, settings: Catalog) -> Audit:
                 owned |= alike
             owned |= deleted_by_pipeline.intersection(index_orphans[KEY])
     products = (
-        replace(product, reason="foreign") if product.state == "orphaned" and product.key not in owned else product
+        structs.replace(product, reason="foreign")
+        if product.state == "orphaned" and product.key not in owned
+        else product
         for product in audit.products
     )
     return replace(audit, products=tuple(products))

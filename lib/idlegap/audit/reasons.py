@@ -6,6 +6,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from msgspec import structs
+
 from idlegap.audit.result import Audit, Product
 from idlegap.causes.result import Diagnosis
 from idlegap.core.case import Catalog
@@ -38,8 +40,8 @@ def with_unwatched_tables(audit: Audit, tables_by_field: Mapping[str, Collection
         detail = ", ".join(sorted(set().union(*tables)))
         is_polled = detail or product.written_at  # Logstash stamps each document
         if is_polled and all(label.partition(".")[0] in lookups for label in product.fields):
-            return replace(product, reason="variant_only", detail=detail)
-        return replace(product, reason="unwatched_table", detail=detail) if all(tables) else product
+            return structs.replace(product, reason="variant_only", detail=detail)
+        return structs.replace(product, reason="unwatched_table", detail=detail) if all(tables) else product
 
     return replace(audit, products=tuple(map(explained, audit.products)))
 
@@ -102,7 +104,7 @@ class _LogReasons:
             at = _latest_near(self.failed[None], written, ROUNDING_SECONDS, UNNAMED_FAILURE_SECONDS)
         if at is None and written is None:
             at = _latest_near(failures, product.edited_at, ROUNDING_SECONDS, self.lag_seconds)
-        return replace(product, reason="overwritten", since=at, since_is_exact=True) if at else product
+        return structs.replace(product, reason="overwritten", since=at, since_is_exact=True) if at else product
 
     def explained(self, product: Product) -> Product:
         edited = product.edited_at
@@ -111,17 +113,17 @@ class _LogReasons:
         if product.state not in ("stale", "missing") and not (product.state == "broken" and product.is_behind):
             return product
         if rejection := self._rejection(product):
-            return replace(
+            return structs.replace(
                 product, reason="rejected", since=rejection.time, since_is_exact=True, detail=rejection.reason
             )
         if not (product.is_behind and edited):
             return product
         if at := _latest_near(self.failed[product.row_key or product.key], edited, ROUNDING_SECONDS, self.lag_seconds):
-            return replace(product, reason="dropped", since=at, since_is_exact=True)
+            return structs.replace(product, reason="dropped", since=at, since_is_exact=True)
         if self._is_stalled(edited):
-            return replace(product, reason="stalled", since=edited)
+            return structs.replace(product, reason="stalled", since=edited)
         if self._was_quiet(edited):
-            return replace(product, reason="not_polled", since=edited)
+            return structs.replace(product, reason="not_polled", since=edited)
         return product
 
 
@@ -145,5 +147,5 @@ def with_start_times(audit: Audit) -> Audit:
         return None if "no_read_time" in audit.cannot_know else audit.as_of
 
     undated = {product.key for product in audit.damaged if product.since is None}
-    products = (replace(one, since=wrong_by(one)) if one.key in undated else one for one in audit.products)
+    products = (structs.replace(one, since=wrong_by(one)) if one.key in undated else one for one in audit.products)
     return replace(audit, products=tuple(products))

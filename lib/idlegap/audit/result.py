@@ -6,6 +6,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal, get_args
 
+import msgspec
+
 from idlegap.core.inputs import Input
 from idlegap.core.status import Status, Unchecked, status_of
 
@@ -35,8 +37,7 @@ WhyLeft = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
-class Product:
+class Product(msgspec.Struct, frozen=True, gc=False):  # far quicker to make and to copy than a dataclass
     """A document that is damaged, or is not known to be correct, and the product that it is for."""
 
     key: str  # the document's

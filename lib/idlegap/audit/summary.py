@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
+from msgspec import structs
+
 from idlegap.audit.classifier import Classifier
 from idlegap.audit.comparison.conversions import Pair, explained_by_conversion
 from idlegap.audit.expected.documents import ExpectedDocuments
@@ -99,7 +101,7 @@ def _without_excused(product: Product, excused: Mapping[str, Collection[str]]) -
         return None
     empty_fields = tuple(label for label in product.empty_fields if label in fields)
     state = "stale" if product.state == "broken" and product.empty_fields and not empty_fields else product.state
-    return replace(product, fields=fields, empty_fields=empty_fields, state=state)
+    return structs.replace(product, fields=fields, empty_fields=empty_fields, state=state)
 
 
 def _without_fields(products: Iterable[Product], excused: Mapping[str, Collection[str]]) -> list[Product]:
@@ -128,7 +130,7 @@ def _completed(products: list[Product], tables: Mapping[str, str], case: Case) -
     important = _important_fields({label for product in products for label in product.fields}, case.catalog)
     for product in products:
         is_stale_where_it_matters = product.state == "stale" and not important.isdisjoint(product.fields)
-        yield replace(
+        yield structs.replace(
             product,
             product=product.row_key or product.key,
             table=tables.get(product.key, product.table),
@@ -204,9 +206,9 @@ def with_unconfirmed(audit: Audit, classifier: Classifier) -> Audit:
         is_old = moment is None or moment < just_now
         is_undecided = product.state == "pending" and "no_read_time" in audit.cannot_know and is_old
         if is_undecided:
-            product = replace(product, state="undecided")
+            product = structs.replace(product, state="undecided")
         key = product.row_key or product.key  # an orphan's row is found late
-        return product if product.product == key else replace(product, product=key)
+        return product if product.product == key else structs.replace(product, product=key)
 
     products = tuple(map(settled, audit.products))
     only_touched = (classifier.settings.updated_at.lower(),)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import polars as pl
+from msgspec import structs
 
 from idlegap.audit.result import Audit
 from idlegap.audit.values import without_zero_decimals
@@ -53,6 +54,6 @@ def with_values(audit: Audit, queries: Queries) -> Audit:
         remarks=audit.remarks if values else (*audit.remarks, Unchecked("no_values", ", ".join(sources))),
         inputs=(*audit.inputs, *(table.origin for table in tables)),
         products=tuple(
-            replace(product, value=values.get(product.row_key or product.key)) for product in audit.products
+            structs.replace(product, value=values.get(product.row_key or product.key)) for product in audit.products
         ),
     )

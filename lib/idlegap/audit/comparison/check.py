@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from idlegap.audit.classifier import Classifier, DocumentClues, name_of
 from idlegap.audit.comparison.differences import (
@@ -154,7 +154,7 @@ class Checker:
         for write in pairs.iter_rows(named=True):
             product = self.classifier.product_from_document(write[KEY], "orphaned", EXACT_JSON.decode(write["source"]))
             written, deleted = product.written_at, parse_time(write["edited"], self.classifier.zone)
-            product = replace(product, fields=(), is_behind=True, row_key=write["product"], edited_at=deleted)
+            product = structs.replace(product, fields=(), is_behind=True, row_key=write["product"], edited_at=deleted)
             self.classified.source_numbers[write[KEY]] = write["source_number"]
             may_be_restored = write["may_be_changed"] and written and deleted and written > deleted
             if write["may_be_absent"] or may_be_restored:
@@ -162,7 +162,11 @@ class Checker:
                 continue
             is_on_its_way = self.classifier.is_recent(product.edited_at)
             is_pending = is_on_its_way or self.classifier.may_be_newer_than_the_rows(product.written_at)
-            product = replace(product, state="pending") if is_pending else replace(product, reason="not_deleted")
+            product = (
+                structs.replace(product, state="pending")
+                if is_pending
+                else structs.replace(product, reason="not_deleted")
+            )
             self.classified.products.append(product)
 
     def check(self, expected: pl.DataFrame, documents: pl.DataFrame) -> None:
@@ -172,7 +176,7 @@ class Checker:
         duplicates = documents.filter(is_repeated).unique(KEY).join(expected.select(KEY, "product"), on=KEY, how="left")
         for key, source, row_key in duplicates[KEY, "source", "product"].iter_rows():
             product = classifier.product_from_document(key, "duplicated", EXACT_JSON.decode(source))
-            classified.products.append(replace(product, row_key=row_key))
+            classified.products.append(structs.replace(product, row_key=row_key))
         single = documents.filter(~is_repeated).select(KEY, "source")
         pairs = expected.filter(~pl.col(KEY).is_in(duplicates[KEY].implode())).join(single, on=KEY, how="left")
         written = pairs.drop_nulls("document")

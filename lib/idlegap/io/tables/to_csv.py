@@ -1,8 +1,7 @@
 """Writes results as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Iterable
-from dataclasses import fields
-from typing import Any
+from typing import Any, get_type_hints
 
 import polars as pl
 
@@ -18,8 +17,8 @@ def _cell_text(value: Any) -> str | None:
 
 
 def csv_of(items: Iterable[Any], kind: type[Any]) -> str:
-    """Return instances of the dataclass `kind` as CSV, with one column for each field."""
-    names = [field.name for field in fields(kind)]
+    """Return instances of the class `kind` as CSV, with one column for each field."""
+    names = list(get_type_hints(kind))
     rows = [[_cell_text(value) for value in row.values()] for row in to_builtins(list(items))]
     return safe_csv(pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row"))
 

@@ -1,7 +1,6 @@
 """Converts results and tables to pandas DataFrames with proper column types."""
 
 from collections.abc import Iterable
-from dataclasses import fields
 from datetime import datetime
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, get_args, get_type_hints
@@ -18,10 +17,11 @@ _HAS_AN_OFFSET = r"(?:Z|[+-]\d\d:?\d\d)$"
 
 
 def frame_of(items: Iterable[Any], kind: type[Any], zone: str) -> "pd.DataFrame":
-    """Return instances of the dataclass `kind` as a DataFrame, with times in `zone`. It is typed even if empty."""
+    """Return instances of the class `kind` as a DataFrame, with times in `zone`. It is typed even if empty."""
     import pandas as pd
 
-    names, hints = [field.name for field in fields(kind)], get_type_hints(kind)
+    hints = get_type_hints(kind)
+    names = list(hints)
     frame = pd.DataFrame(list(map(attrgetter(*names), items)), columns=names)
     for name in names:
         if hints[name] is datetime or datetime in get_args(hints[name]):
