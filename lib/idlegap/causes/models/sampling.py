@@ -44,13 +44,15 @@ def _in_outages(failed: Flags) -> Flags:
     return np.asarray(so_far[OUTAGE_ATTEMPTS:-1] - so_far[: len(failed)] >= OUTAGE_FAILURES)
 
 
-def _after_long_pauses(time: Times) -> list[tuple[Positions, int]]:
-    """Return groups of the attempts that follow the longest pauses, each with the stride at which to keep it."""
-    strata = []
+def _strides_by_pause(time: Times, otherwise: int) -> np.ndarray:
+    """Return the stride at which to keep each attempt. The longer the pause before it, the more like it are kept."""
+    strides = np.full(len(time), otherwise, dtype=np.min_scalar_type(otherwise))
     for uses, in_full in LONGEST_KEPT.items():
         longest = largest(steps(time, uses), in_full * NEXT_STRATA[0])
-        strata += [(longest[: in_full * stride], stride) for stride in NEXT_STRATA]
-    return strata
+        for stride in NEXT_STRATA:
+            rows = longest[: in_full * stride]
+            strides[rows] = np.minimum(strides[rows], stride)
+    return strides
 
 
 def _keep_neighbours(strides: np.ndarray, failures: Positions) -> None:
@@ -93,17 +95,18 @@ def _of_the_uses(times: Callable[[], Times], failed: Flags, counts: Flags) -> Sa
     if max(success_stride, failure_stride, outage_stride) == 1:
         return whole(counts)
 
-    after_pauses = _after_long_pauses(times())
     possible = {success_stride, failure_stride, outage_stride, *NEXT_STRATA}
-    strides = np.full(len(failed), success_stride, dtype=np.min_scalar_type(max(possible)))
+    by_pause = _strides_by_pause(times(), otherwise=max(possible))
+    strides = np.full_like(by_pause, success_stride)
     strides[failed] = failure_stride
     if outage_stride > 1:
         strides[in_outages] = outage_stride
-    for rows, stride in after_pauses:
-        strides[rows] = np.minimum(strides[rows], stride)
+    np.minimum(strides, by_pause, out=strides)
     _keep_neighbours(strides, np.flatnonzero(failed))
     strata = (_one_from_each_stride(rows_of(counts & (strides == stride)), stride) for stride in possible)
     rows = np.sort(np.concatenate(list(strata)))
-    # The thousandth failure of one outage is no new evidence, so it must not drown a timer's few failures.
-    scale = np.where(in_outages[rows], max(outage_stride, failure_stride), failure_stride)
+    # Neither a long outage nor a high rate of other failures may drown a timer's few. So an attempt counts for less
+    # only as far as the failures that are like it were sampled.
+    scale = np.minimum(by_pause[rows], failure_stride)
+    scale[in_outages[rows]] = max(outage_stride, failure_stride)
     return Sample(rows, strides[rows].astype(float), strides[rows] / scale)
