@@ -199,6 +199,30 @@ def test_a_large_table_is_sampled_with_the_same_verdict():
     assert 800 < low <= 900 <= high < 1000
 
 
+def busy_service(seed, attempts):
+    """Four attempts a second, with 60 pauses. Returns the times, the gaps, and a draw for each attempt."""
+    chance = np.random.default_rng(seed)
+    gaps = chance.exponential(0.25, attempts)
+    gaps[chance.choice(attempts, 60, replace=False)] = chance.uniform(30, 900, 60)
+    return START + gaps.cumsum(), gaps, chance.random(attempts)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_thousands_of_failures_at_random_do_not_drown_a_timer(seed):
+    times, gaps, draws = busy_service(seed, 400_000)
+    found = verdict_on(attempts_of(times, (draws < 0.05) | (gaps > 350)))
+    assert found.cause == "idle_timeout" and 200 < found.cutoff_seconds[0] <= 350 <= found.cutoff_seconds[1] < 450
+    assert verdict_on(attempts_of(times, draws < 0.05)).cause == "unrelated"
+
+
+@pytest.mark.parametrize("share_in_outages", [1, 0.4])
+def test_outages_amid_failures_at_random_are_no_timer(share_in_outages):
+    times, _, draws = busy_service(0, 60_000)
+    in_outages = np.isin(np.arange(len(times)) // 300, [7, 30, 41, 88, 150, 163])
+    found = verdict_on(attempts_of(times, draws < np.where(in_outages, share_in_outages, 0.02)))
+    assert (found.cause, found.fits[0].form) == ("unrelated", "outages")
+
+
 def test_a_nightly_cut_in_busy_traffic():
     busy = Service(seconds=5 * DAY, visits_a_day=20_000, attempts_a_visit=1, workers=4, cut=(DAY, 3 * HOUR))
     fit = verdict(busy).fits[0]

@@ -16,6 +16,7 @@ from idlegap.logs.attempts import Attempts
 
 # How far back each attempt looks, in uses. Few connections need fine steps, and many do not.
 DEPTHS = np.array([1, 2, 3, 4, 5, 8, 16, 32, 128])
+RECENT_USES = np.array([2, 3, 8, 32])
 
 NEVER_FAILED = 1 << 30  # stands for the uses since the last failure, where there was none
 RUN_ENDS_AFTER_USES, LEAST_WEIGHT = 3, 0.5
@@ -40,6 +41,7 @@ class Trials:
     since_failure: Times
     since_reopening: Times  # the use after a failure
     uses_since_failure: Positions
+    recent_failures: np.ndarray  # among the last so many uses; the first axis runs over RECENT_USES
     may_be_new: Flags  # its connection may have been opened for it, after a failure or a start
     age_unknown: Flags
 
@@ -102,11 +104,13 @@ def _of_client(attempts: Attempts, uses: Positions, failed: Flags, rows: Positio
     since_use = _since(time, uses, picked, now, fresh_since)
     since_use[:, (picked == 0) & np.isinf(restart)] = np.inf
     reopenings = uses[np.minimum(failures + 1, len(uses) - 1)]
+    recent_failures = failures_before - np.searchsorted(failures, picked - RECENT_USES[:, np.newaxis])
     return {
         "since_use": since_use,
         "since_failure": _since(time, uses[failures], failures_before, now, fresh_since),
         "since_reopening": _since(time, reopenings, failures_before, now, fresh_since),
         "uses_since_failure": np.where(has_failed, picked - last_failure - 1, NEVER_FAILED),
+        "recent_failures": recent_failures.astype(np.uint8),
         "may_be_new": follows_failure | (follows_start & ~(np.isfinite(restart) & attempts.opens_at_start)),
         "age_unknown": ~has_failed & (fresh_since != restart),
     }
