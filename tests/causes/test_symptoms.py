@@ -249,6 +249,40 @@ def test_a_timers_warning_is_found_in_a_busy_log_though_it_also_comes_at_random(
     assert 200 < lead.cutoff_seconds[1] < 500
 
 
+def with_a_clock_off(seconds, form, requests, folder):
+    """The diagnosis of logs in which the application's clock is ahead by so much."""
+    ahead = form([replace(one, time=one.time + seconds) for one in requests if one.warning])
+    files = form(requests) | {"application.log": ahead["application.log"]}
+    return api.diagnose(case(logs={"paths": saved(files, folder)})).finding
+
+
+@pytest.mark.parametrize("form", ["nginx", "haproxy"])
+@pytest.mark.parametrize(("per_second", "seconds", "share"), [(1, 0, 0.01), (4, 0.7, 0.01), (20, 1.5, 0)])
+def test_a_timers_warning_is_found_though_its_clock_is_ahead(tmp_path, form, per_second, seconds, share):
+    chance = random.Random(3)
+    times = busy_times(chance, per_second)
+    after_a_pause = {time for before, time in pairwise(times) if time - before > 300}
+    requests = planted(lambda time: time in after_a_pause or chance.random() < share, times, warning="a slow start")
+    lead = with_a_clock_off(seconds, FORMATS[form], requests, tmp_path).lead
+    assert lead.cause == "idle_timeout" and lead.cutoff_seconds[0] <= 300 <= lead.cutoff_seconds[1] < 500
+
+
+@pytest.mark.parametrize(("form", "seconds"), [("nginx", -1.5), ("haproxy", -0.5), ("haproxy", 1.5)])
+def test_warnings_at_random_follow_no_gap_though_their_clock_is_off(tmp_path, form, seconds):
+    chance = random.Random(3)
+    requests = planted(lambda _: chance.random() < 0.2, busy_times(chance, 1), warning="this call is deprecated")
+    assert with_a_clock_off(seconds, FORMATS[form], requests, tmp_path).status == "clear"
+
+
+def test_a_warning_stays_with_the_second_request_of_a_page(tmp_path):
+    requests = []
+    for time in TIMES[:1500]:
+        warning = "a slow start" if time in AFTER_A_PAUSE else ""
+        requests += [Request(time, path="/shop", seconds=0.2), Request(time + 0.3, path="/prices", warning=warning)]
+    lead = with_a_clock_off(0, FORMATS["haproxy"], requests, tmp_path).lead
+    assert (lead.cause, lead.only_routes) == ("idle_timeout", ("/prices",))
+
+
 def test_quick_failures_at_random_follow_no_gap_though_they_are_logged_first(diagnose):
     chance = random.Random(1)
     requests = [

@@ -107,8 +107,10 @@ def _slow_and_short(attempts: Attempts) -> tuple[Positions, Positions]:
 def _is_a_schedulers(times: Times, attempts: Attempts) -> bool:
     """Return whether lines come at a steady pace of their own, and meet requests only because there are many."""
     low, high = np.quantile(np.diff(times), (0.25, 0.75))
+    if high - low > min(STEADY_SECONDS, STEADY_SHARE * low):
+        return False
     by_chance = np.mean([attempts.during(times - seconds, SAME_REQUEST_SECONDS) >= 0 for seconds in EARLIER_SECONDS])
-    return bool(high - low <= min(STEADY_SECONDS, STEADY_SHARE * low) and by_chance >= MOSTLY)
+    return bool(by_chance >= MOSTLY)
 
 
 def _logged_lines(service: Service, slow: Positions) -> Iterator[Oddity]:

@@ -15,6 +15,7 @@ from idlegap.core.status import Unchecked
 from idlegap.core.timers import Subject
 from idlegap.core.times import NO_SPANS, NO_TIMES, Flags, Positions, Times, flags_at, resolution_of
 from idlegap.logs.answers import FIRST_REFUSAL, Answer
+from idlegap.logs.clock_offset import clock_offset
 from idlegap.logs.request_blocks import Requests
 from idlegap.logs.same_moment import spread_by_chance
 
@@ -211,11 +212,12 @@ class Attempts:
         """Return the row of the attempt that was under way at each time, or -1 if none was.
 
         An attempt may be dated from its end, up to `longest_wait` seconds later. If the times have only whole
-        seconds, any attempt of that second may be meant.
+        seconds, any attempt of that second may be meant. They may be from a clock that is a little off.
         """
         if not len(self.time):
             return np.full(len(times), -1)
         time = np.floor(self.time) if resolution_of(times) and not resolution_of(self.time) else self.time
+        times = times + clock_offset(times, time, self.details.seconds) if self.details else times
         after = np.minimum(np.searchsorted(time, times), len(time) - 1)
         before = np.searchsorted(time, time[np.maximum(after - 1, 0)])  # the first of its moment
         lasted = np.nan_to_num(self.details.seconds(before)) if self.details else 0

@@ -72,5 +72,6 @@ def spread_by_chance(hit_rows: Positions, time: Times) -> Positions:
     starts, steps = random.integers(moments.attempts), random.choice(_PRIMES, len(moments.first))
     anywhere = moments.first[moment] + (starts[moment] + turn * steps[moment]) % moments.attempts[moment]
     rows = np.empty_like(hit_rows)
-    rows[order] = np.where(moments.hit_by_chance()[moment], anywhere, hit_rows[order])
+    is_by_chance = moments.hit_by_chance() | (moments.gap <= 1)  # without a gap, no timer picks the first
+    rows[order] = np.where(is_by_chance[moment], anywhere, hit_rows[order])
     return rows
