@@ -189,6 +189,11 @@ class TestIntervals:
         unbounded = replace(result.finding.lead, cutoff_seconds=None, cutoff_at_least_seconds=1500)
         assert "at least 25 min (the logs give no upper bound)" in why(unbounded)
 
+    def test_refusals_at_an_hour_are_named_in_a_sample_too(self):
+        table = pl.DataFrame({"time": TIMES, "status": np.where(TIMES % DAY < 2 * HOUR, 401, 200), "sample_rate": 0.1})
+        found = api.diagnose(table, timezone="UTC").finding
+        assert {item.what for item in found.unchecked} == {"may_keep_to_a_timer", "sampled"}
+
     def test_a_sample_of_the_successes_gives_no_lower_bound_and_no_all_clear(self):
         found = diagnosis_of(Traffic(FAILING, sample_rate=0.1))
         assert found.lead.cause == "undetermined" or found.lead.cutoff_seconds[0] == 0

@@ -1,13 +1,16 @@
 """Requests that hung, in each format's own units, and logs that come one from each host."""
 
 import json
+import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from idlegap import api
 from idlegap.logs.parsing import lines
+from tests.benchmarks.request_logs import requests
 from tests.logs.test_access_logs import common, diagnose, iso, log
+from tests.support.formats import nginx_line
 from tests.support.running import write
 from tests.support.services import DAY, HOUR, Service, simulate
 
@@ -91,6 +94,35 @@ def test_without_durations_the_interval_allows_for_the_wait(tmp_path):
         tmp_path, access=hung_log(lambda start, end, seconds, hung: common(end, "/a", 499 if hung else 200))
     )
     assert found.lead.is_of_hangs and found.lead.cutoff_seconds[0] <= LIMIT <= found.lead.cutoff_seconds[1]
+
+
+def busy_log_without_durations(status, seconds, after_pauses, share):
+    """Four requests a second. Those after a long pause may hang, and so may a share of the others."""
+    chance, made = random.Random(1), list(requests(20_000, 7, pause_share=0.0025))
+    for one in made:
+        hangs = (after_pauses and one.status != 200) or chance.random() < share
+        one.status, one.seconds = (status, seconds) if hangs else (200, 0.04)
+    return "".join(nginx_line(one).rpartition(" ")[0] + "\n" for one in sorted(made, key=lambda one: one.end))
+
+
+@pytest.mark.parametrize(
+    ("hangs", "status", "cause"),
+    [
+        ((499, 30, True, 0), "not_proved", "none"),
+        ((504, 60, True, 0), "findings", "undetermined"),
+        ((500, 15, True, 0.002), "findings", "undetermined"),
+        ((504, 60, False, 0.004), "findings", "undetermined"),
+    ],
+)
+def test_a_busy_log_without_durations_cannot_show_what_a_hang_followed(tmp_path, hangs, status, cause):
+    found = diagnose(tmp_path, access=busy_log_without_durations(*hangs))
+    assert (found.status, found.lead.cause, found.lead.cutoff_seconds) == (status, cause, None)
+    assert "no_durations" in [item.what for item in found.unchecked]
+
+
+def test_callers_who_give_up_at_random_are_no_finding(tmp_path):
+    assert diagnose(tmp_path, access=busy_log_without_durations(499, 1, False, 0.004)).status == "clear"
+    assert diagnose(tmp_path, access=busy_log_without_durations(499, 30, False, 0.004)).failures == ()
 
 
 @pytest.mark.parametrize("chunk_bytes", [1000, lines.CHUNK_BYTES])

@@ -40,7 +40,7 @@ def _with_random_workers(model: FittedModel, grouping: Grouping, trials: Trials)
     return workers.interval if lead > 0 else (low, high)
 
 
-def _undated_wait(grouping: Grouping) -> float:
+def undated_wait(grouping: Grouping) -> float:
     """Return how much too long the failures' gaps may look, if they hung and may be dated from their ends."""
     details = grouping.attempts.details
     if details is None or details.are_dated_at_start:
@@ -86,7 +86,7 @@ def _widened(interval: Interval, grouping: Grouping) -> Interval:
     """Widen an interval by what the times themselves leave open."""
     low, high = interval
     resolution = resolution_of(grouping.uses.times())
-    return max(low - resolution - _undated_wait(grouping), 0), high + resolution
+    return max(low - resolution - undated_wait(grouping), 0), high + resolution
 
 
 def fitted_interval(hypotheses: Sequence[Hypothesis], groupings: Sequence[Grouping]) -> Interval:

@@ -7,6 +7,7 @@ from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from idlegap.causes.groupings import Grouping, groupings_of
+from idlegap.causes.hidden_waits import allowing_for_waits
 from idlegap.causes.oddities import judge_oddities
 from idlegap.causes.result import Cause, CauseVerdict, ErrorKind
 from idlegap.causes.suspect import with_suspect
@@ -111,7 +112,7 @@ def _assess(
     )
     server = server if may_be_its_server else ServerEvents()
     groupings = list(groupings_of(service, kinds, server.restarts, zone.key))
-    assessment = assess(_base(service, kinds, groupings[0], zone), groupings, server, timers)
+    assessment = allowing_for_waits(assess(_base(service, kinds, groupings[0], zone), groupings, server, timers))
     if service.is_sampled or (service.edits_doubt and "edits" in assessment.verdict.successes_from):
         return replace(assessment, verdict=_with_uses_missing(assessment.verdict, timers))
     return assessment
@@ -147,7 +148,8 @@ def assess_service(
     other_errors = (*(failure for failure in placed if failure.error not in failing), *service.unmatched_errors)
     if assessments:
         commonest = sorted(assessments.values(), key=lambda assessment: -assessment.verdict.failures)
-        return AssessedService(service, tuple(commonest), other_errors, by_error, oddities.doubtful)
+        undated = (Unchecked("no_durations", amount=one.verdict.failures) for one in commonest if one.needs_durations)
+        return AssessedService(service, tuple(commonest), other_errors, by_error, (*oddities.doubtful, *undated))
     calm = assessed(service)
     unexplained = [error for error in other_errors if service.kind == "lookup" or error.error.role == "unknown"]
     if calm.verdict.successes and not unexplained:

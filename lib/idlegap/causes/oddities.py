@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from idlegap.causes.bad_answers import with_bad_answers
+from idlegap.causes.hidden_waits import may_have_hung_after_pauses
 from idlegap.causes.hypotheses import Hypothesis
 from idlegap.causes.models import chance
 from idlegap.causes.models.trials import trials_of
@@ -40,7 +41,7 @@ def _timer(assessment: Assessment, possible: set[Cause], leniency: float) -> Hyp
     best = next((hypothesis for hypothesis in assessment.ranked if hypothesis.cause in TIMERS), None)
     if best is None or best.cause not in possible:
         return None
-    is_likely = 1 - assessment.verdict.probabilities["unrelated"] > leniency * (1 - NO_TIMER)
+    is_likely = 1 - assessment.verdict.probabilities.get("unrelated", 0) > leniency * (1 - NO_TIMER)
     return best if is_likely or _follow_long_gaps(assessment) else None
 
 
@@ -107,6 +108,8 @@ def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess)
         return judged.with_failures(marked(failing), error, replace(assessment, verdict=verdict))
     if len(in_an_outage):
         return judged.with_failures(marked(in_an_outage), error, assess(marked(in_an_outage), error))
+    if not doubts and error.symptom == "slow" and may_have_hung_after_pauses(service.groupings[0], oddity.rows):
+        doubts = [Unchecked("no_durations", amount=len(oddity.rows))]
     return replace(judged, doubtful=(*judged.doubtful, *doubts))
 
 

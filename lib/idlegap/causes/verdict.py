@@ -39,6 +39,7 @@ class Assessment:
     grouping: Grouping  # the one that fits best
     server: ServerEvidence
     ranked: tuple[Hypothesis, ...] = ()  # the best for each cause or pair of causes, the most probable first
+    needs_durations: bool = False  # without them, the log cannot show the cause
 
 
 def _with_the_server(hypotheses: Sequence[Hypothesis], server: ServerEvidence) -> list[Hypothesis]:

@@ -26,6 +26,7 @@ BlindSpot = Literal[
     "undated_errors",
     "undated_requests",
     "may_keep_to_a_timer",
+    "no_durations",
     "untimed_lines",
     "other_layout",
     "cut_short",

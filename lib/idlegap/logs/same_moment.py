@@ -44,21 +44,23 @@ class _Moments:
         rate = hits.sum() / attempts.sum()
         # Hits that come several at a time, as three lines of one request do, are less evidence.
         clumping = max(((hits - rate * attempts) ** 2).sum() / hits.sum(), 1)
-        is_after_idling = self.gap >= self._gap_that_stands_out(BEYOND_CHANCE * clumping)
+        is_after_idling = self.gap >= gap_that_stands_out(self.gap, self.hits, self.attempts, clumping)
         return np.asarray((rate * self.attempts > HARDLY_BY_CHANCE) & ~is_after_idling)
 
-    def _gap_that_stands_out(self, least_evidence: float) -> float:
-        """Return the gap from which on attempts are most clearly hit more often, in whatever order, or infinity."""
-        is_idle = self.gap > NO_IDLING_SECONDS
-        gaps, of_gap = np.unique(self.gap[is_idle], return_inverse=True)
-        seen, attempts = (
-            np.cumsum(np.bincount(of_gap, counts[is_idle])[::-1])[::-1] for counts in (self.hits, self.attempts)
-        )
-        total, share = self.hits.sum(), attempts / self.attempts.sum()
-        more = np.flatnonzero(seen / share > TIMES_AS_OFTEN * (total - seen) / (1 - share))
-        seen, expected = seen[more], total * share[more]
-        evidence = seen * np.log(seen / expected) + (total - seen) * np.log((total - seen) / (total - expected))
-        return float(gaps[more[evidence.argmax()]]) if evidence.max(initial=0) > least_evidence else np.inf
+
+def gap_that_stands_out(gap: Times, hits: np.ndarray, attempts: np.ndarray, clumping: float) -> float:
+    """Return the gap from which on groups of attempts are most clearly hit more often, or infinity.
+
+    Each group has a gap before it, and a count of hits and of attempts. `clumping` says how many hits count as one.
+    """
+    is_idle = gap > NO_IDLING_SECONDS
+    gaps, of_gap = np.unique(gap[is_idle], return_inverse=True)
+    seen, tried = (np.cumsum(np.bincount(of_gap, counts[is_idle])[::-1])[::-1] for counts in (hits, attempts))
+    total, share = hits.sum(), tried / attempts.sum()
+    more = np.flatnonzero(seen * (1 - share) > TIMES_AS_OFTEN * (total - seen) * share)
+    seen, expected = seen[more], total * share[more]
+    evidence = seen * np.log(seen / expected) + (total - seen) * np.log((total - seen).clip(min=1) / (total - expected))
+    return float(gaps[more[evidence.argmax()]]) if evidence.max(initial=0) > BEYOND_CHANCE * clumping else np.inf
 
 
 def spread_by_chance(hit_rows: Positions, time: Times) -> Positions:

@@ -48,7 +48,8 @@ def _after_any_failure(trials: Trials) -> FittedModel:
 
 def _share_class(part: Trials) -> Positions:
     """Return a class for each attempt and each of RECENT_USES. It is 0 if all those uses failed."""
-    return np.searchsorted(-FAILED_SHARES, -(part.recent_failures / RECENT_USES[:, np.newaxis]))
+    shares = part.recent_failures / RECENT_USES[:, np.newaxis]
+    return np.asarray(np.searchsorted(-FAILED_SHARES, -shares))
 
 
 def _amid_other_failures(trials: Trials) -> FittedModel:

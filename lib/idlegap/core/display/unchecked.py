@@ -47,6 +47,12 @@ def unchecked_text(item: Unchecked) -> str:
                 name=name,
                 n=count,
             )
+        case "no_durations":
+            return _(
+                "{n} requests may have hung. The log does not show when they began, so it cannot show whether they "
+                "followed an idle gap. Log each request's duration, such as $request_time in nginx.",
+                n=count,
+            )
         case "untimed_lines":
             return _(
                 "Lines of {name} whose time was not recognised, and that were not read: {n}. Add their layout to "
