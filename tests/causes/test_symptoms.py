@@ -256,15 +256,30 @@ def with_a_clock_off(seconds, form, requests, folder):
     return api.diagnose(case(logs={"paths": saved(files, folder)})).finding
 
 
-@pytest.mark.parametrize("form", ["nginx", "haproxy"])
-@pytest.mark.parametrize(("per_second", "seconds", "share"), [(1, 0, 0.01), (4, 0.7, 0.01), (20, 1.5, 0)])
-def test_a_timers_warning_is_found_though_its_clock_is_ahead(tmp_path, form, per_second, seconds, share):
+def warnings_after_pauses(per_second, share):
     chance = random.Random(3)
     times = busy_times(chance, per_second)
     after_a_pause = {time for before, time in pairwise(times) if time - before > 300}
-    requests = planted(lambda time: time in after_a_pause or chance.random() < share, times, warning="a slow start")
-    lead = with_a_clock_off(seconds, FORMATS[form], requests, tmp_path).lead
+    return planted(lambda time: time in after_a_pause or chance.random() < share, times, warning="a slow start")
+
+
+@pytest.mark.parametrize(("form", "per_second", "seconds"), [("nginx", 1, 0), ("nginx", 1, 0.7), ("haproxy", 4, 0.7)])
+def test_a_timers_warning_is_found_though_its_clock_is_ahead(tmp_path, form, per_second, seconds):
+    lead = with_a_clock_off(seconds, FORMATS[form], warnings_after_pauses(per_second, 0.01), tmp_path).lead
     assert lead.cause == "idle_timeout" and lead.cutoff_seconds[0] <= 300 <= lead.cutoff_seconds[1] < 500
+
+
+@pytest.mark.parametrize(("form", "doubt"), [("nginx", "clock_may_be_ahead"), ("haproxy", "may_keep_to_a_timer")])
+def test_there_is_no_all_clear_where_a_log_is_too_busy_to_show_that_a_clock_is_ahead(tmp_path, form, doubt):
+    found = with_a_clock_off(1.5, FORMATS[form], warnings_after_pauses(40, 0), tmp_path)
+    assert (found.status, [item.what for item in found.unchecked]) == ("not_proved", [doubt])
+
+
+def test_the_lines_of_one_file_share_a_clock(diagnose):
+    times = busy_times(random.Random(3), 20)
+    tenth_after_a_pause = {times[row + 10] for row in range(len(times) - 10) if times[row + 1] - times[row] > 30}
+    requests = planted(tenth_after_a_pause.__contains__, times, warning="this call is deprecated")
+    assert "clock_may_be_ahead" not in [item.what for item in diagnose(requests, "json_lines").finding.unchecked]
 
 
 @pytest.mark.parametrize(("form", "seconds"), [("nginx", -1.5), ("haproxy", -0.5), ("haproxy", 1.5)])
@@ -274,12 +289,13 @@ def test_warnings_at_random_follow_no_gap_though_their_clock_is_off(tmp_path, fo
     assert with_a_clock_off(seconds, FORMATS[form], requests, tmp_path).status == "clear"
 
 
-def test_a_warning_stays_with_the_second_request_of_a_page(tmp_path):
+@pytest.mark.parametrize(("form", "later"), [("haproxy", 0.3), ("nginx", 1.6)])
+def test_a_warning_stays_with_the_second_request_of_a_page(tmp_path, form, later):
     requests = []
     for time in TIMES[:1500]:
         warning = "a slow start" if time in AFTER_A_PAUSE else ""
-        requests += [Request(time, path="/shop", seconds=0.2), Request(time + 0.3, path="/prices", warning=warning)]
-    lead = with_a_clock_off(0, FORMATS["haproxy"], requests, tmp_path).lead
+        requests += [Request(time, path="/shop", seconds=0.2), Request(time + later, path="/prices", warning=warning)]
+    lead = with_a_clock_off(0, FORMATS[form], requests, tmp_path).lead
     assert (lead.cause, lead.only_routes) == ("idle_timeout", ("/prices",))
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from idlegap import api
+from idlegap.causes.next_step import next_experiment
 from idlegap.logs.parsing import lines
 from tests.benchmarks.request_logs import requests
 from tests.logs.test_access_logs import common, diagnose, iso, log
@@ -118,6 +119,24 @@ def test_a_busy_log_without_durations_cannot_show_what_a_hang_followed(tmp_path,
     found = diagnose(tmp_path, access=busy_log_without_durations(*hangs))
     assert (found.status, found.lead.cause, found.lead.cutoff_seconds) == (status, cause, None)
     assert "no_durations" in [item.what for item in found.unchecked]
+    assert next_experiment(found) == "Log each request's duration, and diagnose again."
+
+
+def test_a_true_limit_stands_though_it_is_shorter_than_a_hang_may_be(tmp_path):
+    run = simulate(Service(seconds=3 * DAY, visits_a_day=100, pace_seconds=20, idle_limit=30, hidden_share=0.6))
+    ends = (datetime.fromtimestamp(time, UTC) for time in run.times)
+    text = "".join(common(end, "/a", 504 if hung else 200) + "\n" for end, hung in zip(ends, run.failed, strict=True))
+    low, high = diagnose(tmp_path, access=text).lead.cutoff_seconds
+    assert low <= 30 <= high < 40
+
+
+def test_lookups_that_browsers_cancel_early_in_a_visit_are_no_hangs(tmp_path):
+    chance, lines = random.Random(1), []
+    for start in STARTS[::6]:
+        lookups = [("/suggest", 499 if chance.random() < 0.2 else 200) for _ in range(5)]
+        for number, request in enumerate([("/shop", 200), *lookups, *[("/orders", 200)] * 15]):
+            lines.append((start + timedelta(seconds=number**1.5), *request))
+    assert diagnose(tmp_path, access="".join(common(*line) + "\n" for line in sorted(lines))).status == "clear"
 
 
 def test_callers_who_give_up_at_random_are_no_finding(tmp_path):

@@ -65,6 +65,8 @@ def _for_better_evidence(diagnosis: Diagnosis) -> str | None:
         return _("Give the edits' time zone, or a table that holds every edit, and diagnose again.")
     if not lead.successes:
         return _for_successes(diagnosis)
+    if lead.cause in ("undetermined", "none") and any(item.what == "no_durations" for item in diagnosis.unchecked):
+        return _("Log each request's duration, and diagnose again.")
     if diagnosis.count("other_failures") and not lead.failures_in_period:
         return _("Read the errors, which --verbose lists: they name their own cause, which is no dead connection.")
     if diagnosis.count("failed_validations") and not lead.failures:

@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from idlegap.causes.after_pauses import come_soon_after_pauses
 from idlegap.causes.bad_answers import with_bad_answers
-from idlegap.causes.hidden_waits import may_have_hung_after_pauses
+from idlegap.causes.hidden_waits import WAITS_SECONDS
 from idlegap.causes.hypotheses import Hypothesis
 from idlegap.causes.models import chance
 from idlegap.causes.models.trials import trials_of
@@ -19,7 +20,8 @@ from idlegap.causes.verdict import FEWEST_FAILURES, NO_TIMER, Assessment, keeps_
 from idlegap.core.large_arrays import how_many_before, rows_of
 from idlegap.core.status import Unchecked
 from idlegap.core.times import Flags, Positions
-from idlegap.logs.attempts import Error, Service
+from idlegap.logs.attempts import Attempts, Error, Service
+from idlegap.logs.clock_offset import LARGEST_OFFSET_SECONDS
 
 BEYOND_CHANCE = 5  # log units by which oddities after long gaps must beat oddities at one steady rate
 MOST_GROUPS = 40
@@ -81,6 +83,18 @@ class Judged:
         return replace(self, service=marked, assessments=self.assessments | {error: assessment})
 
 
+def _if_misplaced(oddity: Oddity, attempts: Attempts) -> list[Unchecked]:
+    """Return a doubt if a wait that the log does not show, or a clock that is ahead, may hide an idle timeout."""
+    rows, lines = oddity.rows, oddity.lines
+    if lines and come_soon_after_pauses(attempts, rows, LARGEST_OFFSET_SECONDS + 1):
+        share_a_clock = not set(lines.places.files).isdisjoint(attempts.logged_at(rows)["file"].unique())
+        return [] if share_a_clock else [Unchecked("clock_may_be_ahead", lines.example.text, len(rows))]
+    may_be_hangs = oddity.error.symptom == "slow" and not attempts.has_durations
+    if may_be_hangs and come_soon_after_pauses(attempts, rows, *WAITS_SECONDS):
+        return [Unchecked("no_durations", amount=len(rows))]
+    return []
+
+
 def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess) -> Judged:
     """Mark those of one oddity's rows that are failures."""
     service, error = judged.service, oddity.error
@@ -96,7 +110,9 @@ def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess)
         follow_long_gaps = is_timed.sum() >= FEWEST_FAILURES and _follow_long_gaps(screened)
         if not (follow_long_gaps or (is_timed.any() and keeps_to_a_timer(screened.verdict))):
             count = int(_on_a_timer(screened, candidate.suspected, FOR_A_DOUBT).sum())
-            if count >= FEWEST_FAILURES or candidate.is_plain:
+            if screened.needs_durations:
+                doubts = [Unchecked("no_durations", amount=len(rows))]
+            elif count >= FEWEST_FAILURES or candidate.is_plain:
                 doubts = [Unchecked("may_keep_to_a_timer", screened.grouping.failures[0].text, count or len(rows))]
             continue
         failing = np.union1d(rows[is_timed], in_an_outage)
@@ -108,9 +124,7 @@ def _with_oddity(judged: Judged, oddity: Oddity, screen: Screen, assess: Assess)
         return judged.with_failures(marked(failing), error, replace(assessment, verdict=verdict))
     if len(in_an_outage):
         return judged.with_failures(marked(in_an_outage), error, assess(marked(in_an_outage), error))
-    if not doubts and error.symptom == "slow" and may_have_hung_after_pauses(service.groupings[0], oddity.rows):
-        doubts = [Unchecked("no_durations", amount=len(oddity.rows))]
-    return replace(judged, doubtful=(*judged.doubtful, *doubts))
+    return replace(judged, doubtful=(*judged.doubtful, *(doubts or _if_misplaced(oddity, service.groupings[0]))))
 
 
 def judge_oddities(service: Service, assess: Assess, zone: ZoneInfo) -> Judged:

@@ -27,6 +27,7 @@ BlindSpot = Literal[
     "undated_requests",
     "may_keep_to_a_timer",
     "no_durations",
+    "clock_may_be_ahead",
     "untimed_lines",
     "other_layout",
     "cut_short",

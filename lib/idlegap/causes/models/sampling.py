@@ -105,8 +105,8 @@ def _of_the_uses(times: Callable[[], Times], failed: Flags, counts: Flags) -> Sa
     _keep_neighbours(strides, np.flatnonzero(failed))
     strata = (_one_from_each_stride(rows_of(counts & (strides == stride)), stride) for stride in possible)
     rows = np.sort(np.concatenate(list(strata)))
-    # Neither a long outage nor a high rate of other failures may drown a timer's few. So an attempt counts for less
-    # only as far as the failures that are like it were sampled.
+    # Where one failure in 16 is kept, all evidence is divided by 16. After a long pause all are kept, so there it is
+    # not divided. In an outage it is divided further. Either way, a timer's few failures are not drowned.
     scale = np.minimum(by_pause[rows], failure_stride)
     scale[in_outages[rows]] = max(outage_stride, failure_stride)
     return Sample(rows, strides[rows].astype(float), strides[rows] / scale)

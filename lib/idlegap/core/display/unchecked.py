@@ -53,6 +53,12 @@ def unchecked_text(item: Unchecked) -> str:
                 "followed an idle gap. Log each request's duration, such as $request_time in nginx.",
                 n=count,
             )
+        case "clock_may_be_ahead":
+            return _(
+                "A line often comes a second or two after a pause ends. If its log's clock is ahead, it may follow an "
+                "idle timeout. Check that the logs' clocks agree. The line: {name}.",
+                name=name,
+            )
         case "untimed_lines":
             return _(
                 "Lines of {name} whose time was not recognised, and that were not read: {n}. Add their layout to "

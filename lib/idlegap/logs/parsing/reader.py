@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from os import SEEK_END
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -132,7 +132,9 @@ class _Reader:
         first = list(islice(rest, 2))
         lines = timed_lines(first[0], clock) if len(first) == 1 else None
         if lines is None:
-            table = observe(_draining(first, rest), clock, self.case, self.store)
+            rest = chain(iter(first), rest)
+            del first  # or those chunks would stay in memory to the end
+            table = observe(rest, clock, self.case, self.store)
             if self._is_new(label, read.content_hash):
                 self._add_parsed(read, clock, table)
         elif self._is_new(label, read.content_hash):
@@ -159,13 +161,6 @@ class _Reader:
     def read_index(self, url: str, clock: Clock, period: Period | None) -> None:
         files, origin = read_log_index(url, clock, self.case, period)
         self.inputs[origin.fingerprint], self.files[origin.fingerprint] = origin, files
-
-
-def _draining(first: list[bytes], rest: Iterator[bytes]) -> Iterator[bytes]:
-    """Yield the chunks of `first` and then `rest`. The list is emptied on the way, to free its memory early."""
-    while first:
-        yield first.pop(0)
-    yield from rest
 
 
 def _inodes(sources: dict[Path | str, Clock]) -> dict[Path, int]:
