@@ -60,8 +60,8 @@ def _from_series(column: pl.Series) -> tuple[pl.Series, ColumnType]:
     if isinstance(kind, pl.Datetime):
         if kind.time_unit == "ns" and (column.cast(pl.Int64) % 1000 != 0).any():  # Python's stop at microseconds
             return column.cast(pl.String), "text"
-        texts = column.dt.cast_time_unit("us").cast(pl.String)
-        return texts.str.replace(".000000", "", literal=True), "time"
+        text = pl.first().dt.cast_time_unit("us").cast(pl.String).str.replace(".000000", "", literal=True)
+        return column.to_frame().lazy().select(text).collect(engine="streaming").to_series(), "time"  # on all cores
     return _from_values(column.to_list())
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
@@ -78,12 +79,15 @@ def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
     def first_with(words: set[str]) -> pl.Expr:
         return joined(columns_with_words(table, words)[:1])
 
+    with ThreadPoolExecutor(1) as pool:  # the times take as long as the other two
+        times = pool.submit(_times, table, case, zone, is_of_requests=status.count() > 0)
+        seconds, own = durations_of(table), table.with_plain_numbers().frame.to_struct()
     rows = table.frame.select(
-        time=_times(table, case, zone, is_of_requests=status.count() > 0),
+        time=times.result(),
         says_failed=failed.set(status.is_not_null() & is_by_status, None),
         outcome=table.frame[outcome_column],
         status=status,
-        seconds=durations_of(table),
+        seconds=seconds,
         bytes=sizes_of(table),
         is_sampled=sampled_rows(table),
         host=joined(hosts, " "),
@@ -94,7 +98,7 @@ def _rows(table: Table, case: Case, zone: ZoneInfo) -> pl.DataFrame:
         error=joined(errors, ": "),
         path=joined(routes[:1]).str.replace("^[a-z]+://[^/]*", ""),
         service=joined([name for name in _SERVICE if name in table.types][:1]),
-        own=table.with_plain_numbers().frame.to_struct(),
+        own=own,
     ).with_row_index("line", offset=1)
     rows = rows.with_columns(**route_columns(pl.col("path"), pl.col("agent"))).drop("path")
     rows = rows.with_columns(*request_columns(rows.columns), pl.col("host", "service", "outcome").cast(pl.Categorical))
