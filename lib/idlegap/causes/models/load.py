@@ -3,7 +3,7 @@
 import numpy as np
 
 from idlegap.causes.models.fitted import FittedModel
-from idlegap.causes.models.rates import RiskClasses, scan, tally
+from idlegap.causes.models.rates import scan_without_a_timer, tally
 from idlegap.causes.models.trials import DEPTHS, Trials
 from idlegap.causes.result import Parameters
 from idlegap.core.times import Flags, Times
@@ -20,9 +20,7 @@ def _classes(part: Trials) -> Times:
 
 def fit(trials: Trials, to_beat: float = -np.inf) -> FittedModel:
     """Fit a failure rate that rises with load."""
-    none = np.zeros(len(SPANS_SECONDS))
-    classes = RiskClasses(_classes(trials.failures), _classes(trials.successes), none, none)
-    found = scan(classes, none - np.log(len(none)), to_beat, is_timer=False)
+    found = scan_without_a_timer(_classes(trials.failures), _classes(trials.successes), to_beat)
     span, depth = float(SPANS_SECONDS[found.best]), len(DEPTHS) - 1 - found.last_risky
 
     def is_busy(part: Trials) -> Flags:

@@ -6,7 +6,7 @@ import numpy as np
 
 from idlegap.causes.models import chance
 from idlegap.causes.models.fitted import FittedModel, mixture
-from idlegap.causes.models.rates import RiskClasses, Scan, scan, tally
+from idlegap.causes.models.rates import Scan, scan_without_a_timer, tally
 from idlegap.causes.models.trials import DEPTHS, RECENT_USES, Trials
 from idlegap.causes.result import Parameters
 from idlegap.core.times import Flags, Positions, Times
@@ -29,15 +29,9 @@ def _classes(part: Trials) -> Times:
     return np.diff(counts, axis=0, prepend=0, append=part.weight.sum())
 
 
-def _scan(trials: Trials, classes_of: Callable[[Trials], Times]) -> Scan:
-    failed, succeeded = classes_of(trials.failures), classes_of(trials.successes)
-    none = np.zeros(failed.shape[1])
-    return scan(RiskClasses(failed, succeeded, none, none), none - np.log(len(none)), -np.inf, is_timer=False)
-
-
 def _after_any_failure(trials: Trials) -> FittedModel:
     """Fit outages that one failure gives away, since there are few others."""
-    found = _scan(trials, _classes)
+    found = scan_without_a_timer(_classes(trials.failures), _classes(trials.successes))
     length, uses = float(LENGTHS_SECONDS[found.best]), int(DEPTHS[found.last_risky])
 
     def in_outage(part: Trials) -> Flags:
@@ -52,9 +46,13 @@ def _share_class(part: Trials) -> Positions:
     return np.asarray(np.searchsorted(-FAILED_SHARES, -shares))
 
 
+def _by_share(part: Trials) -> Times:
+    return tally(_share_class(part), part.weight, len(FAILED_SHARES) + 1).T
+
+
 def _amid_other_failures(trials: Trials) -> FittedModel:
     """Fit outages in a service where some attempts always fail. Only several failures together give one away."""
-    found = _scan(trials, lambda part: tally(_share_class(part), part.weight, len(FAILED_SHARES) + 1).T)
+    found = scan_without_a_timer(_by_share(trials.failures), _by_share(trials.successes))
     return _with_their_starts(trials, found, lambda part: _share_class(part)[found.best] <= found.last_risky)
 
 

@@ -216,3 +216,9 @@ def scan(classes: RiskClasses, log_prior: Times, to_beat: float, is_timer: bool 
         best=int(np.argmax(np.where(alike == likeliest, log_prior, -np.inf))),
         last_risky=int(np.flatnonzero(rates >= OFTEN * rates.max())[-1]),
     )
+
+
+def scan_without_a_timer(failed: Times, succeeded: Times, to_beat: float = -np.inf) -> Scan:
+    """Scan a cause that is no timer, puts every attempt in a class, and has equally likely settings."""
+    none = np.zeros(failed.shape[1])
+    return scan(RiskClasses(failed, succeeded, none, none), none - np.log(len(none)), to_beat, is_timer=False)
