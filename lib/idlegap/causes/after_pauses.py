@@ -21,9 +21,12 @@ def _clumping(time: Times, rows: Positions, seconds: float) -> float:
     return max(float(np.average(hits - attempts * len(rows) / len(time), weights=hits)), 1)
 
 
-def _are_commoner(time: Times, rows: Positions, seconds: float) -> bool:
+def _firsts_after_pauses(time: Times) -> Positions:
     firsts = largest(steps(time), MOST_PAUSES)
-    firsts = np.sort(firsts[time[firsts] - time[firsts - 1] >= LONG_GAP_SECONDS])
+    return np.sort(firsts[time[firsts] - time[firsts - 1] >= LONG_GAP_SECONDS])
+
+
+def _are_commoner(time: Times, firsts: Positions, rows: Positions, seconds: float) -> bool:
     # Each pause gives one group: the attempts that follow its first so soon.
     ends = np.minimum(np.searchsorted(time, time[firsts] + seconds), np.append(firsts[1:], len(time)))
     hits, attempts = np.searchsorted(rows, ends) - np.searchsorted(rows, firsts + 1), ends - firsts - 1
@@ -41,4 +44,5 @@ def come_soon_after_pauses(attempts: Attempts, rows: Positions, *within_seconds:
         return False
     on_the_routes = rows_of(on_routes_that_failed(attempts.details, rows))
     time, places = attempts.time[on_the_routes], how_many_before(on_the_routes, rows)
-    return any(_are_commoner(time, places, seconds) for seconds in within_seconds)
+    firsts = _firsts_after_pauses(time)
+    return any(_are_commoner(time, firsts, places, seconds) for seconds in within_seconds)
